@@ -1,0 +1,184 @@
+"""A flow as data. A file and a Python caller build the same structs, and the JSON Schema comes from them."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+ActivityType = Literal[
+    "START", "END", "TASK", "LLM_AGENT", "HUMAN", "SUBPROCESS", "SCENE_GROUP", "AGENT_EVENT"
+]
+SubMode = Literal[
+    "BRANCH", "STOP", "FAIL",
+    "SKILL", "PASS", "HTTP",
+    "CHAT", "INTENT",
+    "CONFIRM", "CHOICE", "FORM",
+    "CALL", "EACH", "LOOP",
+    "WAIT", "LISTEN", "TIMER",
+]  # fmt: skip
+VariableType = Literal["string", "number", "boolean", "object", "array", "any", "file", "password"]
+UpdateOperator = Literal["assign", "add", "subtract", "multiply", "divide", "negate", "append", "clear"]
+TaskOperation = Literal[
+    "SEND", "PAUSE", "RESUME", "TERMINATE",
+    "SPECIAL_SEND", "RETURN", "WITHDRAW", "DELEGATE_H2H", "DELEGATE_H2A", "DELEGATE_H2T",
+]  # fmt: skip
+Duration = float | str
+"""Seconds, or text such as `250ms`, `30s`, `5m`, `2h` or `3d`."""
+
+
+class Part(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+    """Options shared by every part of a definition."""
+
+
+class VariableDefinition(Part, frozen=True):
+    type: VariableType = "any"
+    items: VariableType | None = None
+    label: str | None = None
+    default: Any = None
+    required: bool = False
+    internal: bool = False
+    max_files: int = 5
+    merge: Literal["LAST"] | None = None
+
+
+class Update(Part, frozen=True):
+    variable: str | None = None
+    output: str | None = None
+    op: UpdateOperator = "assign"
+    value: Any = None
+
+
+class Retry(Part, frozen=True):
+    """`attempts` counts the first one. The wait starts at `backoff` and doubles up to `max_backoff`."""
+
+    attempts: int = 1
+    backoff: Duration = 1.0
+    max_backoff: Duration = 300.0
+
+
+class Meta(Part, frozen=True):
+    """How a page should show an event."""
+
+    icon: str | None = None
+    template: str | None = None
+    status: str | None = None
+    detail_key: str | None = None
+
+
+class Answer(Part, frozen=True):
+    action: str | None = None
+    data: dict[str, Any] = {}
+
+
+class Tool(Part, frozen=True):
+    """One of a skill, a flow or an MCP server. `tool` picks one of that server's tools."""
+
+    skill: str | None = None
+    flow: str | None = None
+    mcp: str | None = None
+    tool: str | None = None
+    confirm: bool = False
+    idempotent: bool | None = None
+
+
+class DelegateAgent(Part, frozen=True):
+    model: str | None = None
+    system: str | None = None
+
+
+class Route(Part, frozen=True, rename={"source": "from", "target": "to", "on_error": "onError"}):
+    source: str
+    target: str
+    when: str | None = None
+    otherwise: bool = False
+    on_error: bool = False
+    backward: bool = False
+
+
+class ActivityConfig(Part, frozen=True):
+    """Every sub-mode's settings. Loading refuses a key that the activity's own sub-mode does not read."""
+
+    # END
+    output: Any = None
+    message: str | None = None
+    # TASK
+    skill: str | None = None
+    input: dict[str, Any] = {}
+    idempotent: bool | None = None
+    method: Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"] = "GET"
+    url: str | None = None
+    headers: dict[str, Any] = {}
+    query: dict[str, Any] = {}
+    json: Any = None
+    # LLM_AGENT
+    model: str | None = None
+    system: str | None = None
+    prompt: str | None = None
+    files: Any = None
+    tools: tuple[Tool, ...] = ()
+    output_schema: dict[str, Any] | None = None
+    max_rounds: int = 10
+    max_tokens: int | None = None
+    intents: dict[str, str] = {}
+    # HUMAN
+    actions: tuple[str, ...] = ()
+    fields: dict[str, VariableDefinition] = {}
+    assignees: tuple[str, ...] = ()
+    operations: tuple[TaskOperation, ...] = ()
+    special_targets: tuple[str, ...] = ()
+    default: Answer | None = None
+    delegate_agent: DelegateAgent | None = None
+    delegate_skill: str | None = None
+    # SUBPROCESS
+    flow: str | None = None
+    items: Any = None
+    concurrency: int = 8
+    until: str | None = None
+    max_iterations: int = 100
+    # SCENE_GROUP
+    scene: str | None = None
+    human_strategy: Literal["SCENE_DRIVE", "AUTO_HANDLE", "CRITICAL_PAUSE"] = "SCENE_DRIVE"
+    scene_events: tuple[str, ...] = ()
+    activities: "tuple[ActivityDefinition, ...]" = ()
+    routes: tuple[Route, ...] = ()
+    # AGENT_EVENT
+    event: str | None = None
+    filter: str | None = None
+    senders: tuple[str, ...] = ()
+    duration: Duration | None = None
+
+
+class ActivityDefinition(Part, frozen=True):
+    id: str
+    type: ActivityType
+    sub_mode: SubMode | None = None
+    name: str | None = None
+    config: ActivityConfig = ActivityConfig()
+    set: tuple[Update, ...] = ()
+    split: Literal["FIRST", "ALL"] = "FIRST"
+    join: Literal["ARRIVING", "ALL", "EACH"] | int | None = None
+    retry: Retry = Retry()
+    timeout: Duration | None = None
+    estimate: Duration | None = None
+    max_backward: int | None = None
+    domain: str | None = None
+    display_annotation: str | None = None
+    event_display_configs: dict[str, Meta] = {}
+
+
+class Guards(Part, frozen=True):
+    max_backward: int = 3
+    max_global_backward: int = 10
+    max_steps: int = 10_000
+    on_trip: Literal["ESCALATE", "FAIL"] = "ESCALATE"
+    assignees: tuple[str, ...] = ("role:admin",)
+
+
+class FlowDefinition(Part, frozen=True):
+    id: str
+    activities: tuple[ActivityDefinition, ...]
+    routes: tuple[Route, ...]
+    name: str | None = None
+    description: str | None = None
+    variables: dict[str, VariableDefinition] = {}
+    guards: Guards = Guards()
+    event_display_configs: dict[str, Meta] = {}

@@ -1,0 +1,47 @@
+"""What trioflow says when it will not do something. A refused request has changed nothing."""
+
+
+class Refused(Exception):
+    """The message names the cause for a person, and `code` names it for a program."""
+
+    code = "refused"
+
+    def __init__(self, message: str, *, code: str | None = None) -> None:
+        super().__init__(message)
+        if code is not None:
+            self.code = code
+
+
+class InvalidInput(Refused):
+    code = "invalid_input"
+
+
+class NotFound(Refused):
+    code = "not_found"
+
+
+class Forbidden(Refused):
+    code = "forbidden"
+
+
+class Conflict(Refused):
+    """Too late, or not possible now."""
+
+    code = "conflict"
+
+
+class TooLarge(Refused):
+    code = "too_large"
+
+
+class Overloaded(Refused):
+    code = "overloaded"
+
+
+class Unavailable(Exception):
+    """The store did not answer, so the request may or may not have taken effect.
+
+    Repeating it with the same idempotency key is safe.
+    """
+
+    code = "unavailable"

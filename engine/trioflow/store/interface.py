@@ -1,0 +1,144 @@
+"""What the engine asks of a store.
+
+A family (a root instance and its descendants) has one append-only log. Everything else here is an index
+over those logs, written in the same transaction as the entry that changed it. A store never looks inside
+facts, events or snapshots.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+
+class StoreError(Exception):
+    """The store failed. After a failed commit, either all of it or none of it is there."""
+
+
+class FamilyRow(Struct, frozen=True, gc=False):
+    """The root instance, as lists and recovery need it. Written only when it changes."""
+
+    root: str
+    flow_id: str
+    status: str
+    paused_reason: str | None
+    started_by: str
+    started_at_ms: int
+    ended_at_ms: int | None
+    executing: bool
+    """Work was under way, so a restart must load this family."""
+    wake_at_ms: int | None
+    """When its earliest timer is due."""
+
+
+class TaskRow(Struct, frozen=True, gc=False):
+    confirm_id: str
+    root: str
+    assignees: tuple[str, ...]
+    opened_at_ms: int
+
+
+class IndexChanges(Struct):
+    """Removals apply after additions, so a task that opens and closes in one entry leaves no row."""
+
+    opened_tasks: list[TaskRow] = []
+    """Their assignees may see the family from now on, also after the task has closed."""
+    closed_tasks: list[str] = []
+    subscriptions: list[str] | None = None
+    """If given, all the signal names that the family now listens for."""
+    receipts: list[tuple[str, bytes]] = []
+    """Idempotency keys and their replies. A key is unique over the whole store."""
+    uploads: list[str] = []
+    """Keys of uploads that must now live as long as the family."""
+
+
+class Write(Struct, gc=False):
+    """One log entry. Entries are numbered 1, 2, 3 … and their events' `seq` runs on with no gap."""
+
+    root: str
+    number: int
+    last_seq: int
+    facts: bytes
+    events: bytes
+    """One line of JSON for each event, the last of which has `last_seq`. It may be empty."""
+    row: FamilyRow | None = None
+    indexes: IndexChanges | None = None
+    snapshot: bytes | None = None
+    """The state after this entry. It replaces the family's earlier snapshot."""
+
+
+class StoredFamily(Struct):
+    snapshot: bytes | None
+    facts: list[bytes]
+    """Of each entry after the snapshot, in order."""
+    number: int
+    last_seq: int
+
+
+class Store(Protocol):
+    """Every method raises `StoreError` when the store fails."""
+
+    async def commit(self, writes: Sequence[Write]) -> Sequence[str]:
+        """Make the writes durable in one transaction. There is at most one for each family.
+
+        Returns the roots whose writes were left out, whole, because their entry number or one of their
+        receipt keys was already taken.
+        """
+
+    async def load(self, root: str, *, whole_log: bool = False) -> StoredFamily | None:
+        """The snapshot and the log's tail, or with `whole_log` every entry and no snapshot."""
+
+    async def read_events(self, root: str, after_seq: int, max_bytes: int) -> list[tuple[int, bytes]]:
+        """`last_seq` and `events` of the entries that hold events past `after_seq`, in order.
+
+        Entries come whole. The list stops with the one that passes `max_bytes`.
+        """
+
+    async def family(self, root: str) -> tuple[FamilyRow, int] | None:
+        """The family's row and its last `seq`, read at one moment."""
+
+    async def families(
+        self,
+        *,
+        status: str | None = None,
+        flow_id: str | None = None,
+        visible_to: Sequence[str] | None = None,
+        before: str | None = None,
+        limit: int,
+    ) -> list[FamilyRow]:
+        """In falling order of root, which is newest first.
+
+        `visible_to` keeps those that one of these names started or was given a task in.
+        """
+
+    async def executing(self) -> list[str]:
+        """The roots whose row says `executing`, in rising order."""
+
+    async def alarms(self, limit: int) -> list[tuple[int, str]]:
+        """The earliest `wake_at_ms` values with their roots, earliest first."""
+
+    async def tasks(
+        self, *, assigned_to: Sequence[str] | None = None, after: tuple[int, str] | None = None, limit: int
+    ) -> list[TaskRow]:
+        """Open tasks in rising order of `(opened_at_ms, confirm_id)`, which is also the cursor."""
+
+    async def subscribers(self, signal_name: str) -> list[str]:
+        """The roots that listen for this signal, in rising order."""
+
+    async def receipt(self, key: str) -> bytes | None: ...
+
+    async def record(self, kind: str, key: str) -> bytes | None:
+        """A small value that belongs to no family, such as a definition, a token or an upload's details."""
+
+    async def records(self, kind: str) -> dict[str, bytes]: ...
+
+    async def put_record(self, kind: str, key: str, value: bytes, *, replace: bool = True) -> bytes:
+        """Returns the value now stored, which without `replace` may be an earlier one."""
+
+    async def delete_record(self, kind: str, key: str) -> None: ...
+
+    async def kept_uploads(self, keys: Sequence[str]) -> list[str]:
+        """Those of the keys that some family still keeps."""
+
+    async def prune(self, ended_before_ms: int, limit: int) -> list[str]:
+        """Delete up to `limit` families that ended before then, with all their rows. Returns their roots."""
