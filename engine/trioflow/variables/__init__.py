@@ -1,0 +1,41 @@
+"""An instance's variables, and all that trioflow knows about files and passwords.
+
+A value has a stored form, which is the truth, and a runtime form, which activities see and which is derived
+on use. `WorkflowVariableState` converts between them for variables, and a family's `Keeper` for every other
+value that is stored or shown. Nothing here does I/O.
+"""
+
+from trioflow.variables.context import SYSTEM_NAMES, VariableContext, check_timezone, system_values
+from trioflow.variables.draft import Draft, commit_changes
+from trioflow.variables.files import UploadedFile, file_type
+from trioflow.variables.inputs import check_default, describe_uploads, upload_keys
+from trioflow.variables.keeper import MASK, Keeper, StreamMasker
+from trioflow.variables.operators import operate
+from trioflow.variables.state import WorkflowVariableState
+from trioflow.variables.values import MAX_VALUE_BYTES, VariableError, plain
+from trioflow.variables.vault import KEY_BYTES, LINK_LIFETIME_MS, Vault
+
+__all__ = [
+    "KEY_BYTES",
+    "LINK_LIFETIME_MS",
+    "MASK",
+    "MAX_VALUE_BYTES",
+    "SYSTEM_NAMES",
+    "Draft",
+    "Keeper",
+    "StreamMasker",
+    "UploadedFile",
+    "VariableContext",
+    "VariableError",
+    "Vault",
+    "WorkflowVariableState",
+    "check_default",
+    "check_timezone",
+    "commit_changes",
+    "describe_uploads",
+    "file_type",
+    "operate",
+    "plain",
+    "system_values",
+    "upload_keys",
+]

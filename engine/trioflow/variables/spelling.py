@@ -1,0 +1,96 @@
+"""Finding a secret in text, however an encoder on the way has spelt it.
+
+Encoders leave ASCII letters and digits alone and disagree about all the rest, so each other character is
+matched in any of its escapes: JSON's, Python's, a URL's and HTML's, also one inside another. The patterns
+run on RE2, because a backtracking matcher would take exponential time on a password of backslashes.
+"""
+
+import re
+from functools import cached_property
+from typing import Any
+
+Span = tuple[int, int]
+
+_PERCENT = "%(?:25)*"
+_BACKSLASH = rf"(?:\\|{_PERCENT}5[Cc])"
+_UNFINISHED_ESCAPE = r"(?:[\\%&][\\%#0-9A-Za-z]*)?$"
+_LETTER_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
+_LONGEST_ESCAPE = 32
+_PIECE_LENGTH = 1024
+
+
+class Spellings:
+    def __init__(self, secret: str) -> None:
+        # A long secret is sought in pieces, which keeps each pattern small. The last one overlaps.
+        last_start = max(len(secret) - _PIECE_LENGTH, 0)
+        starts = [*range(0, last_start, _PIECE_LENGTH // 2), last_start]
+        self._pieces = [secret[start : start + _PIECE_LENGTH] for start in starts]
+        self.landmark: str = max(re.findall("[A-Za-z0-9]*", secret), key=len)
+        """Every spelling contains this, so most text is cleared without a pattern."""
+
+    @cached_property
+    def _whole(self) -> list[Any]:
+        return [_compile("".join(map(_any_spelling, piece))) for piece in self._pieces]
+
+    @cached_property
+    def _unfinished(self) -> list[Any]:
+        return [
+            _compile("".join(f"(?:{_any_spelling(char)}|{_UNFINISHED_ESCAPE})" for char in piece) + "$")
+            for piece in self._pieces
+        ]
+
+    def spans(self, text: str) -> list[Span]:
+        return [match.span() for pattern in self._whole for match in pattern.finditer(_encodable(text))]
+
+    def unfinished_from(self, text: str) -> int:
+        """Where the text's end starts to look like the secret. Its length, if it does not."""
+        earliest = max(len(text) - _LONGEST_ESCAPE * len(self._pieces[0]), 0)
+        ending = _encodable(text[earliest:])
+        return earliest + min(int(pattern.search(ending).start()) for pattern in self._unfinished)
+
+
+def merged(spans: list[Span]) -> list[Span]:
+    """In order, with overlapping ones joined, so that no part of either secret is left showing."""
+    result: list[Span] = []
+    for start, end in sorted(spans):
+        if result and start < result[-1][1]:
+            result[-1] = (result[-1][0], max(end, result[-1][1]))
+        else:
+            result.append((start, end))
+    return result
+
+
+def _encodable(text: str) -> str:
+    """RE2 reads UTF-8, which has no lone surrogates. Positions stay as they are."""
+    return text.encode(errors="replace").decode()
+
+
+def _compile(pattern: str) -> Any:
+    import re2
+
+    options = re2.Options()
+    options.longest_match = True
+    options.log_errors = False  # Its messages quote the pattern.
+    return re2.compile(pattern, options)
+
+
+def _any_spelling(char: str) -> str:
+    if char.isascii() and char.isalnum():
+        return char
+    code = ord(char)
+    utf8 = char.encode(errors="replace").hex(" ").split()
+    utf16 = char.encode("utf-16-be", errors="replace").hex(" ", 2).split()
+    bare = rf"(?:\x{{{code:x}}}|{''.join(f'{_PERCENT}(?i:{byte})' for byte in utf8)})"
+    escapes = [
+        "".join(f"{_BACKSLASH}+u(?i:{unit})" for unit in utf16),
+        "".join(f"{_BACKSLASH}+x(?i:{byte})" for byte in utf8),
+        f"{_BACKSLASH}+(?i:x{code:02x}|U{code:08x})",
+        f"{_BACKSLASH}*{bare}" if char in "\"'/\\" else bare,
+    ]
+    if char in _LETTER_ESCAPES:
+        escapes.append(f"{_BACKSLASH}+{_LETTER_ESCAPES[char]}")
+    elif char in "&<>\"'":
+        escapes.append("&#?[0-9A-Za-z]+;")
+    elif char == " ":
+        escapes.append(rf"\+|{_PERCENT}2[Bb]")
+    return f"(?:{'|'.join(escapes)})"
