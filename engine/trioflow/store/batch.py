@@ -1,0 +1,83 @@
+"""A group of writes, packed so that a database can take it in one statement.
+
+A driver spends Python time on every parameter, and `sqlite3` gives up the interpreter lock at every row,
+after which a busy event loop may keep it for milliseconds. So a batch has a fixed number of parameters:
+all its bytes joined into one payload, and for each table a JSON list of rows that point into the payload.
+"""
+
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import NamedTuple
+
+from msgspec import json
+
+from trioflow.store.interface import Write
+
+EVERYONE = ""
+"""Each task is also filed under this name, which no digest can equal."""
+
+_Rows = list[tuple[object, ...]]
+
+
+def digest(name: str) -> str:
+    """Stands for users' text in an index, where a NUL or a very long name would fail everyone's commit."""
+    return blake2b(name.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+
+
+class Batch(NamedTuple):
+    """`start` counts from 1, as SQL does."""
+
+    payload: bytes
+    entries: str
+    """root, number, last_seq, start, facts' size, events' size"""
+    families: str
+    """root, flow, status, executing, wake_at_ms, ended_at_ms, start, size"""
+    snapshots: str
+    """root, number, start, size"""
+    opened_tasks: str
+    """name, opened_at_ms, confirm_id, root, start, size"""
+    closed_tasks: str
+    """root, confirm_id"""
+    resubscribed: str
+    """Roots whose signal links are replaced."""
+    links: str
+    """kind, name, root"""
+    receipts: str
+    """name, root, start, size"""
+
+
+def pack(writes: Sequence[Write]) -> Batch:
+    payload = bytearray(1)  # In SQLite, any part of an empty blob is NULL.
+    tables: tuple[_Rows, ...] = ([], [], [], [], [], [], [], [])
+    entries, families, snapshots, opened_tasks, closed_tasks, resubscribed, links, receipts = tables
+
+    def place(value: bytes) -> tuple[int, int]:
+        start = len(payload) + 1
+        payload.extend(value)
+        return start, len(value)
+
+    for write in writes:
+        root = write.root
+        entries.append((root, write.number, write.last_seq, *place(write.facts), len(write.events)))
+        payload.extend(write.events)
+        if write.snapshot is not None:
+            snapshots.append((root, write.number, *place(write.snapshot)))
+        if (row := write.row) is not None:
+            columns = (digest(row.flow_id), row.status, int(row.executing), row.wake_at_ms, row.ended_at_ms)
+            families.append((root, *columns, *place(json.encode(row))))
+            if write.number == 1:
+                links.append(("viewer", digest(row.started_by), root))
+        if (changes := write.indexes) is None:
+            continue
+        for task in changes.opened_tasks:
+            names = [digest(name) for name in dict.fromkeys(task.assignees)]
+            columns_of_task = (task.opened_at_ms, task.confirm_id, root, *place(json.encode(task)))
+            opened_tasks += [(name, *columns_of_task) for name in (EVERYONE, *names)]
+            links += [("viewer", name, root) for name in names]
+        closed_tasks += [(root, confirm_id) for confirm_id in changes.closed_tasks]
+        if changes.subscriptions is not None:
+            resubscribed.append((root,))
+            links += [("signal", digest(name), root) for name in changes.subscriptions]
+        links += [("upload", digest(key), root) for key in changes.uploads]
+        receipts += [(digest(key), root, *place(reply)) for key, reply in dict(changes.receipts).items()]
+    return Batch(bytes(payload), *(json.encode(rows).decode() for rows in tables))

@@ -1,0 +1,126 @@
+"""The data folder: creating it, claiming it for one engine, checking what is in it, and backing it up."""
+
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from trioflow.errors import Conflict, InvalidInput, NotFound
+from trioflow.store.sql import FORMAT_VERSION, check_format, schema
+
+DATABASE_NAME = "store.sqlite3"
+_LOCK_NAME = "engine.lock"
+_APPLICATION_ID = int.from_bytes(b"trio")
+_BUSY_TIMEOUT_S = 30
+
+# Entries are a kilobyte or two. On SQLite's usual 4 KiB pages, up to half of the file would be padding.
+_PAGE_BYTES = 16 * 1024
+_CHECKPOINT_BYTES = 4 * 1024 * 1024
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=_BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
+    try:
+        # `fullfsync` is for macOS, where a plain fsync leaves the data in the drive's cache.
+        connection.executescript(f"""
+            PRAGMA page_size = {_PAGE_BYTES};
+            PRAGMA synchronous = FULL;
+            PRAGMA fullfsync = ON;
+            PRAGMA temp_store = MEMORY;
+            PRAGMA cache_size = -8192;
+            PRAGMA wal_autocheckpoint = {_CHECKPOINT_BYTES // _PAGE_BYTES};
+            PRAGMA journal_size_limit = {4 * _CHECKPOINT_BYTES};
+        """)
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+@contextmanager
+def _explained(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except Timeout:
+        raise Conflict(
+            f"Another trioflow engine is using the data folder {folder}. Stop it, choose another folder, "
+            "or run both on PostgreSQL.",
+            code="data_folder_in_use",
+        ) from None
+    except FileExistsError as error:
+        raise InvalidInput(
+            f"Cannot use {folder} as a data folder: {error.filename} is in the way."
+        ) from error
+    except OSError as error:
+        raise InvalidInput(f"Cannot use {folder} as a data folder: {error.strerror or error}.") from error
+    except sqlite3.Error as error:
+        raise InvalidInput(f"Cannot use {folder / DATABASE_NAME} as a store: {error}.") from error
+
+
+def _is_blank(connection: sqlite3.Connection, path: Path) -> bool:
+    """Refuses a database that is neither blank nor a store that this version can read."""
+    application_id, version, tables = connection.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if tables and application_id != _APPLICATION_ID:
+        raise InvalidInput(f"{path} is another program's database, not a trioflow store.")
+    check_format(version, str(path))
+    return not tables
+
+
+def _create_if_blank(path: Path) -> None:
+    if not path.exists():
+        path.touch(mode=0o600)  # SQLite gives its other files the same mode.
+    with closing(connect(path)) as connection:
+        if _is_blank(connection, path):
+            connection.executescript(f"""
+                BEGIN IMMEDIATE;
+                {schema(text="TEXT", binary="BLOB", clustered="WITHOUT ROWID")}
+                PRAGMA application_id = {_APPLICATION_ID};
+                PRAGMA user_version = {FORMAT_VERSION};
+                COMMIT;
+            """)
+        connection.execute("PRAGMA journal_mode = WAL").fetchall()
+
+
+@contextmanager
+def claim(folder: Path, *, exclusive: bool) -> Iterator[None]:
+    """Make sure that `folder` holds a store. The system drops the lock when its process dies."""
+    with ExitStack() as stack:
+        with _explained(folder):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if exclusive:
+                stack.enter_context(FileLock(folder / _LOCK_NAME, timeout=0, mode=0o600, thread_local=False))
+            _create_if_blank(folder / DATABASE_NAME)
+        yield
+
+
+def require_store(folder: Path) -> Path:
+    """The database in a folder that must already hold one."""
+    path = folder / DATABASE_NAME
+    if not path.is_file():
+        raise NotFound(f"There is no trioflow store in {folder}.")
+    return path
+
+
+def back_up(folder: Path, target: Path) -> None:
+    """Copy a data folder, which may be in use, to a new one that holds the store as of one moment."""
+    path = require_store(folder)
+    if target.exists():
+        raise Conflict(f"{target} already exists. A backup goes into a new folder.")
+    if target.resolve().is_relative_to(folder.resolve()):
+        raise InvalidInput(f"{target} is inside the data folder. A backup goes outside it.")
+    with _explained(folder), closing(connect(path)) as connection:
+        _is_blank(connection, path)
+        with _explained(target):
+            target.mkdir(mode=0o700, parents=True)
+            unfinished = target / f"{DATABASE_NAME}.unfinished"
+            unfinished.touch(mode=0o600)
+            connection.execute("VACUUM INTO ?", [str(unfinished)])
+            # Files come second: one is written before any entry refers to it, so none can be missing.
+            ignored = shutil.ignore_patterns(f"{DATABASE_NAME}*", _LOCK_NAME)
+            shutil.copytree(folder, target, ignore=ignored, dirs_exist_ok=True)
+            unfinished.rename(target / DATABASE_NAME)

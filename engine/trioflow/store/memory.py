@@ -1,0 +1,244 @@
+"""A store that lasts as long as the process, for tests, one-off runs and the simulator.
+
+It uses no threads and iterates over no sets, so the same calls always give the same answers. A commit
+appends to a list; the orderings that queries need are sorted lists, touched only when a row changes.
+"""
+
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Iterator, Sequence
+from heapq import merge
+from itertools import groupby, islice
+from operator import attrgetter
+from typing import Any
+
+from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, TaskRow, Write
+
+_Name = tuple[str, ...]
+"""Names one ordering, such as `("status", "paused")`."""
+
+
+class _Orderings:
+    """Sorted lists of distinct items, by name."""
+
+    def __init__(self) -> None:
+        self._lists: dict[_Name, list[Any]] = {}
+
+    def __getitem__(self, name: _Name) -> list[Any]:
+        return self._lists.get(name, [])
+
+    def add(self, name: _Name, item: Any) -> None:
+        insort(self._lists.setdefault(name, []), item)
+
+    def remove(self, name: _Name, item: Any) -> None:
+        items = self._lists[name]
+        del items[bisect_left(items, item)]
+        if not items:
+            del self._lists[name]
+
+    def falling(self, name: _Name, before: str | None) -> Iterator[str]:
+        items = self[name]
+        end = len(items) if before is None else bisect_left(items, before)
+        return (items[index] for index in reversed(range(end)))
+
+
+class _Family:
+    __slots__ = ("entries", "links", "receipts", "row", "signals", "snapshot", "snapshot_number", "tasks")
+
+    def __init__(self) -> None:
+        self.entries: list[tuple[int, bytes, bytes]] = []
+        """`last_seq`, facts and events."""
+        self.row: FamilyRow | None = None
+        self.snapshot: bytes | None = None
+        self.snapshot_number = 0
+        self.tasks: dict[str, TaskRow] = {}
+        self.signals: list[str] = []
+        self.receipts: list[str] = []
+        self.links: dict[_Name, None] = {}
+        """The orderings that hold this root for as long as the family exists."""
+
+
+def _row_places(row: FamilyRow | None) -> list[tuple[_Name, object]]:
+    if row is None:
+        return []
+    places: list[tuple[_Name, object]] = [(("status", row.status), row.root)]
+    if row.executing:
+        places.append((("executing",), row.root))
+    if row.wake_at_ms is not None:
+        places.append((("alarms",), (row.wake_at_ms, row.root)))
+    if row.ended_at_ms is not None:
+        places.append((("ended",), (row.ended_at_ms, row.root)))
+    return places
+
+
+def _task_places(task: TaskRow) -> list[tuple[_Name, object]]:
+    item = (task.opened_at_ms, task.confirm_id, task.root)
+    return [(("tasks",), item), *((("tasks", name), item) for name in dict.fromkeys(task.assignees))]
+
+
+class MemoryStore:
+    def __init__(self) -> None:
+        self._families: dict[str, _Family] = {}
+        self._orderings = _Orderings()
+        self._receipts: dict[str, bytes] = {}
+        self._records: dict[str, dict[str, bytes]] = {}
+
+    async def commit(self, writes: Sequence[Write]) -> Sequence[str]:
+        left_out = []
+        for write in writes:
+            family = self._families.get(write.root)
+            indexes = write.indexes
+            if (family is not None and write.number <= len(family.entries)) or (
+                indexes is not None and any(key in self._receipts for key, _ in indexes.receipts)
+            ):
+                left_out.append(write.root)
+                continue
+            if family is None:
+                family = self._families[write.root] = _Family()
+            family.entries.append((write.last_seq, write.facts, write.events))
+            if write.snapshot is not None:
+                family.snapshot, family.snapshot_number = write.snapshot, write.number
+            if write.row is not None:
+                if family.row is None:
+                    for name in ("all",), ("flow", write.row.flow_id), ("viewer", write.row.started_by):
+                        self._link(write.root, family, name)
+                self._move(_row_places(family.row), _row_places(write.row))
+                family.row = write.row
+            if indexes is not None:
+                self._change_indexes(write.root, family, indexes)
+        return left_out
+
+    def _link(self, root: str, family: _Family, name: _Name) -> None:
+        if name not in family.links:
+            family.links[name] = None
+            self._orderings.add(name, root)
+
+    def _move(self, old: list[tuple[_Name, object]], new: list[tuple[_Name, object]]) -> None:
+        for place in old:
+            self._orderings.remove(*place)
+        for place in new:
+            self._orderings.add(*place)
+
+    def _change_indexes(self, root: str, family: _Family, changes: IndexChanges) -> None:
+        for task in changes.opened_tasks:
+            family.tasks[task.confirm_id] = task
+            self._move([], _task_places(task))
+            for name in task.assignees:
+                self._link(root, family, ("viewer", name))
+        for confirm_id in changes.closed_tasks:
+            if closed := family.tasks.pop(confirm_id, None):
+                self._move(_task_places(closed), [])
+        if changes.subscriptions is not None:
+            signals = list(dict.fromkeys(changes.subscriptions))
+            self._move(
+                [(("signal", name), root) for name in family.signals],
+                [(("signal", name), root) for name in signals],
+            )
+            family.signals = signals
+        for key, reply in changes.receipts:
+            self._receipts[key] = reply
+            family.receipts.append(key)
+        for key in changes.uploads:
+            self._link(root, family, ("upload", key))
+
+    async def load(self, root: str, *, whole_log: bool = False) -> StoredFamily | None:
+        family = self._families.get(root)
+        if family is None:
+            return None
+        snapshot, start = (None, 0) if whole_log else (family.snapshot, family.snapshot_number)
+        tail = [facts for _, facts, _ in family.entries[start:]]
+        return StoredFamily(snapshot, tail, len(family.entries), family.entries[-1][0])
+
+    async def read_events(self, root: str, after_seq: int, max_bytes: int) -> list[tuple[int, bytes]]:
+        entries = self._families[root].entries if root in self._families else []
+        page = []
+        for index in range(bisect_left(entries, (after_seq + 1,)), len(entries)):
+            last_seq, _, events = entries[index]
+            if events:
+                page.append((last_seq, events))
+                max_bytes -= len(events)
+                if max_bytes < 0:
+                    break
+        return page
+
+    async def family(self, root: str) -> tuple[FamilyRow, int] | None:
+        family = self._families.get(root)
+        return None if family is None or family.row is None else (family.row, family.entries[-1][0])
+
+    async def families(
+        self,
+        *,
+        status: str | None = None,
+        flow_id: str | None = None,
+        visible_to: Sequence[str] | None = None,
+        before: str | None = None,
+        limit: int,
+    ) -> list[FamilyRow]:
+        names: list[_Name]
+        if visible_to is not None:
+            names = [("viewer", name) for name in visible_to]
+        elif status is not None:
+            names = [("status", status)]
+        else:
+            names = [("all",) if flow_id is None else ("flow", flow_id)]
+        roots = merge(*(self._orderings.falling(name, before) for name in names), reverse=True)
+        rows = (self._families[root].row for root, _ in groupby(roots))
+        wanted = (
+            row for row in rows if row and status in (None, row.status) and flow_id in (None, row.flow_id)
+        )
+        return list(islice(wanted, limit))
+
+    async def executing(self) -> list[str]:
+        return list(self._orderings["executing",])
+
+    async def alarms(self, limit: int) -> list[tuple[int, str]]:
+        return self._orderings["alarms",][:limit]
+
+    async def tasks(
+        self, *, assigned_to: Sequence[str] | None = None, after: tuple[int, str] | None = None, limit: int
+    ) -> list[TaskRow]:
+        names: list[_Name] = (
+            [("tasks",)] if assigned_to is None else [("tasks", name) for name in assigned_to]
+        )
+        found = {}
+        for name in names:
+            items = self._orderings[name]
+            start = 0 if after is None else bisect_right(items, after, key=lambda item: item[:2])
+            for _, confirm_id, root in items[start : start + limit]:
+                found[confirm_id] = self._families[root].tasks[confirm_id]
+        return sorted(found.values(), key=attrgetter("opened_at_ms", "confirm_id"))[:limit]
+
+    async def subscribers(self, signal_name: str) -> list[str]:
+        return list(self._orderings["signal", signal_name])
+
+    async def receipt(self, key: str) -> bytes | None:
+        return self._receipts.get(key)
+
+    async def record(self, kind: str, key: str) -> bytes | None:
+        return self._records.get(kind, {}).get(key)
+
+    async def records(self, kind: str) -> dict[str, bytes]:
+        return dict(sorted(self._records.get(kind, {}).items()))
+
+    async def put_record(self, kind: str, key: str, value: bytes, *, replace: bool = True) -> bytes:
+        records = self._records.setdefault(kind, {})
+        if replace or key not in records:
+            records[key] = value
+        return records[key]
+
+    async def delete_record(self, kind: str, key: str) -> None:
+        self._records.get(kind, {}).pop(key, None)
+
+    async def kept_uploads(self, keys: Sequence[str]) -> list[str]:
+        return [key for key in keys if self._orderings["upload", key]]
+
+    async def prune(self, ended_before_ms: int, limit: int) -> list[str]:
+        roots = [root for ended_ms, root in self._orderings["ended",][:limit] if ended_ms < ended_before_ms]
+        for root in roots:
+            family = self._families.pop(root)
+            self._change_indexes(
+                root, family, IndexChanges(closed_tasks=list(family.tasks), subscriptions=[])
+            )
+            self._move([*_row_places(family.row), *((name, root) for name in family.links)], [])
+            for key in family.receipts:
+                self._receipts.pop(key, None)
+        return roots

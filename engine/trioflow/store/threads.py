@@ -1,0 +1,25 @@
+"""Blocking database calls, made from trio."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import trio
+
+T = TypeVar("T")
+
+
+async def run_at_once(call: Callable[[], T]) -> T:
+    """Run `call` on a cached thread and wait for it, even if cancelled.
+
+    `trio.to_thread` first lets every other ready task run, which would keep the disk idle for as long as
+    they take. It also shares its limit with skills, and slow skills must not hold up commits.
+    """
+    task = trio.lowlevel.current_task()
+    token = trio.lowlevel.current_trio_token()
+
+    def deliver(result: Any) -> None:
+        token.run_sync_soon(trio.lowlevel.reschedule, task, result)
+
+    trio.lowlevel.start_thread_soon(call, deliver, name="trioflow store")
+    result: T = await trio.lowlevel.wait_task_rescheduled(lambda _: trio.lowlevel.Abort.FAILED)
+    return result
