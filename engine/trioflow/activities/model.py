@@ -1,0 +1,51 @@
+"""The seam between an agent and whatever answers it.
+
+A model takes one request, streams its text and its thinking as they come, and returns the whole turn. It
+returns nothing partial: a reply that broke off is a `ModelError`, so half a tool call can never run.
+"""
+
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from trioflow.core.conversation import Message, Turn
+
+Emit = Callable[[str], Awaitable[None]]
+CHARACTERS_PER_TOKEN = 4
+
+
+class ToolSchema(Struct, frozen=True):
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] = {}
+
+
+class ModelRequest(Struct, frozen=True):
+    messages: tuple[Message, ...]
+    model: str | None = None
+    tools: tuple[ToolSchema, ...] = ()
+    output_schema: dict[str, Any] | None = None
+
+
+class ModelError(Exception):
+    """A turn gave no whole reply. If it is `retryable`, the same request may work after a wait."""
+
+    def __init__(self, message: str, *, retryable: bool, retry_after_seconds: float = 0) -> None:
+        super().__init__(message)
+        self.retryable = retryable
+        self.retry_after_seconds = retry_after_seconds
+
+
+class Model(Protocol):
+    async def complete(self, request: ModelRequest, on_text: Emit, on_thinking: Emit) -> Turn: ...
+
+
+def estimate_tokens(messages: Iterable[Message]) -> int:
+    characters = sum(
+        len(message.text)
+        + len(message.reasoning_content or message.reasoning or "")
+        + sum(len(call.function.name) + len(call.function.arguments) for call in message.tool_calls)
+        for message in messages
+    )
+    return -(-characters // CHARACTERS_PER_TOKEN)

@@ -1,0 +1,66 @@
+"""What an agent and a model say to each other.
+
+Messages have the shape and the field names of the chat completions protocol, so a stored conversation goes
+back to the model exactly as it came.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+SCHEMA_INSTRUCTION = (
+    "Give your final answer as JSON alone, with no other text. It must fit this JSON Schema:\n"
+)
+
+
+class FunctionCall(Struct, frozen=True):
+    name: str
+    arguments: str
+    """JSON text as the model wrote it, which need not be valid."""
+
+
+class ToolCall(Struct, frozen=True, omit_defaults=True, tag_field="type", tag="function"):
+    id: str
+    function: FunctionCall
+    extra_content: Any = None
+    """Opaque. Gemini signs its calls here and wants the signature back."""
+
+
+class Message(Struct, frozen=True, omit_defaults=True):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[dict[str, Any]] | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str | None = None
+    # Servers differ on the name, and each gets its reasoning back under the one it used.
+    reasoning_content: str | None = None
+    reasoning: str | None = None
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, list):
+            return "\n".join(part["text"] for part in self.content if part.get("type") == "text")
+        return self.content or ""
+
+
+class Usage(Struct, frozen=True, rename="camel"):
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    total_tokens: int = 0
+    estimated: bool = False
+    """Some of it was guessed from the text's length, because the server reported no count."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.prompt_tokens + other.prompt_tokens,
+            self.completion_tokens + other.completion_tokens,
+            self.total_tokens + other.total_tokens,
+            self.estimated or other.estimated,
+        )
+
+
+class Turn(Struct, frozen=True):
+    """One whole reply. `model` is the name that the server gave for itself."""
+
+    message: Message
+    usage: Usage
+    model: str

@@ -1,0 +1,200 @@
+"""The simulated model behind a real socket, speaking OpenAI's chat completions protocol.
+
+It is a bare ASGI application, because its job includes misbehaving in ways that a framework prevents.
+"""
+
+import signal
+import socket
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import trio
+from cyclopts import Parameter
+from hypercorn.config import Config
+from hypercorn.trio import serve
+
+from trioflow.errors import InvalidInput, TooLarge
+from trioflow.sim.model import SIMULATED_MODEL, SimulatedModel, SimulatedRefusal
+from trioflow.sim.model_script import Fault, ModelScript, Quirk, load_script
+from trioflow.sim.model_wire import KEEP_ALIVE, Completion, CompletionBody
+
+MAX_REQUEST_BYTES = 64 * 2**20
+_KEEP_ALIVES_PER_SECOND = 20
+_Receive = Callable[[], Awaitable[Any]]
+_Send = Callable[[Any], Awaitable[None]]
+
+
+def mock_llm(
+    script: Path | None = None,
+    *,
+    bind: str = "127.0.0.1:8601",
+    seed: int = 0,
+    reply_tokens: int | None = None,
+    first_token_seconds: float | None = None,
+    tokens_per_second: float | None = None,
+    fault_rate: dict[Fault, float] | None = None,
+    quirk: Annotated[tuple[Quirk, ...] | None, Parameter(negative="")] = None,
+) -> None:
+    """Serve a simulated model as an OpenAI-compatible endpoint.
+
+    Parameters
+    ----------
+    script
+        A YAML or JSON file of replies, pacing and faults. The options override it.
+    bind
+        HOST:PORT to listen on. Port 0 picks a free one.
+    seed
+        Decides unscripted replies and random faults.
+    reply_tokens
+        The length of an unscripted reply (40).
+    first_token_seconds
+        The wait before the first token (0).
+    tokens_per_second
+        The pace of each stream (as fast as possible).
+    fault_rate
+        The share of requests that meet a fault, as in --fault-rate.cut 0.1. The faults are rate_limit,
+        server_error, stall, cut and drop.
+    quirk
+        A habit of real servers to imitate. Can be repeated.
+    """
+    options: dict[str, Any] = {
+        "reply_tokens": reply_tokens,
+        "first_token_seconds": first_token_seconds,
+        "tokens_per_second": tokens_per_second,
+        "fault_rates": fault_rate,
+        "quirks": quirk,
+    }
+    fields = msgspec.structs.asdict(load_script(script) if script else ModelScript())
+    try:
+        chosen = ModelScript(**fields | {name: value for name, value in options.items() if value is not None})
+    except ValueError as error:
+        raise InvalidInput(f"The simulated model cannot do that: {error}") from None
+    trio.run(_serve_until_signalled, SimulatedModel(chosen, seed=seed), bind)
+
+
+async def _serve_until_signalled(model: SimulatedModel, bind: str) -> None:
+    listener = _listen(bind)
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        async with trio.open_nursery() as nursery:
+            url = await nursery.start(serve_model, model, listener)
+            print(f"Listening on {url.removesuffix('/v1')}")
+            print(f"This model is simulated. To use it: export OPENAI_BASE_URL={url}", flush=True)
+            await anext(signals)
+            nursery.cancel_scope.cancel()
+
+
+def _listen(bind: str) -> socket.socket:
+    host, _, port = bind.rpartition(":")
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host.strip("[]") or "127.0.0.1", int(port)), family=family)
+    except (OSError, ValueError, OverflowError) as error:
+        raise InvalidInput(f"Cannot listen on {bind} (HOST:PORT): {error}") from None
+
+
+async def serve_model(
+    model: SimulatedModel,
+    listener: socket.socket | None = None,
+    *,
+    task_status: trio.TaskStatus[str] = trio.TASK_STATUS_IGNORED,
+) -> None:
+    """Serve until cancelled, by default on a free loopback port. `nursery.start` returns the base URL."""
+    config = Config()
+    config.bind = [f"fd://{(listener or _listen('127.0.0.1:0')).detach()}"]
+    config.backlog = 4096
+    config.loglevel = "WARNING"
+    async with trio.open_nursery() as nursery:
+        urls: Any = await nursery.start(serve, _Application(model), config)
+        task_status.started(f"{urls[0]}/v1")
+
+
+class _Application:
+    def __init__(self, model: SimulatedModel) -> None:
+        self._model = model
+
+    async def __call__(self, scope: Any, receive: _Receive, send: _Send) -> None:
+        if scope["type"] == "lifespan":
+            for _ in ("startup", "shutdown"):
+                await send({"type": f"{(await receive())['type']}.complete"})
+        if scope["type"] != "http":
+            return
+        try:
+            match scope["method"], scope["path"].removeprefix("/v1"):
+                case "POST", "/chat/completions":
+                    await self._complete(await _read_body(receive), receive, send)
+                case "GET", "/models":
+                    model = {"id": SIMULATED_MODEL, "object": "model", "created": 0, "owned_by": "trioflow"}
+                    await _send_json(send, 200, {"object": "list", "data": [model]})
+                case _:
+                    await _send_error(send, 404, "The simulated model serves POST /v1/chat/completions")
+        except TooLarge as error:
+            await _send_error(send, 413, str(error))
+        except msgspec.DecodeError as error:
+            await _send_error(send, 400, f"The simulated model cannot read this request: {error}")
+        except SimulatedRefusal as refusal:
+            await _send_error(send, refusal.status, str(refusal), refusal.retry_after_seconds)
+
+    async def _complete(self, raw_body: bytes, receive: _Receive, send: _Send) -> None:
+        body = msgspec.json.decode(raw_body, type=CompletionBody)
+        script = self._model.script
+        attempt = self._model.begin(body.request())
+        completion = Completion(attempt, script.quirks)
+
+        async def write(data: bytes) -> None:
+            if body.stream:
+                pieces = [bytes([byte]) for byte in data] if "byte_by_byte" in script.quirks else [data]
+                for piece in pieces:
+                    await send({"type": "http.response.body", "body": piece, "more_body": True})
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(_cancel_on_disconnect, receive, nursery.cancel_scope)
+            await _send_head(send, 200, "text/event-stream" if body.stream else "application/json")
+            await write(completion.delta(role="assistant", content=""))
+            await self._model.stream(
+                attempt,
+                on_text=lambda token: write(completion.delta(content=token)),
+                on_thinking=lambda token: write(completion.delta(reasoning_content=token)),
+            )
+            await write(completion.ending((body.stream_options or {}).get("include_usage", False)))
+            if attempt.fault == "stall":
+                for _ in range(int(script.stall_seconds * _KEEP_ALIVES_PER_SECOND)):
+                    await trio.sleep(1 / _KEEP_ALIVES_PER_SECOND)
+                    await write(KEEP_ALIVE)
+            nursery.cancel_scope.cancel()
+        # Hypercorn closes the connection of a response that was never ended.
+        if attempt.fault != "drop":
+            rest = b"" if body.stream or attempt.fault else msgspec.json.encode(completion.whole())
+            await send({"type": "http.response.body", "body": rest})
+
+
+async def _read_body(receive: _Receive) -> bytes:
+    body = bytearray()
+    while len(body) <= MAX_REQUEST_BYTES:
+        message = await receive()
+        body += message.get("body", b"")
+        if not message.get("more_body"):
+            return bytes(body)
+    raise TooLarge(f"The simulated model reads requests of at most {MAX_REQUEST_BYTES:,} bytes")
+
+
+async def _cancel_on_disconnect(receive: _Receive, scope: trio.CancelScope) -> None:
+    await receive()
+    scope.cancel()
+
+
+async def _send_head(send: _Send, status: int, content_type: str, retry_after_seconds: float = 0) -> None:
+    headers = [(b"content-type", content_type.encode()), (b"x-trioflow-simulated", b"true")]
+    if retry_after_seconds:
+        headers.append((b"retry-after", b"%d" % retry_after_seconds))
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+
+
+async def _send_json(send: _Send, status: int, body: object, retry_after_seconds: float = 0) -> None:
+    await _send_head(send, status, "application/json", retry_after_seconds)
+    await send({"type": "http.response.body", "body": msgspec.json.encode(body)})
+
+
+async def _send_error(send: _Send, status: int, message: str, retry_after_seconds: float = 0) -> None:
+    await _send_json(send, status, {"error": {"message": message, "type": "simulated"}}, retry_after_seconds)

@@ -1,0 +1,92 @@
+"""Real sockets for the model's tests."""
+
+from contextlib import aclosing, asynccontextmanager
+from functools import partial
+
+import msgspec
+import trio
+
+from trioflow.activities.model import ModelRequest
+from trioflow.activities.model_settings import Models, ModelSettings
+from trioflow.core.conversation import Message
+from trioflow.sim.model import SimulatedModel
+from trioflow.sim.model_script import ModelScript
+from trioflow_server.mock_llm import serve_model
+
+HELLO = ModelRequest((Message("user", "hello"),))
+
+
+def script(*turns, **fields):
+    replies = [{"turns": turns}] if turns else []
+    return msgspec.convert({"replies": replies, **fields}, ModelScript)
+
+
+class RecordingModel(SimulatedModel):
+    """Remembers every request, and counts the streams that are open."""
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.requests = []
+        self.asked_at = []
+        self.streaming = 0
+        self.most_streaming = 0
+
+    def begin(self, request):
+        self.requests.append(request)
+        self.asked_at.append(trio.current_time())
+        return super().begin(request)
+
+    async def stream(self, *arguments, **options):
+        self.streaming += 1
+        self.most_streaming = max(self.most_streaming, self.streaming)
+        try:
+            await super().stream(*arguments, **options)
+        finally:
+            self.streaming -= 1
+
+
+class Transcript:
+    def __init__(self):
+        self.text = []
+        self.thinking = []
+
+    async def ask(self, model, request=HELLO):
+        return await model.complete(request, partial(self._add, self.text), partial(self._add, self.thinking))
+
+    async def _add(self, pieces, piece):
+        pieces.append(piece)
+        await trio.lowlevel.checkpoint()
+
+
+async def ask(model, request=HELLO):
+    return await Transcript().ask(model, request)
+
+
+def models_at(url, **settings):
+    return aclosing(Models({"default": ModelSettings(base_url=url, **settings)}))
+
+
+@asynccontextmanager
+async def over_http(nursery, simulated, **settings):
+    async with models_at(await nursery.start(serve_model, simulated), **settings) as models:
+        yield models
+
+
+async def serve_bytes(nursery, body, status="200 OK", headers="Content-Type: text/event-stream"):
+    """An endpoint that answers with exactly these bytes. Returns its URL and the requests it has read."""
+    requests = []
+
+    async def answer(stream):
+        request = b""
+        while not request.endswith(b"}"):
+            request += await stream.receive_some()
+        requests.append(request)
+        await stream.send_all(f"HTTP/1.1 {status}\r\n{headers}\r\nConnection: close\r\n\r\n".encode() + body)
+
+    listeners = await nursery.start(partial(trio.serve_tcp, answer, 0, host="127.0.0.1"))
+    return f"http://127.0.0.1:{listeners[0].socket.getsockname()[1]}/v1", requests
+
+
+def frames(*deltas, finish="stop"):
+    choices = [{"delta": delta} for delta in deltas] + [{"finish_reason": finish}]
+    return b"".join(b"data: %b\n\n" % msgspec.json.encode({"choices": [choice]}) for choice in choices)

@@ -1,0 +1,63 @@
+"""The MCP client against a real server, over both transports."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from trioflow.activities.mcp_servers import McpConnectionLost, McpError, McpServers, McpServerSettings
+from trioflow.errors import InvalidInput
+
+SHOP = (sys.executable, str(Path(__file__).with_name("mcp_shop.py")))
+
+
+@pytest.fixture(params=["stdio", "http"])
+def shop(request):
+    if request.param == "stdio":
+        yield McpServerSettings(command=SHOP)
+        return
+    with subprocess.Popen([*SHOP, "http"], stdout=subprocess.PIPE) as process:
+        yield McpServerSettings(url=f"http://127.0.0.1:{int(process.stdout.readline())}/mcp")
+        process.kill()
+
+
+async def test_tools_are_listed_and_called(nursery, shop):
+    servers = McpServers({"shop": shop}, nursery)
+    tools = {tool.schema.name: tool for tool in await servers.tools("shop")}
+    assert (tools["stock"].idempotent, tools["order"].idempotent) == (True, False)
+    assert tools["stock"].schema.description == "Count an item."
+    assert tools["stock"].schema.parameters["required"] == ["item"]
+    assert await servers.call("shop", "stock", {"item": "茶"}, "key-1") == {"count": 3}
+    assert await servers.call("shop", "order", {"item": "茶"}, "key-2") == "茶 ordered under key-2"
+    with pytest.raises(McpError, match="We do not sell coal") as raised:
+        await servers.call("shop", "stock", {"item": "coal"}, "key-3")
+    assert not isinstance(raised.value, McpConnectionLost)
+    with pytest.raises(McpConnectionLost):
+        await servers.call("shop", "crash", {}, "key-4")
+
+
+async def test_a_dead_program_is_started_again_without_the_engines_secrets(nursery, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "secret")
+    servers = McpServers({"shop": McpServerSettings(command=SHOP, env={"SHOP_REGION": "east"})}, nursery)
+    with pytest.raises(McpConnectionLost):
+        await servers.call("shop", "crash", {}, "key-1")
+    names = (await servers.call("shop", "environment", {}, "key-2")).split()
+    assert "SHOP_REGION" in names and "OPENAI_API_KEY" not in names
+
+
+async def test_a_server_that_cannot_be_used_says_why(nursery, tmp_path):
+    named = {
+        "absent": McpServerSettings(command=(str(tmp_path / "absent"),)),
+        "quits": McpServerSettings(command=(sys.executable, "-c", "")),
+    }
+    servers = McpServers(named, nursery)
+    for name, reason in [
+        ("absent", "No such file"),
+        ("quits", "Cannot connect"),
+        ("other", "they have absent, quits"),
+    ]:
+        with pytest.raises(McpError, match=reason):
+            await servers.tools(name)
+    with pytest.raises(InvalidInput, match="either a command or a url"):
+        McpServerSettings()
