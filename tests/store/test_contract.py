@@ -8,6 +8,7 @@ import trio
 from tests.store.writes import entry, first, opening, row
 from trioflow.store.interface import IndexChanges, StoredFamily, TaskRow, Write
 from trioflow.store.memory import MemoryStore
+from trioflow.store.postgres.store import open_postgres
 from trioflow.store.sqlite import open_sqlite
 
 EVERY_BYTE = bytes(range(256))
@@ -22,12 +23,15 @@ ODD_NAMES = [
 ]
 
 
-@pytest.fixture(params=["memory", "sqlite"])
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
 async def store(request, tmp_path):
     if request.param == "memory":
         yield MemoryStore()
-    else:
+    elif request.param == "sqlite":
         async with open_sqlite(tmp_path / "data") as opened:
+            yield opened
+    else:
+        async with open_postgres(request.getfixturevalue("database_url")) as opened:
             yield opened
 
 

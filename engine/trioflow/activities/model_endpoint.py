@@ -6,10 +6,8 @@ is worth making. Retrying is the engine's job, where the wait survives a restart
 """
 
 import os
-import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 import httpx2
@@ -19,11 +17,11 @@ import trio
 from trioflow.activities.model import Emit, ModelError, ModelRequest
 from trioflow.activities.model_settings import DEFAULT_MODEL, ModelSettings
 from trioflow.activities.model_stream import TurnAssembler
+from trioflow.activities.retry_after import retry_after_seconds
 from trioflow.core.conversation import Turn
 
 CONNECT_TIMEOUT_SECONDS = 10
-MAX_RETRY_AFTER_SECONDS = 3600
-MAX_ERROR_CHARACTERS = 1000
+MAX_ERROR_BYTES = 4096
 # A connection can be used again only once its response has ended, which is normally straight after [DONE].
 _END_OF_RESPONSE_SECONDS = 0.25
 
@@ -136,22 +134,13 @@ async def _refusal(response: httpx2.Response) -> ModelError:
     pieces = response.aiter_bytes()
     async for piece in pieces:
         body += piece
-        if len(body) >= MAX_ERROR_CHARACTERS:
+        if len(body) > MAX_ERROR_BYTES:
             await _unwind(pieces)
+    # Whole or not at all: a cut could leave half of a secret, which masking would not recognise.
+    detail = body.decode(errors="replace").strip() if len(body) <= MAX_ERROR_BYTES else response.reason_phrase
     status = response.status_code
-    detail = " ".join(body[:MAX_ERROR_CHARACTERS].decode(errors="replace").split())
     return ModelError(
         f"answered {status}: {detail}",
         retryable=status in (408, 409, 429) or status >= 500,
-        retry_after_seconds=min(_retry_after_seconds(response.headers), MAX_RETRY_AFTER_SECONDS),
+        retry_after_seconds=retry_after_seconds(response.headers) or 0,
     )
-
-
-def _retry_after_seconds(headers: httpx2.Headers) -> float:
-    value = headers.get("retry-after", "")
-    if date := parsedate_tz(value):
-        return max(0.0, mktime_tz(date) - time.time())
-    try:
-        return max(0.0, float(value))
-    except ValueError:
-        return 0

@@ -47,19 +47,20 @@ class Batch(NamedTuple):
 
 
 def pack(writes: Sequence[Write]) -> Batch:
-    payload = bytearray(1)  # In SQLite, any part of an empty blob is NULL.
+    parts = [b" "]  # In SQLite, any part of an empty blob is NULL.
+    end = 2
     tables: tuple[_Rows, ...] = ([], [], [], [], [], [], [], [])
     entries, families, snapshots, opened_tasks, closed_tasks, resubscribed, links, receipts = tables
 
     def place(value: bytes) -> tuple[int, int]:
-        start = len(payload) + 1
-        payload.extend(value)
-        return start, len(value)
+        nonlocal end
+        parts.append(value)
+        start, end = end, end + len(value)
+        return start, end - start
 
     for write in writes:
         root = write.root
-        entries.append((root, write.number, write.last_seq, *place(write.facts), len(write.events)))
-        payload.extend(write.events)
+        entries.append((root, write.number, write.last_seq, *place(write.facts), place(write.events)[1]))
         if write.snapshot is not None:
             snapshots.append((root, write.number, *place(write.snapshot)))
         if (row := write.row) is not None:
@@ -80,4 +81,4 @@ def pack(writes: Sequence[Write]) -> Batch:
             links += [("signal", digest(name), root) for name in changes.subscriptions]
         links += [("upload", digest(key), root) for key in changes.uploads]
         receipts += [(digest(key), root, *place(reply)) for key, reply in dict(changes.receipts).items()]
-    return Batch(bytes(payload), *(json.encode(rows).decode() for rows in tables))
+    return Batch(b"".join(parts), *(json.encode(rows).decode() for rows in tables))

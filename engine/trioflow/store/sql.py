@@ -114,6 +114,10 @@ class SqlStore(ABC):
     @abstractmethod
     async def _delete_families(self, roots: list[str]) -> None: ...
 
+    def _own_families(self) -> tuple[str, dict[str, Any]]:
+        """A condition, with its values, for the families that this engine is to run."""
+        return "TRUE", {}
+
     async def commit(self, writes: Sequence[Write]) -> Sequence[str]:
         # A taken key is rare, so the unique indexes find it and only then is it looked for.
         left_out: list[str] = []
@@ -195,15 +199,18 @@ class SqlStore(ABC):
         return bodies
 
     async def executing(self) -> list[str]:
-        rows = await self._rows("SELECT root, NULL FROM families WHERE executing = 1", 2)
+        own, values = self._own_families()
+        rows = await self._rows(f"SELECT root, NULL FROM families WHERE executing = 1 AND {own}", 2, **values)
         return sorted(root for root, _ in rows)
 
     async def alarms(self, limit: int) -> list[tuple[int, str]]:
+        own, values = self._own_families()
         query = (
-            "SELECT wake_at_ms, root, NULL FROM families WHERE wake_at_ms IS NOT NULL"
+            f"SELECT wake_at_ms, root, NULL FROM families WHERE wake_at_ms IS NOT NULL AND {own}"
             " ORDER BY wake_at_ms, root LIMIT :limit"
         )
-        return sorted((wake_at_ms, root) for wake_at_ms, root, _ in await self._rows(query, 3, limit=limit))
+        rows = await self._rows(query, 3, limit=limit, **values)
+        return sorted((wake_at_ms, root) for wake_at_ms, root, _ in rows)
 
     async def tasks(
         self, *, assigned_to: Sequence[str] | None = None, after: tuple[int, str] | None = None, limit: int

@@ -70,6 +70,7 @@ def normalise_file(
         raise VariableError("unknown upload key; use the `key` that the upload's reply gave")
     known_key = key or (key_in_link(url) if type(url) is str else None)
     known = recall(known_key) if known_key else None
+    place: dict[str, Any]
     if known:
         place, name = {"key": known["key"]}, known["name"]
     elif key is None:

@@ -254,7 +254,8 @@ class Keeper:
 def _splice(text: str, replacements: list[tuple[Span, str]]) -> str:
     if not replacements:
         return text
-    parts, position = [], 0
+    parts: list[str] = []
+    position = 0
     for (start, end), replacement in replacements:
         parts += (text[position:start], replacement)
         position = end

@@ -217,8 +217,8 @@ class WorkflowVariableState:
         return self.context.keeper.file(upload_key)
 
     def list_size_bytes(self, key: str) -> int:
-        """The size of a stored list's elements as JSON. Only those appended since the last call are measured."""
-        elements = self.store[key]
+        """A stored list's elements as JSON. Only those appended since the last call are measured."""
+        elements: list[Any] = self.store[key]
         measured, count, size_bytes = self._measured.get(key, (None, 0, 0))
         if measured is not elements or count > len(elements):
             count = size_bytes = 0

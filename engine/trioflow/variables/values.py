@@ -74,7 +74,7 @@ def _as_builtin(value: Any) -> Any:
     # Subclasses, such as Jinja's Markup and NumPy's float64.
     for builtin in (str, int, float):
         if isinstance(value, builtin):
-            return str.__str__(value) if builtin is str else builtin(value)  # type: ignore[arg-type]
+            return str.__str__(value) if builtin is str else builtin(value)
     raise TypeError(f"it contains a {type(value).__name__}")
 
 

@@ -1,0 +1,121 @@
+"""The one HTTP client that an engine's HTTP activities share.
+
+Sharing must carry nothing from one instance to another, so it keeps no cookies. It follows a redirect only
+within the same host, stops reading at the reply's limit, and keeps its library from logging, since a URL or
+a header may hold a password.
+"""
+
+import logging
+from contextlib import aclosing, suppress
+from contextvars import ContextVar
+from functools import cached_property
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from trioflow.activities.http import HttpError, HttpReply, HttpRequest, host_of
+from trioflow.activities.retry_after import retry_after_seconds
+from trioflow.variables import MAX_VALUE_BYTES
+
+if TYPE_CHECKING:
+    import httpx2
+
+CONNECT_TIMEOUT_SECONDS = 10
+MAX_REDIRECTS = 10
+
+_LIBRARY_LOGGERS = ("httpx2", *(f"httpcore2.{part}" for part in ("connection", "http11", "proxy", "socks")))
+_sending = ContextVar("sending", default=False)
+
+
+def _not_sending(record: logging.LogRecord) -> bool:
+    return not _sending.get()
+
+
+class HttpClient:
+    def __init__(self, max_reply_bytes: int = MAX_VALUE_BYTES) -> None:
+        self._max_reply_bytes = max_reply_bytes
+
+    @cached_property
+    def _client(self) -> "httpx2.AsyncClient":
+        import httpx2
+
+        for name in _LIBRARY_LOGGERS:
+            logging.getLogger(name).addFilter(_not_sending)
+        return httpx2.AsyncClient(
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+            # The activity's own time-out bounds the rest.
+            timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT_SECONDS),
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=100),
+        )
+
+    async def aclose(self) -> None:
+        if "_client" in vars(self):
+            await self._client.aclose()
+
+    async def send(self, request: HttpRequest) -> HttpReply:
+        import httpx2
+
+        place = f"{request.method} to {host_of(request.url)}"
+        answered = False
+        quiet = _sending.set(True)
+        try:
+            headers = {name: value.encode() for name, value in request.headers.items()}
+            outgoing = self._client.build_request(
+                request.method, request.url, headers=httpx2.Headers(headers), content=request.content
+            )
+            for _ in range(MAX_REDIRECTS + 1):
+                async with aclosing(await self._client.send(outgoing, stream=True)) as response:
+                    answered = True
+                    onward = response.next_request
+                    if onward is None or not _same_host(outgoing.url, onward.url):
+                        return await self._read(response, place)
+                    outgoing = onward
+            raise HttpError(f"{place} was redirected more than {MAX_REDIRECTS} times")
+        except (httpx2.InvalidURL, httpx2.LocalProtocolError, httpx2.UnsupportedProtocol) as error:
+            raise HttpError(f"{place} cannot be sent: {error}") from None
+        except httpx2.RequestError as error:
+            unsent = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout) and not answered
+            problem = "could not connect" if unsent else "got no whole reply"
+            raise HttpError(
+                f"{place} {problem}: {str(error) or type(error).__name__}",
+                retryable=True,
+                outcome_unknown=not unsent,
+            ) from None
+        finally:
+            _sending.reset(quiet)
+
+    async def _read(self, response: "httpx2.Response", place: str) -> HttpReply:
+        content = bytearray()
+        async with aclosing(response.aiter_bytes()) as pieces:
+            async for piece in pieces:
+                content += piece
+                if len(content) > self._max_reply_bytes:
+                    raise HttpError(
+                        f"{place} answered {response.status_code} with more than the limit of "
+                        f"{self._max_reply_bytes:,} bytes"
+                    )
+        return HttpReply(
+            response.status_code, _body(response, content), retry_after_seconds(response.headers)
+        )
+
+
+def _same_host(asked: "httpx2.URL", onward: "httpx2.URL") -> bool:
+    """Moving up from HTTP to HTTPS is allowed, and moving down is not."""
+    return asked.netloc == onward.netloc and onward.scheme in (asked.scheme, "https")
+
+
+def _body(response: "httpx2.Response", content: bytearray) -> Any:
+    """Parsed if the reply says that it is JSON, otherwise text, and null if it is empty."""
+    if not content:
+        return None
+    text = content.decode(response.encoding or "utf-8", errors="replace").removeprefix("\ufeff")
+    media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if not media_type.endswith(("/json", "+json")):
+        return text
+    # A proxy's error page often keeps the JSON label, and its status still says whether to retry.
+    with suppress(msgspec.DecodeError, RecursionError):
+        return msgspec.json.decode(text)
+    if response.is_error:
+        return text
+    raise HttpError(f"{response.url.host} answered {response.status_code} with JSON that is malformed")

@@ -1,0 +1,85 @@
+"""What a family can be asked to do. Commands are in the imperative, and may be refused."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from trioflow.core.state import Caller, Failure
+from trioflow.events.contract import ActivityEvent
+
+OperationName = Literal[
+    "SEND", "PAUSE", "RESUME", "TERMINATE",
+    "SPECIAL_SEND", "RETURN", "WITHDRAW", "DELEGATE_H2H", "DELEGATE_H2A", "DELEGATE_H2T",
+    "INTERVENE_EXCEPTION",
+]  # fmt: skip
+
+
+class Operation(Struct, kw_only=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+    """What a person does to a task or an instance."""
+
+    operation: OperationName
+    confirm_id: str | None = None
+    comment: str | None = None
+    action: str | None = None
+    data: Any = None
+    target: str | None = None
+    recall: bool = False
+    to: str | None = None
+    instruction: str | None = None
+    variables: dict[str, Any] | None = None
+    grant: int | None = None
+
+
+class Start(Struct, tag=True):
+    caller: Caller
+    instance_id: str
+    version: str
+    variables: dict[str, Any]
+    chat_id: str | None = None
+    histories: list[Any] = []
+    timezone: str | None = None
+
+
+class Operate(Struct, tag=True):
+    caller: Caller
+    instance_id: str
+    operation: Operation
+
+
+class Signal(Struct, tag=True):
+    caller: Caller
+    instance_id: str
+    name: str
+    payload: Any
+    broadcast: bool = False
+
+
+class Archive(Struct, tag=True):
+    caller: Caller
+    instance_id: str
+
+
+class Tick(Struct, tag=True):
+    """Fire the timers that are due."""
+
+
+class Recover(Struct, tag=True):
+    """Take up the jobs that were under way when the family was last in memory."""
+
+
+class FinishJob(Struct, gc=False):
+    job: int
+    output: Any
+    failure: Failure | None = None
+
+
+class Report(Struct):
+    """Pass on what a job has to say while it runs."""
+
+    job: int
+    events: list[ActivityEvent] = []
+    history: dict[str, Any] = {}
+    uploads: list[str] = []
+
+
+Command = Operate | Signal | Archive | Tick | Recover | FinishJob | Report

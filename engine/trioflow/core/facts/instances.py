@@ -1,0 +1,124 @@
+"""Facts about whole instances."""
+
+from typing import Any
+
+from trioflow.core.facts import Fact
+from trioflow.core.state import ChildRow, Family, Instance, Origin, Parent
+from trioflow.events.contract import PausedReason, Status
+from trioflow.variables import commit_changes
+
+
+class Founded(Fact):
+    """The first fact of every log."""
+
+    origin: Origin
+    flow_id: str
+
+    def family(self) -> Family:
+        root = Instance(0, self.origin.root, self.flow_id, {}, self.origin.started_at_ms)
+        return Family(self.origin, instances={0: root})
+
+
+class ChildCreated(Fact):
+    key: int
+    flow_id: str
+    parent: Parent
+    slot: str
+    at_ms: int
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        family.last_id = self.key
+        child_id = f"{instance.id}.{self.key}"
+        child = Instance(self.key, child_id, self.flow_id, {}, self.at_ms, self.slot, self.parent)
+        family.instances[self.key] = child
+        instance.runs[self.parent.run].children[self.key] = None
+
+
+class VariablesChanged(Fact):
+    assigned: dict[str, Any]
+    appended: dict[str, list[Any]]
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        commit_changes(instance.variables, self.assigned, self.appended)
+
+
+class StatusChanged(Fact):
+    status: Status
+    reason: PausedReason | None
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        instance.status = self.status
+        instance.paused_reason = self.reason
+
+
+class PauseChanged(Fact):
+    by: str | None
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        instance.paused_by = self.by
+
+
+class HoldChanged(Fact):
+    hold: PausedReason | None
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        instance.hold = self.hold
+
+
+class LimitRaised(Fact):
+    limit: str
+    grant: int
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        instance.grants[self.limit] = instance.grants.get(self.limit, 0) + self.grant
+
+
+class Ended(Fact):
+    status: Status
+    at_ms: int
+    result: Any
+    error: str | None
+    reason_code: str | None
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        instance.status = self.status
+        instance.ended_at_ms = self.at_ms
+        instance.result = self.result
+        instance.error = self.error
+        instance.reason_code = self.reason_code
+        instance.paused_reason = instance.paused_by = instance.hold = None
+        instance.arrivals.clear()
+        if instance.parent is None:
+            family.signals.clear()
+            family.postponed = ()
+        else:
+            family.instances[instance.parent.instance].ended_children.append(instance.key)
+
+
+class ChildReleased(Fact):
+    """An ended child leaves the state, which would otherwise grow with every child there ever was."""
+
+    key: int
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        child = family.instances.pop(self.key)
+        assert child.parent is not None
+        run = instance.runs[child.parent.run]
+        del run.children[self.key]
+        instance.ended_children.remove(self.key)
+        instance.artifacts += child.artifacts
+        family.ended[self.key] = ChildRow(child.id, child.flow_id, instance.key, run.activity, child.status)
+
+
+class SecretsKept(Fact):
+    secrets: list[str]
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        family.secrets += self.secrets
+
+
+class Postponed(Fact):
+    keys: tuple[int, ...]
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        family.postponed = self.keys

@@ -1,0 +1,196 @@
+"""Facts about what a run waits for: jobs, timers, tasks, signals and children."""
+
+from typing import Any, TypeVar
+
+from trioflow.core.facts import Fact, run_and_callers
+from trioflow.core.state import Batch, Family, Instance, Job, KeptSignal, Subscription, Task, Timer
+
+_CLOSED_TASKS_REMEMBERED = 256
+_Id = TypeVar("_Id")
+
+
+class JobAdded(Fact):
+    job: Job
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        job = self.job
+        family.last_id = job.id
+        family.jobs[job.id] = job
+        run = instance.runs[job.run]
+        run.jobs += (job.id,)
+        if not job.part:
+            run.attempt = job.attempt
+        if not job.idempotent:
+            family.performed[job.slot] = None
+        if instance.parent:
+            _mark_acted(family, instance, job.run)
+        run.acted = True
+
+
+class JobEnded(Fact):
+    job: int
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        run = instance.runs[family.jobs.pop(self.job).run]
+        run.jobs = _without(run.jobs, self.job)
+
+
+class SlotCleared(Fact):
+    """Work that is not idempotent may run again: it is known to have failed, or a person said so."""
+
+    slot: str
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        family.performed.pop(self.slot, None)
+
+
+class TimerSet(Fact):
+    timer: Timer
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        family.last_id = self.timer.id
+        family.timers[self.timer.id] = self.timer
+        instance.runs[self.timer.run].timers += (self.timer.id,)
+
+
+class TimerEnded(Fact):
+    timer: int
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        run = instance.runs[family.timers.pop(self.timer).run]
+        run.timers = _without(run.timers, self.timer)
+
+
+class TaskOpened(Fact):
+    task: Task
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        task = self.task
+        family.last_id = task.id
+        family.tasks[task.confirm_id] = task
+        family.viewers.update(dict.fromkeys(task.assignees))
+        run = instance.runs[task.run]
+        run.tasks += (task.confirm_id,)
+        if task.trip is None and not task.part:
+            run.task = task
+            for asking in run_and_callers(family, instance, task.run):
+                asking.asked = True
+        if task.strategy == "CRITICAL_PAUSE" and run.id not in instance.critical_runs:
+            instance.critical_runs += (run.id,)
+
+
+class TaskClosed(Fact):
+    confirm_id: str
+    outcome: str
+    by: str | None = None
+    sent: bool = False
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        run = instance.runs[family.tasks.pop(self.confirm_id).run]
+        run.tasks = _without(run.tasks, self.confirm_id)
+        family.closed_tasks[self.confirm_id] = self.outcome
+        if len(family.closed_tasks) > _CLOSED_TASKS_REMEMBERED:
+            del family.closed_tasks[next(iter(family.closed_tasks))]
+        if self.by is not None:
+            _mark_acted(family, instance, run.id)
+        if self.sent:
+            run.sent_by = self.by
+
+
+class Subscribed(Fact):
+    run: int
+    event: str
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        family.subscriptions[self.run] = Subscription(self.instance, self.run, self.event)
+
+
+class Unsubscribed(Fact):
+    run: int
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        del family.subscriptions[self.run]
+
+
+class SignalKept(Fact):
+    signal: KeptSignal
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        family.last_id = self.signal.id
+        family.signals[self.signal.id] = self.signal
+
+
+class SignalTaken(Fact):
+    run: int
+    signal: int
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        family.signals.pop(self.signal, None)
+        _mark_acted(family, instance, self.run)
+
+
+class BatchPlanned(Fact):
+    run: int
+    items: list[Any]
+    labels: list[str]
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        instance.runs[self.run].batch = Batch(self.items, self.labels)
+
+
+class BatchQueued(Fact):
+    """Every item that has no result is to run."""
+
+    run: int
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        batch = _batch(instance, self.run)
+        batch.errors.clear()
+        batch.waiting = [index for index in reversed(range(len(batch.items))) if index not in batch.results]
+
+
+class ItemTaken(Fact):
+    run: int
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        _batch(instance, self.run).waiting.pop()
+
+
+class ItemEnded(Fact):
+    run: int
+    index: int
+    result: Any
+    error: str | None
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        batch = _batch(instance, self.run)
+        if self.error is None:
+            batch.results[self.index] = self.result
+        else:
+            batch.errors[self.index] = self.error
+
+
+class RoundEnded(Fact):
+    """A LOOP keeps only its latest result."""
+
+    run: int
+    index: int
+    result: Any
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        instance.runs[self.run].batch = Batch(results={self.index: self.result})
+
+
+def _batch(instance: Instance, run_id: int) -> Batch:
+    batch = instance.runs[run_id].batch
+    assert batch is not None
+    return batch
+
+
+def _mark_acted(family: Family, instance: Instance, run_id: int) -> None:
+    for run in run_and_callers(family, instance, run_id):
+        run.acted = True
+
+
+def _without(ids: tuple[_Id, ...], removed: _Id) -> tuple[_Id, ...]:
+    return () if len(ids) == 1 else tuple(other for other in ids if other != removed)

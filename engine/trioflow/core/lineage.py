@@ -1,0 +1,69 @@
+"""Which run descends from which, answered without walking the past.
+
+A run continues its first parent's *strand* if no other run has yet, and otherwise begins a strand of its
+own. It remembers the latest run that it has seen on every other strand. A chain shares one such map, and
+only a fork or a join makes a new one.
+"""
+
+from collections.abc import Collection, Iterator
+from itertools import takewhile
+
+from trioflow.core.state import Instance, Lane, Run
+
+
+def inherit(run_id: int, parents: list[Run]) -> tuple[int, dict[int, int]]:
+    """The `strand` and `seen` of a new run."""
+    if not parents:
+        return run_id, {}
+    first = parents[0]
+    strand = run_id if first.extended else first.strand
+    first.extended = True
+    if len(parents) == 1 and strand == first.strand:
+        return strand, first.seen
+    seen: dict[int, int] = {}
+    for parent in parents:
+        for other, latest in (*parent.seen.items(), (parent.strand, parent.id)):
+            if latest > seen.get(other, 0):
+                seen[other] = latest
+    return strand, seen
+
+
+def descends(run: Run, ancestor: Run) -> bool:
+    """A run counts as descending from itself."""
+    if run.strand == ancestor.strand:
+        return run.id >= ancestor.id
+    return run.seen.get(ancestor.strand, 0) >= ancestor.id
+
+
+def nearest(instance: Instance, run: Run, activity: str) -> Run | None:
+    """The latest standing run of `activity` that `run` descends from."""
+    for run_id in reversed(instance.by_activity.get(activity, {})):
+        if descends(run, instance.runs[run_id]):
+            return instance.runs[run_id]
+    return None
+
+
+def ancestors(instance: Instance, run: Run) -> list[Run]:
+    """Oldest first, and `run` itself last."""
+    return [earlier for earlier in instance.runs.values() if descends(run, earlier)]
+
+
+def since(instance: Instance, run_id: int) -> Iterator[Run]:
+    """The standing runs from that one on, newest first."""
+    return takewhile(lambda run: run.id >= run_id, reversed(instance.runs.values()))
+
+
+def descendants(instance: Instance, roots: Collection[Run]) -> list[Run]:
+    """The roots and all that descends from them, newest first."""
+    recent = since(instance, min(root.id for root in roots))
+    return [run for run in recent if any(descends(run, root) for root in roots)]
+
+
+def inside(instance: Instance, group: Run) -> list[Run]:
+    """The standing runs within a scene group's run, newest first."""
+    return [run for run in since(instance, group.id) if group.id in run.lane]
+
+
+def may_meet(one: Lane, other: Lane) -> bool:
+    """Work in two matches of a LISTEN, or in two runs of a group, never meets at a join."""
+    return one[: len(other)] == other[: len(one)]

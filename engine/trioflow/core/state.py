@@ -1,0 +1,343 @@
+"""Everything that a family (a root instance and its descendants) is doing, as data.
+
+Only facts change it. One counter numbers the family's runs, jobs, timers, tasks and children, so a
+higher number always came later. Values are in their stored form and, apart from a variable's list, are
+never changed in place.
+"""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from trioflow.events.contract import PausedReason, ReasonCode, Status
+
+Lane = tuple[int, ...]
+"""The scene-group runs and LISTEN matches that some work lies inside, outermost first."""
+RunStatus = Literal["live", "completed", "failed", "cancelled", "withdrawn", "skipped", "exited"]
+
+
+class Value(Struct, frozen=True, array_like=True, gc=False):
+    """Stored by position, so a new field goes last and has a default."""
+
+
+class Caller(Value, frozen=True):
+    user: str
+    roles: tuple[str, ...] = ()
+
+    @property
+    def is_admin(self) -> bool:
+        return "admin" in self.roles
+
+    @property
+    def names(self) -> list[str]:
+        """How a list of assignees or senders can name this caller."""
+        own = [] if self.user.startswith("role:") else [self.user]
+        return own + [f"role:{role}" for role in self.roles]
+
+    def among(self, names: tuple[str, ...]) -> bool:
+        return self.is_admin or any(name in names for name in self.names)
+
+
+ADMIN = Caller("admin", ("admin",))
+
+
+class Origin(Value, frozen=True):
+    """How a family began."""
+
+    root: str
+    version: str
+    user: str
+    started_at_ms: int
+    chat_id: str | None
+    histories: list[Any]
+    timezone: str | None
+
+
+class Failure(Value, frozen=True):
+    message: str
+    type: str = "Error"
+    retryable: bool = True
+    outcome_unknown: bool = False
+    """The work may have had its effect, as after a time-out or a crash."""
+    retry_after_ms: int = 0
+
+
+class Returned(Value, frozen=True):
+    origin: str
+    by: str | None
+    comment: str | None
+    output: Any
+
+
+class Arrival(Value, frozen=True):
+    """Work on its way to an activity."""
+
+    to: str
+    via: str
+    """The input that it fills: the activity whose route it counts as."""
+    source: int
+    """The run that sent it, or 0."""
+    lane: Lane
+    direct: bool = False
+    """It starts its activity whatever the join says."""
+    returned: Returned | None = None
+
+
+class Job(Value, frozen=True):
+    """One attempt at work outside the core. The runtime runs exactly the jobs that the state holds."""
+
+    id: int
+    instance: int
+    run: int
+    kind: str
+    name: str
+    input: Any
+    slot: str
+    """Which piece of work this is, over retries and returns. With the input it gives the idempotency key."""
+    idempotent: bool
+    timeout_ms: int
+    attempts: int
+    part: str = ""
+    """Empty if the job is the activity's whole work."""
+    attempt: int = 1
+    failures: int = 0
+
+
+class Timer(Value, frozen=True):
+    id: int
+    instance: int
+    run: int
+    due_ms: int
+    purpose: Literal["job", "advance", "retry", "deadline"]
+    job: Job | None = None
+
+
+class MoveBack(Value, frozen=True):
+    targets: tuple[str, ...]
+    returned: Returned
+    by_person: bool
+
+
+class Trip(Value, frozen=True):
+    """Why a guard parked a branch, with what is needed to try again."""
+
+    reason: ReasonCode
+    message: str
+    limit: str = ""
+    size: int = 0
+    job: Job | None = None
+    move: MoveBack | None = None
+    variables: tuple[str, ...] = ()
+
+
+class Task(Value, frozen=True):
+    id: int
+    confirm_id: str
+    instance: int
+    run: int
+    mode: str
+    config: dict[str, Any]
+    assignees: tuple[str, ...]
+    opened_at_ms: int
+    part: str = ""
+    strategy: str | None = None
+    """The `humanStrategy` of the group around it."""
+    trip: Trip | None = None
+
+
+class Subscription(Value, frozen=True):
+    instance: int
+    run: int
+    event: str
+
+
+class KeptSignal(Value, frozen=True):
+    id: int
+    instance_id: str
+    name: str
+    payload: Any
+    sender: Caller
+
+
+class Reversal(Value, frozen=True):
+    """How to take back one run's change to a variable, or with `run` to that run's output."""
+
+    variable: str
+    kind: Literal["replace", "add", "append"]
+    before: Any
+    after: Any
+    run: int = 0
+
+
+class Batch(Struct):
+    """A SUBPROCESS's progress through its children."""
+
+    items: list[Any] = []
+    labels: list[str] = []
+    waiting: list[int] = []
+    """The indexes yet to start, last first."""
+    results: dict[int, Any] = {}
+    errors: dict[int, str] = {}
+
+
+class Run(Struct, omit_defaults=True):
+    """One run of an activity. It stays in the state for as long as it stands."""
+
+    id: int
+    activity: str
+    lane: Lane
+    arrivals: list[Arrival]
+    started_at_ms: int
+    strand: int
+    seen: dict[int, int]
+    """With `strand`, its ancestry: see `lineage`."""
+    extended: bool = False
+    status: RunStatus = "live"
+    attempt: int = 1
+    failures: int = 0
+
+    output: Any = None
+    produced: bool = False
+    """Its work succeeded, and `output` is saved."""
+    updated: bool = False
+    """Its updates are applied, and only routing is left."""
+    error: Failure | None = None
+
+    jobs: tuple[int, ...] = ()
+    timers: tuple[int, ...] = ()
+    tasks: tuple[str, ...] = ()
+    children: dict[int, None] = {}
+    batch: Batch | None = None
+
+    opened_by: int = 0
+    """For a group's exit, the run that entered it. For a LISTEN's match, the run that listens."""
+    match: int = 0
+    ordinal: int = 0
+    returned: Returned | None = None
+    returned_at: int = 0
+    """The nearest run, of this one and its ancestors, that a move back started."""
+    absorbs: bool = False
+    """It started at a join without some inputs, which must not start that join again."""
+    overtaken: tuple[Arrival, ...] = ()
+    """Work that this run cut short, and that starts again if this run is undone."""
+    passed: tuple[str, ...] = ()
+    """The joins that it jumped over."""
+
+    asked: bool = False
+    """A person was asked, here or in a descendant."""
+    acted: bool = False
+    """Someone answered or something outside ran, here or in a descendant."""
+    task: Task | None = None
+    sent_by: str | None = None
+    reversals: tuple[Reversal, ...] = ()
+
+    @property
+    def inst_id(self) -> str:
+        """The `activityInstId`. A group's entry and exit are one step to readers."""
+        is_exit = self.opened_by and self.match != self.id
+        return f"{self.activity}-{self.opened_by if is_exit else self.id}"
+
+    @property
+    def counter(self) -> str:
+        """Runs are counted apart in each LISTEN match, so that one match never takes another's key."""
+        return f"{self.activity}/{self.match}" if self.match else self.activity
+
+
+class Parent(Value, frozen=True):
+    instance: int
+    run: int
+    part: str
+    as_tool: bool = False
+
+
+class Instance(Struct, omit_defaults=True):
+    key: int
+    id: str
+    flow_id: str
+    variables: dict[str, Any]
+    started_at_ms: int
+    slot: str = ""
+    parent: Parent | None = None
+    status: Status = "running"
+    paused_reason: PausedReason | None = None
+    ended_at_ms: int | None = None
+    result: Any = None
+    error: str | None = None
+    reason_code: str | None = None
+
+    runs: dict[int, Run] = {}
+    by_activity: dict[str, dict[int, None]] = {}
+    live: dict[int, None] = {}
+    arrivals: dict[str, list[Arrival]] = {}
+    ended_children: list[int] = []
+    """Children whose outcome their run has not yet taken."""
+
+    paused_by: str | None = None
+    critical_runs: tuple[int, ...] = ()
+    hold: PausedReason | None = None
+    """Why nothing new may start, which may be an ancestor's doing."""
+
+    steps: int = 0
+    moves_back: int = 0
+    moves_back_to: dict[str, int] = {}
+    grants: dict[str, int] = {}
+    writers: dict[str, list[int]] = {}
+    ordinals: dict[str, int] = {}
+    freed_ordinals: dict[str, list[int]] = {}
+    artifacts: list[dict[str, Any]] = []
+
+    def runs_of(self, activity: str) -> list[Run]:
+        """Its standing runs, newest first."""
+        return [self.runs[run_id] for run_id in reversed(self.by_activity.get(activity, {}))]
+
+    def live_runs(self) -> list[Run]:
+        return [self.runs[run_id] for run_id in self.live]
+
+    def pending_arrivals(self) -> list[Arrival]:
+        return [arrival for arrivals in self.arrivals.values() for arrival in arrivals]
+
+    def contains(self, instance_id: str) -> bool:
+        """Whether that is this instance or one of its descendants."""
+        return instance_id == self.id or instance_id.startswith(self.id + ".")
+
+
+class ChildRow(Value, frozen=True):
+    """What remains in the state of a child that has ended."""
+
+    id: str
+    flow_id: str
+    parent: int
+    activity: str
+    status: Status
+
+
+class Family(Struct, omit_defaults=True):
+    origin: Origin
+    last_id: int = 0
+    instances: dict[int, Instance] = {}
+    """The root, under 0, and the descendants that are under way."""
+    ended: dict[int, ChildRow] = {}
+    jobs: dict[int, Job] = {}
+    timers: dict[int, Timer] = {}
+    tasks: dict[str, Task] = {}
+    closed_tasks: dict[str, str] = {}
+    """What became of the latest few, for whoever answers too late."""
+    subscriptions: dict[int, Subscription] = {}
+    signals: dict[int, KeptSignal] = {}
+    viewers: dict[str, None] = {}
+    performed: dict[str, None] = {}
+    """Slots of work that is not idempotent and may have had its effect."""
+    secrets: list[str] = []
+    postponed: tuple[int, ...] = ()
+
+    @property
+    def root(self) -> Instance:
+        return self.instances[0]
+
+    def wake_at_ms(self) -> int | None:
+        if self.postponed:
+            return 0
+        if not self.timers:
+            return None
+        due = (timer.due_ms for timer in self.timers.values() if not self.instances[timer.instance].hold)
+        return min(due, default=None)

@@ -1,0 +1,164 @@
+"""A checked definition, compiled for running.
+
+Forward routes form a graph without cycles, so "what lies ahead of this activity" is one integer with a
+bit for each activity. Joins and jumps are then a few bitwise operations, whatever the size of the flow.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from graphlib import TopologicalSorter
+from typing import Any
+
+import msgspec
+
+from trioflow.definition.durations import seconds
+from trioflow.definition.expressions import Scope, compile_condition, compile_template
+from trioflow.definition.structs import ActivityDefinition, Duration, FlowDefinition, Route
+
+
+def milliseconds(duration: Duration) -> int:
+    return round(seconds(duration) * 1000)
+
+
+class Edge:
+    def __init__(self, route: Route, source: "Node", target: "Node") -> None:
+        self.source = source
+        self.target = target
+        self.when = None if route.when is None else compile_condition(route.when)
+        self.otherwise = route.otherwise
+        self.backward = route.backward
+
+
+class Node:
+    def __init__(
+        self, activity: ActivityDefinition, flow: FlowDefinition, group: "Node | None", bit: int
+    ) -> None:
+        self.definition = activity
+        self.id = activity.id
+        self.name = activity.name or activity.id
+        self.kind: str = activity.sub_mode or activity.type
+        self.config = activity.config
+        self.group = group
+        self.bit = bit
+        self.onward = bit
+        """This activity and all that forward routes lead to, error routes included."""
+        self.inputs = 0
+        """The activities with a forward route to this one."""
+        self.routes: list[Edge] = []
+        self.error_routes: list[Edge] = []
+        self.start: Node | None = None
+        """A group's own START."""
+        self.waits = False
+        """Whether an arrival may have to wait for others."""
+        self.updates = [(update, compile_template(update.value)) for update in activity.set]
+        self.display = flow.event_display_configs | activity.event_display_configs
+        self.own_display = activity.event_display_configs
+        self.timeout_ms = None if activity.timeout is None else milliseconds(activity.timeout)
+        self.estimate_ms = None if activity.estimate is None else milliseconds(activity.estimate)
+        self._compiled: dict[str, Callable[[Scope], Any]] = {}
+
+    def template(self, key: str) -> Callable[[Scope], Any]:
+        """The compiled value of one `config` key."""
+        if key not in self._compiled:
+            self._compiled[key] = compile_template(msgspec.to_builtins(getattr(self.config, key)))
+        return self._compiled[key]
+
+    def condition(self, key: str) -> Callable[[Scope], bool]:
+        if key not in self._compiled:
+            self._compiled[key] = compile_condition(getattr(self.config, key))
+        return self._compiled[key]
+
+    def successors(self) -> Iterator["Node"]:
+        return (edge.target for edge in self.routes + self.error_routes if not edge.backward)
+
+    def leads_to(self, other: "Node") -> bool:
+        return self is not other and bool(self.onward & other.bit)
+
+
+class Graph:
+    def __init__(self, flow: FlowDefinition) -> None:
+        self.flow = flow
+        self.name = flow.name or flow.id
+        self.guards = flow.guards
+        self.process_def_id = f"{flow.id}@{_digest(msgspec.json.encode(flow))}"
+        self.nodes: dict[str, Node] = {}
+        self.backward_edges: list[Edge] = []
+        self.start = self._add(flow.activities, flow.routes, None)
+        nodes = self.nodes.values()
+        self.ends = sum(node.bit for node in nodes if node.definition.type == "END")
+        self.may_ask = [n for n in nodes if n.definition.type in ("HUMAN", "SUBPROCESS", "SCENE_GROUP")]
+        self.allows_recall = any("WITHDRAW" in node.config.operations for node in nodes)
+
+    def _add(
+        self, activities: Iterable[ActivityDefinition], routes: Iterable[Route], group: Node | None
+    ) -> Node:
+        """Compile the flow's or one group's activities, and return their START."""
+        added = []
+        for activity in activities:
+            node = self.nodes[activity.id] = Node(activity, self.flow, group, 1 << len(self.nodes))
+            added.append(node)
+            if activity.type == "SCENE_GROUP":
+                node.start = self._add(activity.config.activities, activity.config.routes, node)
+        for route in routes:
+            edge = Edge(route, self.nodes[route.source], self.nodes[route.target])
+            (edge.source.error_routes if route.on_error else edge.source.routes).append(edge)
+            if route.backward:
+                self.backward_edges.append(edge)
+            else:
+                edge.target.inputs |= edge.source.bit
+        for node in TopologicalSorter({node: list(node.successors()) for node in added}).static_order():
+            for successor in node.successors():
+                node.onward |= successor.onward
+            node.waits = (
+                node.inputs.bit_count() > 1
+                and node.definition.type != "END"
+                and node.definition.join != "EACH"
+            )
+        return next(node for node in added if node.kind == "START")
+
+    def select(self, bits: int) -> list[Node]:
+        return [node for node in self.nodes.values() if node.bit & bits]
+
+    def scene_events(self) -> list[str]:
+        """Every scene event that this flow can emit."""
+        names = []
+        for node in self.nodes.values():
+            names += [scene_event_name(node, step) for step in node.config.scene_events]
+            if node.group is not None and node.group.config.scene:
+                endings = ("", "_done", "_wait", "_fail")
+                names += [scene_event_name(node.group, node.id + ending) for ending in endings]
+        return names
+
+
+def scene_event_name(group: Node, step: str) -> str:
+    prefix = f"flow_{group.config.scene}_"
+    return prefix + step.removeprefix(prefix)
+
+
+class Program:
+    """A flow with every flow that it can call, versioned as one so that an instance never sees a change."""
+
+    def __init__(self, flow_id: str, flows: Mapping[str, FlowDefinition]) -> None:
+        self.root = Graph(flows[flow_id])
+        self.graphs = {flow_id: self.root}
+        unvisited = [self.root]
+        while unvisited:
+            for node in unvisited.pop().nodes.values():
+                for callee in (node.config.flow, *(tool.flow for tool in node.config.tools)):
+                    if callee is not None and callee not in self.graphs:
+                        self.graphs[callee] = Graph(flows[callee])
+                        unvisited.append(self.graphs[callee])
+        self.encoded = msgspec.json.encode([graph.flow for graph in self.graphs.values()])
+        self.version = _digest(self.encoded)
+
+    @classmethod
+    def decode(cls, encoded: bytes) -> "Program":
+        flows = msgspec.json.decode(encoded, type=list[FlowDefinition])
+        return cls(flows[0].id, {flow.id: flow for flow in flows})
+
+    def nodes(self) -> Iterator[Node]:
+        return (node for graph in self.graphs.values() for node in graph.nodes.values())
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

@@ -1,0 +1,141 @@
+"""Arithmetic and comparison in expressions, and the budget that every evaluation pays from.
+
+An operation pays for the JSON size of what it reads and makes, and one that multiplies sizes is refused
+before it starts. Work is counted rather than timed, so an expression fails the same way on every machine.
+"""
+
+import math
+import operator
+import re
+from collections.abc import Callable, Iterator, MappingView
+from typing import Any
+
+import msgspec
+
+from trioflow.definition.values import ExpressionError, as_text, kind_of, require_text_fits, to_json
+
+STEP_COST = 64
+"""One evaluated piece of an expression, in the units of the budget. A byte read or made costs one."""
+ELEMENT_COST = 16
+_MAX_WORK = 64 * 1024 * 1024
+_MAX_INTEGER_BITS = 1024
+_NUMBER_TYPES = (int, float)
+_FORMAT_FIELD = re.compile(r"%(?:\([^)]{0,100}\))?([-+ #\d.*]*)")
+
+_ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "**": operator.pow,
+}
+ARITHMETIC_SIGNS = frozenset(_ARITHMETIC)
+_ORDERINGS = {"lt": operator.lt, "lteq": operator.le, "gt": operator.gt, "gteq": operator.ge}
+
+
+class Budget:
+    __slots__ = ("_left",)
+
+    def __init__(self) -> None:
+        self._left = _MAX_WORK
+
+    def spend(self, cost: int) -> None:
+        self._left -= cost
+        if self._left < 0:
+            raise ExpressionError("this is more work than an expression may do; move it into a skill")
+
+    def read(self, value: Any) -> None:
+        """Pay for going through all of a value."""
+        if type(value) is str:
+            self.spend(len(value))
+        elif type(value) is list or type(value) is dict:
+            self.spend(len(to_json(value)) + ELEMENT_COST * len(value))
+
+    def made(self, value: Any) -> Any:
+        """Pay for a new value and give it back as plain JSON."""
+        if type(value) is str:
+            self.spend(len(value))
+            require_text_fits(len(value))
+            return value
+        if type(value) in _NUMBER_TYPES:
+            return _finite(value)
+        if value is None or type(value) is bool:
+            return value
+        if isinstance(value, Iterator | MappingView | range):
+            return self.collect(value)
+        encoded = to_json(value)
+        self.spend(len(encoded))
+        return msgspec.json.decode(encoded)
+
+    def collect(self, elements: Any) -> list[Any]:
+        """Pay element by element, since each could be a reference to the same huge value."""
+        collected = []
+        for element in elements:
+            self.spend(STEP_COST)
+            collected.append(self.made(element))
+        return collected
+
+
+def calculate(budget: Budget, sign: str, left: Any, right: Any) -> Any:
+    if type(left) in _NUMBER_TYPES and type(right) in _NUMBER_TYPES:
+        if sign == "**" and abs(left) > 1 and right * math.log2(abs(left)) > _MAX_INTEGER_BITS:
+            raise ExpressionError("the number is too large")
+        try:
+            return _finite(_ARITHMETIC[sign](left, right))
+        except ZeroDivisionError:
+            raise ExpressionError("division by zero") from None
+        except OverflowError:
+            raise ExpressionError("the number is too large") from None
+    kinds = kind_of(left), kind_of(right)
+    if sign == "+" and kinds in (("text", "text"), ("a list", "a list")):
+        return budget.made(left + right)
+    if sign == "*" and kinds[0] in ("text", "a list") and type(right) is int:
+        require_text_fits(len(to_json(left)) * right)
+        return budget.made(left * right)
+    if sign == "%" and kinds[0] == "text":
+        return budget.made(format_text(left, *(right if isinstance(right, list) else [right])))
+    advice = "; join text with ~, or convert it with | float" if "text" in kinds else ""
+    raise ExpressionError(f"cannot work out {kinds[0]} {sign} {kinds[1]}{advice}")
+
+
+def format_text(pattern: str, *values: Any) -> str:
+    if any(re.search(r"\*|\d{4}", width) for width in _FORMAT_FIELD.findall(pattern)):
+        raise ExpressionError("a width or precision in a format has at most three digits")
+    return pattern % tuple(value if type(value) in _NUMBER_TYPES else as_text(value) for value in values)
+
+
+def compare(budget: Budget, name: str, left: Any, right: Any) -> bool:
+    """`name` is Jinja's for the operator."""
+    if type(left) in _NUMBER_TYPES and type(right) in _NUMBER_TYPES and name in _ORDERINGS:
+        return bool(_ORDERINGS[name](left, right))
+    if name in ("in", "notin"):
+        return _contains(budget, right, left) == (name == "in")
+    if type(left) is type(right):
+        budget.read(right)
+    if name in ("eq", "ne"):
+        return bool(left == right) == (name == "eq")
+    kinds = kind_of(left), kind_of(right)
+    if kinds not in (("text", "text"), ("a list", "a list")):
+        advice = "; convert the text with | float" if set(kinds) == {"text", "a number"} else ""
+        raise ExpressionError(f"cannot order {kinds[0]} against {kinds[1]}{advice}")
+    return bool(_ORDERINGS[name](left, right))
+
+
+def _contains(budget: Budget, whole: Any, part: Any) -> bool:
+    whole_kind, part_kind = kind_of(whole), kind_of(part)
+    if whole_kind == "an object":
+        return isinstance(part, str) and part in whole
+    if whole_kind != "a list" and (whole_kind, part_kind) != ("text", "text"):
+        raise ExpressionError(f"cannot look for {part_kind} in {whole_kind}")
+    budget.read(whole)
+    return part in whole
+
+
+def _finite(number: Any) -> Any:
+    if isinstance(number, complex) or number != number:
+        raise ExpressionError("the result is not a number")
+    if number.bit_length() > _MAX_INTEGER_BITS if isinstance(number, int) else math.isinf(number):
+        raise ExpressionError("the number is too large")
+    return number

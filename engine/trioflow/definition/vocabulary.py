@@ -1,0 +1,261 @@
+"""The filters, tests and methods that expressions may use. Nothing outside these tables can be called.
+
+Most are Jinja's own. Those that could multiply a value's size, write Python's spelling of a value
+(`None`, `True`) or turn a mistake into zero are replaced.
+"""
+
+from collections.abc import Callable, Mapping, Sized
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from jinja2 import pass_context
+from jinja2.filters import FILTERS as JINJA_FILTERS
+from jinja2.runtime import Context
+from jinja2.tests import TESTS as JINJA_TESTS
+
+from trioflow.definition.operators import Budget, compare, format_text
+from trioflow.definition.values import (
+    ExpressionError,
+    Missing,
+    as_text,
+    kind_of,
+    look_up,
+    require_text_fits,
+    to_json,
+)
+
+BUDGET_KEY = "#budget"
+"""Where a Jinja context holds its budget. No expression can spell this name."""
+_MAX_DIGITS = 100
+_MAX_INDENT = 16
+
+Function = Callable[..., Any]
+
+
+def budget_of(context: Context) -> Budget:
+    budget: Budget = context.parent[BUDGET_KEY]
+    return budget
+
+
+@lru_cache(maxsize=256)
+def compile_pattern(pattern: str) -> Any:
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        cause = error.args[0].decode().partition(":")[0]
+        raise ExpressionError(f"not a regular expression in RE2 syntax: {cause}") from None
+
+
+def _expect(value: Any, *kinds: str) -> Any:
+    if kind_of(value) not in kinds:
+        raise ExpressionError(f"expected {' or '.join(kinds)}, got {kind_of(value)}")
+    return value
+
+
+def _sized(value: Any) -> Any:
+    return _expect(value, "a list", "text", "an object")
+
+
+def _default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
+    # A variable that nobody supplied is null, and that is the case in which people reach for `default`.
+    absent = type(value) is Missing or value is None
+    return default_value if absent or (boolean and not value) else value
+
+
+def _float(value: Any, default: Any = ...) -> Any:
+    try:
+        return float(_expect(value, "a number", "text", "a boolean", "null"))
+    except (TypeError, ValueError):
+        if default is ...:
+            raise ExpressionError(f"this is {kind_of(value)} and does not hold a number") from None
+        return default
+
+
+def _int(value: Any, default: Any = ...) -> Any:
+    try:
+        return int(_expect(value, "a number", "text", "a boolean", "null"))
+    except (TypeError, ValueError):
+        number = _float(value, default)
+        return int(number) if type(number) is float else number
+
+
+def _join(value: Any, d: Any = "", attribute: Any = None) -> str:
+    separator = as_text(d)
+    require_text_fits(len(_sized(value)) * len(separator))
+    return separator.join(as_text(each if attribute is None else look_up(each, attribute)) for each in value)
+
+
+def _replace(value: Any, old: Any, new: Any, count: int = -1) -> str:
+    text, old, new = as_text(value), as_text(old), as_text(new)
+    require_text_fits(text.count(old) * len(new))
+    return text.replace(old, new, count)
+
+
+def _indent(value: Any, width: int = 4, first: bool = False, blank: bool = False) -> Any:
+    text = as_text(value)
+    require_text_fits(_expect(width, "a number") * (len(text.splitlines()) + 1))
+    return _JINJA["indent"](text, width, first, blank)
+
+
+def _round(value: Any, precision: int = 0, method: str = "common") -> Any:
+    if abs(precision) > _MAX_DIGITS:
+        raise ExpressionError(f"the precision is at most {_MAX_DIGITS}")
+    return _JINJA["round"](_expect(value, "a number"), precision, method)
+
+
+def _sum(value: Any, attribute: Any = None, start: Any = 0) -> Any:
+    terms = value if attribute is None else [look_up(each, attribute) for each in value]
+    return sum(_expect(term, "a number") for term in (start, *terms))
+
+
+def _to_json(value: Any, indent: int | None = None) -> str:
+    text = to_json(value).decode()
+    return text if indent is None else msgspec.json.format(text, indent=min(indent, _MAX_INDENT))
+
+
+def _regex_search(value: Any, pattern: str) -> Any:
+    match = compile_pattern(pattern).search(_expect(value, "text"))
+    return match and match.group(1 if match.groups() else 0)
+
+
+def _affix_test(method: Function) -> Function:
+    return lambda value, affix: method(
+        _expect(value, "text"), tuple(affix) if isinstance(affix, list) else _expect(affix, "text")
+    )
+
+
+def _is_empty(value: Any) -> bool:
+    return value is None or (isinstance(value, Sized) and len(value) == 0)
+
+
+def _on_text(function: Function) -> Function:
+    return lambda value, *arguments, **keywords: function(as_text(value), *arguments, **keywords)
+
+
+def _metered(name: str, function: Function, *, pays: bool = True) -> Function:
+    """Wrap a function so that it pays, and so that Jinja cannot run it early, as a constant, for free."""
+    wants = getattr(getattr(function, "jinja_pass_arg", None), "name", "")
+
+    @pass_context
+    def call(context: Context, /, *arguments: Any, **keywords: Any) -> Any:
+        budget = budget_of(context)
+        leading = {"context": (context,), "environment": (context.environment,)}.get(wants, ())
+        try:
+            if not pays:
+                return function(*leading, *arguments, **keywords)
+            for argument in (*arguments, *keywords.values()):
+                kind_of(argument)
+                budget.read(argument)
+            result = function(*leading, *arguments, **keywords)
+            return result if type(result) is Missing else budget.made(result)
+        except (ExpressionError, TypeError, ValueError, AttributeError) as error:
+            raise ExpressionError(f"{name}: {error}") from None
+
+    return call
+
+
+def _comparison(name: str, *, swapped: bool = False) -> Function:
+    @pass_context
+    def test(context: Context, value: Any, other: Any) -> bool:
+        return compare(budget_of(context), name, *((other, value) if swapped else (value, other)))
+
+    return test
+
+
+def _table(paying: Mapping[str, Function], free: Mapping[str, Function]) -> dict[str, Function]:
+    """The free functions take constant time and make nothing new."""
+    return {name: _metered(name, function) for name, function in paying.items()} | {
+        name: _metered(name, function, pays=False) for name, function in free.items()
+    }
+
+
+_JINJA: Mapping[str, Any] = JINJA_FILTERS
+_UNCHANGED_FILTERS = (
+    "abs", "dictsort", "groupby", "items", "list", "map", "max", "min", "reject", "rejectattr", "reverse",
+    "select", "selectattr", "sort", "truncate", "unique", "urlencode",
+)  # fmt: skip
+_TEXT_FILTERS = ("capitalize", "escape", "lower", "title", "trim", "upper", "wordcount")
+_AFFIX_TESTS = {"startswith": _affix_test(str.startswith), "endswith": _affix_test(str.endswith)}
+
+FILTERS = _table(
+    {name: _JINJA[name] for name in _UNCHANGED_FILTERS}
+    | {name: _on_text(_JINJA[name]) for name in _TEXT_FILTERS}
+    | {
+        "batch": lambda value, size: _JINJA["batch"](value, size),
+        "float": _float,
+        "format": format_text,
+        "fromjson": lambda text: msgspec.json.decode(_expect(text, "text")),
+        "indent": _indent,
+        "int": _int,
+        "join": _join,
+        "regex_search": _regex_search,
+        "replace": _replace,
+        "round": _round,
+        "split": _on_text(str.split),
+        "string": as_text,
+        "sum": _sum,
+        "tojson": _to_json,
+    },
+    free={
+        "count": lambda value: len(_sized(value)),
+        "length": lambda value: len(_sized(value)),
+        "default": _default,
+        "d": _default,
+        "first": lambda value: look_up(_expect(value, "a list", "text"), 0),
+        "last": lambda value: look_up(_expect(value, "a list", "text"), -1),
+    },
+)
+
+_COMPARISON_TESTS = {
+    "eq": ("eq", "==", "equalto"), "ne": ("ne", "!="), "in": ("in",),
+    "lt": ("lt", "<"), "lteq": ("le", "<="), "gt": ("gt", ">"), "gteq": ("ge", ">="),
+}  # fmt: skip
+_KIND_TESTS = {
+    "none": "null", "null": "null", "boolean": "a boolean", "number": "a number", "string": "text",
+    "list": "a list", "sequence": "a list", "mapping": "an object",
+}  # fmt: skip
+
+
+def _kind_test(kind: str) -> Function:
+    return lambda value: kind_of(value) == kind
+
+
+def _number_test(function: Function) -> Function:
+    return lambda value, *arguments: function(_expect(value, "a number"), *arguments)
+
+
+TESTS = _table(
+    _AFFIX_TESTS
+    | {"matches": lambda value, pattern: compile_pattern(pattern).search(_expect(value, "text")) is not None},
+    free={name: _kind_test(kind) for name, kind in _KIND_TESTS.items()}
+    | {name: _number_test(JINJA_TESTS[name]) for name in ("odd", "even", "divisibleby")}  # type: ignore[arg-type]
+    | {alias: _comparison(name) for name, aliases in _COMPARISON_TESTS.items() for alias in aliases}
+    | {
+        "contains": _comparison("in", swapped=True),
+        "defined": lambda value: type(value) is not Missing,
+        "undefined": lambda value: type(value) is Missing,
+        "empty": _is_empty,
+        "true": lambda value: kind_of(value) == "a boolean" and value,
+        "false": lambda value: kind_of(value) == "a boolean" and not value,
+        "integer": lambda value: kind_of(value) == "a number" and value % 1 == 0,
+    },
+)
+
+
+def _method(name: str, kind: str) -> Function:
+    return lambda value, *arguments: getattr(_expect(value, kind), name)(*arguments)
+
+
+METHODS = _table(
+    _AFFIX_TESTS
+    | {name: _method(name, "text") for name in ("lower", "upper", "strip", "split", "splitlines")}
+    | {name: _method(name, "an object") for name in ("keys", "values", "items")}
+    | {"replace": _replace},
+    free={"get": _method("get", "an object")},
+)
+FUNCTIONS = _table({"range": range}, free={})

@@ -1,0 +1,52 @@
+"""An event becomes one line of JSON, once. The store and every reader get those same bytes."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, Union
+
+import msgspec
+
+from trioflow.events.contract import EVENT_TYPES, Event, SceneEvent, scene_event
+
+_AnyEvent: Any = Union[tuple(EVENT_TYPES.values())]  # noqa: UP007
+_encoder = msgspec.json.Encoder()
+_decoder = msgspec.json.Decoder(_AnyEvent)
+_HEAD = re.compile(rb'\{"eventType":"([^"]*)",(?:"seq":(\d+),)?"processInstId":"([^"]*)"')
+
+
+def encode_events(events: Sequence[Event]) -> bytes:
+    return _encoder.encode_lines(events)
+
+
+def decode_events(lines: bytes) -> list[Event]:
+    if b'"crudEventType"' not in lines:
+        return _decoder.decode_lines(lines)
+    return [_decode_line(line) for line in lines.splitlines()]
+
+
+def _decode_line(line: bytes) -> Event:
+    name = head(line)[0].decode()
+    return msgspec.json.decode(line, type=EVENT_TYPES.get(name) or scene_event(name))
+
+
+def head(line: bytes) -> tuple[bytes, bytes | None, bytes]:
+    """An encoded event's type, `seq` and instance."""
+    match = _HEAD.match(line)
+    assert match is not None
+    return match[1], match[2], match[3]
+
+
+def sse_frames(lines: bytes) -> bytes:
+    frames = []
+    for line in lines.splitlines():
+        name, seq, _ = head(line)
+        if seq is None:
+            frames.append(b"event: %b\ndata: %b\n\n" % (name, line))
+        else:
+            frames.append(b"id: %b\nevent: %b\ndata: %b\n\n" % (seq, name, line))
+    return b"".join(frames)
+
+
+def event_schemas(ref_template: str = "#/$defs/{name}") -> tuple[tuple[dict[str, Any], ...], dict[str, Any]]:
+    """The JSON Schema of each event, and the definitions that they refer to."""
+    return msgspec.json.schema_components([*EVENT_TYPES.values(), SceneEvent], ref_template=ref_template)

@@ -1,0 +1,1 @@
+"""The store that many nodes share, and the tables through which they work together."""
