@@ -7,7 +7,7 @@ value that is stored or shown. Nothing here does I/O.
 
 from trioflow.variables.context import SYSTEM_NAMES, VariableContext, check_timezone, system_values
 from trioflow.variables.draft import Draft, commit_changes
-from trioflow.variables.files import UploadedFile, file_type
+from trioflow.variables.files import UploadedFile, file_type, is_upload_key, key_in_link
 from trioflow.variables.inputs import check_default, describe_uploads, upload_keys
 from trioflow.variables.keeper import MASK, Keeper, StreamMasker
 from trioflow.variables.operators import operate
@@ -34,6 +34,8 @@ __all__ = [
     "commit_changes",
     "describe_uploads",
     "file_type",
+    "is_upload_key",
+    "key_in_link",
     "operate",
     "plain",
     "system_values",

@@ -39,6 +39,10 @@ def file_type(name: str) -> str:
     return _types_by_extension().get(name[name.rfind(".") :].lower(), "file")
 
 
+def is_upload_key(value: Any) -> bool:
+    return type(value) is str and re.fullmatch(UPLOAD_KEY, value) is not None
+
+
 def key_in_link(url: str) -> str | None:
     """The upload that a link names, whatever its host, since the public URL may have changed."""
     match = _LINK_PATH.search(url.partition("?")[0])
@@ -66,7 +70,7 @@ def normalise_file(
     """`recall` looks up an upload that the family already has. Only a person's input brings new ones."""
     given = entry if type(entry) is dict else {"url": entry}
     url, key = given.get("url"), key_of(entry, files_url)
-    if key is not None and not (type(key) is str and re.fullmatch(UPLOAD_KEY, key)):
+    if key is not None and not is_upload_key(key):
         raise VariableError("unknown upload key; use the `key` that the upload's reply gave")
     known_key = key or (key_in_link(url) if type(url) is str else None)
     known = recall(known_key) if known_key else None
