@@ -11,7 +11,7 @@ from trioflow.activities.model_settings import Models, ModelSettings
 from trioflow.core.conversation import Message
 from trioflow.sim.model import SimulatedModel
 from trioflow.sim.model_script import ModelScript
-from trioflow_server.mock_llm import serve_model
+from trioflow.sim.model_server import serve_model
 
 HELLO = ModelRequest((Message("user", "hello"),))
 

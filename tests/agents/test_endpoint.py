@@ -25,7 +25,7 @@ from trioflow.activities.model_settings import Models, ModelSettings
 from trioflow.core.conversation import Message, Usage
 from trioflow.errors import InvalidInput
 from trioflow.sim.model import SimulatedModel
-from trioflow_server.mock_llm import serve_model
+from trioflow.sim.model_server import serve_model
 
 TWO_CALLS = [
     {"name": "look_up", "arguments": {"order": "订单-1"}},

@@ -11,7 +11,7 @@ from tests.agents.support import HELLO, Transcript, ask, script
 from trioflow.activities.model import ModelError, ModelRequest, ToolSchema
 from trioflow.core.conversation import Message
 from trioflow.sim.model import SimulatedModel
-from trioflow_server.mock_llm import serve_model
+from trioflow.sim.model_server import serve_model
 
 SCHEMA = {
     "type": "object",

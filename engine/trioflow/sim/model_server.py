@@ -3,21 +3,17 @@
 It is a bare ASGI application, because its job includes misbehaving in ways that a framework prevents.
 """
 
-import signal
 import socket
 from collections.abc import Awaitable, Callable
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 import trio
-from cyclopts import Parameter
 from hypercorn.config import Config
 from hypercorn.trio import serve
 
 from trioflow.errors import InvalidInput, TooLarge
 from trioflow.sim.model import SIMULATED_MODEL, SimulatedModel, SimulatedRefusal
-from trioflow.sim.model_script import Fault, ModelScript, Quirk, load_script
 from trioflow.sim.model_wire import KEEP_ALIVE, Completion, CompletionBody
 
 MAX_REQUEST_BYTES = 64 * 2**20
@@ -26,66 +22,7 @@ _Receive = Callable[[], Awaitable[Any]]
 _Send = Callable[[Any], Awaitable[None]]
 
 
-def mock_llm(
-    script: Path | None = None,
-    *,
-    bind: str = "127.0.0.1:8601",
-    seed: int = 0,
-    reply_tokens: int | None = None,
-    first_token_seconds: float | None = None,
-    tokens_per_second: float | None = None,
-    fault_rate: dict[Fault, float] | None = None,
-    quirk: Annotated[tuple[Quirk, ...] | None, Parameter(negative="")] = None,
-) -> None:
-    """Serve a simulated model as an OpenAI-compatible endpoint.
-
-    Parameters
-    ----------
-    script
-        A YAML or JSON file of replies, pacing and faults. The options override it.
-    bind
-        HOST:PORT to listen on. Port 0 picks a free one.
-    seed
-        Decides unscripted replies and random faults.
-    reply_tokens
-        The length of an unscripted reply (40).
-    first_token_seconds
-        The wait before the first token (0).
-    tokens_per_second
-        The pace of each stream (as fast as possible).
-    fault_rate
-        The share of requests that meet a fault, as in --fault-rate.cut 0.1. The faults are rate_limit,
-        server_error, stall, cut and drop.
-    quirk
-        A habit of real servers to imitate. Can be repeated.
-    """
-    options: dict[str, Any] = {
-        "reply_tokens": reply_tokens,
-        "first_token_seconds": first_token_seconds,
-        "tokens_per_second": tokens_per_second,
-        "fault_rates": fault_rate,
-        "quirks": quirk,
-    }
-    fields = msgspec.structs.asdict(load_script(script) if script else ModelScript())
-    try:
-        chosen = ModelScript(**fields | {name: value for name, value in options.items() if value is not None})
-    except ValueError as error:
-        raise InvalidInput(f"The simulated model cannot do that: {error}") from None
-    trio.run(_serve_until_signalled, SimulatedModel(chosen, seed=seed), bind)
-
-
-async def _serve_until_signalled(model: SimulatedModel, bind: str) -> None:
-    listener = _listen(bind)
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-        async with trio.open_nursery() as nursery:
-            url = await nursery.start(serve_model, model, listener)
-            print(f"Listening on {url.removesuffix('/v1')}")
-            print(f"This model is simulated. To use it: export OPENAI_BASE_URL={url}", flush=True)
-            await anext(signals)
-            nursery.cancel_scope.cancel()
-
-
-def _listen(bind: str) -> socket.socket:
+def listen(bind: str) -> socket.socket:
     host, _, port = bind.rpartition(":")
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -102,7 +39,7 @@ async def serve_model(
 ) -> None:
     """Serve until cancelled, by default on a free loopback port. `nursery.start` returns the base URL."""
     config = Config()
-    config.bind = [f"fd://{(listener or _listen('127.0.0.1:0')).detach()}"]
+    config.bind = [f"fd://{(listener or listen('127.0.0.1:0')).detach()}"]
     config.backlog = 4096
     config.loglevel = "WARNING"
     async with trio.open_nursery() as nursery:
