@@ -1,0 +1,3 @@
+from benchmarks.support.command import main
+
+main()
