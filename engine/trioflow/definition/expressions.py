@@ -21,6 +21,7 @@ from trioflow.definition.values import (
 
 __all__ = [
     "KEYWORDS",
+    "SYSTEM_NAMES",
     "ExpressionError",
     "Mentions",
     "Scope",
@@ -39,6 +40,7 @@ KEYWORDS = frozenset(
     | {"and", "or", "not", "in", "is", "if", "else"}
 )
 """Words that Jinja gives a meaning, so that no variable can have them as its name."""
+SYSTEM_NAMES = ("userId", "appId", "chatId", "responseChatItemId", "histories", "cTime")
 
 _PATH = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
 _INSERTED_PATH = re.compile(rf"(?<!\{{)\{{\{{\s*({_PATH})\s*\}}\}}")

@@ -1,7 +1,8 @@
 """A flow as data. A file and a Python caller build the same structs, and the JSON Schema comes from them."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import Struct
 
 ActivityType = Literal[
@@ -23,6 +24,8 @@ TaskOperation = Literal[
 ]  # fmt: skip
 Duration = float | str
 """Seconds, or text such as `250ms`, `30s`, `5m`, `2h` or `3d`."""
+Count = Annotated[int, msgspec.Meta(ge=0, le=1_000_000_000)]
+Positive = Annotated[int, msgspec.Meta(ge=1, le=1_000_000_000)]
 
 
 class Part(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
@@ -36,7 +39,7 @@ class VariableDefinition(Part, frozen=True):
     default: Any = None
     required: bool = False
     internal: bool = False
-    max_files: int = 5
+    max_files: Positive = 5
     merge: Literal["LAST"] | None = None
 
 
@@ -50,7 +53,7 @@ class Update(Part, frozen=True):
 class Retry(Part, frozen=True):
     """`attempts` counts the first one. The wait starts at `backoff` and doubles up to `max_backoff`."""
 
-    attempts: int = 1
+    attempts: Positive = 1
     backoff: Duration = 1.0
     max_backoff: Duration = 300.0
 
@@ -116,8 +119,8 @@ class ActivityConfig(Part, frozen=True):
     files: Any = None
     tools: tuple[Tool, ...] = ()
     output_schema: dict[str, Any] | None = None
-    max_rounds: int = 10
-    max_tokens: int | None = None
+    max_rounds: Positive = 10
+    max_tokens: Positive | None = None
     intents: dict[str, str] = {}
     # HUMAN
     actions: tuple[str, ...] = ()
@@ -131,9 +134,9 @@ class ActivityConfig(Part, frozen=True):
     # SUBPROCESS
     flow: str | None = None
     items: Any = None
-    concurrency: int = 8
+    concurrency: Positive = 8
     until: str | None = None
-    max_iterations: int = 100
+    max_iterations: Positive = 100
     # SCENE_GROUP
     scene: str | None = None
     human_strategy: Literal["SCENE_DRIVE", "AUTO_HANDLE", "CRITICAL_PAUSE"] = "SCENE_DRIVE"
@@ -155,20 +158,20 @@ class ActivityDefinition(Part, frozen=True):
     config: ActivityConfig = ActivityConfig()
     set: tuple[Update, ...] = ()
     split: Literal["FIRST", "ALL"] = "FIRST"
-    join: Literal["ARRIVING", "ALL", "EACH"] | int | None = None
+    join: Literal["ARRIVING", "ALL", "EACH"] | Positive | None = None
     retry: Retry = Retry()
     timeout: Duration | None = None
     estimate: Duration | None = None
-    max_backward: int | None = None
+    max_backward: Count | None = None
     domain: str | None = None
     display_annotation: str | None = None
     event_display_configs: dict[str, Meta] = {}
 
 
 class Guards(Part, frozen=True):
-    max_backward: int = 3
-    max_global_backward: int = 10
-    max_steps: int = 10_000
+    max_backward: Count = 3
+    max_global_backward: Count = 10
+    max_steps: Positive = 10_000
     on_trip: Literal["ESCALATE", "FAIL"] = "ESCALATE"
     assignees: tuple[str, ...] = ("role:admin",)
 

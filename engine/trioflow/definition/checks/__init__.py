@@ -1,0 +1,18 @@
+"""Everything that loading refuses in a flow whose keys and types are right."""
+
+from trioflow.definition.checks.activities import check_activities
+from trioflow.definition.checks.declarations import check_declarations
+from trioflow.definition.checks.mentions import check_expressions
+from trioflow.definition.checks.people import check_human_tasks
+from trioflow.definition.checks.routes import check_routes
+from trioflow.definition.checks.subject import Subject, Surroundings
+
+
+def check_flow(subject: Subject, surroundings: Surroundings) -> None:
+    count, limit = len(subject.entries), surroundings.limits.activities
+    if count > limit:
+        subject.document.report(("activities",), f"{count:,} activities are more than the limit of {limit:,}")
+        return
+    for check in (check_declarations, check_activities, check_human_tasks, check_expressions):
+        check(subject, surroundings)
+    check_routes(subject)

@@ -1,0 +1,158 @@
+"""Each activity by itself: its `config`, its times, its updates, and the skills and flows that it names."""
+
+import re
+from collections.abc import Collection
+
+import msgspec
+
+from trioflow.definition.checks.subject import Entry, Subject, Surroundings
+from trioflow.definition.documents import Place
+from trioflow.definition.durations import seconds
+from trioflow.definition.expressions import is_template
+from trioflow.definition.kinds import KINDS, SUB_MODES
+from trioflow.definition.structs import ActivityConfig, Duration, Update
+from trioflow.errors import InvalidInput
+
+_CONFIG_FIELDS = {field.encode_name: field.name for field in msgspec.structs.fields(ActivityConfig)}
+_EMPTY_CONFIG = ActivityConfig()
+_URL_OPENING = re.compile(r"https?://[^/?#\s]|\{[{%]", re.IGNORECASE)
+
+
+def check_activities(subject: Subject, surroundings: Surroundings) -> None:
+    for entry in subject.entries:
+        _check_kind(subject, entry)
+        _check_durations(subject, entry)
+        _check_callees(subject, surroundings, entry)
+        _check_tools(subject, surroundings, entry)
+        _check_output_schema(subject, entry)
+        url = entry.activity.config.url
+        if url and not _URL_OPENING.match(url):
+            subject.report(entry.config_place("url"), "a URL starts with http:// or https:// and a host")
+        for index, update in enumerate(entry.activity.set):
+            _check_update(subject, (*entry.place, "set", index), update)
+
+
+def _check_kind(subject: Subject, entry: Entry) -> None:
+    activity = entry.activity
+    if entry.kind is None:
+        if activity.type and activity.sub_mode:
+            choices = ", ".join(SUB_MODES[activity.type])
+            advice = f"choose from {choices}" if choices else "it has none"
+            message = f"{activity.sub_mode} is not a sub-mode of {activity.type}; {advice}"
+            subject.report((*entry.place, "subMode"), message)
+        return
+    kind = KINDS[entry.kind]
+    for key, field in _CONFIG_FIELDS.items():
+        value = getattr(activity.config, field)
+        is_absent = value == getattr(_EMPTY_CONFIG, field)
+        if key in kind.required and (is_absent or value == ""):
+            subject.report(entry.config_place(key), f"{_title(entry)} needs this key, with a value")
+        elif not is_absent and key not in kind.required + kind.optional:
+            readers = [name for name in SUB_MODES[activity.type] if key in _keys_of(name)]
+            advice = (
+                f"did you mean `subMode: {readers[0]}`?"
+                if readers
+                else f"it reads {', '.join(_keys_of(entry.kind)) or 'no config'}"
+            )
+            subject.report(entry.config_place(key), f"{_title(entry)} does not read this key; {advice}")
+
+
+def _keys_of(kind: str) -> tuple[str, ...]:
+    return KINDS[kind].required + KINDS[kind].optional
+
+
+def _title(entry: Entry) -> str:
+    return entry.activity.type + ("" if entry.kind == entry.activity.type else f" {entry.kind}")
+
+
+def _check_durations(subject: Subject, entry: Entry) -> None:
+    activity = entry.activity
+    durations: dict[Place, Duration | None] = {
+        ("timeout",): activity.timeout,
+        ("estimate",): activity.estimate,
+        ("retry", "backoff"): activity.retry.backoff,
+        ("retry", "maxBackoff"): activity.retry.max_backoff,
+        ("config", "duration"): None if is_template(activity.config.duration) else activity.config.duration,
+    }
+    for steps, duration in durations.items():
+        try:
+            if duration is not None and seconds(duration) < 0.001 and steps == ("timeout",):
+                raise InvalidInput("a time-out is at least 1ms")
+        except InvalidInput as error:
+            subject.report((*entry.place, *steps), str(error))
+
+
+def _check_callees(subject: Subject, surroundings: Surroundings, entry: Entry) -> None:
+    config, at = entry.activity.config, entry.config_place
+    subject.require_known(at("model"), "model", config.model, surroundings.models)
+    if subject.require_known(at("skill"), "skill", config.skill, surroundings.skills) and config.skill:
+        skill = surroundings.skills[config.skill]
+        _check_input(subject, entry, f"skill {config.skill!r}", skill.parameters, skill.required, {})
+    if subject.require_known(at("flow"), "flow", config.flow, surroundings.flows) and config.flow:
+        variables = surroundings.flows[config.flow].variables
+        required = [key for key, each in variables.items() if each.required and each.default is None]
+        labels = {each.label: key for key, each in variables.items() if each.label}
+        _check_input(subject, entry, f"flow {config.flow!r}", {*variables, *labels}, required, labels)
+
+
+def _check_input(
+    subject: Subject,
+    entry: Entry,
+    callee: str,
+    accepted: Collection[str] | None,
+    required: Collection[str],
+    keys_by_label: dict[str, str],
+) -> None:
+    place = entry.config_place("input")
+    given = set()
+    for key in entry.activity.config.input:
+        given |= {key, keys_by_label.get(key)}
+        if accepted is not None and key not in accepted:
+            given.add(subject.document.report_unknown((*place, key), f"input of {callee}:", key, accepted))
+    if missing := sorted(set(required) - given):
+        subject.report(place, f"{callee} needs the input {', '.join(map(repr, missing))}")
+
+
+def _check_tools(subject: Subject, surroundings: Surroundings, entry: Entry) -> None:
+    names = []
+    for index, tool in enumerate(entry.activity.config.tools):
+        place = entry.config_place("tools", index)
+        if [tool.skill, tool.flow, tool.mcp].count(None) != 2:
+            subject.report(place, "a tool names exactly one of `skill`, `flow` and `mcp`")
+        if tool.tool is not None and tool.mcp is None:
+            subject.report((*place, "tool"), "this picks a tool of an MCP server, so it needs `mcp`")
+        subject.require_known((*place, "skill"), "skill", tool.skill, surroundings.skills)
+        subject.require_known((*place, "flow"), "flow", tool.flow, surroundings.flows)
+        subject.require_known((*place, "mcp"), "MCP server", tool.mcp, surroundings.mcp_servers)
+        names.append(tool.skill or tool.flow or f"{tool.mcp}/{tool.tool or '*'}")
+    subject.require_distinct(entry.config_place("tools"), "tool", names)
+
+
+def _check_output_schema(subject: Subject, entry: Entry) -> None:
+    schema = entry.activity.config.output_schema
+    if schema is None:
+        return
+    from jsonschema import Draft202012Validator, SchemaError
+
+    try:
+        Draft202012Validator.check_schema(schema)
+    except SchemaError as error:
+        subject.report(
+            entry.config_place("outputSchema", *error.path), f"not JSON Schema: {error.message:.200}"
+        )
+
+
+def _check_update(subject: Subject, place: Place, update: Update) -> None:
+    if (update.variable is None) == (update.output is None):
+        subject.report(place, "an update names exactly one of `variable` and `output`")
+    subject.require_known((*place, "variable"), "variable", update.variable, subject.flow.variables)
+    if update.output is not None:
+        activity_id, _, key = update.output.partition(".")
+        if key:
+            subject.require_known((*place, "output"), "activity", activity_id, subject.by_id)
+        else:
+            subject.report((*place, "output"), "write this as activityId.key")
+    if update.op in ("negate", "clear") and update.value is not None:
+        subject.report((*place, "value"), f"`{update.op}` takes no value")
+    elif update.op not in ("negate", "clear", "assign") and update.value is None:
+        subject.report((*place, "value"), f"`{update.op}` needs a value")

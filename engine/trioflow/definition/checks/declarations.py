@@ -1,0 +1,85 @@
+"""The names that a flow brings in: ids, variables, form fields and scenes."""
+
+from collections.abc import Mapping
+
+from trioflow.definition.checks.subject import Subject, Surroundings
+from trioflow.definition.documents import Place
+from trioflow.definition.expressions import KEYWORDS, SYSTEM_NAMES
+from trioflow.definition.structs import Meta, VariableDefinition
+from trioflow.errors import InvalidInput
+
+_RESERVED_NAMES = KEYWORDS | {*SYSTEM_NAMES, "output", "outputs", "error", "returned"}
+_MAX_ID_CHARS = 128
+
+
+def check_declarations(subject: Subject, surroundings: Surroundings) -> None:
+    flow = subject.flow
+    _check_id(subject, ("id",), flow.id, forbidden="/\\")
+    for key in flow.variables:
+        if key in _RESERVED_NAMES:
+            subject.report(("variables", key), f"{key!r} has a meaning in expressions; choose another name")
+        elif not key.isidentifier():
+            subject.report(
+                ("variables", key),
+                "a variable's name is letters, digits and _, with no digit first; use `label` for other text",
+            )
+    _check_variables(subject, surroundings, ("variables",), flow.variables)
+    _check_displays(subject, surroundings, (), flow.event_display_configs)
+    for entry in subject.entries:
+        activity, config = entry.activity, entry.activity.config
+        _check_id(subject, (*entry.place, "id"), activity.id)
+        first = subject.by_id.get(activity.id, entry)
+        if first is not entry:
+            line = subject.document.lines.get(first.place)
+            where = f", first on line {line}" if line else ""
+            subject.report((*entry.place, "id"), f"duplicate id {activity.id!r}{where}")
+        _check_variables(subject, surroundings, entry.config_place("fields"), config.fields)
+        _check_displays(subject, surroundings, entry.place, activity.event_display_configs)
+        if config.scene is not None:
+            _check_id(subject, entry.config_place("scene"), config.scene)
+            for step in (*config.scene_events, *(inner.id for inner in config.activities)):
+                if (name := f"flow_{config.scene}_{step}") in (surroundings.event_names or ()):
+                    subject.report(
+                        entry.config_place("scene"), f"{name} is the engine's own event; rename it"
+                    )
+        elif config.scene_events:
+            subject.report(entry.config_place("scene"), "`sceneEvents` needs a scene")
+        for index, step in enumerate(config.scene_events):
+            _check_id(subject, entry.config_place("sceneEvents", index), step)
+
+
+def _check_id(subject: Subject, place: Place, name: str, forbidden: str = "/\\.") -> None:
+    """Ids become parts of paths and of event names."""
+    if not 0 < len(name) <= _MAX_ID_CHARS:
+        subject.report(place, f"this needs between 1 and {_MAX_ID_CHARS} characters")
+    elif name != name.strip(" ."):
+        subject.report(place, f"{name!r} cannot start or end with a space or a dot")
+    elif char := next((char for char in name if char in forbidden or not char.isprintable()), None):
+        subject.report(place, f"{name!r} cannot contain {char!r}")
+
+
+def _check_variables(
+    subject: Subject, surroundings: Surroundings, place: Place, variables: Mapping[str, VariableDefinition]
+) -> None:
+    for key, variable in variables.items():
+        if subject.document.is_faulty((*place, key, "type")):
+            continue
+        if variable.items is not None and variable.type != "array":
+            subject.report((*place, key, "items"), "only `type: array` has items")
+        if variable.max_files != VariableDefinition().max_files and variable.type != "file":
+            subject.report((*place, key, "maxFiles"), "only `type: file` has maxFiles")
+        if surroundings.check_default is not None:
+            try:
+                surroundings.check_default(key, variable)
+            except InvalidInput as error:
+                subject.report((*place, key, "default"), str(error))
+
+
+def _check_displays(
+    subject: Subject, surroundings: Surroundings, place: Place, displays: Mapping[str, Meta]
+) -> None:
+    for name in displays:
+        scenes = (level.entries[0].group for level in subject.levels if level.entries)
+        if not any(group and name.startswith(f"flow_{group.config.scene}_") for group in scenes):
+            at = (*place, "eventDisplayConfigs", name)
+            subject.require_known(at, "event type or phase", name, surroundings.event_names)

@@ -1,0 +1,161 @@
+"""Conditions and templates: each must compile, and may name only what is in scope where it stands."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from trioflow.definition.checks.subject import Entry, Subject, Surroundings
+from trioflow.definition.documents import Place
+from trioflow.definition.expressions import (
+    SYSTEM_NAMES,
+    ExpressionError,
+    Form,
+    KeyPath,
+    is_template,
+    mentions_in,
+    strings_in,
+)
+from trioflow.definition.kinds import KINDS, actions_of
+
+_TEMPLATED_KEYS = (
+    "output", "message", "headers", "query", "json", "system", "prompt", "files", "assignees", "items",
+    "event", "duration",
+)  # fmt: skip
+_CHILD_NAMES: dict[str | None, tuple[str, ...]] = {"EACH": ("item", "index"), "LOOP": ("last", "index")}
+_WHERE_IN_SCOPE = {
+    "output": "an activity's `set` and its routes; elsewhere write outputs.ACTIVITY",
+    "error": "the `when` of an onError route",
+    "payload": "a `filter`",
+    "item": "the `input` of an EACH",
+    "last": "the `input` and `until` of a LOOP",
+    "index": "the `input` of an EACH or a LOOP, and in `until`",
+}
+_FIXED_KEYS = {"error": ("message", "type"), "returned": ("from", "by", "comment", "output")}
+
+
+class _Site(NamedTuple):
+    """A place that holds expressions."""
+
+    place: Place
+    value: Any
+    form: Form = "template"
+    local_names: tuple[str, ...] = ()
+    owner: Entry | None = None
+    """Whose output `output` is."""
+
+
+def check_expressions(subject: Subject, surroundings: Surroundings) -> None:
+    checker = _Checker(subject, surroundings.limits.expression_chars)
+    for site in _sites(subject):
+        for place, text in strings_in(site.value, site.place):
+            if site.form == "condition" or is_template(text):
+                checker.check(site, place, text)
+    for entry in subject.entries:
+        if entry.kind == "CHOICE" and checker.saw_everything and not checker.reads_answer(entry.activity.id):
+            subject.report(
+                entry.place,
+                "nothing reads the answer to this CHOICE, so every action would do the same; "
+                f'give a route `when: output.action == "{"".join(entry.activity.config.actions[:1])}"`',
+            )
+
+
+def _sites(subject: Subject) -> Iterator[_Site]:
+    for entry in subject.entries:
+        config, at = entry.activity.config, entry.config_place
+        for key in _TEMPLATED_KEYS:
+            yield _Site(at(key), getattr(config, key))
+        child_names = _CHILD_NAMES.get(entry.kind, ())
+        yield _Site(at("input"), config.input, "template", child_names)
+        yield _Site(at("until"), config.until, "condition", _CHILD_NAMES["LOOP"])
+        yield _Site(at("filter"), config.filter, "condition", ("payload",))
+        yield _Site(at("url"), config.url, "url")
+        yield _Site(at("default", "data"), config.default and config.default.data)
+        for index, update in enumerate(entry.activity.set):
+            yield _Site((*entry.place, "set", index, "value"), update.value, "template", ("output",), entry)
+    for level in subject.levels:
+        for place, route in level.routes:
+            local_names = ("error",) if route.on_error else ("output",)
+            yield _Site(
+                (*place, "when"), route.when, "condition", local_names, subject.by_id.get(route.source)
+            )
+
+
+class _Checker:
+    def __init__(self, subject: Subject, max_chars: int) -> None:
+        self._subject = subject
+        self._max_chars = max_chars
+        self._names = {*subject.flow.variables, *SYSTEM_NAMES, "outputs", "returned"}
+        self._rewritten = {update.output for entry in subject.entries for update in entry.activity.set}
+        self._outputs_read: set[KeyPath] = set()
+        self.saw_everything = True
+        """False once an expression has a problem, since it might have been meant to read an answer."""
+
+    def reads_answer(self, activity_id: str) -> bool:
+        return not self._outputs_read.isdisjoint([(), (activity_id,), (activity_id, "action")])
+
+    def check(self, site: _Site, place: Place, text: str) -> None:
+        problem_count = len(self._subject.document.problems)
+        try:
+            self._require_short(text, site.form)
+            mentions = mentions_in(text, site.form)
+        except ExpressionError as error:
+            self._subject.report(place, str(error))
+        else:
+            for path in mentions.paths:
+                self._check_path(site, place, path)
+            for path, constant in mentions.comparisons:
+                self._check_comparison(site, place, path, constant)
+        self.saw_everything &= len(self._subject.document.problems) == problem_count
+
+    def _require_short(self, text: str, form: Form) -> None:
+        if len(text) > self._max_chars:
+            from trioflow.definition.sandbox import longest_expression_chars
+
+            if form == "condition" or longest_expression_chars(text) > self._max_chars:
+                raise ExpressionError(
+                    f"an expression is longer than the limit of {self._max_chars:,} characters"
+                )
+
+    def _check_path(self, site: _Site, place: Place, path: KeyPath) -> None:
+        subject, name = self._subject, path[0]
+        if name in site.local_names and name in subject.flow.variables:
+            subject.report(place, f"{name!r} has its own meaning here and hides the variable; rename that")
+        elif name not in site.local_names and name not in self._names:
+            if name in _WHERE_IN_SCOPE:
+                subject.report(place, f"{name!r} is in scope only in {_WHERE_IN_SCOPE[name]}")
+            elif name in subject.by_id:
+                subject.report(place, f"{name!r} is an activity; write outputs.{name} for its output")
+            else:
+                subject.document.report_unknown(place, "variable", name, {*self._names, *site.local_names})
+        elif name in _FIXED_KEYS and len(path) > 1:
+            subject.require_known(place, f"key of {name}:", path[1], _FIXED_KEYS[name])
+        elif (read := _output_path(site, path)) is not None:
+            self._outputs_read.add(read[:2])
+            if read and subject.require_known(place, "activity", read[0], subject.by_id):
+                self._check_output_keys(place, subject.by_id[read[0]], read[1:])
+
+    def _check_output_keys(self, place: Place, entry: Entry, keys: KeyPath) -> None:
+        if entry.kind is None or not keys or f"{entry.activity.id}.{keys[0]}" in self._rewritten:
+            return
+        self._subject.require_known(place, "key of the output:", keys[0], KINDS[entry.kind].output_keys)
+        if entry.kind == "FORM" and keys[0] == "data" and len(keys) > 1:
+            self._subject.require_known(place, "field", keys[1], entry.activity.config.fields)
+
+    def _check_comparison(self, site: _Site, place: Place, path: KeyPath, constant: Any) -> None:
+        read = _output_path(site, path) or ()
+        if len(read) != 2 or read[0] not in self._subject.by_id or ".".join(read) in self._rewritten:
+            return
+        activity = self._subject.by_id[read[0]].activity
+        choices = {"action": actions_of(activity), "intent": tuple(activity.config.intents)}.get(read[1])
+        if choices and isinstance(constant, str):
+            self._subject.require_known(place, read[1], constant, choices)
+        elif choices and constant is not None:
+            self._subject.report(
+                place, f"an {read[1]} is text, so put quotes around what it is compared with"
+            )
+
+
+def _output_path(site: _Site, path: KeyPath) -> KeyPath | None:
+    """The activity's id and the keys that follow, if the path reads an output."""
+    if path[0] == "output" and site.owner is not None:
+        return (site.owner.activity.id, *path[1:])
+    return path[1:] if path[0] == "outputs" else None

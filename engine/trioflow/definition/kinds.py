@@ -1,0 +1,77 @@
+"""The table of activity kinds. A kind is a sub-mode, or the type itself where that has none."""
+
+from typing import NamedTuple
+
+from trioflow.definition.structs import ActivityDefinition, SubMode
+
+SUB_MODES: dict[str, tuple[SubMode, ...]] = {
+    "START": (),
+    "END": ("BRANCH", "STOP", "FAIL"),
+    "TASK": ("SKILL", "PASS", "HTTP"),
+    "LLM_AGENT": ("CHAT", "INTENT"),
+    "HUMAN": ("CONFIRM", "CHOICE", "FORM"),
+    "SUBPROCESS": ("CALL", "EACH", "LOOP"),
+    "SCENE_GROUP": (),
+    "AGENT_EVENT": ("WAIT", "LISTEN", "TIMER"),
+}
+"""The first of each type is its default."""
+
+
+class Kind(NamedTuple):
+    required: tuple[str, ...] = ()
+    """Keys of `config`, as they are written."""
+    optional: tuple[str, ...] = ()
+    output_keys: tuple[str, ...] | None = None
+    """None where the output can be anything."""
+
+
+_TASK_KEYS = (
+    "prompt",
+    "assignees",
+    "operations",
+    "specialTargets",
+    "default",
+    "delegateAgent",
+    "delegateSkill",
+)
+_ANSWER_KEYS = ("action", "data", "by")
+
+KINDS = {
+    "START": Kind(),
+    "BRANCH": Kind((), ("output",)),
+    "STOP": Kind((), ("output",)),
+    "FAIL": Kind((), ("message",)),
+    "SKILL": Kind(("skill",), ("input", "idempotent")),
+    "PASS": Kind(),
+    "HTTP": Kind(("url",), ("method", "headers", "query", "json", "idempotent"), ("status", "body")),
+    "CHAT": Kind(
+        ("prompt",),
+        ("model", "system", "files", "tools", "outputSchema", "maxRounds", "maxTokens", "assignees"),
+        ("text", "data", "usage"),
+    ),
+    "INTENT": Kind(("prompt", "intents"), ("model", "system"), ("intent",)),
+    "CONFIRM": Kind((), _TASK_KEYS, _ANSWER_KEYS),
+    "CHOICE": Kind(("actions",), _TASK_KEYS, _ANSWER_KEYS),
+    "FORM": Kind(("fields",), ("actions", *_TASK_KEYS), _ANSWER_KEYS),
+    "CALL": Kind(("flow",), ("input",)),
+    "EACH": Kind(("flow", "items"), ("input", "concurrency")),
+    "LOOP": Kind(("flow", "until"), ("input", "maxIterations")),
+    "SCENE_GROUP": Kind(("activities", "routes"), ("scene", "humanStrategy", "sceneEvents")),
+    "WAIT": Kind(("event",), ("filter", "senders")),
+    "LISTEN": Kind(("event",), ("filter", "senders")),
+    "TIMER": Kind(("duration",)),
+}
+
+
+def kind_name(activity: ActivityDefinition) -> str | None:
+    """None if the type is unknown, or the sub-mode belongs to another."""
+    sub_modes = SUB_MODES.get(activity.type)
+    if sub_modes is None:
+        return None
+    if activity.sub_mode is None:
+        return sub_modes[0] if sub_modes else activity.type
+    return activity.sub_mode if activity.sub_mode in sub_modes else None
+
+
+def actions_of(activity: ActivityDefinition) -> tuple[str, ...]:
+    return ("confirm",) if kind_name(activity) == "CONFIRM" else activity.config.actions

@@ -1,0 +1,194 @@
+"""Read flows from files, text or structs, and refuse them with every problem at once."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from trioflow.definition.checks import check_flow
+from trioflow.definition.checks.subject import CheckDefault, SkillSignature, Subject, Surroundings
+from trioflow.definition.documents import Document, read_document, read_text
+from trioflow.definition.kinds import SUB_MODES
+from trioflow.definition.problems import DEFAULT_LIMITS, DefinitionError, DefinitionLimits, Problem
+from trioflow.definition.shapes import fit_document, read_typed
+from trioflow.definition.structs import ActivityDefinition, FlowDefinition
+
+__all__ = [
+    "DefinitionError",
+    "DefinitionLimits",
+    "FlowSource",
+    "FlowText",
+    "LoadedFlow",
+    "Problem",
+    "SkillSignature",
+    "load_flows",
+    "read_document",
+    "read_text",
+    "read_typed",
+]
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+class FlowText(NamedTuple):
+    name: str
+    """What problems call the file."""
+    text: str
+
+
+class LoadedFlow(NamedTuple):
+    definition: FlowDefinition
+    source: str
+    """The text as it was written, or JSON for a struct."""
+
+
+FlowSource = Path | FlowText | FlowDefinition
+
+
+class _Draft(NamedTuple):
+    subject: Subject
+    text: str
+    origin: FlowSource
+
+
+def load_flows(
+    sources: Iterable[FlowSource],
+    skills: Mapping[str, SkillSignature],
+    *,
+    known: Mapping[str, FlowDefinition] = {},
+    check_default: CheckDefault | None = None,
+    models: Collection[str] | None = None,
+    mcp_servers: Collection[str] | None = None,
+    event_names: Collection[str] | None = None,
+    limits: DefinitionLimits = DEFAULT_LIMITS,
+) -> dict[str, LoadedFlow]:
+    """The flows by id, in the order given. A file brings along, last, the flows beside it that it calls.
+
+    `known` are flows that may be called without being among the sources. `event_names` are the engine's event
+    types and phases.
+    """
+    problems: list[Problem] = []
+    drafts: list[_Draft] = []
+    for source in _without_folders(sources, problems):
+        try:
+            drafts.append(_read(source, limits))
+        except DefinitionError as error:
+            problems += error.problems
+    _add_neighbours(drafts, known, limits, problems)
+    by_id: dict[str, Subject] = {}
+    for subject, _, _ in drafts:
+        first = by_id.setdefault(subject.flow.id, subject)
+        if first is not subject:
+            subject.report(("id",), f"duplicate flow id {subject.flow.id!r}, also in {first.document.name}")
+    flows = {**known, **{flow_id: subject.flow for flow_id, subject in by_id.items()}}
+    surroundings = Surroundings(skills, flows, models, mcp_servers, event_names, check_default, limits)
+    for subject, _, _ in drafts:
+        check_flow(subject, surroundings)
+        problems += subject.document.problems
+    if problems:
+        raise DefinitionError(problems)
+    return {
+        subject.flow.id: LoadedFlow(replace(subject.flow, activities=_filled(subject.flow.activities)), text)
+        for subject, text, _ in drafts
+    }
+
+
+def _without_folders(sources: Iterable[FlowSource], problems: list[Problem]) -> Iterator[FlowSource]:
+    seen: set[Path] = set()
+    for source in sources:
+        if not isinstance(source, Path):
+            yield source
+            continue
+        try:
+            files = _flow_files(source) if source.is_dir() else [source]
+        except OSError as error:
+            problems.append(Problem(str(source), None, error.strerror or str(error)))
+            continue
+        if not files:
+            problems.append(Problem(str(source), None, "this folder has no *.yaml, *.yml or *.json file"))
+        for file in files:
+            if file.absolute() not in seen:
+                seen.add(file.absolute())
+                yield file
+
+
+def _flow_files(folder: Path) -> list[Path]:
+    """Hidden files are left out: editors and archivers leave their own beside the real ones."""
+    return sorted(
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".") and not path.is_dir()
+    )
+
+
+def _read(source: FlowSource, limits: DefinitionLimits) -> _Draft:
+    if isinstance(source, FlowDefinition):
+        name = f"flow {source.id!r}"
+        try:
+            encoded = msgspec.json.encode(source)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise DefinitionError([Problem(name, None, f"JSON cannot hold this: {error}")]) from None
+        text = msgspec.json.format(encoded).decode()
+        document = Document(name, msgspec.json.decode(encoded))
+    else:
+        name, text = (str(source), read_text(source, limits)) if isinstance(source, Path) else source
+        document = read_document(name, text, limits)
+    flow = fit_document(document, FlowDefinition)
+    if flow is None:
+        raise DefinitionError(document.problems)
+    return _Draft(Subject(document, flow), text, source)
+
+
+def _add_neighbours(
+    drafts: list[_Draft], known: Collection[str], limits: DefinitionLimits, problems: list[Problem]
+) -> None:
+    """Other files in the folder matter only if they hold, or might hold, a flow that is called."""
+    present = {*known, *(draft.subject.flow.id for draft in drafts)}
+    folders: dict[Path, tuple[dict[str, _Draft], list[Problem]]] = {}
+    for subject, _, origin in drafts:
+        if not isinstance(origin, Path):
+            continue
+        for callee in _callees(subject):
+            if callee in present:
+                continue
+            if origin.parent not in folders:
+                folders[origin.parent] = _read_folder(origin.parent, limits)
+            neighbours, unreadable = folders[origin.parent]
+            if callee in neighbours:
+                present.add(callee)
+                drafts.append(neighbours[callee])
+            else:
+                problems += unreadable
+
+
+def _read_folder(folder: Path, limits: DefinitionLimits) -> tuple[dict[str, _Draft], list[Problem]]:
+    drafts: dict[str, _Draft] = {}
+    problems: list[Problem] = []
+    for file in _without_folders([folder], problems):
+        try:
+            draft = _read(file, limits)
+        except DefinitionError as error:
+            problems += error.problems
+            continue
+        first = drafts.setdefault(draft.subject.flow.id, draft)
+        if first is not draft:
+            first.subject.report(("id",), f"duplicate flow id {draft.subject.flow.id!r}, also in {file}")
+    return drafts, problems
+
+
+def _callees(subject: Subject) -> Iterator[str]:
+    for entry in subject.entries:
+        config = entry.activity.config
+        yield from filter(None, (config.flow, *(tool.flow for tool in config.tools)))
+
+
+def _filled(activities: tuple[ActivityDefinition, ...]) -> tuple[ActivityDefinition, ...]:
+    """With each default sub-mode written out."""
+    return tuple(
+        replace(activity, config=replace(activity.config, activities=_filled(activity.config.activities)))
+        if activity.type == "SCENE_GROUP"
+        else replace(activity, sub_mode=activity.sub_mode or next(iter(SUB_MODES[activity.type]), None))
+        for activity in activities
+    )
