@@ -2,7 +2,7 @@
 
 A file lives while a family keeps it or a hold covers it. A hold is a record that names the file and a time,
 and it bridges the gap until the family's commit. Whoever means to use a file writes the hold before looking
-at the file, and whoever deletes one looks at the holds last. So the two need no lock, even on different nodes.
+at the file, and whoever deletes one looks at the holds last. So they need no lock, even on different nodes.
 """
 
 import hashlib

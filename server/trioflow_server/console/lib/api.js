@@ -1,0 +1,85 @@
+// Requests to the HTTP API. Every failure becomes an ApiError, for the page to show.
+import { t } from "./i18n.js";
+import { parseJson } from "./json.js";
+
+export class ApiError extends Error {
+  /** `status` is 0 when no reply came. */
+  constructor(status, { detail, problems = [] }) {
+    super(detail);
+    this.status = status;
+    this.problems = problems;
+  }
+}
+
+const unreachable = () => new ApiError(0, { detail: t("The server cannot be reached.") });
+
+/** A template tag that percent-encodes what it inserts. */
+export const path = (strings, ...values) => String.raw(strings, ...values.map(encodeURIComponent));
+
+export function query(parameters) {
+  const text = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value)).toString();
+  return text && `?${text}`;
+}
+
+function decode(status, contentType, text) {
+  const body = contentType?.includes("json") && text ? parseJson(text) : null;
+  if (status < 400) return body;
+  if (status === 401) dispatchEvent(new Event("unauthorized"));
+  throw new ApiError(status, { detail: t("The server answered {status}.", { status }), ...body });
+}
+
+/** A `body` that is text is a definition, and goes as it is. */
+export async function request(method, url, body, idempotencyKey) {
+  const isText = typeof body === "string";
+  const headers = { Accept: "application/json" };
+  if (body !== undefined) headers["Content-Type"] = isText ? "application/yaml" : "application/json";
+  if (idempotencyKey) headers["Idempotency-Key"] = idempotencyKey;
+  let response, text;
+  try {
+    response = await fetch(`v1/${url}`, { method, headers, body: isText ? body : JSON.stringify(body) });
+    text = await response.text();
+  } catch {
+    throw unreachable();
+  }
+  return decode(response.status, response.headers.get("Content-Type"), text);
+}
+
+export const get = (url) => request("GET", url);
+export const readPath = (virtual) => get(`vfs/${virtual.split("/").map(encodeURIComponent).join("/")}`);
+
+/** A list's first `count` pages, as one. */
+export async function getPages(url, parameters = {}, count = Infinity) {
+  const items = [];
+  let next = null;
+  do {
+    const page = await get(url + query({ ...parameters, cursor: next }));
+    items.push(...page.items);
+    next = page.next;
+  } while (next && --count > 0);
+  return { items, next };
+}
+
+/** Only XMLHttpRequest reports how much of a body has been sent. */
+export async function upload(file, onProgress, signal) {
+  const form = new FormData();
+  form.append("file", file);
+  const sending = new XMLHttpRequest();
+  sending.upload.onprogress = ({ loaded, total }) => onProgress((100 * loaded) / total);
+  signal.onabort = () => sending.abort();
+  sending.open("POST", "v1/files");
+  await new Promise((resolve) => {
+    sending.onloadend = resolve;
+    sending.send(form);
+  });
+  if (!sending.status) throw unreachable();
+  return decode(sending.status, sending.getResponseHeader("Content-Type"), sending.responseText);
+}
+
+/** A signed link starts with the server's public address, which need not be the one that this page uses. */
+export const ownLink = (url) => url.slice(url.lastIndexOf("v1/files/"));
+
+export async function download(url) {
+  const response = await fetch(ownLink(url)).catch(() => Promise.reject(unreachable()));
+  if (!response.ok) decode(response.status, response.headers.get("Content-Type"), await response.text());
+  return response;
+}

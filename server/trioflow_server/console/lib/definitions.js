@@ -1,0 +1,49 @@
+// Reading a flow's definition.
+import { t } from "./i18n.js";
+
+const indexes = new WeakMap();
+
+/** Every activity by id, those inside scene groups too, each with its `name` and its `group`. */
+export function activitiesOf(definition) {
+  if (!indexes.has(definition)) {
+    const index = new Map();
+    const add = (activities, group) => {
+      for (const activity of activities) {
+        index.set(activity.id, { config: {}, ...activity, name: activity.name ?? activity.id, group });
+        add(activity.config?.activities ?? [], activity.id);
+      }
+    };
+    add(definition.activities, null);
+    indexes.set(definition, index);
+  }
+  return indexes.get(definition);
+}
+
+export const activityIn = (definition, id) => (definition ? activitiesOf(definition).get(id) : undefined);
+export const namesIn = (definition) => (id) => activityIn(definition, id)?.name ?? id;
+
+/** An activity's icon, and a few words on what it does. */
+export function describe({ type, subMode, config }) {
+  const [icon, caption] = {
+    START: ["play", t("Start")],
+    BRANCH: ["flag", t("End")],
+    STOP: ["flag", t("End")],
+    FAIL: ["circle-x", t("End")],
+    SKILL: ["zap", config.skill],
+    PASS: ["git-fork", t("Pass")],
+    HTTP: ["globe", `HTTP ${config.method ?? "GET"}`],
+    CHAT: ["sparkles", t("Agent")],
+    INTENT: ["signpost", t("Intent")],
+    CONFIRM: ["user", config.assignees?.join(", ") ?? t("Person")],
+    CHOICE: ["user", config.assignees?.join(", ") ?? t("Person")],
+    FORM: ["clipboard-pen", config.assignees?.join(", ") ?? t("Person")],
+    CALL: ["workflow", config.flow],
+    EACH: ["layers", config.flow],
+    LOOP: ["repeat", config.flow],
+    SCENE_GROUP: ["group", config.scene ?? t("Group")],
+    WAIT: ["radio", config.event],
+    LISTEN: ["radio", config.event],
+    TIMER: ["timer", String(config.duration)],
+  }[subMode ?? type];
+  return { icon, caption };
+}

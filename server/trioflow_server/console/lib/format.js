@@ -1,0 +1,39 @@
+// Times and amounts in the reader's language.
+import { language } from "./i18n.js";
+
+const UNITS = [
+  ["day", 86_400_000],
+  ["hour", 3_600_000],
+  ["minute", 60_000],
+  ["second", 1000],
+  ["millisecond", 1],
+];
+const formats = new Map();
+
+// A formatter takes far longer to make than to use.
+function format(Kind, options) {
+  const key = JSON.stringify([language(), options]);
+  if (!formats.has(key)) formats.set(key, new Kind(language(), options));
+  return formats.get(key);
+}
+
+const unitOf = (ms) => UNITS.find(([, size]) => ms >= size) ?? UNITS.at(-1);
+
+export function duration(ms) {
+  const [unit, size] = unitOf(ms);
+  const options = { style: "unit", unit, unitDisplay: "narrow", maximumFractionDigits: 1 };
+  return format(Intl.NumberFormat, options).format(ms / size);
+}
+
+export function ago(timestamp) {
+  const ms = Date.now() - timestamp;
+  const [unit, size] = unitOf(Math.max(ms, 1000));
+  const amount = ms < 10_000 ? 0 : -Math.floor(ms / size);
+  return format(Intl.RelativeTimeFormat, { numeric: "auto" }).format(amount, unit);
+}
+
+export const clock = (at) => format(Intl.DateTimeFormat, { timeStyle: "medium", hour12: false }).format(at);
+export const dateTime = (at) =>
+  format(Intl.DateTimeFormat, { dateStyle: "medium", timeStyle: "medium" }).format(at);
+export const count = (number) => format(Intl.NumberFormat, {}).format(number);
+export const sentenceCase = (name) => name.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());

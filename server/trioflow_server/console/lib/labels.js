@@ -1,0 +1,70 @@
+// What the engine's names are called on the page.
+import { t } from "./i18n.js";
+
+export function statusLabel(status, pausedReason) {
+  const labels = {
+    running: t("Running"),
+    paused: t("Paused"),
+    completed: t("Completed"),
+    failed: t("Failed"),
+    terminated: t("Terminated"),
+    archived: t("Archived"),
+    executing: t("Running"),
+    routing: t("Rerouted"),
+    cancelled: t("Cancelled"),
+    HUMAN: t("Waiting for a person"),
+    HUMAN_ESCALATION: t("Escalated"),
+    OPERATOR: t("Paused"),
+  };
+  return labels[pausedReason ?? status];
+}
+
+export const phaseLabel = (phase) => (phase === "paused" ? t("Waiting") : statusLabel(phase));
+
+export const reasonLabel = (reasonCode) =>
+  ({
+    no_route_matched: t("No route matched"),
+    backward_exhausted: t("Sent back too often"),
+    global_backward_exceeded: t("Too many moves back in this run"),
+    activity_failed: t("The step failed"),
+    outcome_unknown: t("The outcome is unknown"),
+    join_unreachable: t("A join can never start"),
+    write_conflict: t("Parallel branches disagree"),
+    step_limit_exceeded: t("Step limit reached"),
+    loop_limit_exceeded: t("Loop limit reached"),
+    tool_rounds_exhausted: t("Tool rounds used up"),
+    token_budget_exceeded: t("Token budget used up"),
+  })[reasonCode];
+
+export const operationLabel = (operation) =>
+  ({
+    SEND: t("Send"),
+    PAUSE: t("Pause"),
+    RESUME: t("Resume"),
+    TERMINATE: t("Terminate"),
+    SPECIAL_SEND: t("Jump ahead"),
+    RETURN: t("Send back"),
+    WITHDRAW: t("Withdraw"),
+    DELEGATE_H2H: t("Delegate"),
+    DELEGATE_H2A: t("Hand to agent"),
+    DELEGATE_H2T: t("Hand to skill"),
+    INTERVENE_EXCEPTION: t("Edit variables"),
+  })[operation];
+
+/** What a `human_operation` event says, as a sentence. */
+export function operationSentence({ operation, by, action, target }, nameOf) {
+  const values = { by, action, target: target && nameOf(target) };
+  return {
+    SEND: action ? t("{by} answered: {action}", values) : t("{by} answered", values),
+    PAUSE: t("{by} paused the run", values),
+    RESUME: t("{by} resumed", values),
+    TERMINATE: t("{by} terminated the run", values),
+    SPECIAL_SEND: t("{by} jumped ahead to {target}", values),
+    RETURN: target ? t("{by} sent it back to {target}", values) : t("{by} sent it back", values),
+    WITHDRAW: t("{by} withdrew", values),
+    DELEGATE_H2H: t("{by} delegated it", values),
+    DELEGATE_H2A: t("{by} handed it to an agent", values),
+    DELEGATE_H2T: t("{by} handed it to a skill", values),
+    INTERVENE_EXCEPTION: t("{by} stepped in", values),
+  }[operation];
+}

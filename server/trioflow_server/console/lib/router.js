@@ -1,0 +1,29 @@
+// Hash routes, so that any page can be bookmarked and the server needs to know none of them.
+import { useEffect, useState } from "./view.js";
+
+export const link = (...segments) => `#/${segments.map(encodeURIComponent).join("/")}`;
+
+export function go(hash) {
+  location.hash = hash;
+}
+
+function decoded(segment) {
+  try {
+    return decodeURIComponent(segment);
+  } catch {
+    return segment; // Typed by hand with a bare percent sign.
+  }
+}
+
+export function useRoute() {
+  const [hash, setHash] = useState(location.hash);
+  useEffect(() => {
+    const follow = () => setHash(location.hash);
+    addEventListener("hashchange", follow);
+    follow();
+    return () => removeEventListener("hashchange", follow);
+  }, []);
+  const [route, search] = hash.slice(1).split("?");
+  const segments = route.split("/").filter(Boolean).map(decoded);
+  return { segments, parameters: Object.fromEntries(new URLSearchParams(search)) };
+}

@@ -1,0 +1,115 @@
+// What each event does to a transcript: one listener for each event name, and one for all scene events.
+import { stemOf } from "./display.js";
+import { moveKey } from "./transcript.js";
+
+export const SCENE_EVENT = "scene";
+
+function setStatus(transcript, event) {
+  const instance = transcript.instanceOf(event);
+  instance.status = event.status;
+  instance.pausedReason = event.pausedReason;
+  return instance;
+}
+
+/** A later attempt voids the earlier text and thinking of that turn only. */
+function stream(transcript, event, kind, piece) {
+  const step = transcript.stepOf(event);
+  for (const earlier of [step.find("text", event.turn), step.find("thinking", event.turn)]) {
+    if (earlier && earlier.event.attempt < event.attempt) Object.assign(earlier, { text: "", event });
+  }
+  step.update(kind, event.turn, event, { text: "" }).text += piece;
+}
+
+function openTask(transcript, event, kind) {
+  const step = transcript.stepOf(event);
+  const task = step.add(kind, event, { step, closed: false, operations: [] });
+  transcript.tasks.set(event.confirmId, task);
+  return task;
+}
+
+const LISTENERS = {
+  flow_start(transcript, event) {
+    const instance = transcript.instanceOf(event);
+    instance.flowId = event.flowId;
+    instance.processDefId = event.processDefId;
+    instance.caller = transcript.instances.get(event.parentInstId)?.steps.get(event.parentActivityInstId);
+    instance.caller?.update("children", "", event, { children: [] }).children.push(instance);
+    instance.caller?.touch();
+  },
+  flow_plan(transcript, event) {
+    const instance = transcript.instanceOf(event);
+    instance.predicted = new Set(event.predictedActivityIds);
+    if (event.source === "intent" || event.meta) instance.notice("plan", event);
+  },
+  flow_route(transcript, event) {
+    const instance = transcript.instanceOf(event);
+    const { from, routeAction: action } = event;
+    if (from) for (const to of event.to) instance.moves.set(moveKey(from, to), { from, to, action });
+    if (["BACKWARD", "RETURNED", "SPECIAL_SEND"].includes(action) || event.meta) instance.notice("move", event);
+  },
+  flow_status: setStatus,
+  flow_complete: (transcript, event) => transcript.instanceOf(event).notice("summary", event),
+  flow_completed: setStatus,
+  flow_failed: (transcript, event) => setStatus(transcript, event).notice("failure", event),
+  flow_archived: setStatus,
+  updateVariables(transcript, event) {
+    transcript.instanceOf(event).changedVariables = new Set(Object.keys({ ...event.variables, ...event.appended }));
+  },
+
+  flow_step(transcript, event) {
+    const step = transcript.stepOf(event);
+    if (event.error && event.phase === "executing") step.add("retry", event);
+    Object.assign(step, { event, phase: event.phase, heartbeat: null });
+    if (step.escalation && event.phase !== "paused") step.escalation.closed = true;
+  },
+  flow_heartbeat(transcript, event) {
+    // Heartbeats are not stored, so one must never be what creates a step.
+    const step = transcript.instances.get(event.processInstId)?.steps.get(event.activityInstId);
+    if (step?.phase === "executing") transcript.stepOf(event).heartbeat = event;
+  },
+  flow_artifact(transcript, event) {
+    transcript.stepOf(event).add("artifact", event);
+    transcript.artifacts.set(`${event.processInstId} ${event.artifact.path}`, event);
+  },
+  human_confirm: (transcript, event) => openTask(transcript, event, "task"),
+  human_operation(transcript, event) {
+    const task = transcript.tasks.get(event.confirmId);
+    if (!task) return transcript.instanceOf(event).notice("operation", event);
+    task.closed = true;
+    task.operations.push(event);
+    task.step.touch();
+  },
+  guard_escalation(transcript, event) {
+    transcript.stepOf(event).escalation = openTask(transcript, event, "escalation");
+  },
+  flow_hook(transcript, event) {
+    transcript.stepOf(event).update("hook", "", event, { stages: new Map() }).stages.set(event.stage, event);
+  },
+
+  flow_token: (transcript, event) => stream(transcript, event, "text", event.text),
+  flow_thinking: (transcript, event) => stream(transcript, event, "thinking", event.thinking),
+  flow_tool_call(transcript, event) {
+    const step = transcript.stepOf(event);
+    // Some models use an id again in a later turn.
+    const earlier = step.find("tool", event.toolCallId);
+    if (earlier?.event.done) step.forget("tool", event.toolCallId);
+    step.update("tool", event.toolCallId, event);
+  },
+  step: (transcript, event) => transcript.stepOf(event).add("stage", event),
+  progress: (transcript, event) => transcript.stepOf(event).update("progress", "", event),
+  file_progress: (transcript, event) => transcript.stepOf(event).update("fileProgress", event.filePath, event),
+  file_change: (transcript, event) => transcript.stepOf(event).add("fileChange", event),
+
+  [SCENE_EVENT](transcript, event) {
+    const step = transcript.stepOf(event);
+    // The events that mark a step's own start and end share one card. Those of a skill each have their own.
+    if (stemOf(event) === event.activityId) step.update("scene", "", event);
+    else step.add("scene", event);
+  },
+};
+
+export function listen(source, transcript) {
+  for (const [name, listener] of Object.entries(LISTENERS)) {
+    source.addEventListener(name, ({ data }) => listener(transcript, data));
+  }
+}

@@ -1,0 +1,84 @@
+// Small pieces that every page uses.
+import { ago, count, dateTime } from "../lib/format.js";
+import { t } from "../lib/i18n.js";
+import { statusLabel } from "../lib/labels.js";
+import { html, useId, useLayoutEffect, useRef, useState } from "../lib/view.js";
+
+export const Icon = ({ name }) =>
+  html`<svg class="icon icon-${name}" aria-hidden="true"><use href="console/vendor/lucide/icons.svg#${name}" /></svg>`;
+
+/** With a `label` it shows only its icon. `look` is `primary`, `danger`, `quiet` or `small`, or several. */
+export function Button({ icon, label, look = "", children, ...rest }) {
+  const kind = rest.href ? { tag: "a" } : { tag: "button", type: "button" };
+  return html`<${kind.tag} type=${kind.type} class="button ${look} ${label ? "square" : ""}" title=${label} aria-label=${label} ...${rest}>
+    ${icon && html`<${Icon} name=${icon} />`}${children}
+  <//>`;
+}
+
+export const Status = ({ status, pausedReason }) =>
+  html`<span class="badge" data-tone=${pausedReason === "HUMAN_ESCALATION" ? "failed" : status}>
+    <i class="dot" />${statusLabel(status, pausedReason)}
+  </span>`;
+
+export const Problem = ({ error, retry }) =>
+  error &&
+  html`<div class="problem" role="alert">
+    <${Icon} name="triangle-alert" /><span>${error.message}</span>
+    ${retry && html`<${Button} look="small" onClick=${retry}>${t("Try again")}<//>`}
+  </div>`;
+
+/** Shows `children(value)` of a `useLoad`, its error, or both if a later load failed. */
+export const Loaded = ({ from: { value, error, reload }, children }) => [
+  html`<${Problem} error=${error} retry=${reload} />`,
+  value === undefined ? !error && html`<${Loading} />` : children(value),
+];
+
+export const Loading = () => html`<p class="loading" role="status">${t("Loading…")}</p>`;
+
+export const Empty = ({ icon, title, children }) =>
+  html`<div class="empty"><${Icon} name=${icon} /><strong>${title}</strong><p>${children}</p></div>`;
+
+export const Bar = ({ percent, label }) =>
+  html`<progress class="bar" max="100" value=${percent} aria-label=${label} />`;
+
+export const Ago = ({ at }) => html`<time title=${dateTime(at)}>${ago(at)}</time>`;
+
+/** Draws `size` items of a list of any length, and more on request. With `fromEnd`, the latest. */
+export function Windowed({ items, size, fromEnd, children }) {
+  const [shown, setShown] = useState(size);
+  const hidden = items.length - shown;
+  const more =
+    hidden > 0 &&
+    html`<${Button} look="quiet small more" onClick=${() => setShown(shown * 2)}>
+      ${fromEnd ? t("Show earlier ({count})", { count: count(hidden) }) : t("Show more ({count})", { count: count(hidden) })}
+    <//>`;
+  return fromEnd ? [more, items.slice(-shown).map(children)] : [items.slice(0, shown).map(children), more];
+}
+
+/** Its content is drawn, and so loaded, only once it is open. */
+export function Disclosure({ summary, open: startsOpen = false, class: look = "", children }) {
+  const [open, setOpen] = useState(startsOpen);
+  return html`<details class="disclosure ${look}" open=${open} onToggle=${(event) => setOpen(event.target.open)}>
+    <summary><${Icon} name="chevron-right" />${summary}</summary>
+    ${open && html`<div class="disclosed">${children}</div>`}
+  </details>`;
+}
+
+export function Dialog({ title, onClose, wide, children }) {
+  const element = useRef(null);
+  const titleId = useId();
+  useLayoutEffect(() => element.current.showModal(), []);
+  return html`<dialog ref=${element} class=${wide && "wide"} aria-labelledby=${titleId} onClose=${onClose}>
+    <h2 id=${titleId}>${title}</h2>
+    ${children}
+    <${Button} icon="x" look="quiet close" label=${t("Close")} onClick=${() => element.current.close()} />
+  </dialog>`;
+}
+
+export function Form({ onSubmit, children, ...rest }) {
+  function submit(event) {
+    event.preventDefault();
+    onSubmit();
+  }
+  return html`<form class="form" noValidate onSubmit=${submit} ...${rest}>${children}</form>`;
+}
