@@ -79,7 +79,8 @@ class Report(Struct):
     job: int
     events: list[ActivityEvent] = []
     history: dict[str, Any] = {}
-    uploads: list[str] = []
+    files: dict[str, str] = {}
+    """The upload behind each path that it wrote."""
 
 
 Command = Operate | Signal | Archive | Tick | Recover | FinishJob | Report

@@ -64,3 +64,16 @@ class Turn(Struct, frozen=True):
     message: Message
     usage: Usage
     model: str
+
+
+class TurnResult(Struct, frozen=True, array_like=True):
+    """What a model's job gives the core."""
+
+    message: dict[str, Any]
+    usage: Usage
+    model: str
+    calls: list[Any]
+    data: Any = None
+    """The final answer, if there is a schema and the answer fits it."""
+    miss: str | None = None
+    """Why a final answer does not fit."""

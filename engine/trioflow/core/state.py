@@ -9,11 +9,13 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from trioflow.core.conversation import Usage
 from trioflow.events.contract import PausedReason, ReasonCode, Status
 
 Lane = tuple[int, ...]
 """The scene-group runs and LISTEN matches that some work lies inside, outermost first."""
-RunStatus = Literal["live", "completed", "failed", "cancelled", "withdrawn", "skipped", "exited"]
+RunStatus = Literal["live", "completed", "failed", "cancelled", "withdrawn", "returned", "skipped", "exited"]
+TimerPurpose = Literal["job", "advance", "retry", "deadline"]
 
 
 class Value(Struct, frozen=True, array_like=True, gc=False):
@@ -108,7 +110,7 @@ class Timer(Value, frozen=True):
     instance: int
     run: int
     due_ms: int
-    purpose: Literal["job", "advance", "retry", "deadline"]
+    purpose: TimerPurpose
     job: Job | None = None
 
 
@@ -180,6 +182,38 @@ class Batch(Struct):
     errors: dict[int, str] = {}
 
 
+class Call(Value, frozen=True):
+    """A tool call that a model asked for."""
+
+    id: str
+    name: str
+    """What the model called it."""
+    arguments: Any
+    tool: int = -1
+    """Its place among the activity's tools."""
+    own_name: str = ""
+    idempotent: bool = True
+    problem: str | None = None
+    """Why it cannot be made."""
+    remark: str = ""
+    """What the model is told beside the result."""
+
+
+class Talk(Struct):
+    """A run's conversation with a model. Messages are sealed, in the protocol's own shape."""
+
+    messages: list[Any]
+    model: str | None
+    schema: dict[str, Any] | None
+    files: list[Any]
+    rounds: int = 0
+    usage: Usage = Usage()
+    calls: list[Call] = []
+    """The latest turn's, until all have results."""
+    dispatched: bool = False
+    results: dict[int, str] = {}
+
+
 class Run(Struct, omit_defaults=True):
     """One run of an activity. It stays in the state for as long as it stands."""
 
@@ -208,6 +242,10 @@ class Run(Struct, omit_defaults=True):
     tasks: tuple[str, ...] = ()
     children: dict[int, None] = {}
     batch: Batch | None = None
+    talk: Talk | None = None
+    steered_to: str | None = None
+    """Where a person sent it, in place of its routes' conditions."""
+    jumps: bool = False
 
     opened_by: int = 0
     """For a group's exit, the run that entered it. For a LISTEN's match, the run that listens."""
@@ -229,6 +267,7 @@ class Run(Struct, omit_defaults=True):
     """Someone answered or something outside ran, here or in a descendant."""
     task: Task | None = None
     sent_by: str | None = None
+    comment: str | None = None
     reversals: tuple[Reversal, ...] = ()
 
     @property
@@ -290,15 +329,19 @@ class Instance(Struct, omit_defaults=True):
         """Its standing runs, newest first."""
         return [self.runs[run_id] for run_id in reversed(self.by_activity.get(activity, {}))]
 
+    def holds(self, run_id: int) -> bool:
+        """The task that an instance is paused for can still time out, or be delegated."""
+        return self.hold is not None and not (self.hold == "HUMAN" and run_id in self.critical_runs)
+
     def live_runs(self) -> list[Run]:
         return [self.runs[run_id] for run_id in self.live]
 
     def pending_arrivals(self) -> list[Arrival]:
         return [arrival for arrivals in self.arrivals.values() for arrival in arrivals]
 
-    def contains(self, instance_id: str) -> bool:
-        """Whether that is this instance or one of its descendants."""
-        return instance_id == self.id or instance_id.startswith(self.id + ".")
+    def within(self, instance_id: str) -> bool:
+        """Whether this is that instance or one of its descendants."""
+        return self.id == instance_id or self.id.startswith(instance_id + ".")
 
 
 class ChildRow(Value, frozen=True):
@@ -329,6 +372,8 @@ class Family(Struct, omit_defaults=True):
     """Slots of work that is not idempotent and may have had its effect."""
     secrets: list[str] = []
     postponed: tuple[int, ...] = ()
+    files: dict[str, str] = {}
+    """The upload behind each `{instance id}/{path}` that a skill wrote."""
 
     @property
     def root(self) -> Instance:
@@ -339,5 +384,9 @@ class Family(Struct, omit_defaults=True):
             return 0
         if not self.timers:
             return None
-        due = (timer.due_ms for timer in self.timers.values() if not self.instances[timer.instance].hold)
-        return min(due, default=None)
+        return min((timer.due_ms for timer in self.running_timers()), default=None)
+
+    def running_timers(self) -> list[Timer]:
+        return [
+            timer for timer in self.timers.values() if not self.instances[timer.instance].holds(timer.run)
+        ]

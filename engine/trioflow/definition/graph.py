@@ -37,6 +37,7 @@ class Node:
         self.id = activity.id
         self.name = activity.name or activity.id
         self.kind: str = activity.sub_mode or activity.type
+        self.is_end = activity.type == "END"
         self.config = activity.config
         self.group = group
         self.bit = bit
@@ -85,8 +86,9 @@ class Graph:
         self.backward_edges: list[Edge] = []
         self.start = self._add(flow.activities, flow.routes, None)
         nodes = self.nodes.values()
-        self.ends = sum(node.bit for node in nodes if node.definition.type == "END")
+        self.ends = sum(node.bit for node in nodes if node.is_end)
         self.may_ask = [n for n in nodes if n.definition.type in ("HUMAN", "SUBPROCESS", "SCENE_GROUP")]
+        self.has_groups = any(node.start for node in nodes)
         self.allows_recall = any("WITHDRAW" in node.config.operations for node in nodes)
 
     def _add(
@@ -109,11 +111,7 @@ class Graph:
         for node in TopologicalSorter({node: list(node.successors()) for node in added}).static_order():
             for successor in node.successors():
                 node.onward |= successor.onward
-            node.waits = (
-                node.inputs.bit_count() > 1
-                and node.definition.type != "END"
-                and node.definition.join != "EACH"
-            )
+            node.waits = node.inputs.bit_count() > 1 and not node.is_end and node.definition.join != "EACH"
         return next(node for node in added if node.kind == "START")
 
     def select(self, bits: int) -> list[Node]:

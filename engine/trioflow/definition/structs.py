@@ -51,9 +51,10 @@ class Update(Part, frozen=True):
 
 
 class Retry(Part, frozen=True):
-    """`attempts` counts the first one. The wait starts at `backoff` and doubles up to `max_backoff`."""
+    """The wait starts at `backoff` and doubles up to `max_backoff`."""
 
-    attempts: Positive = 1
+    attempts: Positive | None = None
+    """It counts the first one. By default there is one, and a model's turn has four."""
     backoff: Duration = 1.0
     max_backoff: Duration = 300.0
 

@@ -78,7 +78,9 @@ class FlowPlan(Event, tag="flow_plan", kw_only=True):
     source: Literal["definition", "intent"]
 
 
-class FlowRoute(Event, tag="flow_route", kw_only=True, rename={"origin": "from", "route_action": "routeAction"}):
+class FlowRoute(
+    Event, tag="flow_route", kw_only=True, rename={"origin": "from", "route_action": "routeAction"}
+):
     source: Literal["process_started", "activity_routed"]
     route_action: RouteAction
     origin: str | None

@@ -13,10 +13,10 @@ from urllib.parse import parse_qs, urlsplit
 
 import msgspec
 
+from trioflow.core.limits import Limits
 from trioflow.core.state import Caller
 from trioflow.definition.structs import VariableDefinition
 from trioflow.errors import InvalidInput, NotFound, TooLarge, Unavailable
-from trioflow.runtime.settings import Limits
 from trioflow.store.blobs import Blobs
 from trioflow.store.interface import Store, StoreError
 from trioflow.variables import (

@@ -8,28 +8,11 @@ from msgspec import Struct
 
 from trioflow.activities.mcp_servers import McpServerSettings
 from trioflow.activities.model_settings import ModelSettings
+from trioflow.core.limits import Limits
 from trioflow.errors import InvalidInput
 
 SETTINGS_FILE_NAME = "trioflow.toml"
-MIB = 1024 * 1024
-
-Positive = Annotated[int, msgspec.Meta(gt=0)]
 Seconds = Annotated[float, msgspec.Meta(gt=0)]
-
-
-class Limits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    value_bytes: Positive = 4 * MIB
-    """Of a request body, a variable or an output."""
-    upload_bytes: Positive = 100 * MIB
-    child_depth: Positive = 16
-    each_items: Positive = 10_000
-    kept_signals: Positive = 1_000
-    open_streams: Positive = 10_000
-    executing_instances: Positive = 10_000
-    waiting_starts: Annotated[int, msgspec.Meta(ge=0)] = 10_000
-    """Starts that may wait their turn once `executing_instances` is reached."""
-    waiting_commands: Positive = 1_000
-    """For one instance and its descendants."""
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

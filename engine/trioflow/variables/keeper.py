@@ -58,6 +58,9 @@ class Keeper:
         notes, self._new_notes = self._new_notes, []
         return notes
 
+    def unsaved_secrets(self) -> list[str]:
+        return list(self._new_notes)
+
     def take_uploads(self) -> list[str]:
         """The keys of the uploads first referred to since the last call."""
         keys, self._new_uploads = self._new_uploads, []

@@ -15,7 +15,7 @@ from trioflow.definition.structs import VariableDefinition
 from trioflow.variables.context import SYSTEM_NAMES, VariableContext
 from trioflow.variables.draft import Draft, commit_changes
 from trioflow.variables.files import UploadedFile, file_list, key_in_link, normalise_file
-from trioflow.variables.inputs import Declarations, by_key, check_file_count
+from trioflow.variables.inputs import Declarations, by_key, check_file_count, upload_keys
 from trioflow.variables.passwords import password_text, read_password, store_password
 from trioflow.variables.values import VariableError, fit, plain
 
@@ -114,6 +114,13 @@ class WorkflowVariableState:
             if field.type in ("file", "password") and answer[key]:
                 answer[key] = self.context.keeper.pair(answer[key], self.to_runtime(key, field, answer[key]))
         return answer
+
+    def require_known_files(self, fields: Declarations, data: Any) -> None:
+        """Refuse an answer that names an upload which the family was never given."""
+        if isinstance(data, Mapping):
+            for key, name in upload_keys(fields, data, self.context.keeper.vault.files_url).items():
+                if self._recall_file(key) is None:
+                    raise VariableError(f"field {name!r}: unknown upload key")
 
     def provider_of(self, key: str) -> Mapping[str, Any] | None:
         """The strongest of the read-only sources that has this name."""

@@ -20,10 +20,10 @@ def apply(family: Family, fact: Fact) -> None:
     fact.apply(family, family.instances[fact.instance])
 
 
-def run_and_callers(family: Family, instance: Instance, run_id: int) -> list[Run]:
+def run_and_callers(family: Family, instance: Instance, run_id: int) -> list[tuple[Instance, Run]]:
     """A run, the run whose child its instance is, and so on up to the root."""
-    runs = [instance.runs[run_id]]
+    runs = [(instance, instance.runs[run_id])]
     while parent := instance.parent:
         instance = family.instances[parent.instance]
-        runs.append(instance.runs[parent.run])
+        runs.append((instance, instance.runs[parent.run]))
     return runs

@@ -122,3 +122,9 @@ class Postponed(Fact):
 
     def apply(self, family: Family, instance: Instance) -> None:
         family.postponed = self.keys
+
+
+class Operated(Fact):
+    """Someone paused, resumed, terminated or archived the instance."""
+
+    entry: dict[str, Any]

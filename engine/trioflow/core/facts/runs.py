@@ -58,9 +58,9 @@ class Started(Fact):
         instance.live[run.id] = None
         instance.steps += 1
         if self.opened_by:
-            self._continue_opener(instance, run, parents)
+            self._continue_opener(instance, run)
 
-    def _continue_opener(self, instance: Instance, run: Run, parents: list[Run]) -> None:
+    def _continue_opener(self, instance: Instance, run: Run) -> None:
         run.opened_by = self.opened_by
         if run.id in run.lane:
             run.match, run.acted = run.id, True
@@ -68,7 +68,6 @@ class Started(Fact):
         entry = instance.runs[self.opened_by]
         _finish(instance, entry, "exited")
         run.started_at_ms, run.attempt = entry.started_at_ms, entry.attempt
-        run.asked = any(parent.asked for parent in parents if entry.id in parent.lane)
         instance.steps -= 1
 
 
@@ -87,6 +86,16 @@ class Produced(Fact):
     def apply(self, family: Family, instance: Instance) -> None:
         run = instance.runs[self.run]
         run.output, run.produced, run.updated, run.error = self.output, True, self.updated, None
+
+
+class Steered(Fact):
+    run: int
+    target: str | None
+    jumps: bool
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        run = instance.runs[self.run]
+        run.steered_to, run.jumps = self.target, self.jumps
 
 
 class OutputRewritten(Fact):
@@ -155,7 +164,8 @@ class Overtook(Fact):
 
     def apply(self, family: Family, instance: Instance) -> None:
         run = instance.runs[self.run]
-        run.overtaken, run.passed = tuple(self.arrivals), tuple(self.passed)
+        run.overtaken += tuple(self.arrivals)
+        run.passed += tuple(self.passed)
 
 
 class Undone(Fact):
@@ -185,10 +195,12 @@ class GroupReopened(Fact):
 
 class MovedBack(Fact):
     target: str
+    counted: bool
 
     def apply(self, family: Family, instance: Instance) -> None:
-        instance.moves_back += 1
-        instance.moves_back_to[self.target] = instance.moves_back_to.get(self.target, 0) + 1
+        if self.counted:
+            instance.moves_back += 1
+            instance.moves_back_to[self.target] = instance.moves_back_to.get(self.target, 0) + 1
         instance.writers.clear()
 
 
@@ -223,6 +235,13 @@ class ArtifactKept(Fact):
         instance.artifacts.append(self.artifact)
 
 
+class FilesWritten(Fact):
+    uploads: dict[str, str]
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        family.files.update({f"{instance.id}/{path}": key for path, key in self.uploads.items()})
+
+
 def _take(instance: Instance, arrivals: Iterable[Arrival]) -> None:
     for arrival in arrivals:
         waiting = instance.arrivals[arrival.to]
@@ -233,7 +252,7 @@ def _take(instance: Instance, arrivals: Iterable[Arrival]) -> None:
 
 def _finish(instance: Instance, run: Run, status: RunStatus) -> None:
     run.status = status
-    run.batch = None
+    run.batch = run.talk = None
     del instance.live[run.id]
     if instance.critical_runs:
         instance.critical_runs = tuple(other for other in instance.critical_runs if other != run.id)

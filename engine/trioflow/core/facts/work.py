@@ -73,8 +73,9 @@ class TaskOpened(Fact):
         run.tasks += (task.confirm_id,)
         if task.trip is None and not task.part:
             run.task = task
-            for asking in run_and_callers(family, instance, task.run):
-                asking.asked = True
+            for owner, asking in run_and_callers(family, instance, task.run):
+                for run_id in (*asking.lane, asking.id):
+                    owner.runs[run_id].asked = True
         if task.strategy == "CRITICAL_PAUSE" and run.id not in instance.critical_runs:
             instance.critical_runs += (run.id,)
 
@@ -84,6 +85,7 @@ class TaskClosed(Fact):
     outcome: str
     by: str | None = None
     sent: bool = False
+    comment: str | None = None
 
     def apply(self, family: Family, instance: Instance) -> None:
         run = instance.runs[family.tasks.pop(self.confirm_id).run]
@@ -94,7 +96,7 @@ class TaskClosed(Fact):
         if self.by is not None:
             _mark_acted(family, instance, run.id)
         if self.sent:
-            run.sent_by = self.by
+            run.sent_by, run.comment = self.by, self.comment
 
 
 class Subscribed(Fact):
@@ -130,23 +132,19 @@ class SignalTaken(Fact):
 
 
 class BatchPlanned(Fact):
+    """Every item is to run, except those that had a result in an earlier attempt."""
+
     run: int
     items: list[Any]
     labels: list[str]
 
     def apply(self, family: Family, instance: Instance) -> None:
-        instance.runs[self.run].batch = Batch(self.items, self.labels)
-
-
-class BatchQueued(Fact):
-    """Every item that has no result is to run."""
-
-    run: int
-
-    def apply(self, family: Family, instance: Instance) -> None:
-        batch = _batch(instance, self.run)
-        batch.errors.clear()
-        batch.waiting = [index for index in reversed(range(len(batch.items))) if index not in batch.results]
+        run = instance.runs[self.run]
+        earlier = run.batch or Batch()
+        done = {earlier.labels[index]: result for index, result in earlier.results.items()}
+        results = {index: done[label] for index, label in enumerate(self.labels) if label in done}
+        waiting = [index for index in reversed(range(len(self.items))) if index not in results]
+        run.batch = Batch(self.items, self.labels, waiting, results)
 
 
 class ItemTaken(Fact):
@@ -188,7 +186,7 @@ def _batch(instance: Instance, run_id: int) -> Batch:
 
 
 def _mark_acted(family: Family, instance: Instance, run_id: int) -> None:
-    for run in run_and_callers(family, instance, run_id):
+    for _, run in run_and_callers(family, instance, run_id):
         run.acted = True
 
 

@@ -1,0 +1,196 @@
+"""LLM_AGENT. Every turn and every tool call is a job of its own, so recovery repeats none that finished."""
+
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from trioflow.core.behaviours.base import Behaviour
+from trioflow.core.behaviours.children import problem_of
+from trioflow.core.behaviours.talking import ROUNDS_FOR_ONE_ANSWER, ask, begin_talk, take_turn, talk_of
+from trioflow.core.facts.talks import CallAnswered, CallEdited, CallsDispatched
+from trioflow.core.founding import start_child
+from trioflow.core.guards import allowance, trip
+from trioflow.core.jobs import request
+from trioflow.core.routing import EVALUATION_ERRORS, complete, fail, unknown_outcome
+from trioflow.core.state import Failure, Instance, Job, Trip
+from trioflow.core.step import Step
+from trioflow.core.tasks import assignees_of, open_task
+from trioflow.definition.expressions import ExpressionError
+from trioflow.definition.values import as_text
+from trioflow.events.contract import FlowToolCall
+
+TOOL_ACTIONS = ("approve", "reject")
+
+
+class Intent(Behaviour):
+    def begin(self, step: Step) -> None:
+        config = step.node.config
+        choices = "\n".join(f"- {name}: {meaning}" for name, meaning in config.intents.items())
+        schema = {
+            "type": "object",
+            "properties": {"intent": {"type": "string", "enum": list(config.intents)}},
+            "required": ["intent"],
+        }
+        system: list[str | None] = [
+            as_text(step.render("system")),
+            f"Pick the intent that fits best.\n{choices}",
+        ]
+        begin_talk(step, config.model, system, as_text(step.render("prompt")), schema, [])
+        ask(step)
+
+    def job_done(self, step: Step, job: Job, output: Any) -> None:
+        result = take_turn(step, output)
+        if result.miss is None:
+            complete(step, {"intent": result.data["intent"]})
+        elif talk_of(step).rounds < ROUNDS_FOR_ONE_ANSWER:
+            ask(step)
+        else:
+            fail(step, Failure(f"The model picked none of the intents: {result.miss}", "ModelError"))
+
+
+class Chat(Behaviour):
+    def begin(self, step: Step) -> None:
+        config = step.node.config
+        files = step.render("files") or []
+        files = files if isinstance(files, list) else [files]
+        if not all(isinstance(link, str) for link in files):
+            raise ExpressionError("`files` must be a file variable, or a list of links")
+        system, prompt = as_text(step.render("system")), as_text(step.render("prompt"))
+        begin_talk(step, config.model, [system], prompt, config.output_schema, files)
+        self.advance_when_free(step)
+
+    def advance(self, step: Step) -> None:
+        talk = talk_of(step)
+        if talk.calls and not talk.dispatched:
+            self._dispatch(step)
+        if talk.calls or step.run.status != "live":
+            return
+        if cause := self._limit_in_the_way(step):
+            trip(step, cause)
+        else:
+            ask(step)
+
+    def _limit_in_the_way(self, step: Step) -> Trip | None:
+        talk, config, name = talk_of(step), step.node.config, step.node.name
+        limit = f"rounds:{step.run.id}"
+        if talk.rounds >= (allowed := allowance(step, limit, config.max_rounds)):
+            message = f"{name!r} has used its maxRounds of {allowed} and has no final answer yet."
+            return Trip("tool_rounds_exhausted", message, limit, config.max_rounds)
+        limit, used = f"tokens:{step.run.id}", talk.usage.total_tokens
+        if config.max_tokens is not None and used >= (allowed := allowance(step, limit, config.max_tokens)):
+            message = f"{name!r} has used {used:,} tokens of its maxTokens of {allowed:,}, and is not done."
+            return Trip("token_budget_exceeded", message, limit, config.max_tokens)
+        return None
+
+    def _dispatch(self, step: Step) -> None:
+        talk = talk_of(step)
+        step.case.record(CallsDispatched(*step.ids))
+        for index, call in enumerate(talk.calls):
+            if step.run.status != "live":
+                return
+            step.emit(FlowToolCall(tool_call_id=call.id, tool_name=call.name, arguments=call.arguments))
+            if call.problem is not None:
+                _answer(step, index, error=call.problem)
+            elif step.node.config.tools[call.tool].confirm:
+                config = {
+                    "prompt": f"Allow {step.node.name} to call {call.own_name}?",
+                    "actions": list(TOOL_ACTIONS),
+                    "fields": {},
+                    "toolName": call.own_name,
+                    "toolCallId": call.id,
+                    "arguments": call.arguments,
+                }
+                open_task(step, "CHOICE", config, assignees_of(step), part=_part(step, index))
+            else:
+                _call(step, index)
+
+    def decide_call(self, step: Step, part: str, changes: dict[str, Any] | None, refusal: str) -> None:
+        """A person approves a call, perhaps with `changes` to its arguments, or with None rejects it."""
+        index = _index(part)
+        call = talk_of(step).calls[index]
+        if changes is None:
+            _answer(step, index, error=refusal)
+        else:
+            if (arguments := {**call.arguments, **changes}) != call.arguments:
+                shown = as_text(step.case.keeper.unseal(arguments))
+                remark = step.case.stored(f"A person changed the arguments to {shown}. The result:\n")
+                step.case.record(
+                    CallEdited(*step.ids, index, replace(call, arguments=arguments, remark=remark))
+                )
+            _call(step, index)
+        self.advance_when_free(step)
+
+    def job_done(self, step: Step, job: Job, output: Any) -> None:
+        if job.kind != "model":
+            _answer(step, _index(job.part), output)
+        else:
+            result = take_turn(step, output)
+            if not result.calls and result.miss is None:
+                complete(step, {**self.output_so_far(step), "data": result.data})
+                return
+        self.advance_when_free(step)
+
+    def job_failed(self, step: Step, job: Job, failure: Failure) -> None:
+        if job.kind == "model":
+            fail(step, failure, job)
+        elif failure.outcome_unknown and not job.idempotent:
+            # Told of an error, the model would simply call it again.
+            trip(step, unknown_outcome(step, job, f"got no answer ({failure.message})"))
+        else:
+            _answer(step, _index(job.part), error=step.case.message(failure.message))
+            self.advance_when_free(step)
+
+    def child_ended(self, step: Step, child: Instance) -> None:
+        assert child.parent is not None
+        _answer(step, _index(child.parent.part), child.result, problem_of(child))
+        self.advance_when_free(step)
+
+    def output_so_far(self, step: Step) -> Any:
+        if (talk := step.run.talk) is None:
+            return None
+        said = [message.get("content") for message in talk.messages if message["role"] == "assistant"]
+        return {
+            "text": (said[-1] if said else None) or "",
+            "data": None,
+            "usage": msgspec.to_builtins(talk.usage),
+        }
+
+
+def _part(step: Step, index: int) -> str:
+    return f"call{talk_of(step).rounds}.{index}"
+
+
+def _index(part: str) -> int:
+    return int(part.rpartition(".")[2])
+
+
+def _call(step: Step, index: int) -> None:
+    call, part = talk_of(step).calls[index], _part(step, index)
+    tool = step.node.config.tools[call.tool]
+    if tool.flow is not None:
+        try:
+            start_child(step, tool.flow, step.case.keeper.unseal(call.arguments), part, part, as_tool=True)
+        except EVALUATION_ERRORS as error:
+            _answer(step, index, error=step.case.message(str(error)))
+    elif tool.mcp is not None:
+        given = {"server": tool.mcp, "arguments": call.arguments}
+        request(step, "mcp", call.own_name, given, idempotent=call.idempotent, part=part)
+    else:
+        request(step, "skill", call.own_name, call.arguments, idempotent=call.idempotent, part=part)
+
+
+def _answer(step: Step, index: int, result: Any = None, error: str | None = None) -> None:
+    keeper, call = step.case.keeper, talk_of(step).calls[index]
+    content = f"Error: {error}" if error is not None else as_text(keeper.unseal(result)) or "null"
+    step.emit(
+        FlowToolCall(
+            tool_call_id=call.id,
+            tool_name=call.name,
+            arguments=call.arguments,
+            done=True,
+            result=result,
+            error=error,
+        )
+    )
+    step.case.record(CallAnswered(*step.ids, index, call.remark + keeper.seal(content)))

@@ -1,0 +1,56 @@
+"""A run's turns with a model, whoever wants them: an agent, an intent step or a delegated task."""
+
+from typing import Any
+
+import msgspec
+
+from trioflow.core.conversation import SCHEMA_INSTRUCTION, TurnResult
+from trioflow.core.facts.talks import TalkBegun, TurnTaken
+from trioflow.core.jobs import request
+from trioflow.core.state import Call, Talk
+from trioflow.core.step import Step
+
+MODEL_ATTEMPTS = 4
+ROUNDS_FOR_ONE_ANSWER = 3
+"""How often a model without tools is asked for an answer that fits."""
+
+
+def talk_of(step: Step) -> Talk:
+    assert step.run.talk is not None
+    return step.run.talk
+
+
+def begin_talk(
+    step: Step,
+    model: str | None,
+    system: list[str | None],
+    prompt: str,
+    schema: dict[str, Any] | None,
+    files: list[Any],
+) -> None:
+    """The family's `histories` are put in before the prompt when a turn is sent."""
+    if schema is not None:
+        system = [*system, SCHEMA_INSTRUCTION + msgspec.json.encode(schema).decode()]
+    instructions = "\n\n".join(filter(None, system))
+    messages = [{"role": "system", "content": instructions}] if instructions else []
+    messages.append({"role": "user", "content": prompt})
+    case = step.case
+    case.record(TalkBegun(*step.ids, case.stored(messages), model, schema, case.stored(files)))
+
+
+def ask(step: Step) -> None:
+    turn = talk_of(step).rounds + 1
+    name = talk_of(step).model or ""
+    request(step, "model", name, {"turn": turn}, idempotent=True, part=f"turn{turn}", attempts=MODEL_ATTEMPTS)
+
+
+def take_turn(step: Step, output: Any) -> TurnResult:
+    result = msgspec.convert(output, TurnResult)
+    messages = [result.message]
+    if result.miss is not None:
+        again = f"That answer cannot be used: {result.miss}\nAnswer again, with JSON that fits the schema."
+        messages.append({"role": "user", "content": again})
+    calls = msgspec.convert(result.calls, list[Call])
+    step.case.record(TurnTaken(*step.ids, messages, result.usage, calls))
+    step.note({"model": result.model, "usage": msgspec.to_builtins(talk_of(step).usage)})
+    return result

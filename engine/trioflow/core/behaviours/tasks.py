@@ -1,0 +1,41 @@
+"""END, and the tasks that are one job: a skill or a request."""
+
+from trioflow.core.behaviours.base import Behaviour
+from trioflow.core.jobs import request
+from trioflow.core.routing import complete
+from trioflow.core.step import Step
+from trioflow.definition.expressions import compile_url
+from trioflow.definition.values import as_text
+
+
+class End(Behaviour):
+    def begin(self, step: Step) -> None:
+        value = as_text(step.render("message")) if step.node.kind == "FAIL" else step.render("output")
+        complete(step, step.case.stored(value))
+
+
+def skill_is_idempotent(step: Step, name: str, written: bool | None) -> bool:
+    """What the flow says comes before what the skill declares."""
+    traits = step.case.surroundings.skills.get(name)
+    return (traits is None or traits.idempotent) if written is None else written
+
+
+class Skill(Behaviour):
+    def begin(self, step: Step) -> None:
+        config = step.node.config
+        assert config.skill is not None
+        arguments = step.case.stored(step.render("input")) if config.input else {}
+        idempotent = skill_is_idempotent(step, config.skill, config.idempotent)
+        request(step, "skill", config.skill, arguments, idempotent=idempotent)
+
+
+class Http(Behaviour):
+    def begin(self, step: Step) -> None:
+        config = step.node.config
+        assert config.url is not None
+        parts = {key: step.render(key) for key in ("headers", "query", "json")}
+        parts["url"] = compile_url(config.url)(step.scope())
+        idempotent = (
+            config.method not in ("POST", "PATCH") if config.idempotent is None else config.idempotent
+        )
+        request(step, "http", config.method, step.case.stored(parts), idempotent=idempotent)

@@ -1,0 +1,85 @@
+"""AGENT_EVENT: waiting for a time, for one signal, or for every signal of a name."""
+
+from typing import Any
+
+from trioflow.core.behaviours.base import Behaviour
+from trioflow.core.facts.runs import Started
+from trioflow.core.facts.work import SignalTaken, Subscribed, Unsubscribed
+from trioflow.core.routing import complete
+from trioflow.core.state import KeptSignal
+from trioflow.core.step import Step
+from trioflow.definition.expressions import ExpressionError
+from trioflow.definition.graph import milliseconds
+from trioflow.definition.values import as_text
+from trioflow.events.contract import FlowHook
+
+_TIMER = "timer"
+
+
+def _registered(step: Step, name: str) -> None:
+    step.show("paused")
+    step.emit(FlowHook(stage="onRegistered", event=name, state="EVENT_WAITING"))
+
+
+def _fired(step: Step, name: str, payload: Any) -> None:
+    step.emit(FlowHook(stage="onMatched", event=name, pending_event_inst_id=step.run.inst_id))
+    step.emit(FlowHook(stage="onEvent", event=name))
+    step.emit(FlowHook(stage="onComplete", event=name))
+    complete(step, payload)
+
+
+class Timer(Behaviour):
+    has_deadline = True
+
+    def begin(self, step: Step) -> None:
+        step.set_timer("advance", milliseconds(step.render("duration")))
+        _registered(step, _TIMER)
+
+    def advance(self, step: Step) -> None:
+        _fired(step, _TIMER, None)
+
+
+class Subscriber(Behaviour):
+    """WAIT and LISTEN."""
+
+    has_deadline = True
+
+    def begin(self, step: Step) -> None:
+        case, name = step.case, as_text(step.render("event"))
+        if not name or case.stored(name) != name:
+            raise ExpressionError("`event` must be a name that is not empty and holds no password")
+        case.record(Subscribed(*step.ids, name))
+        _registered(step, name)
+        for signal in list(case.family.signals.values()):
+            if step.run.id in case.family.subscriptions and wants(step, signal):
+                deliver(step, signal)
+
+
+def is_addressed(step: Step, signal: KeptSignal) -> bool:
+    subscription = step.case.family.subscriptions[step.run.id]
+    return (
+        subscription.event == signal.name
+        and step.instance.within(signal.instance_id)
+        and signal.sender.among(step.node.config.senders)
+    )
+
+
+def wants(step: Step, signal: KeptSignal) -> bool:
+    return is_addressed(step, signal) and (
+        step.node.config.filter is None or step.node.condition("filter")(step.scope(payload=signal.payload))
+    )
+
+
+def deliver(step: Step, signal: KeptSignal) -> None:
+    case, instance, run = step.case, step.instance, step.run
+    if step.node.kind == "WAIT":
+        case.record(Unsubscribed(*step.ids))
+    else:
+        match = case.next_id()
+        lane = (*run.lane, match)
+        case.record(Started(instance.key, match, run.activity, lane, [], case.now_ms, [run.id], run.id))
+        step = step.other(instance.runs[match])
+        step.show("executing")
+    case.record(SignalTaken(*step.ids, signal.id))
+    step.note({"signal": signal.name, "by": signal.sender.user})
+    _fired(step, signal.name, signal.payload)

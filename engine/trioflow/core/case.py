@@ -1,0 +1,169 @@
+"""A family in the hands of the core: its state, and the facts and events that deciding has produced.
+
+Deciding changes state only by recording a fact, which applies it. So whatever may refuse a command
+comes before the command's first fact.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from trioflow.core.facts import Fact
+from trioflow.core.facts.instances import SecretsKept
+from trioflow.core.limits import Limits
+from trioflow.core.log import encode_snapshot, replay
+from trioflow.core.state import Family, Instance, Parent
+from trioflow.definition.graph import Graph, Program
+from trioflow.errors import Conflict, NotFound
+from trioflow.events.contract import Event
+from trioflow.variables import Keeper, VariableContext, Vault, WorkflowVariableState, plain, system_values
+
+MAX_MESSAGE_CHARS = 2_000
+
+
+class SkillTraits(Protocol):
+    @property
+    def idempotent(self) -> bool: ...
+
+    @property
+    def parameters(self) -> frozenset[str] | None: ...
+
+
+class Surroundings(Struct, frozen=True):
+    vault: Vault
+    skills: Mapping[str, SkillTraits]
+    limits: Limits
+
+
+class Provided(Struct, frozen=True):
+    """The embedding program's values, which are asked for whenever a family comes into memory."""
+
+    external: Mapping[str, Any] = {}
+    runtime_only: Mapping[str, Any] = {}
+
+
+class Case:
+    def __init__(
+        self, program: Program, family: Family, surroundings: Surroundings, provided: Provided, seq: int
+    ) -> None:
+        self.program = program
+        self.family = family
+        self.surroundings = surroundings
+        self.provided = provided
+        self.seq = seq
+        self.now_ms = family.origin.started_at_ms
+        self.keeper = Keeper(surroundings.vault, family.secrets)
+        self.facts: list[Fact] = []
+        self.events: list[Event] = []
+        self.uploads: list[str] = []
+        self.agenda: dict[int, None] = {}
+        """The instances in which something has moved since they were last settled."""
+        self.variable_states: dict[int, WorkflowVariableState] = {}
+        if provided.external or provided.runtime_only:
+            # A provided secret must be known before any text that might quote it is shown.
+            for instance in family.instances.values():
+                self.variables(instance)
+
+    def record(self, fact: Fact) -> None:
+        family = self.family
+        fact.apply(family, family.instances[fact.instance])
+        self.facts.append(fact)
+
+    def emit(self, instance: Instance, event: Event) -> None:
+        event.seq = self.seq = self.seq + 1
+        event.process_inst_id = instance.id
+        event.timestamp = self.now_ms
+        if instance.parent is not None:
+            event.parent_inst_id = instance.id.rpartition(".")[0]
+        if self.keeper.guarding:
+            for field in event.masked:
+                setattr(event, field, self.keeper.mask(getattr(event, field)))
+        self.events.append(event)
+
+    def announce(self, instance: Instance, event: Event) -> None:
+        """Emit an event that is about no one activity."""
+        event.meta = self.graph(instance).flow.event_display_configs.get(event.event_type)
+        self.emit(instance, event)
+
+    def drain(self) -> tuple[list[Fact], list[Event], list[str]]:
+        """The facts, events and kept uploads that must be committed together."""
+        if self.keeper.guarding and self.facts:
+            if secrets := self.keeper.take_secrets():
+                self.record(SecretsKept(0, secrets))
+            self.uploads += self.keeper.take_uploads()
+        drained = self.facts, self.events, self.uploads
+        self.facts, self.events, self.uploads = [], [], []
+        return drained
+
+    def next_id(self) -> int:
+        return self.family.last_id + 1
+
+    def graph(self, instance: Instance) -> Graph:
+        return self.program.graphs[instance.flow_id]
+
+    def variables(self, instance: Instance) -> WorkflowVariableState:
+        state = self.variable_states.get(instance.key)
+        if state is None:
+            parent = instance.parent
+            state = self.variable_states[instance.key] = WorkflowVariableState(
+                self.graph(instance).flow.variables,
+                instance.variables,
+                self.variable_context(instance.flow_id, parent),
+                None if parent is None else self.variables(self.family.instances[parent.instance]),
+            )
+        return state
+
+    def variable_context(self, flow_id: str, parent: Parent | None) -> VariableContext:
+        origin = self.family.origin
+        system = system_values(
+            user=origin.user,
+            flow_id=None if parent is not None and parent.as_tool else flow_id,
+            chat_id=origin.chat_id,
+            response_id=origin.root,
+            histories=origin.histories,
+            started_at_ms=origin.started_at_ms,
+            timezone=origin.timezone,
+        )
+        provided, max_bytes = self.provided, self.surroundings.limits.value_bytes
+        return VariableContext(
+            flow_id, origin.user, self.keeper, system, provided.external, provided.runtime_only, max_bytes
+        )
+
+    def stored(self, value: Any) -> Any:
+        """The form in which a value from outside, or from an expression, may enter the state."""
+        return self.keeper.seal(plain(value, self.surroundings.limits.value_bytes))
+
+    def message(self, text: str) -> str:
+        """An error's text, fit to be stored. It is masked first, since a cut could split a password."""
+        shown: str = self.keeper.mask(text.encode(errors="replace").decode())
+        return shown if len(shown) <= MAX_MESSAGE_CHARS else shown[:MAX_MESSAGE_CHARS] + "…"
+
+    def unfinished(self, instance_id: str) -> Instance:
+        key = instance_key(instance_id)
+        found = self.family.instances.get(key) or self.family.ended.get(key)
+        if found is None or found.id != instance_id:
+            raise NotFound(f"There is no instance {instance_id!r:.100}.")
+        if not isinstance(found, Instance) or found.ended_at_ms is not None:
+            raise Conflict(f"The instance has already ended: it is {found.status}.", code="instance_ended")
+        return found
+
+    def rehearsal(self) -> "Case":
+        """A copy on which a command can be tried."""
+        family = replay(encode_snapshot(self.family))
+        family.secrets += self.keeper.unsaved_secrets()
+        copy = Case(self.program, family, self.surroundings, self.provided, self.seq)
+        copy.now_ms = self.now_ms
+        return copy
+
+
+def root_id(instance_id: str) -> str:
+    return instance_id.partition(".")[0]
+
+
+def instance_key(instance_id: str) -> int:
+    """A child's id is its parent's, a dot and its key. An id that is not of that form gives no key in use."""
+    _, dot, key = instance_id.rpartition(".")
+    if not dot:
+        return 0
+    return int(key) if key.isascii() and key.isdigit() and len(key) < 19 else -1

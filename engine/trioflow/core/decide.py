@@ -1,0 +1,56 @@
+"""The core's one door. A command becomes facts and events on the case, or is refused with none."""
+
+from trioflow.core import results
+from trioflow.core.case import Case, Provided, Surroundings
+from trioflow.core.commands import Archive, Command, FinishJob, Operate, Report, Signal, Start, Tick
+from trioflow.core.facts.instances import Operated, StatusChanged
+from trioflow.core.founding import found
+from trioflow.core.operations import operate
+from trioflow.core.settling import settle
+from trioflow.core.signals import take_signal
+from trioflow.definition.graph import Program
+from trioflow.errors import Conflict, Forbidden
+from trioflow.events.contract import FlowArchived
+
+
+def open_case(
+    program: Program, start: Start, surroundings: Surroundings, provided: Provided, now_ms: int
+) -> Case:
+    case = found(program, start, surroundings, provided, now_ms)
+    settle(case)
+    return case
+
+
+def decide(case: Case, command: Command, now_ms: int) -> int:
+    """For a signal, this returns how many subscriptions took it."""
+    case.now_ms = max(now_ms, case.now_ms)
+    delivered = 0
+    if type(command) is FinishJob:
+        results.finish_job(case, command)
+    elif type(command) is Report:
+        results.take_report(case, command)
+    elif type(command) is Operate:
+        operate(case, command)
+    elif type(command) is Signal:
+        delivered = take_signal(case, command)
+    elif type(command) is Tick:
+        results.tick(case)
+    elif type(command) is Archive:
+        _archive(case, command)
+    else:
+        results.recover(case)
+    settle(case)
+    return delivered
+
+
+def _archive(case: Case, command: Archive) -> None:
+    root = case.family.root
+    if not command.caller.is_admin:
+        raise Forbidden("Only an admin can archive an instance.")
+    if command.instance_id != root.id:
+        raise Conflict("A child is archived with its root instance.")
+    if root.ended_at_ms is None or root.status == "archived":
+        raise Conflict(f"Only a finished instance can be archived, once. This one is {root.status}.")
+    case.record(Operated(0, {"operation": "ARCHIVE", "by": command.caller.user, "at": case.now_ms}))
+    case.record(StatusChanged(0, "archived", None))
+    case.announce(root, FlowArchived(status="archived"))

@@ -1,0 +1,89 @@
+"""Beginning an instance: a root for a caller, or a child for a run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from trioflow.core.case import Case, Provided, Surroundings
+from trioflow.core.commands import Start
+from trioflow.core.conversation import Message
+from trioflow.core.facts.instances import ChildCreated, Founded, HoldChanged, VariablesChanged
+from trioflow.core.facts.runs import Arrived
+from trioflow.core.jobs import digest, slot_of
+from trioflow.core.plans import plan_of
+from trioflow.core.state import Arrival, Instance, Origin, Parent
+from trioflow.core.step import Step
+from trioflow.definition.graph import Program
+from trioflow.errors import InvalidInput, TooLarge
+from trioflow.events.contract import FlowRoute, FlowStart
+from trioflow.variables import WorkflowVariableState, check_timezone, plain
+
+
+def found(
+    program: Program, start: Start, surroundings: Surroundings, provided: Provided, now_ms: int
+) -> Case:
+    if start.timezone is not None:
+        check_timezone(start.timezone)
+    flow = program.root.flow
+    user, chat_id = plain(start.caller.user), plain(start.chat_id)
+    origin = Origin(start.instance_id, program.version, user, now_ms, chat_id, [], start.timezone)
+    case = Case(program, Founded(0, origin, flow.id).family(), surroundings, provided, 0)
+    state = WorkflowVariableState.create(
+        flow.variables, start.variables, case.variable_context(flow.id, None)
+    )
+    if start.histories:
+        # Sealed only now, when the passwords that they might quote are known.
+        origin = case.family.origin = replace(origin, histories=case.stored(_checked(start.histories)))
+        case.variable_states.clear()
+    case.facts.append(Founded(0, origin, flow.id))
+    _begin(case, case.family.root, state.store, None)
+    return case
+
+
+def _checked(histories: list[Any]) -> list[Any]:
+    try:
+        msgspec.convert(histories, list[Message])
+    except msgspec.ValidationError as error:
+        raise InvalidInput(f"histories must be chat messages with `role` and `content`: {error}") from None
+    return histories
+
+
+def start_child(
+    step: Step, flow_id: str, inputs: Mapping[str, Any], part: str, label: str, *, as_tool: bool = False
+) -> None:
+    """`label` tells this child from the run's others, and stays the same over retries and returns."""
+    case, instance = step.case, step.instance
+    max_depth = case.surroundings.limits.child_depth
+    if instance.id.count(".") >= max_depth:
+        raise TooLarge(f"child flows can be nested {max_depth} deep at most (limits.child_depth)")
+    parent = Parent(*step.ids, part, as_tool)
+    declarations = case.program.graphs[flow_id].flow.variables
+    context = case.variable_context(flow_id, parent)
+    state = WorkflowVariableState.create(declarations, inputs, context, case.variables(instance))
+    slot = digest(case, slot_of(step, label)) + "/"
+    key = case.next_id()
+    case.record(ChildCreated(instance.key, key, flow_id, parent, slot, case.now_ms))
+    if instance.hold:
+        case.record(HoldChanged(key, instance.hold))
+    _begin(case, case.family.instances[key], state.store, step.run.inst_id)
+
+
+def _begin(case: Case, instance: Instance, variables: dict[str, Any], parent_step: str | None) -> None:
+    graph = case.graph(instance)
+    case.record(VariablesChanged(instance.key, variables, {}))
+    case.record(Arrived(instance.key, [Arrival(graph.start.id, "", 0, ())]))
+    case.agenda[instance.key] = None
+    started = FlowStart(
+        process_def_id=graph.process_def_id,
+        flow_id=instance.flow_id,
+        variables=variables,
+        parent_activity_inst_id=parent_step,
+    )
+    case.announce(instance, started)
+    case.announce(instance, plan_of([graph.start], "definition"))
+    case.announce(
+        instance,
+        FlowRoute(source="process_started", route_action="FORWARD", origin=None, to=[graph.start.id]),
+    )

@@ -1,0 +1,120 @@
+"""Going back: undo the target's run with all that descends from it, and leave the rest standing."""
+
+from msgspec.structs import replace
+
+from trioflow.core.facts.runs import Arrived, GroupReopened, MovedBack, Undone
+from trioflow.core.guards import allowance, trip
+from trioflow.core.lineage import ancestors, descendants, nearest
+from trioflow.core.state import Arrival, MoveBack, Returned, Run, RunStatus, Trip
+from trioflow.core.step import Step
+from trioflow.core.stopping import cancel_one
+from trioflow.definition.graph import Node
+
+
+def return_targets(step: Step) -> list[str]:
+    """The activities that a person can send this run back to, oldest first."""
+    nodes = step.case.graph(step.instance).nodes
+    earlier = [run for run in ancestors(step.instance, step.run)[:-1] if run.status not in ("live", "exited")]
+    targets = (run.activity for run in earlier if nodes[run.activity].kind not in ("START", "LISTEN"))
+    return list(dict.fromkeys(targets))
+
+
+def move_back(step: Step, move: MoveBack, *, counted: bool = True) -> None:
+    """An answer to an escalation is not `counted` against the limits, which are there to get a person."""
+    case, instance, run = step.case, step.instance, step.run
+    if counted and (cause := _limit_in_the_way(step, move)):
+        trip(step, cause)
+        return
+    step.show("routing")
+    status: RunStatus = "failed" if run.error else "returned" if move.by_person else "completed"
+    step.finish(status)
+    step.show_route("RETURNED" if move.by_person else "BACKWARD", list(move.targets))
+    roots: dict[int, Run] = {}
+    restarts: list[Arrival] = []
+    for target in move.targets:
+        case.record(MovedBack(instance.key, target, counted))
+        undone, arrivals = _plan(step, case.graph(instance).nodes[target])
+        roots.update((root.id, root) for root in undone)
+        restarts += arrivals
+    why = f"the case went back to {' and '.join(move.targets)}"
+    rewind(step, list(roots.values()), restarts, move.returned, why, keeps_keys=move.by_person)
+
+
+def _limit_in_the_way(step: Step, move: MoveBack) -> Trip | None:
+    instance, graph = step.instance, step.case.graph(step.instance)
+    for target in move.targets:
+        node, limit = graph.nodes[target], f"backward:{target}"
+        own = node.definition.max_backward
+        size = graph.guards.max_backward if own is None else own
+        if instance.moves_back_to.get(target, 0) >= (allowed := allowance(step, limit, size)):
+            message = (
+                f"{step.node.name!r} would go back to {node.name!r} again, "
+                f"but its maxBackward of {allowed} is used up."
+            )
+            return Trip("backward_exhausted", message, limit, size, move=move)
+    size = graph.guards.max_global_backward
+    if instance.moves_back >= (allowed := allowance(step, "backward", size)):
+        message = (
+            f"{step.node.name!r} would go back, but the flow's maxGlobalBackward of {allowed} is used up."
+        )
+        return Trip("global_backward_exceeded", message, "backward", size, move=move)
+    return None
+
+
+def _plan(step: Step, target: Node) -> tuple[list[Run], list[Arrival]]:
+    """The runs to undo, and the arrivals with which the target starts again."""
+    instance = step.instance
+    run = nearest(instance, step.run, target.id)
+    if run is not None:
+        if run.match == run.id:
+            return [run], []  # Its LISTEN is still subscribed, and waits for the next match.
+        run = instance.runs[run.opened_by] if run.opened_by else run
+        if run.arrivals:
+            return [run], run.arrivals
+    # The target was skipped or jumped over. What followed from that is undone, and it starts from there.
+    nodes = step.case.graph(instance).nodes
+    earlier = ancestors(instance, step.run)
+    roots = [each for each in earlier if target.onward & nodes[each.activity].bit]
+    before = [each for each in earlier if nodes[each.activity].leads_to(target)]
+    if not before:
+        return roots, []
+    return roots, [Arrival(target.id, before[-1].activity, before[-1].id, before[-1].lane)]
+
+
+def rewind(
+    step: Step,
+    roots: list[Run],
+    restarts: list[Arrival],
+    returned: Returned | None,
+    why: str,
+    *,
+    keeps_keys: bool,
+    recalling: bool = False,
+) -> None:
+    case, instance = step.case, step.instance
+    undone = descendants(instance, roots)
+    for run in undone:
+        if run.status == "live":
+            cancel_one(step.other(run), why)
+    case.record(Undone(instance.key, [run.id for run in undone], keeps_keys))
+    restored: list[Arrival] = []
+    for run in reversed(undone):
+        restored += [arrival for arrival in run.arrivals if arrival not in restarts]
+        # Work that lost the race to a join stays lost, or it could win this time and undo the move.
+        if recalling or not run.absorbs:
+            restored += run.overtaken
+    arrivals = [replace(arrival, direct=True, returned=returned) for arrival in restarts] + restored
+    if standing := [arrival for arrival in arrivals if not arrival.source or arrival.source in instance.runs]:
+        case.record(Arrived(instance.key, standing))
+    for run in undone:
+        entry = instance.runs.get(run.opened_by)
+        if entry is not None and entry.status == "exited":
+            _reopen(step.other(entry))
+    case.agenda[instance.key] = None
+
+
+def _reopen(group: Step) -> None:
+    group.case.record(GroupReopened(*group.ids))
+    group.show("executing")
+    if group.node.timeout_ms is not None:
+        group.set_timer("deadline", group.node.timeout_ms)

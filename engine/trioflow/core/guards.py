@@ -1,0 +1,64 @@
+"""Tripping a guard: the branch is parked, and a person is asked what to do."""
+
+from msgspec.structs import replace
+
+from trioflow.core.facts.work import TaskOpened, TimerEnded
+from trioflow.core.state import Task, Trip
+from trioflow.core.step import Step
+from trioflow.core.stopping import abort
+from trioflow.events.contract import ExceptionContext, GuardEscalation
+
+INTERVENTION = "EXCEPTION_INTERVENTION"
+ANSWERS = ["INTERVENE_EXCEPTION", "RESUME", "TERMINATE", "SEND"]
+STEP_LIMIT = "steps"
+_LIMIT_REASONS = ("backward_exhausted", "global_backward_exceeded")
+
+
+def allowance(step: Step, limit: str, size: int) -> int:
+    """A limit of this size, with what people have granted beyond it."""
+    return size + step.instance.grants.get(limit, 0)
+
+
+def trip(step: Step, cause: Trip, *, retries_spent: bool = False) -> None:
+    case, instance, node = step.case, step.instance, step.node
+    cause = replace(cause, message=case.message(cause.message))
+    guards = case.graph(instance).guards
+    if guards.on_trip == "FAIL":
+        abort(case, instance, "failed", cause.message, cause.reason, "the instance failed")
+        return
+    # The time that a person takes over an escalation is not the activity's.
+    for timer_id in step.run.timers:
+        if case.family.timers[timer_id].purpose == "deadline":
+            case.record(TimerEnded(instance.key, timer_id))
+    task_id = case.next_id()
+    confirm_id = f"intervene-{node.id}-{case.family.origin.root}-{task_id}"
+    config = {"prompt": cause.message}
+    task = Task(
+        task_id, confirm_id, *step.ids, INTERVENTION, config, guards.assignees, case.now_ms, trip=cause
+    )
+    case.record(TaskOpened(instance.key, task))
+    case.agenda[instance.key] = None
+    step.note(escalations={"confirmId": confirm_id, "reasonCode": cause.reason, "message": cause.message})
+    step.show("paused")
+    context = ExceptionContext(instance.moves_back, retries_spent or cause.reason in _LIMIT_REASONS, ANSWERS)
+    step.emit(
+        GuardEscalation(
+            failed_activity_id=node.id,
+            failed_activity_name=node.name,
+            reason_code=cause.reason,
+            message=cause.message,
+            intervention_activity_id=confirm_id,
+            confirm_id=confirm_id,
+            intervention_activity_def_id=INTERVENTION,
+            human_mode=INTERVENTION,
+            human_mode_ui_type="exception_panel",
+            pending_operation="INTERVENE_EXCEPTION",
+            operation_permissions=ANSWERS,
+            available_operations=ANSWERS,
+            intervention_required=True,
+            guard_paused_reason="HUMAN_ESCALATION",
+            global_backward_count=instance.moves_back,
+            exception_context=context,
+            assignees=list(guards.assignees),
+        )
+    )

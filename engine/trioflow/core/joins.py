@@ -1,0 +1,134 @@
+"""Whether the arrivals at a join may start it, must wait, or can never start it."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from trioflow.core.case import Case
+from trioflow.core.lineage import descends, may_meet
+from trioflow.core.state import Arrival, Instance, Lane, Run
+from trioflow.definition.graph import Graph, Node
+from trioflow.definition.reach import onward_avoiding, still_reachable_inputs
+
+
+class Verdict(NamedTuple):
+    outcome: Literal["start", "wait", "stuck"]
+    arrivals: list[Arrival]
+    problem: str = ""
+    diverted: tuple[Run, ...] = ()
+    work_is_coming: bool = False
+    """Some run, and not just an arrival at another join, is on its way here."""
+
+
+def lanes_at(instance: Instance, node: Node) -> list[Lane]:
+    """Innermost first, so that a LISTEN's match gets the main line's arrival before that starts alone."""
+    return sorted(dict.fromkeys(each.lane for each in instance.arrivals[node.id]), key=len, reverse=True)
+
+
+def arrivals_for(instance: Instance, node: Node, lane: Lane) -> list[Arrival]:
+    """The oldest on each filled input."""
+    first: dict[str, Arrival] = {}
+    for arrival in instance.arrivals.get(node.id, ()):
+        if lane[: len(arrival.lane)] == arrival.lane:
+            first.setdefault(arrival.via, arrival)
+    return list(first.values())
+
+
+def is_marker(run: Run) -> bool:
+    """A join that cannot start is parked as a run that has taken no arrivals."""
+    return not run.arrivals and not run.opened_by
+
+
+def absorber(instance: Instance, node: Node, arrival: Arrival) -> Run | None:
+    """The run that started this join without waiting for the arrival."""
+    for run in instance.runs_of(node.id):
+        had = (each.via for each in (*run.arrivals, *run.overtaken) if each.to == node.id)
+        if run.absorbs and run.lane[: len(arrival.lane)] == arrival.lane and arrival.via not in had:
+            return run
+    return None
+
+
+def judge(case: Case, instance: Instance, node: Node, lane: Lane) -> Verdict:
+    graph, join = case.graph(instance), node.definition.join
+    arrivals = arrivals_for(instance, node, lane)
+    filled = 0
+    for arrival in arrivals:
+        filled |= graph.nodes[arrival.via].bit
+    needed = join if isinstance(join, int) else node.inputs.bit_count()
+    if len(arrivals) >= needed:
+        return Verdict("start", arrivals[:needed])
+    moving, parked = _work_ahead(case, instance, lane)
+    empty = node.inputs & ~filled
+    reachable = (moving | parked) & empty
+    if reachable != empty and graph.backward_edges:
+        reachable = still_reachable_inputs(graph, node, moving | parked, filled)
+    is_strict = join not in (None, "ARRIVING")
+    if is_strict and len(arrivals) + reachable.bit_count() < needed:
+        lost = _names(graph.select(empty & ~reachable))
+        problem = f"{node.name!r} needs {needed} arrivals and has {len(arrivals)}. None can come from {lost}."
+        return Verdict("stuck", arrivals, problem, tuple(_diverted(graph, instance, node, arrivals, empty)))
+    if reachable:
+        return Verdict("wait", arrivals, work_is_coming=bool(moving & empty))
+    if join is None and (diverted := tuple(_diverted(graph, instance, node, arrivals, empty))):
+        people = _names([graph.nodes[run.activity] for run in diverted])
+        problem = (
+            f"{node.name!r} would start without {people}, whose branch went elsewhere after a person was "
+            "asked. If that is meant to happen, write `join: ARRIVING` on it."
+        )
+        return Verdict("stuck", arrivals, problem, diverted)
+    return Verdict("start", arrivals)
+
+
+def _work_ahead(case: Case, instance: Instance, lane: Lane) -> tuple[int, int]:
+    """What lies ahead of the work that is moving, and ahead of the work that is parked at joins."""
+    nodes, subscriptions = case.graph(instance).nodes, case.family.subscriptions
+    moving = parked = 0
+    for run_id in instance.live:
+        run = instance.runs[run_id]
+        node = nodes[run.activity]
+        is_listening = node.kind == "LISTEN" and run_id in subscriptions
+        if not is_listening and not is_marker(run) and (run.lane == lane or may_meet(run.lane, lane)):
+            moving |= node.onward
+    for target, arrivals in instance.arrivals.items():
+        if any(may_meet(arrival.lane, lane) for arrival in arrivals):
+            parked |= nodes[target].onward
+    return moving, parked
+
+
+def _diverted(
+    graph: Graph, instance: Instance, join: Node, arrivals: list[Arrival], empty: int
+) -> Iterator[Run]:
+    """Runs that asked a person, on a parallel branch that could have come here and did not."""
+    sources = [instance.runs[arrival.source] for arrival in arrivals]
+    lane = max((arrival.lane for arrival in arrivals), key=len)
+    for node in graph.may_ask:
+        if not node.onward & empty:
+            continue
+        for run in instance.runs_of(node.id):
+            if (
+                run.asked
+                and run.status != "live"
+                and may_meet(run.lane, lane)
+                and not any(descends(later, run) for later in sources + _real_runs(instance, join))
+                and onward_avoiding(node, _joins_behind(graph, instance, sources)) & empty
+            ):
+                yield run
+
+
+def _real_runs(instance: Instance, join: Node) -> list[Run]:
+    return [run for run in instance.runs_of(join.id) if not is_marker(run)]
+
+
+def _joins_behind(graph: Graph, instance: Instance, sources: list[Run]) -> int:
+    """The joins that the arrivals came through or jumped over. Each has had its say about a missing branch."""
+    bits = 0
+    for run in instance.runs.values():
+        if any(descends(source, run) for source in sources):
+            node = graph.nodes[run.activity]
+            bits |= node.bit if node.waits else 0
+            for passed in run.passed:
+                bits |= graph.nodes[passed].bit
+    return bits
+
+
+def _names(nodes: list[Node]) -> str:
+    return " and ".join(repr(node.name) for node in dict.fromkeys(nodes))

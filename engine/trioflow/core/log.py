@@ -1,0 +1,48 @@
+"""Facts and snapshots as bytes, and the state that they add up to."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Union
+
+import msgspec
+
+from trioflow.core.facts import Fact, apply, instances, runs, talks, work
+from trioflow.core.state import Family
+
+_KINDS = [
+    kind
+    for module in (instances, runs, talks, work)
+    for kind in vars(module).values()
+    if isinstance(kind, type) and issubclass(kind, Fact) and kind is not Fact
+]
+_AnyFact: Any = Union[tuple(_KINDS)]  # noqa: UP007
+_encode = msgspec.json.Encoder().encode
+_decode_facts = msgspec.json.Decoder(list[_AnyFact]).decode
+_decode_family = msgspec.json.Decoder(Family).decode
+
+
+def encode_facts(facts: Sequence[Fact]) -> bytes:
+    return _encode(facts)
+
+
+def encode_snapshot(family: Family) -> bytes:
+    return _encode(family)
+
+
+def facts_in(entries: Iterable[bytes]) -> Iterator[Fact]:
+    for entry in entries:
+        yield from _decode_facts(entry)
+
+
+def founded(facts: Iterator[Fact]) -> Family:
+    """Takes the log's first fact."""
+    first = next(facts)
+    assert isinstance(first, instances.Founded)
+    return first.family()
+
+
+def replay(snapshot: bytes | None, entries: Iterable[bytes] = ()) -> Family:
+    facts = facts_in(entries)
+    family = founded(facts) if snapshot is None else _decode_family(snapshot)
+    for fact in facts:
+        apply(family, fact)
+    return family

@@ -1,0 +1,109 @@
+"""What the runtime brings back: jobs' results and reports, due timers, and news of a restart."""
+
+from msgspec.structs import replace
+
+from trioflow.core.behaviours import BEHAVIOURS, Evaluating, attempt
+from trioflow.core.case import Case
+from trioflow.core.commands import FinishJob, Report
+from trioflow.core.facts.instances import Postponed
+from trioflow.core.facts.runs import ArtifactKept, FilesWritten, Retried
+from trioflow.core.facts.work import JobEnded, SlotCleared, TimerEnded
+from trioflow.core.jobs import has_attempts_left, issue, retry_later
+from trioflow.core.routing import fail, unknown_outcome
+from trioflow.core.state import Failure, Job, Timer
+from trioflow.core.step import Step
+from trioflow.errors import Refused
+from trioflow.events.contract import FlowArtifact
+
+
+def wanted_job(case: Case, job_id: int) -> Job | None:
+    """None for an attempt that was cancelled or replaced, whose word no longer counts."""
+    return case.family.jobs.get(job_id)
+
+
+def finish_job(case: Case, command: FinishJob) -> None:
+    if (job := wanted_job(case, command.job)) is None:
+        return
+    step = Step.at(case, job.instance, job.run)
+    case.record(JobEnded(job.instance, job.id))
+    case.agenda[job.instance] = None
+    failure = command.failure
+    if failure is None:
+        try:
+            output = case.stored(command.output)
+        except Refused as error:
+            # The work was done, although its result is lost.
+            failure = Failure(f"Its output cannot be kept: {error}", "InvalidOutput", False, True)
+    with Evaluating(step) as behaviour:
+        if failure is None:
+            behaviour.job_done(step, job, output)
+            return
+        in_doubt = failure.outcome_unknown and not job.idempotent
+        if not job.idempotent and not in_doubt:
+            case.record(SlotCleared(job.instance, job.slot))
+        if not has_attempts_left(job, failure):
+            behaviour.job_failed(step, job, failure)
+        elif in_doubt:
+            behaviour.job_in_doubt(step, unknown_outcome(step, job, f"got no answer ({failure.message})"))
+        else:
+            retry_later(step, job, failure)
+
+
+def take_report(case: Case, report: Report) -> None:
+    if (job := wanted_job(case, report.job)) is None:
+        return
+    step = Step.at(case, job.instance, job.run)
+    if report.files:
+        case.record(FilesWritten(job.instance, report.files))
+        case.uploads += report.files.values()
+    if report.history:
+        step.note(case.keeper.seal(report.history))
+    for event in report.events:
+        if type(event) is FlowArtifact:
+            case.record(ArtifactKept(*step.ids, case.keeper.seal(event.artifact)))
+        step.emit(event)
+
+
+def recover(case: Case) -> None:
+    for job in list(case.family.jobs.values()):
+        if job.id not in case.family.jobs:
+            continue
+        step = Step.at(case, job.instance, job.run)
+        case.record(JobEnded(job.instance, job.id))
+        case.agenda[job.instance] = None
+        if job.idempotent:
+            issue(step, replace(job, attempt=job.attempt + 1), again=True)
+        else:
+            BEHAVIOURS[step.node.kind].job_in_doubt(step, unknown_outcome(step, job, "it was interrupted"))
+
+
+def tick(case: Case) -> None:
+    family = case.family
+    if family.postponed:
+        case.agenda.update(dict.fromkeys(family.postponed))
+        case.record(Postponed(0, ()))
+    due = [timer for timer in family.running_timers() if timer.due_ms <= case.now_ms]
+    for timer in sorted(due, key=lambda timer: (timer.due_ms, timer.id)):
+        if timer.id in family.timers:
+            _fire(Step.at(case, timer.instance, timer.run), timer)
+
+
+def _fire(step: Step, timer: Timer) -> None:
+    case = step.case
+    case.record(TimerEnded(timer.instance, timer.id))
+    case.agenda[timer.instance] = None
+    if timer.job is not None:
+        issue(step, timer.job, again=True)
+    elif timer.purpose == "retry":
+        case.record(Retried(*step.ids, False))
+        attempt(step)
+    elif timer.purpose == "deadline":
+        assert step.node.timeout_ms is not None
+        fail(step, timed_out(step.node.timeout_ms))
+    else:
+        with Evaluating(step) as behaviour:
+            behaviour.advance(step)
+
+
+def timed_out(timeout_ms: int) -> Failure:
+    return Failure(f"It timed out after {timeout_ms / 1000:g} s.", "Timeout", outcome_unknown=True)

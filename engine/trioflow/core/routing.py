@@ -1,0 +1,165 @@
+"""What follows when a run's work has succeeded or failed: its updates, then its routes."""
+
+from collections.abc import Collection
+from typing import Any
+
+from trioflow.core.facts.runs import Arrived, Failed, Produced
+from trioflow.core.going_back import move_back
+from trioflow.core.guards import trip
+from trioflow.core.jumps import jump
+from trioflow.core.plans import plan_of
+from trioflow.core.state import Arrival, Failure, Job, MoveBack, Returned, RunStatus, Trip
+from trioflow.core.step import RunScope, Step
+from trioflow.core.stopping import abort, clear_group, conclude, stop_waiting
+from trioflow.core.updates import apply_updates
+from trioflow.definition.expressions import ExpressionError
+from trioflow.definition.graph import Edge, Node, milliseconds
+from trioflow.errors import Refused
+
+EVALUATION_ERRORS = (ExpressionError, Refused)
+"""What a run's own expressions and values can raise. Each fails that run alone."""
+
+
+def complete(step: Step, output: Any, settled: Collection[str] = ()) -> None:
+    """`output` is in its stored form. For `settled`, see `apply_updates`."""
+    case, run = step.case, step.run
+    if run.timers or run.tasks or run.jobs or run.children:
+        stop_waiting(step, "its activity has completed")
+    if not step.node.updates:
+        case.record(Produced(step.instance.key, run.id, output, True))
+    elif not _update(step, output, settled):
+        return
+    route(step)
+
+
+def _update(step: Step, output: Any, settled: Collection[str]) -> bool:
+    again = step.run.updated
+    try:
+        conflicts = apply_updates(step, output, settled, again=again)
+    except EVALUATION_ERRORS as error:
+        step.case.record(Produced(*step.ids, output, again))
+        fail_to_evaluate(step, error)
+        return False
+    if conflicts:
+        step.case.record(Produced(*step.ids, output, again))
+        names = " and ".join(map(repr, conflicts))
+        message = f"{step.node.name!r} and a parallel branch assigned different values to {names}."
+        trip(step, Trip("write_conflict", message, variables=tuple(conflicts)))
+    return not conflicts
+
+
+def route(step: Step) -> None:
+    node, run = step.node, step.run
+    if node.is_end:
+        _end(step)
+    elif run.steered_to is not None:
+        target = step.case.graph(step.instance).nodes[run.steered_to]
+        if run.jumps:
+            jump(step, target, "completed")
+        else:
+            _send_on(step, [target], "completed")
+    else:
+        try:
+            taken = _choose(node, node.routes, RunScope(step, {"output": run.output}))
+        except EVALUATION_ERRORS as error:
+            fail_to_evaluate(step, error)
+            return
+        if taken:
+            _follow(step, taken, "completed")
+        else:
+            targets = ", ".join(dict.fromkeys(repr(edge.target.name) for edge in node.routes))
+            message = (
+                f"{node.name!r} completed, but the condition of none of its routes holds (to {targets})."
+            )
+            trip(step, Trip("no_route_matched", message))
+
+
+def _end(step: Step) -> None:
+    step.finish("completed")
+    if step.node.kind == "STOP":
+        conclude(step.case, step.instance, step.run.output)
+    elif step.node.kind == "FAIL":
+        message = str(step.run.output or f"The flow ended at {step.node.name!r}.")
+        abort(step.case, step.instance, "failed", message, "end_fail", "the instance failed")
+
+
+def _choose(node: Node, edges: list[Edge], scope: RunScope) -> list[Edge]:
+    taken, matched = [], False
+    for edge in edges:
+        if edge.when is None:
+            taken.append(edge)
+        elif (not matched or node.definition.split == "ALL") and edge.when(scope):
+            taken.append(edge)
+            matched = True
+    return [edge for edge in taken if not edge.otherwise] if matched else taken
+
+
+def _follow(step: Step, edges: list[Edge], status: RunStatus) -> None:
+    backward = [edge.target.id for edge in edges if edge.backward]
+    if not backward:
+        _send_on(step, [edge.target for edge in edges], status)
+        return
+    # Going back undoes this run, and so would undo whatever it sent forward.
+    run = step.run
+    returned = Returned(step.node.id, run.sent_by, run.comment, run.output)
+    move_back(step, MoveBack(tuple(dict.fromkeys(backward)), returned, False))
+
+
+def _send_on(step: Step, targets: list[Node], status: RunStatus) -> None:
+    run = step.run
+    if len(targets) > 1:
+        targets = list(dict.fromkeys(targets))
+    step.finish(status)
+    arrivals = [Arrival(target.id, run.activity, run.id, run.lane) for target in targets]
+    step.case.record(Arrived(step.instance.key, arrivals))
+    step.show_route("FORWARD", [target.id for target in targets])
+    if step.node.kind == "INTENT":
+        step.case.announce(step.instance, plan_of(targets, "intent"))
+
+
+def fail_to_evaluate(step: Step, error: Exception) -> None:
+    fail(step, Failure(str(error), "ExpressionError", retryable=False))
+
+
+def backoff_ms(node: Node, failures: int) -> int:
+    retry = node.definition.retry
+    return min(milliseconds(retry.backoff) << min(failures - 1, 40), milliseconds(retry.max_backoff))
+
+
+def fail(step: Step, failure: Failure, job: Job | None = None) -> None:
+    """A `job` has had its retries. Any other failure may be followed by another attempt at the whole run."""
+    case, node, run = step.case, step.node, step.run
+    failure = Failure(case.message(failure.message), failure.type, failure.retryable, failure.outcome_unknown)
+    why = f"its activity failed ({failure.type})"
+    stop_waiting(step, why)
+    if node.start is not None and not run.opened_by:
+        clear_group(step, why)
+    case.record(Failed(*step.ids, failure))
+    case.agenda[step.instance.key] = None
+    if job is None and failure.retryable and run.failures < (node.definition.retry.attempts or 1):
+        step.show("failed", failure.message)
+        step.set_timer("retry", backoff_ms(node, run.failures))
+        return
+    message = f"{node.name!r} failed: {failure.message}"
+    try:
+        scope = step.scope(error={"message": failure.message, "type": failure.type})
+        taken = _choose(node, node.error_routes, scope)
+    except EVALUATION_ERRORS as error:
+        taken, message = [], f"{message} Its error routes failed too, {error}"
+    if taken:
+        _follow(step, taken, "failed")
+        return
+    step.show("failed", failure.message)
+    if job is not None and failure.outcome_unknown and not job.idempotent:
+        trip(step, unknown_outcome(step, job, f"got no answer ({failure.message})"))
+    else:
+        trip(step, Trip("activity_failed", message, job=job), retries_spent=failure.retryable)
+
+
+def unknown_outcome(step: Step, job: Job, what_happened: str) -> Trip:
+    work = f"The tool {job.name!r} of {step.node.name!r}" if job.part else repr(step.node.name)
+    message = (
+        f"{work} is not idempotent, and {what_happened}. Find out whether it took effect. "
+        "RESUME runs it again, and SEND moves on with `data` as its result."
+    )
+    return Trip("outcome_unknown", message, job=job)

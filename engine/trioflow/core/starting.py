@@ -1,0 +1,117 @@
+"""Turning arrivals into runs."""
+
+from trioflow.core.behaviours import attempt
+from trioflow.core.case import Case
+from trioflow.core.facts.runs import ArrivalsDropped, Overtook, Started, StartedEarly, Undone
+from trioflow.core.guards import STEP_LIMIT, allowance, trip
+from trioflow.core.joins import Verdict, absorber, arrivals_for, is_marker, judge, lanes_at
+from trioflow.core.jumps import overtake
+from trioflow.core.lineage import may_meet
+from trioflow.core.state import Arrival, Instance, Lane, Trip
+from trioflow.core.step import Step
+from trioflow.core.stopping import cancel_one
+from trioflow.definition.graph import Node
+from trioflow.definition.reach import leads_only_to
+
+
+def start_next(case: Case, instance: Instance) -> bool:
+    """Make one move, if the arrivals allow any. Joins come last, when all that can reach them is known."""
+    nodes = case.graph(instance).nodes
+    for target, waiting in instance.arrivals.items():
+        if not nodes[target].waits:
+            begin(new_run(case, instance, [waiting[0]]))
+            return True
+        for first in waiting:
+            if first.direct:
+                together = {
+                    each.via: each for each in waiting if each.direct and may_meet(each.lane, first.lane)
+                }
+                begin(_restart_join(case, instance, nodes[target], list(together.values())))
+                return True
+    return any(_check_join(case, instance, nodes[target]) for target in list(instance.arrivals))
+
+
+def new_run(case: Case, instance: Instance, arrivals: list[Arrival]) -> Step:
+    run_id, first = case.next_id(), arrivals[0]
+    lane = first.lane if len(arrivals) == 1 else max((arrival.lane for arrival in arrivals), key=len)
+    case.record(Started(instance.key, run_id, first.to, lane, arrivals, case.now_ms))
+    return Step(case, instance, instance.runs[run_id])
+
+
+def begin(step: Step) -> None:
+    size = step.case.graph(step.instance).guards.max_steps
+    if step.instance.steps > size and step.instance.steps > (allowed := allowance(step, STEP_LIMIT, size)):
+        message = f"{step.node.name!r} cannot start: the instance has used its maxSteps of {allowed:,}."
+        trip(step, Trip("step_limit_exceeded", message, STEP_LIMIT, size))
+    else:
+        attempt(step)
+
+
+def _restart_join(case: Case, instance: Instance, node: Node, arrivals: list[Arrival]) -> Step:
+    step = new_run(case, instance, arrivals)
+    if node.definition.join not in (None, "ARRIVING") and len(arrivals) < node.inputs.bit_count():
+        case.record(StartedEarly(*step.ids))
+    return step
+
+
+def _check_join(case: Case, instance: Instance, node: Node) -> bool:
+    if instance.by_activity.get(node.id):
+        for arrival in instance.arrivals[node.id]:
+            if run := absorber(instance, node, arrival):
+                case.record(ArrivalsDropped(instance.key, [arrival]))
+                case.record(Overtook(instance.key, run.id, [arrival], []))
+                return True
+    for lane in lanes_at(instance, node):
+        verdict = judge(case, instance, node, lane)
+        marker = _marker(case, instance, node, lane)
+        if marker is not None and (verdict.outcome == "start" or verdict.work_is_coming):
+            drop_marker(marker, "the join is no longer stuck")
+            return True
+        if verdict.outcome == "start":
+            fire(case, instance, node, verdict.arrivals, early=isinstance(node.definition.join, int))
+            return True
+        if verdict.outcome == "stuck" and marker is None:
+            _park(case, instance, node, lane, verdict)
+            return True
+    return False
+
+
+def fire(case: Case, instance: Instance, node: Node, arrivals: list[Arrival], *, early: bool) -> None:
+    """A join that starts `early` cancels the work that could only have led to it."""
+    step = new_run(case, instance, arrivals)
+    if early and len(arrivals) < node.inputs.bit_count():
+        graph = case.graph(instance)
+        case.record(StartedEarly(*step.ids))
+        busy = dict.fromkeys([*(run.activity for run in instance.live_runs()), *instance.arrivals])
+        losers = [graph.nodes[each] for each in busy if leads_only_to(graph, graph.nodes[each], node)]
+        overtake(step, losers, f"{node.name!r} went on without it", [])
+    begin(step)
+
+
+def _marker(case: Case, instance: Instance, node: Node, lane: Lane) -> Step | None:
+    for run in instance.runs_of(node.id):
+        if run.status == "live" and is_marker(run) and run.lane[: len(lane)] == lane:
+            return Step(case, instance, run)
+    return None
+
+
+def _park(case: Case, instance: Instance, node: Node, lane: Lane, verdict: Verdict) -> None:
+    # It descends from the runs that went elsewhere too, so a person can send the case back to them.
+    after = [arrival.source for arrival in verdict.arrivals] + [run.id for run in verdict.diverted]
+    run_id = case.next_id()
+    case.record(Started(instance.key, run_id, node.id, lane, [], case.now_ms, after))
+    trip(Step(case, instance, instance.runs[run_id]), Trip("join_unreachable", verdict.problem))
+
+
+def drop_marker(marker: Step, why: str) -> None:
+    cancel_one(marker, why)
+    marker.case.record(Undone(marker.instance.key, [marker.run.id], False))
+
+
+def park_deadlock(case: Case, instance: Instance) -> None:
+    """Only arrivals are left, each waiting for another. The earliest join in the flow is escalated."""
+    nodes = case.graph(instance).nodes
+    node = max((nodes[target] for target in instance.arrivals), key=lambda each: each.onward.bit_count())
+    lane = lanes_at(instance, node)[0]
+    problem = f"{node.name!r} waits for work that is itself waiting at a join, so neither can start."
+    _park(case, instance, node, lane, Verdict("stuck", arrivals_for(instance, node, lane), problem))

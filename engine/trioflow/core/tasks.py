@@ -1,0 +1,101 @@
+"""Opening a task, and who may do what with it."""
+
+from typing import Any
+
+from trioflow.core.case import Case
+from trioflow.core.facts.work import TaskOpened
+from trioflow.core.going_back import return_targets
+from trioflow.core.guards import ANSWERS
+from trioflow.core.state import ADMIN, Caller, Instance, Task
+from trioflow.core.step import Step
+from trioflow.definition.expressions import ExpressionError
+from trioflow.errors import Forbidden
+from trioflow.events.contract import HumanConfirm
+
+INSTANCE_OPERATIONS = ("PAUSE", "RESUME", "TERMINATE")
+
+
+def assignees_of(step: Step) -> tuple[str, ...]:
+    if not step.node.config.assignees:
+        return (step.case.family.origin.user,)
+    rendered = step.case.stored(step.render("assignees"))
+    names = [name for entry in rendered for name in (entry if isinstance(entry, list) else [entry])]
+    if not names or not all(isinstance(name, str) and name.strip() for name in names):
+        raise ExpressionError("`assignees` must come to one or more names, each of them text")
+    return tuple(dict.fromkeys(name.strip() for name in names))
+
+
+def open_task(
+    step: Step, mode: str, config: dict[str, Any], assignees: tuple[str, ...], part: str = ""
+) -> None:
+    case, group = step.case, step.node.group
+    task_id = case.next_id()
+    confirm_id = f"task-{case.family.origin.root}-{task_id}"
+    strategy = None if group is None or part else group.config.human_strategy
+    task = Task(task_id, confirm_id, *step.ids, mode, config, assignees, case.now_ms, part, strategy)
+    case.record(TaskOpened(step.instance.key, task))
+    case.agenda[step.instance.key] = None
+    if not part:
+        step.show("paused")
+    targets = task_return_targets(step, task)
+    step.emit(
+        HumanConfirm(
+            confirm_id=confirm_id,
+            type=mode,
+            config=config,
+            assignees=list(assignees),
+            available_operations=task_operations(step, task, ADMIN, targets),
+            return_targets=targets,
+        )
+    )
+
+
+def task_return_targets(step: Step, task: Task) -> list[str]:
+    return [] if task.part else return_targets(step)
+
+
+def task_operations(step: Step, task: Task, caller: Caller, targets: list[str]) -> list[str]:
+    """What this caller can do now. `targets` are the task's return targets."""
+    is_assignee = caller.among(task.assignees)
+    if task.trip is not None:
+        return list(ANSWERS) if is_assignee else []
+    listed = step.node.config.operations if is_assignee and not task.part else ()
+    own = [
+        name
+        for name in listed
+        if name not in ("SEND", *INSTANCE_OPERATIONS) and (name != "RETURN" or targets)
+    ]
+    return ["SEND"] * is_assignee + instance_operations(step.case, step.instance, caller) + own
+
+
+def instance_operations(case: Case, instance: Instance, caller: Caller) -> list[str]:
+    if instance.ended_at_ms is not None:
+        return []
+    names = ("PAUSE", "TERMINATE") if instance.paused_by is None else ("RESUME", "TERMINATE")
+    return [name for name in names if has_right(case, instance, caller, name)]
+
+
+def has_right(case: Case, instance: Instance, caller: Caller, operation: str) -> bool:
+    """To pause, resume or terminate. An assignee has it only through a task that lists the operation."""
+    if caller.is_admin:
+        return True
+    if operation == "RESUME":
+        return instance.paused_by == caller.user
+    if caller.user == case.family.origin.user:
+        return True
+    for task in case.family.tasks.values():
+        step = Step.at(case, task.instance, task.run)
+        offered = ANSWERS if task.trip else step.node.config.operations
+        if operation in offered and caller.among(task.assignees) and step.instance.within(instance.id):
+            return True
+    return False
+
+
+def require_viewer(case: Case, caller: Caller) -> None:
+    family = case.family
+    if not (
+        caller.is_admin
+        or caller.user == family.origin.user
+        or any(map(family.viewers.__contains__, caller.names))
+    ):
+        raise Forbidden("Only an admin, whoever started an instance and its assignees can see it.")
