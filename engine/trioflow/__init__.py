@@ -1,0 +1,81 @@
+"""A durable workflow engine for LLM agents."""
+
+from trioflow.activities.context import Context, ThreadContext
+from trioflow.activities.mcp_servers import McpServerSettings
+from trioflow.activities.model_settings import ModelSettings
+from trioflow.activities.skills import skill
+from trioflow.core.commands import Operation
+from trioflow.core.limits import Limits
+from trioflow.core.state import Caller
+from trioflow.definition.loading import DefinitionError, FlowText
+from trioflow.definition.structs import (
+    ActivityConfig,
+    ActivityDefinition,
+    FlowDefinition,
+    Guards,
+    Meta,
+    Retry,
+    Route,
+    Tool,
+    Update,
+    VariableDefinition,
+)
+from trioflow.errors import (
+    Conflict,
+    FinalError,
+    Forbidden,
+    InstanceFailed,
+    InvalidInput,
+    NotFound,
+    Overloaded,
+    Refused,
+    TooLarge,
+    Unavailable,
+)
+from trioflow.events.contract import Event
+from trioflow.runtime.engine import Engine
+from trioflow.runtime.instance import Instance
+from trioflow.runtime.opening import open_engine
+from trioflow.runtime.seams import Subject
+from trioflow.runtime.settings import Settings
+from trioflow.variables import WorkflowVariableState
+
+__all__ = [
+    "ActivityConfig",
+    "ActivityDefinition",
+    "Caller",
+    "Conflict",
+    "Context",
+    "DefinitionError",
+    "Engine",
+    "Event",
+    "FinalError",
+    "FlowDefinition",
+    "FlowText",
+    "Forbidden",
+    "Guards",
+    "Instance",
+    "InstanceFailed",
+    "InvalidInput",
+    "Limits",
+    "McpServerSettings",
+    "Meta",
+    "ModelSettings",
+    "NotFound",
+    "Operation",
+    "Overloaded",
+    "Refused",
+    "Retry",
+    "Route",
+    "Settings",
+    "Subject",
+    "ThreadContext",
+    "TooLarge",
+    "Tool",
+    "Unavailable",
+    "Update",
+    "VariableDefinition",
+    "WorkflowVariableState",
+    "open_engine",
+    "skill",
+]

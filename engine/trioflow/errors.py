@@ -45,3 +45,16 @@ class Unavailable(Exception):
     """
 
     code = "unavailable"
+
+
+class InstanceFailed(Exception):
+    """The instance whose result was asked for has failed or was terminated."""
+
+    def __init__(self, message: str, status: str, reason_code: str | None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.reason_code = reason_code
+
+
+class FinalError(Exception):
+    """A skill raises this for a failure that another attempt cannot mend."""

@@ -64,7 +64,7 @@ def build_request(
     idempotency_key: str,
     allowed_hosts: Sequence[str],
 ) -> HttpRequest:
-    """`url` is what `written_url`, the definition's template, came to. Null headers and parameters are left out."""
+    """`url` is what the template `written_url` came to. Null headers and parameters are left out."""
     _check_host(url, written_url, allowed_hosts)
     parameters = [
         (name, _as_text(element))

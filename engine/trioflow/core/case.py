@@ -60,6 +60,8 @@ class Case:
         self.agenda: dict[int, None] = {}
         """The instances in which something has moved since they were last settled."""
         self.variable_states: dict[int, WorkflowVariableState] = {}
+        self.released: dict[int, Instance] = {}
+        """The children that have left the state since the last drain, for the replies that show them."""
         if provided.external or provided.runtime_only:
             # A provided secret must be known before any text that might quote it is shown.
             for instance in family.instances.values():
@@ -94,6 +96,10 @@ class Case:
             self.uploads += self.keeper.take_uploads()
         drained = self.facts, self.events, self.uploads
         self.facts, self.events, self.uploads = [], [], []
+        if self.released:
+            for key in self.released:
+                self.variable_states.pop(key, None)
+            self.released = {}
         return drained
 
     def next_id(self) -> int:
@@ -101,6 +107,9 @@ class Case:
 
     def graph(self, instance: Instance) -> Graph:
         return self.program.graphs[instance.flow_id]
+
+    def instance(self, key: int) -> Instance:
+        return self.family.instances.get(key) or self.released[key]
 
     def variables(self, instance: Instance) -> WorkflowVariableState:
         state = self.variable_states.get(instance.key)
@@ -110,7 +119,7 @@ class Case:
                 self.graph(instance).flow.variables,
                 instance.variables,
                 self.variable_context(instance.flow_id, parent),
-                None if parent is None else self.variables(self.family.instances[parent.instance]),
+                None if parent is None else self.variables(self.instance(parent.instance)),
             )
         return state
 

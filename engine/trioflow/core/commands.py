@@ -33,6 +33,7 @@ class Operation(Struct, kw_only=True, rename="camel", forbid_unknown_fields=True
 class Start(Struct, tag=True):
     caller: Caller
     instance_id: str
+    flow_id: str
     version: str
     variables: dict[str, Any]
     chat_id: str | None = None
@@ -65,6 +66,8 @@ class Tick(Struct, tag=True):
 
 class Recover(Struct, tag=True):
     """Take up the jobs that were under way when the family was last in memory."""
+
+    jobs: list[int]
 
 
 class FinishJob(Struct, gc=False):

@@ -2,7 +2,7 @@
 
 from trioflow.core import results
 from trioflow.core.case import Case, Provided, Surroundings
-from trioflow.core.commands import Archive, Command, FinishJob, Operate, Report, Signal, Start, Tick
+from trioflow.core.commands import Archive, Command, FinishJob, Operate, Recover, Report, Signal, Start, Tick
 from trioflow.core.facts.instances import Operated, StatusChanged
 from trioflow.core.founding import found
 from trioflow.core.operations import operate
@@ -37,8 +37,8 @@ def decide(case: Case, command: Command, now_ms: int) -> int:
         results.tick(case)
     elif type(command) is Archive:
         _archive(case, command)
-    else:
-        results.recover(case)
+    elif type(command) is Recover:
+        results.recover(case, command.jobs)
     settle(case)
     return delivered
 

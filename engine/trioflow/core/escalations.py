@@ -26,10 +26,10 @@ from trioflow.variables.inputs import by_key
 
 MAX_GRANT = 1_000_000_000
 _ADVICE = {
-    "no_route_matched": "Change a variable with INTERVENE_EXCEPTION, or SEND with other `data` or a `target`.",
-    "activity_failed": "Correct a variable or name a `target` with INTERVENE_EXCEPTION, or SEND other `data`.",
+    "no_route_matched": "Change a variable with INTERVENE_EXCEPTION, or SEND other `data` or a `target`.",
+    "activity_failed": "Give INTERVENE_EXCEPTION `variables` or a `target`, or SEND other `data`.",
     "write_conflict": "Give the value with INTERVENE_EXCEPTION, or keep the earlier one with SEND.",
-    "join_unreachable": "SEND starts it with what has arrived, and INTERVENE_EXCEPTION goes on at a `target`.",
+    "join_unreachable": "SEND starts it with what has arrived. INTERVENE_EXCEPTION needs a `target`.",
 }
 _LIMIT_ADVICE = "RESUME with a large enough `grant`."
 
@@ -86,9 +86,9 @@ def _check(act: Act, step: Step, cause: Trip) -> None:
             f"SEND needs a forward `target` here, one of: {', '.join(targets) or 'none'}. {_LIMIT_ADVICE}"
         )
         raise Conflict(message, code="would_trip_again")
-    if is_send and cause.limit == STEP_LIMIT and given.grant is None and not step.node.is_end:
-        if step.instance.steps >= allowance(step, STEP_LIMIT, cause.size):
-            raise _futile(cause)
+    needs_steps = is_send and cause.limit == STEP_LIMIT and given.grant is None and not step.node.is_end
+    if needs_steps and step.instance.steps >= allowance(step, STEP_LIMIT, cause.size):
+        raise _futile(cause)
 
 
 def _answer(act: Act, task: Task, cause: Trip) -> None:

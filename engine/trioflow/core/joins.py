@@ -119,7 +119,7 @@ def _real_runs(instance: Instance, join: Node) -> list[Run]:
 
 
 def _joins_behind(graph: Graph, instance: Instance, sources: list[Run]) -> int:
-    """The joins that the arrivals came through or jumped over. Each has had its say about a missing branch."""
+    """The joins that the arrivals came through or jumped over, which have judged their own branches."""
     bits = 0
     for run in instance.runs.values():
         if any(descends(source, run) for source in sources):

@@ -60,13 +60,14 @@ def take_report(case: Case, report: Report) -> None:
         step.note(case.keeper.seal(report.history))
     for event in report.events:
         if type(event) is FlowArtifact:
-            case.record(ArtifactKept(*step.ids, case.keeper.seal(event.artifact)))
+            artifact = {**case.keeper.seal(event.artifact), "processInstId": step.instance.id}
+            case.record(ArtifactKept(*step.ids, artifact))
         step.emit(event)
 
 
-def recover(case: Case) -> None:
-    for job in list(case.family.jobs.values()):
-        if job.id not in case.family.jobs:
+def recover(case: Case, job_ids: list[int]) -> None:
+    for job_id in job_ids:
+        if (job := wanted_job(case, job_id)) is None:
             continue
         step = Step.at(case, job.instance, job.run)
         case.record(JobEnded(job.instance, job.id))

@@ -40,7 +40,7 @@ def release_child(step: Step, child: Instance) -> None:
     }
     step.note(children=summary)
     step.case.record(ChildReleased(step.instance.key, child.key))
-    step.case.variable_states.pop(child.key, None)
+    step.case.released[child.key] = child
 
 
 def clear_group(step: Step, why: str) -> None:

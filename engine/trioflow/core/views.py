@@ -66,6 +66,11 @@ class ChildView(View):
     status: Status
 
 
+class StartedView(View):
+    process_inst_id: str
+    status: Status
+
+
 class InstanceSummary(View):
     process_inst_id: str
     flow_id: str

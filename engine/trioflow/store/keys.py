@@ -37,7 +37,7 @@ def fingerprint(key: bytes) -> str:
 
 
 async def load_keys(store: Store, data_folder: Path | None) -> list[bytes]:
-    """The keys for a durable store, newest first. A key file is made only if the store has never had a key."""
+    """The keys for a durable store, newest first. A key file is made only for a store that never had one."""
     keys, source = _given_keys(data_folder)
     used = await store.records(_RECORDS)
     if missing := sorted(used.keys() - map(fingerprint, keys)):
@@ -45,7 +45,7 @@ async def load_keys(store: Store, data_folder: Path | None) -> list[bytes]:
         raise SecretKeyError(
             f"This store was written with the secret key whose fingerprint is {missing[0]}, but {problem}. "
             f"Restore the key, or set {KEY_VARIABLE} to it. Nothing was changed. If it is lost for good, "
-            f"`trioflow key forget {missing[0]}` gives up the instances that hold passwords or files under it."
+            f"`trioflow key forget {missing[0]}` gives up the instances with passwords or files under it."
         )
     if not keys:
         if data_folder is None:

@@ -21,7 +21,8 @@ _ERRORS_QUOTED = 3
 def problem_of(child: Instance) -> str | None:
     if child.status == "completed":
         return None
-    return f"The child {child.flow_id!r} {'failed' if child.status == 'failed' else 'was terminated'}: {child.error}"
+    outcome = "failed" if child.status == "failed" else "was terminated"
+    return f"The child {child.flow_id!r} {outcome}: {child.error}"
 
 
 def _start(step: Step, index: int, label: str, /, **names: Any) -> None:

@@ -31,7 +31,7 @@ def checked_action(action: Any, actions: tuple[str, ...]) -> str | None:
 
 
 def answer_of(step: Step, action: Any, data: Any, by: str) -> dict[str, Any]:
-    """The run's output, in its stored form. This changes no state, and refuses an answer that does not fit."""
+    """The run's output in its stored form, or a refusal. This changes no state."""
     action = checked_action(action, actions_of(step.node.definition))
     if not isinstance(data, dict | None):
         raise InvalidInput("`data` must be an object.", code="invalid_answer")

@@ -224,7 +224,7 @@ class Noted(Fact):
 
     run: int
     fields: dict[str, Any]
-    appended: dict[str, Any] = {}
+    appended: dict[str, Any]
 
 
 class ArtifactKept(Fact):

@@ -1,4 +1,4 @@
-"""A made-up signing service. Its records are rows in the SQLite file that SIGNING_LEDGER names, or in memory."""
+"""A made-up signing service. Its records are in the SQLite file that SIGNING_LEDGER names, or in memory."""
 
 import os
 import sqlite3

@@ -61,7 +61,8 @@ BEGIN
     DELETE FROM tasks USING jsonb_array_elements(closed_tasks) r WHERE root = r->>0 AND confirm_id = r->>1;
     DELETE FROM links WHERE kind = 'signal'
         AND root = ANY (ARRAY(SELECT r->>0 FROM jsonb_array_elements(resubscribed) r));
-    INSERT INTO links SELECT r->>0, r->>1, r->>2 FROM jsonb_array_elements(new_links) r ON CONFLICT DO NOTHING;
+    INSERT INTO links
+        SELECT r->>0, r->>1, r->>2 FROM jsonb_array_elements(new_links) r ON CONFLICT DO NOTHING;
     -- In one order on every node, so that two commits with the same keys cannot deadlock.
     INSERT INTO receipts
         SELECT r->>0, r->>1, substr(payload, (r->2)::int, (r->3)::int)

@@ -1,0 +1,189 @@
+"""What a skill can learn about its call, and how it speaks to those who watch."""
+
+import inspect
+from collections.abc import Mapping
+from functools import cached_property, partial
+from pathlib import PurePosixPath
+from typing import Any
+
+import msgspec
+import trio
+
+from trioflow.activities.work import Speech, Work
+from trioflow.core.history import ENGINE_KEYS
+from trioflow.core.jobs import idempotency_key
+from trioflow.definition.graph import scene_event_name
+from trioflow.definition.structs import Meta
+from trioflow.errors import InvalidInput, NotFound
+from trioflow.events.contract import FileChange, FileProgress, FlowArtifact, Progress, SkillStep, scene_event
+from trioflow.variables import key_in_link, plain
+
+Display = Meta | Mapping[str, str] | None
+MAX_PATH_CHARS = 1024
+_PREVIEW_CHARS = 100
+_PAGE_TYPES = ("cls", "page")
+
+
+def _meta(given: Display) -> Meta | None:
+    return given if given is None or isinstance(given, Meta) else msgspec.convert(plain(given), Meta)
+
+
+def _text(value: object) -> str:
+    return str(plain(str(value)))
+
+
+def own_path(path: str) -> str:
+    """The one spelling of a path among an instance's own files."""
+    parsed = PurePosixPath(_text(path))
+    escapes = parsed.is_absolute() or ".." in parsed.parts or "\\" in str(parsed)
+    if escapes or not parsed.parts or not str(parsed).isprintable() or len(str(parsed)) > MAX_PATH_CHARS:
+        raise InvalidInput(
+            f"A file's path must be relative, with `/` between its parts and no `..`, and have at most "
+            f"{MAX_PATH_CHARS:,} characters."
+        )
+    return str(parsed)
+
+
+class Context:
+    """A skill gets one through a parameter named `ctx`. `meta` says how a page should show an event."""
+
+    def __init__(self, work: Work) -> None:
+        self._work = work
+        self._speech: Speech | None = None
+
+    @cached_property
+    def idempotency_key(self) -> str:
+        """The same over retries and restarts, and after a RETURN if the input is unchanged."""
+        return idempotency_key(self._work.case, self._work.job)
+
+    @property
+    def attempt(self) -> int:
+        return self._work.job.attempt
+
+    @property
+    def process_inst_id(self) -> str:
+        return self._work.instance_id
+
+    @property
+    def activity_id(self) -> str:
+        return self._work.node.id
+
+    @property
+    def user(self) -> str:
+        """Whoever started the root instance."""
+        return self._work.case.family.origin.user
+
+    def _speaking(self) -> Speech:
+        # A tool's text has a turn of its own, below zero, so that its retry voids nobody else's.
+        job = self._work.job
+        turn = -int(self.idempotency_key[:7], 16) - 1 if job.part else 1
+        self._speech = Speech(self._work, turn)
+        return self._speech
+
+    async def token(self, text: str, *, meta: Display = None) -> None:
+        await (self._speech or self._speaking()).say(str(text), _meta(meta))
+
+    async def thinking(self, text: str, *, meta: Display = None) -> None:
+        await (self._speech or self._speaking()).think(str(text), _meta(meta))
+
+    async def progress(self, percent: float, message: str = "", *, meta: Display = None) -> None:
+        if not 0 <= percent <= 100:
+            raise InvalidInput("`percent` must be from 0 to 100.")
+        await self._work.emit(Progress(percent=plain(percent), message=_text(message), meta=_meta(meta)))
+
+    async def step(self, name: str, *, meta: Display = None) -> None:
+        await self._work.emit(SkillStep(name=_text(name), meta=_meta(meta)))
+
+    async def artifact(self, type: str, path: str, action: str = "created", *, meta: Display = None) -> None:
+        artifact = {"type": _text(type), "path": own_path(path), "action": _text(action)}
+        event = FlowArtifact(artifact=artifact, meta=_meta(meta))
+        event.tool_name = "page_ready" if type in _PAGE_TYPES else None
+        await self._work.emit(event)
+
+    async def scene(self, step: str, data: Mapping[str, Any] = {}, *, meta: Display = None) -> None:
+        """Emit one of the `sceneEvents` that the group around this activity declares."""
+        group = self._work.node.group
+        while group is not None:
+            name = scene_event_name(group, step)
+            if any(scene_event_name(group, each) == name for each in group.config.scene_events):
+                part = name.removeprefix(scene_event_name(group, ""))
+                event = scene_event(name)(crud_event_type=part, data=plain(dict(data)), meta=_meta(meta))
+                await self._work.emit(event)
+                return
+            group = group.group
+        raise InvalidInput(f"No group around {self.activity_id!r} lists {step!r} under `sceneEvents`.")
+
+    async def note(self, **fields: Any) -> None:
+        """Add keys, such as `summary`, to this run's history."""
+        if taken := sorted(ENGINE_KEYS.intersection(fields)):
+            raise InvalidInput(f"The engine itself writes {', '.join(taken)} in history.")
+        await self._work.note(plain(fields, self._work.case.surroundings.limits.value_bytes))
+
+    async def file_progress(
+        self, path: str, current_line: int, total_lines: int, *, meta: Display = None
+    ) -> None:
+        current_line, total_lines = int(current_line), int(total_lines)
+        event = FileProgress(
+            file_path=own_path(path),
+            total_lines=total_lines,
+            current_line=current_line,
+            percent=round(100 * current_line / total_lines, 1) if total_lines else 100,
+            meta=_meta(meta),
+        )
+        await self._work.emit(event)
+
+    async def write_file(self, path: str, content: str | bytes, *, meta: Display = None) -> None:
+        """Write one of the instance's own files, which lasts as long as the instance."""
+        work, path = self._work, own_path(path)
+        keeper = work.case.keeper
+        if keeper.mask(path) != path:
+            raise InvalidInput("A file's path cannot hold a password.")
+        text = content if isinstance(content, str) else content.decode(errors="surrogateescape")
+        operation = "modified" if work.file(path) else "created"
+        await work.write_file(path, keeper.seal(text).encode(errors="surrogateescape"))
+        preview = keeper.mask(text)[:_PREVIEW_CHARS] if isinstance(content, str) else ""
+        await work.emit(
+            FileChange(file_path=path, operation=operation, content=_text(preview), meta=_meta(meta))
+        )
+
+    async def read_file(self, link_or_path: str) -> bytes:
+        """An upload by its link, or one of the instance's own files by its path. No network is used."""
+        work, keeper = self._work, self._work.case.keeper
+        if "://" in link_or_path:
+            return await work.read_upload(self._upload(link_or_path)["key"])
+        if (key := work.file(own_path(link_or_path))) is None:
+            raise NotFound(f"This instance has no file {link_or_path!r}.")
+        text: str = keeper.unseal((await work.read_upload(key)).decode(errors="surrogateescape"))
+        return text.encode(errors="surrogateescape")
+
+    def file_name(self, link: str) -> str:
+        """The name under which the file behind a link was uploaded."""
+        return str(self._upload(link)["name"])
+
+    def list_files(self) -> list[str]:
+        return sorted(self._work.files())
+
+    def _upload(self, link: str) -> Mapping[str, Any]:
+        if (file := self._work.case.keeper.file(key_in_link(link) or "")) is None:
+            raise NotFound("That link is not to one of this instance's uploads. Fetch other links yourself.")
+        return file
+
+    async def _end(self) -> None:
+        if self._speech is not None:
+            await self._speech.end()
+
+
+class ThreadContext:
+    """The context of a plain `def` skill. It has the same members, and its calls need no `await`."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        member = trio.from_thread.run_sync(getattr, self._context, name)
+        if not inspect.ismethod(member):
+            return member
+        enter: Any = (
+            trio.from_thread.run if inspect.iscoroutinefunction(member) else trio.from_thread.run_sync
+        )
+        return lambda *arguments, **keywords: enter(partial(member, *arguments, **keywords))

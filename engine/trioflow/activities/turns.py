@@ -1,0 +1,163 @@
+"""One turn of a model: the request that a run's conversation makes, and what the reply asks for."""
+
+import base64
+import hashlib
+import mimetypes
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+import msgspec
+
+from trioflow.activities.mcp_servers import McpError, McpTool
+from trioflow.activities.model import Model, ModelError, ModelRequest, ToolSchema
+from trioflow.activities.skills import Skill
+from trioflow.activities.work import Speech, Work
+from trioflow.core.conversation import Message, ToolCall, TurnResult
+from trioflow.core.state import Call, Talk
+from trioflow.definition.schemas import variables_schema
+from trioflow.definition.structs import Tool
+from trioflow.errors import Refused
+from trioflow.variables import file_type, key_in_link, plain
+
+MAX_CALLS_PER_TURN = 128
+_TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_FENCED = re.compile(r"\s*```[A-Za-z]*\s*(.*?)```\s*", re.DOTALL)
+_AUDIO_FORMATS = ("wav", "mp3")
+
+
+class ToolServers(Protocol):
+    async def tools(self, server: str) -> list[McpTool]: ...
+
+    async def call(self, server: str, tool: str, arguments: dict[str, Any], idempotency_key: str) -> Any: ...
+
+
+class _Offer(NamedTuple):
+    place: int
+    schema: ToolSchema
+    idempotent: bool
+
+
+async def take_turn(
+    work: Work, model: Model, skills: Mapping[str, Skill[..., Any]], servers: ToolServers
+) -> TurnResult:
+    job = work.job
+    talk = work.case.family.instances[job.instance].runs[job.run].talk
+    assert talk is not None
+    messages = await _messages(work, talk)
+    offers: dict[str, _Offer] = {}
+    for place, tool in enumerate(work.node.config.tools):
+        for schema, idempotent in await _tools_of(work, tool, skills, servers):
+            name = _name_for_model(schema.name, place, offers)
+            offers[name] = _Offer(place, schema, idempotent if tool.idempotent is None else tool.idempotent)
+    tools = tuple(msgspec.structs.replace(offer.schema, name=name) for name, offer in offers.items())
+    speech = Speech(work, job.input["turn"])
+    turn = await model.complete(
+        ModelRequest(messages, talk.model, tools, talk.schema), speech.say, speech.think
+    )
+    await speech.end()
+    if len(turn.message.tool_calls) > MAX_CALLS_PER_TURN:
+        raise ModelError(f"The model made more than {MAX_CALLS_PER_TURN} tool calls at once", retryable=True)
+    calls = [_read_call(call, offers) for call in turn.message.tool_calls]
+    data, miss = _read_answer(turn.message.text, talk.schema) if talk.schema and not calls else (None, None)
+    return TurnResult(msgspec.to_builtins(turn.message), turn.usage, turn.model, calls, data, miss)
+
+
+async def _messages(work: Work, talk: Talk) -> tuple[Message, ...]:
+    keeper = work.case.keeper
+    messages = list(keeper.unseal(talk.messages))
+    prompt_at = next(index for index, message in enumerate(messages) if message["role"] == "user")
+    if talk.files:
+        parts = [{"type": "text", "text": messages[prompt_at]["content"]}]
+        parts += [await _file_part(work, link) for link in keeper.unseal(talk.files)]
+        messages[prompt_at] = {"role": "user", "content": parts}
+    if work.node.definition.type == "LLM_AGENT":
+        messages[prompt_at:prompt_at] = keeper.unseal(work.case.family.origin.histories)
+    return msgspec.convert(messages, tuple[Message, ...])
+
+
+async def _file_part(work: Work, link: str) -> dict[str, Any]:
+    """An upload goes inline, since the model's server may have no way to reach its link."""
+    upload = work.case.keeper.file(key_in_link(link) or "")
+    if upload is None:
+        if file_type(link.partition("?")[0]) == "image":
+            return {"type": "image_url", "image_url": {"url": link}}
+        return {"type": "text", "text": f"A file is at {link}"}
+    name, content = upload["name"], await work.read_upload(upload["key"])
+    extension = name.rpartition(".")[2].lower()
+    if upload["type"] == "file" and extension != "pdf" and b"\0" not in content:
+        try:
+            return {"type": "text", "text": f"The file {name}:\n{content.decode('utf-8-sig')}"}
+        except UnicodeDecodeError:
+            pass
+    encoded = base64.b64encode(content).decode()
+    if extension in _AUDIO_FORMATS:
+        return {"type": "input_audio", "input_audio": {"data": encoded, "format": extension}}
+    if upload["type"] == "image":
+        media_type = mimetypes.guess_type(name)[0] or f"image/{extension}"
+        return {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{encoded}"}}
+    if extension == "pdf":
+        return {
+            "type": "file",
+            "file": {"filename": name, "file_data": f"data:application/pdf;base64,{encoded}"},
+        }
+    message = f"A model takes UTF-8 text, an image, a PDF, WAV or MP3, and {name!r} is none of them"
+    raise ModelError(message, retryable=False)
+
+
+async def _tools_of(
+    work: Work, tool: Tool, skills: Mapping[str, Skill[..., Any]], servers: ToolServers
+) -> list[tuple[ToolSchema, bool]]:
+    if tool.skill is not None:
+        if tool.skill not in skills:
+            raise ModelError(f"The skill {tool.skill!r} is no longer loaded", retryable=False)
+        return [(skills[tool.skill].tool_schema, skills[tool.skill].idempotent)]
+    if tool.flow is not None:
+        flow = work.case.program.graphs[tool.flow].flow
+        inputs = variables_schema({key: each for key, each in flow.variables.items() if not each.internal})
+        return [(ToolSchema(flow.id, flow.description or flow.name or "", inputs), True)]
+    assert tool.mcp is not None
+    listed = [each for each in await servers.tools(tool.mcp) if tool.tool in (None, each.schema.name)]
+    if tool.tool is not None and not listed:
+        raise McpError(f"The MCP server {tool.mcp!r} has no tool {tool.tool!r}")
+    # A tool that the flow lists by name has its own entry, which may demand confirmation.
+    own = {each.tool for each in work.node.config.tools if each.mcp == tool.mcp and each is not tool}
+    return [(each.schema, each.idempotent) for each in listed if each.schema.name not in own]
+
+
+def _name_for_model(name: str, place: int, taken: Mapping[str, object]) -> str:
+    """Endpoints allow few characters in a tool's name."""
+    if _TOOL_NAME.fullmatch(name) and name not in taken:
+        return name
+    suffix = hashlib.sha256(f"{place}/{name}".encode()).hexdigest()[:6]
+    return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:56]}_{suffix}"
+
+
+def _read_call(call: ToolCall, offers: Mapping[str, _Offer]) -> Call:
+    name, written = call.function.name, call.function.arguments
+    try:
+        arguments = plain(msgspec.json.decode(written.strip() or "{}", type=dict[str, Any]))
+    except (msgspec.MsgspecError, RecursionError, Refused) as error:
+        return Call(call.id, name, written, problem=f"The arguments are not a JSON object: {error}")
+    if (offer := offers.get(name)) is None:
+        problem = f"There is no such tool. The tools are: {', '.join(offers) or 'none'}."
+        return Call(call.id, name, arguments, problem=problem)
+    return Call(call.id, name, arguments, offer.place, offer.schema.name, offer.idempotent)
+
+
+def _read_answer(text: str, schema: dict[str, Any]) -> tuple[Any, str | None]:
+    """The answer's data, or why it does not fit."""
+    from jsonschema import Draft202012Validator
+    from jsonschema.exceptions import best_match
+    from referencing import Registry
+
+    fenced = _FENCED.fullmatch(text)
+    try:
+        data = plain(msgspec.json.decode(fenced[1] if fenced else text))
+    except (msgspec.DecodeError, RecursionError, Refused) as error:
+        return None, f"it is not JSON ({error})"
+    # With no registry of its own, the validator would fetch any URL that a `$ref` names.
+    error_found = best_match(Draft202012Validator(schema, registry=Registry()).iter_errors(data))
+    return (
+        (data, None) if error_found is None else (None, f"at {error_found.json_path}, {error_found.message}")
+    )

@@ -1,0 +1,60 @@
+"""One job under way, as the code that performs it sees the engine."""
+
+from typing import Any, Protocol
+
+from trioflow.core.case import Case
+from trioflow.core.state import Job
+from trioflow.definition.graph import Node
+from trioflow.definition.structs import Meta
+from trioflow.events.contract import ActivityEvent, FlowThinking, FlowToken
+from trioflow.variables import StreamMasker, plain
+
+
+class Work(Protocol):
+    job: Job
+    node: Node
+    instance_id: str
+
+    @property
+    def case(self) -> Case:
+        """For reading. It changes under the job, and only the core may change it."""
+
+    async def emit(self, event: ActivityEvent) -> None:
+        """Waits if many of the job's events are still uncommitted."""
+
+    async def note(self, fields: dict[str, Any]) -> None: ...
+
+    async def read_upload(self, key_or_link: str) -> bytes: ...
+
+    async def write_file(self, path: str, content: bytes) -> None: ...
+
+    def files(self) -> dict[str, str]:
+        """The upload behind each path of the instance's own files."""
+
+    def file(self, path: str) -> str | None: ...
+
+
+class Speech:
+    """One attempt's streamed text and thinking. A password is masked even if it comes in pieces."""
+
+    def __init__(self, work: Work, turn: int) -> None:
+        self._emit = work.emit
+        self._turn = turn
+        self._attempt = work.job.attempt
+        self._text = StreamMasker(work.case.keeper)
+        self._thinking = StreamMasker(work.case.keeper)
+
+    async def say(self, piece: str, meta: Meta | None = None) -> None:
+        if text := self._text.feed(plain(piece)):
+            await self._emit(FlowToken(text=text, turn=self._turn, attempt=self._attempt, meta=meta))
+
+    async def think(self, piece: str, meta: Meta | None = None) -> None:
+        if text := self._thinking.feed(plain(piece)):
+            await self._emit(FlowThinking(thinking=text, turn=self._turn, attempt=self._attempt, meta=meta))
+
+    async def end(self) -> None:
+        """Only for text that came whole. What was held back of a broken stream may be half a password."""
+        if text := self._thinking.flush():
+            await self._emit(FlowThinking(thinking=text, turn=self._turn, attempt=self._attempt))
+        if text := self._text.flush():
+            await self._emit(FlowToken(text=text, turn=self._turn, attempt=self._attempt))

@@ -1,0 +1,243 @@
+"""A family in memory: one task with a mailbox and a nursery.
+
+Each turn takes all that is in the mailbox, decides it, commits the result as one entry, and only then
+publishes, replies and starts work. With no work under way the actor leaves, and the next command makes another.
+"""
+
+import logging
+from copy import copy
+from typing import TYPE_CHECKING, Any
+
+import trio
+
+from trioflow.core.case import Case
+from trioflow.core.commands import Recover, Report, Start, Tick
+from trioflow.core.decide import decide
+from trioflow.errors import NotFound, Refused, Unavailable
+from trioflow.runtime.crew import Crew
+from trioflow.runtime.intake import answer, repeat_of, with_uploads_checked
+from trioflow.runtime.journal import Journal
+from trioflow.runtime.parking import Doorbell
+from trioflow.runtime.requests import Envelope, Inspect, Request, write_receipt
+from trioflow.runtime.streams import Chunk
+from trioflow.store.interface import StoreError
+
+if TYPE_CHECKING:
+    from trioflow.runtime.host import Host
+
+FIRST_PAUSE_SECONDS = 0.05
+LONGEST_PAUSE_SECONDS = 2.0
+_logger = logging.getLogger("trioflow")
+
+Outcome = tuple[Envelope, Any, Exception | None]
+
+
+class Actor:
+    case: Case
+    crew: Crew
+
+    def __init__(self, host: "Host", root: str, *, is_new: bool) -> None:
+        self.host = host
+        self.root = root
+        self.feed = host.feed(root)
+        self.mailbox: list[Envelope] = []
+        self.mailbox_emptied = trio.lowlevel.ParkingLot()
+        self.waiting_callers = 0
+        self.scope = trio.CancelScope()
+        self.is_loaded = False
+        self._is_new = is_new
+        self._journal = Journal()
+        self._doorbell = Doorbell()
+        self._turn: list[Envelope] = []
+        self._failures = 0
+        self._is_busy = False
+        """It has asked itself for another turn, and must let others have theirs first."""
+
+    @property
+    def has_unrepeatable_work(self) -> bool:
+        return self.is_loaded and not all(work.job.idempotent for work in self.crew.jobs.values())
+
+    def post(self, envelope: Envelope) -> None:
+        self.mailbox.append(envelope)
+        self._doorbell.ring()
+
+    async def run(self) -> None:
+        try:
+            with self.scope:
+                async with trio.open_nursery() as nursery:
+                    self.crew = Crew(self, nursery)
+                    await self._serve()
+                    # It leaves before its cancelled jobs have unwound, so that no command finds it closing.
+                    self.host.forget(self)
+                    self._turn_away_all()
+                    self.crew.dismiss()
+        finally:
+            self.host.forget(self)
+            self._turn_away_all()
+
+    def _turn_away_all(self) -> None:
+        if self._turn or self.mailbox:
+            error = Unavailable("The engine stopped running this instance.")
+            self._turn_away([*self._turn, *self.mailbox], error)
+
+    async def _serve(self) -> None:
+        if not self._is_new:
+            if not await self._load(insist=False):
+                return
+            if self.is_loaded and self.case.family.jobs:
+                self.mailbox.insert(0, Envelope(Recover(list(self.case.family.jobs))))
+        while self.mailbox or self.crew.jobs:
+            if not self.mailbox:
+                await self._doorbell.wait()
+            elif self._is_busy:
+                self._is_busy = False
+                await trio.lowlevel.checkpoint()
+            self._turn, self.mailbox, self.waiting_callers = self.mailbox, [], 0
+            if self.mailbox_emptied:
+                self.mailbox_emptied.unpark_all()
+            last_number = self._journal.number
+            if not await self._take_turn() and not await self._start_over(last_number):
+                return
+            self._turn = []
+
+    async def _take_turn(self) -> bool:
+        """False if the state in memory can no longer be trusted."""
+        outcomes: list[Outcome] = []
+        receipts: dict[str, bytes] = {}
+        after_seq = self.case.seq if self.is_loaded else 0
+        envelope: Envelope | None = None
+        try:
+            for envelope in self._turn:
+                if envelope.reply is not None:
+                    outcomes.append(await self._hear(envelope, receipts))
+                elif self.is_loaded:
+                    decide(self.case, envelope.command, self.host.now_ms())  # type: ignore[arg-type]
+            envelope = None
+            if self.is_loaded and not await self._commit(after_seq, receipts):
+                return False
+        except StoreError as error:
+            self._turn_away(self._turn, Unavailable(str(error)))
+            return False
+        except Exception:
+            _logger.exception("The engine failed on instance %s, and dropped what caused it.", self.root)
+            culprits = self._turn if envelope is None else [envelope]
+            self._turn_away(
+                culprits, Unavailable("The engine failed on this request. Its log has the cause.")
+            )
+            dropped = {id(each) for each in culprits if not isinstance(each.command, Recover)}
+            self._turn = [each for each in self._turn if id(each) not in dropped]
+            return False
+        for envelope, value, refusal in outcomes:
+            self._reply(envelope, value, refusal)
+        if self.is_loaded:
+            self._follow_state()
+        self._failures = 0
+        return True
+
+    async def _hear(self, envelope: Envelope, receipts: dict[str, bytes]) -> Outcome:
+        """Decide a caller's command. Even a refusal waits for the commit, since it may rest on the others."""
+        host, command, key = self.host, envelope.command, envelope.receipt_key
+        if isinstance(command, Inspect):
+            return envelope, None, None
+        if not self.is_loaded and not isinstance(command, Start):
+            return envelope, None, NotFound(f"There is no instance {self.root!r:.100}.")
+        if isinstance(command, Tick):
+            return envelope, decide(self.case, command, host.now_ms()), None
+        assert isinstance(command, Request)
+        recorded = len(self.case.facts) if self.is_loaded else 0
+        try:
+            if key is not None and (first := await repeat_of(host, command, key, receipts)) is not None:
+                return envelope, first, None
+            if isinstance(command, Start):
+                self.case = await host.open_case(command)
+                self.is_loaded, delivered = True, 0
+            else:
+                command = await with_uploads_checked(host, self.case, command)
+                delivered = decide(self.case, command, host.now_ms())
+        except (Refused, Unavailable) as refusal:
+            if self.is_loaded and len(self.case.facts) > recorded:
+                raise
+            return envelope, None, refusal
+        value = answer(self.case, command, delivered, links=key is None)
+        if key is not None:
+            receipts[key] = write_receipt(command, value)
+        return envelope, value, None
+
+    async def _commit(self, after_seq: int, receipts: dict[str, bytes]) -> bool:
+        case = self.case
+        if not (case.facts or case.events or receipts):
+            return True
+        write = self._journal.next_write(case, list(receipts.items()))
+        if not await self.host.committer.commit(write):
+            return False
+        if write.events:
+            ended = case.family.instances[0].ended_at_ms is not None
+            self.host.publish(self.root, self.feed, Chunk(after_seq, write.last_seq, write.events), ended)
+        return True
+
+    def _reply(self, envelope: Envelope, value: Any, refusal: Exception | None) -> None:
+        assert envelope.reply is not None
+        if isinstance(envelope.command, Inspect):
+            try:
+                if not self.is_loaded:
+                    raise NotFound(f"There is no instance {self.root!r:.100}.")
+                value = envelope.command.look(self.case)
+            except Exception as error:
+                refusal = error
+        envelope.reply.give(value, refusal)
+
+    def _follow_state(self) -> None:
+        self.crew.match(self.case)
+        row = self._journal.row
+        if row is not None and row.wake_at_ms is not None:
+            if row.wake_at_ms <= self.host.now_ms():
+                self.post(Envelope(Tick()))
+                self._is_busy = True
+            else:
+                self.host.alarms.set(row.wake_at_ms)
+
+    async def _start_over(self, last_number: int) -> bool:
+        """Read the state again. Jobs go on meanwhile, and what they said is heard again if it was lost."""
+        self.is_loaded, self._journal = False, Journal()
+        await self._pause()
+        if not await self._load(insist=True) or self._journal.number > last_number + 1:
+            return False
+        landed = self._journal.number > last_number
+        unheard = [each for each in self._turn if each.reply is None or not each.reply.is_given]
+        self.mailbox[:0] = [each for each in unheard if not (landed and isinstance(each.command, Report))]
+        if self.is_loaded and not any(isinstance(each.command, Recover) for each in unheard):
+            self._follow_state()
+        return True
+
+    async def _load(self, *, insist: bool) -> bool:
+        """False if it gives up. Only an actor with no more than callers to serve gives up on the store."""
+        while self.host.owns(self.root):
+            try:
+                loaded = await self.host.load(self.root)
+            except Refused as refusal:
+                _logger.error("The instance %s cannot be loaded: %s", self.root, refusal)
+                self._turn_away(self.mailbox, refusal)
+                return False
+            except Unavailable as error:
+                self._turn_away([*self._turn, *self.mailbox], error)
+                self.mailbox[:] = [each for each in self.mailbox if each.reply is None]
+                self.waiting_callers = 0
+                if not insist and not self.mailbox:
+                    return False
+                await self._pause()
+                continue
+            if loaded is not None:
+                self.case, self._journal = loaded
+                self.is_loaded = True
+                self.feed.advance(self.case.seq, self.case.family.root.ended_at_ms is not None)
+            return True
+        return False
+
+    async def _pause(self) -> None:
+        await trio.sleep(min(FIRST_PAUSE_SECONDS * 2 ** min(self._failures, 10), LONGEST_PAUSE_SECONDS))
+        self._failures += 1
+
+    def _turn_away(self, envelopes: list[Envelope], error: Exception) -> None:
+        for envelope in envelopes:
+            if envelope.reply is not None and not envelope.reply.is_given:
+                envelope.reply.give(error=copy(error))

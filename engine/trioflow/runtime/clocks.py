@@ -1,0 +1,101 @@
+"""The engine's two timekeepers. Each is one task, asleep until it has something to do."""
+
+import logging
+import math
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable
+
+import trio
+
+from trioflow.core.state import Job
+from trioflow.errors import Refused, Unavailable
+from trioflow.runtime.parking import Doorbell
+from trioflow.runtime.seams import Seams
+from trioflow.store.interface import StoreError
+
+_ALARMS_AT_ONCE = 256
+_RETRY_MS = 1_000
+_REFUSED_RETRY_MS = 600_000
+_PATIENCE_SECONDS = 5
+_BEAT_SLACK_SECONDS = 0.02
+_logger = logging.getLogger("trioflow")
+
+
+class Alarms:
+    """Timers are rows in the store. Only the time of the earliest is in memory."""
+
+    def __init__(self, seams: Seams, tick: Callable[[str], Awaitable[object]]) -> None:
+        self._seams = seams
+        self._tick = tick
+        self._next_ms: float = 0
+        self._doorbell = Doorbell()
+        self._resting: dict[str, int] = {}
+        """Families that could not be woken, and when to try again. They must not keep others waiting."""
+
+    def set(self, due_ms: int) -> None:
+        if due_ms < self._next_ms:
+            self._next_ms = due_ms
+            self._doorbell.ring()
+
+    async def run(self) -> None:
+        while True:
+            wait_seconds = (self._next_ms - self._seams.now_ms()) / 1000
+            if wait_seconds > 0:
+                with trio.move_on_after(min(wait_seconds, self._seams.clock_check_seconds)):
+                    await self._doorbell.wait()
+                continue
+            self._next_ms = math.inf
+            try:
+                await self._wake_those_due()
+            except StoreError:
+                self.set(self._seams.now_ms() + _RETRY_MS)
+
+    async def _wake_those_due(self) -> None:
+        now_ms = self._seams.now_ms()
+        self._resting = {root: until_ms for root, until_ms in self._resting.items() if until_ms > now_ms}
+        alarms = await self._seams.store.alarms(_ALARMS_AT_ONCE + len(self._resting))
+        async with trio.open_nursery() as nursery:
+            for due_ms, root in alarms:
+                if (due_ms := self._resting.get(root, due_ms)) <= now_ms:
+                    nursery.start_soon(self._wake, root)
+                self.set(due_ms)
+
+    async def _wake(self, root: str) -> None:
+        rest_ms = _RETRY_MS
+        with trio.move_on_after(_PATIENCE_SECONDS):
+            try:
+                await self._tick(root)
+                return
+            except Unavailable:
+                pass
+            except Refused as refusal:
+                _logger.error("A timer of instance %s is due, but cannot fire: %s", root, refusal)
+                rest_ms = _RETRY_MS if refusal.code == "overloaded" else _REFUSED_RETRY_MS
+        self._resting[root] = self._seams.now_ms() + rest_ms
+
+
+class Heartbeats:
+    """Every run waits the same interval, so a queue is enough, and a short one costs a single entry."""
+
+    def __init__(self, interval_seconds: float, beat: Callable[[str, int, int], bool]) -> None:
+        self._interval_seconds = interval_seconds
+        self._beat = beat
+        self._due: OrderedDict[tuple[str, int, int], float] = OrderedDict()
+        self._doorbell = Doorbell()
+
+    def watch(self, root: str, job: Job) -> None:
+        if not self._due:
+            self._doorbell.ring()
+        self._due.setdefault((root, job.instance, job.run), trio.current_time() + self._interval_seconds)
+
+    async def run(self) -> None:
+        queue = self._due
+        while True:
+            if not queue:
+                await self._doorbell.wait()
+            await trio.sleep_until(max(next(iter(queue.values())), trio.current_time() + _BEAT_SLACK_SECONDS))
+            now = trio.current_time()
+            while queue and next(iter(queue.values())) <= now:
+                run, _ = queue.popitem(last=False)
+                if self._beat(*run):
+                    queue[run] = now + self._interval_seconds

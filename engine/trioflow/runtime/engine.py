@@ -1,0 +1,159 @@
+"""The engine as a program uses it."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+import trio
+
+from trioflow.core.commands import Signal, Start
+from trioflow.core.state import ADMIN, Caller
+from trioflow.core.views import InstanceSummary, Page, StartedView, TaskView
+from trioflow.errors import Forbidden, InvalidInput, NotFound, Refused, Unavailable
+from trioflow.runtime.files import store_needed
+from trioflow.runtime.host import Host
+from trioflow.runtime.instance import Instance
+from trioflow.runtime.reading import list_instances, list_tasks, read_path
+from trioflow.runtime.requests import receipt_key
+from trioflow.runtime.settings import Settings
+from trioflow.variables import Vault, plain
+
+MAX_SIGNAL_NAME_CHARS = 1024
+BROADCASTS = "broadcast"
+_BROADCAST_WIDTH = 256
+
+
+class Broadcast(msgspec.Struct):
+    """Kept for a broadcast with an idempotency key, so that a repeat reaches nobody new."""
+
+    at_ms: int
+    name: str
+    roots: list[str]
+
+
+class Engine:
+    """Made by `open_engine`. The caller is an admin unless one is given."""
+
+    def __init__(self, host: Host, settings: Settings, vault: Vault) -> None:
+        self.host = host
+        self.settings = settings
+        self.vault = vault
+        self.store = host.store
+        self.files = host.files
+        self.flows = host.catalogue
+
+    async def start(
+        self,
+        flow_id: str,
+        variables: Mapping[str, Any] | None = None,
+        *,
+        chat_id: str | None = None,
+        histories: Sequence[Any] = (),
+        timezone: str | None = None,
+        caller: Caller = ADMIN,
+        idempotency_key: str | None = None,
+    ) -> Instance:
+        """Returns once the start is committed."""
+        host, program = self.host, self.flows.program(flow_id)
+        await self.flows.pin(program)
+        request = Start(
+            caller,
+            host.new_id(),
+            flow_id,
+            program.version,
+            dict(variables or {}),
+            chat_id,
+            list(histories),
+            timezone,
+        )
+        started: StartedView = await host.deliver(request, receipt_key(caller.user, idempotency_key))
+        return Instance(host, started.process_inst_id, caller, started.status)
+
+    def instance(self, instance_id: str, caller: Caller = ADMIN) -> Instance:
+        return Instance(self.host, instance_id, caller)
+
+    async def instances(
+        self,
+        *,
+        status: str | None = None,
+        flow_id: str | None = None,
+        cursor: str | None = None,
+        limit: int = 50,
+        caller: Caller = ADMIN,
+    ) -> Page[InstanceSummary]:
+        """Root instances, newest first."""
+        return await list_instances(self.host, caller, status, flow_id, cursor, limit)
+
+    async def tasks(
+        self, *, cursor: str | None = None, limit: int = 50, caller: Caller = ADMIN
+    ) -> Page[TaskView]:
+        return await list_tasks(self.host, caller, cursor, limit)
+
+    async def read_path(self, path: str, caller: Caller = ADMIN) -> Any:
+        return await read_path(self.host, path, caller)
+
+    async def signal(
+        self,
+        name: str,
+        payload: Any = None,
+        *,
+        instance_id: str | None = None,
+        caller: Caller = ADMIN,
+        idempotency_key: str | None = None,
+    ) -> int:
+        """Without an instance it is a broadcast. Returns how many subscriptions took it at once."""
+        if not 0 < len(plain(name)) <= MAX_SIGNAL_NAME_CHARS:
+            raise InvalidInput(f"A signal needs a name of 1 to {MAX_SIGNAL_NAME_CHARS:,} characters.")
+        payload = plain(payload, self.settings.limits.value_bytes)
+        key = receipt_key(caller.user, idempotency_key)
+        if instance_id is not None:
+            delivered: int = await self.host.deliver(Signal(caller, instance_id, name, payload), key)
+            return delivered
+        if not caller.is_admin:
+            raise Forbidden("Only an admin can broadcast. Give the id of an instance.")
+        return await self._broadcast(name, payload, caller, key)
+
+    async def _broadcast(self, name: str, payload: Any, caller: Caller, key: str | None) -> int:
+        remaining = iter(roots := await self._audience(name, key))
+        delivered, missed = [], []
+
+        async def deliver_some() -> None:
+            for root in remaining:
+                try:
+                    request = Signal(caller, root, name, payload, broadcast=True)
+                    delivered.append(await self.host.deliver(request, key and f"{root}/{key}"))
+                except NotFound:
+                    pass
+                except (Refused, Unavailable) as error:
+                    missed.append(error)
+
+        async with trio.open_nursery() as nursery:
+            for _ in roots[:_BROADCAST_WIDTH]:
+                nursery.start_soon(deliver_some)
+        if missed:
+            raise Unavailable(
+                f"The signal may not have reached {len(missed)} of {len(roots)} instances: {missed[0]}"
+            )
+        return sum(delivered)
+
+    async def _audience(self, name: str, key: str | None) -> list[str]:
+        with store_needed():
+            roots = await self.store.subscribers(name)
+            if key is None:
+                return roots
+            record = msgspec.json.encode(Broadcast(self.host.now_ms(), name, roots))
+            digest = hashlib.sha256(key.encode()).hexdigest()
+            stored = await self.store.put_record(BROADCASTS, digest, record, replace=False)
+        if (first := msgspec.json.decode(stored, type=Broadcast)).name != name:
+            raise InvalidInput(
+                "This idempotency key was used for another request.", code="idempotency_key_reused"
+            )
+        return first.roots
+
+    async def finish_unrepeatable_work(self, seconds: float) -> None:
+        """Before closing: wait a while for the work that a restart would have to ask a person about."""
+        actors = self.host.actors
+        with trio.move_on_after(seconds):
+            while any(actor.has_unrepeatable_work for actor in actors.values()):
+                await trio.sleep(0.05)

@@ -1,0 +1,249 @@
+"""The actors of one process, and the services that they share."""
+
+import inspect
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+import msgspec
+import trio
+
+from trioflow.activities.performer import Performer
+from trioflow.core.case import Case, Provided, Surroundings
+from trioflow.core.commands import Start, Tick
+from trioflow.core.decide import open_case
+from trioflow.core.log import replay
+from trioflow.core.state import Family
+from trioflow.core.step import Step
+from trioflow.errors import NotFound, Overloaded, Unavailable
+from trioflow.events.contract import FlowHeartbeat
+from trioflow.events.encoding import decode_events, encode_events
+from trioflow.runtime.actor import LONGEST_PAUSE_SECONDS, Actor
+from trioflow.runtime.catalogue import Catalogue
+from trioflow.runtime.clocks import Alarms, Heartbeats
+from trioflow.runtime.committer import Committer
+from trioflow.runtime.files import Files, store_needed
+from trioflow.runtime.journal import Journal
+from trioflow.runtime.parking import Reply
+from trioflow.runtime.requests import Envelope, Inspect, Request
+from trioflow.runtime.seams import Provider, Seams, Subject, Values
+from trioflow.runtime.settings import Settings
+from trioflow.runtime.streams import IDLE_FEED_BYTES, Chunk, Feed
+from trioflow.store.interface import StoreError
+
+T = TypeVar("T")
+_NOTHING_PROVIDED = Provided()
+_logger = logging.getLogger("trioflow")
+
+
+class Counters(msgspec.Struct):
+    """Since the engine was opened."""
+
+    instances_started: int = 0
+    events: int = 0
+
+
+class Host:
+    def __init__(
+        self,
+        nursery: trio.Nursery,
+        seams: Seams,
+        settings: Settings,
+        surroundings: Surroundings,
+        catalogue: Catalogue,
+        performer: Performer,
+    ) -> None:
+        self.seams = seams
+        self.store = seams.store
+        self.now_ms = seams.now_ms
+        self.limits = settings.limits
+        self.catalogue = catalogue
+        self.performer = performer
+        self.files = Files(
+            seams.store, seams.blobs, surroundings.vault, self.limits, seams.now_ms, seams.random_bytes
+        )
+        self.committer = Committer(seams.store)
+        self.alarms = Alarms(seams, lambda root: self._ask(root, Envelope(Tick(), Reply())))
+        self.heartbeats = Heartbeats(settings.heartbeat_seconds, self._beat)
+        self.counters = Counters()
+        self.actors: dict[str, Actor] = {}
+        self.feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
+        self.waiting_starts = trio.lowlevel.ParkingLot()
+        self.is_closed = False
+        self._nursery = nursery
+        self._surroundings = surroundings
+        self._admitted = 0
+
+    async def start(self) -> None:
+        for service in (self.committer.run, self.alarms.run, self.heartbeats.run, self.recover):
+            self._nursery.start_soon(service)
+
+    def close(self) -> None:
+        self.is_closed = True
+        self.waiting_starts.unpark_all()
+        for feed in list(self.feeds.values()):
+            feed.close()
+
+    def new_id(self) -> str:
+        """Ids sort by the time of their start."""
+        return f"{self.now_ms():011x}{self.seams.random_bytes(7).hex()}"
+
+    def owns(self, root: str) -> bool:
+        """Whether this process is the one to run the family."""
+        return True
+
+    async def recover(self) -> None:
+        """Wake every family that had work under way. Those that only wait stay in the store."""
+        while True:
+            try:
+                roots = await self.store.executing()
+                break
+            except StoreError as error:
+                _logger.error("Recovery waits for the store: %s", error)
+                await trio.sleep(LONGEST_PAUSE_SECONDS)
+        for root in roots:
+            self._actor(root).post(Envelope(Tick()))
+
+    async def deliver(self, request: Request, receipt_key: str | None) -> Any:
+        """Returns the reply once it is committed. If the caller is cancelled, the request still goes through."""
+        root = request.instance_id.partition(".")[0]
+        if type(request) is Start:
+            if self.waiting_starts or len(self.actors) + self._admitted >= self.limits.executing_instances:
+                await self._wait_for_room()
+            self._actor(root, is_new=True)
+        return await self._ask(root, Envelope(request, Reply(), receipt_key))
+
+    async def _wait_for_room(self) -> None:
+        if len(self.waiting_starts) >= self.limits.waiting_starts:
+            raise Overloaded(
+                f"{self.limits.executing_instances:,} instances are executing (limits.executing_instances) and "
+                f"{self.limits.waiting_starts:,} starts are waiting (limits.waiting_starts). Try again later."
+            )
+        await self.waiting_starts.park()
+        self._admitted -= 1
+
+    async def _ask(self, root: str, envelope: Envelope) -> Any:
+        actor = self._actor(root)
+        if actor.waiting_callers >= self.limits.waiting_commands:
+            limit = self.limits.waiting_commands
+            raise Overloaded(f"{limit:,} requests already wait for this instance (limits.waiting_commands).")
+        actor.waiting_callers += 1
+        actor.post(envelope)
+        assert envelope.reply is not None
+        return await envelope.reply.take()
+
+    def _actor(self, root: str, *, is_new: bool = False) -> Actor:
+        if self.is_closed:
+            raise Unavailable("The engine has stopped.")
+        if (actor := self.actors.get(root)) is None:
+            actor = self.actors[root] = Actor(self, root, is_new=is_new)
+            self._nursery.start_soon(actor.run)
+        return actor
+
+    def forget(self, actor: Actor) -> None:
+        if self.actors.get(actor.root) is actor:
+            del self.actors[actor.root]
+            if not actor.feed.ended:
+                actor.feed.trim(IDLE_FEED_BYTES)
+            if self.waiting_starts and len(self.actors) + self._admitted < self.limits.executing_instances:
+                self._admitted += len(self.waiting_starts.unpark())
+
+    async def inspect(self, root: str, look: Callable[[Case], T]) -> T:
+        """Look at a family's committed state. This wakes nothing and changes nothing."""
+        if root in self.actors:
+            seen: T = await self._ask(root, Envelope(Inspect(look), Reply()))
+            return seen
+        if (loaded := await self.load(root)) is None:
+            raise NotFound(f"There is no instance {root!r:.100}.")
+        return look(loaded[0])
+
+    async def load(self, root: str) -> tuple[Case, Journal] | None:
+        with store_needed():
+            stored = await self.store.load(root) if root.isascii() else None
+        if stored is None:
+            return None
+        family = replay(stored.snapshot, stored.facts)
+        return await self.case_of(family, stored.last_seq), Journal(stored, family)
+
+    async def case_of(self, family: Family, last_seq: int) -> Case:
+        origin = family.origin
+        program = await self.catalogue.version(origin.version)
+        provided = await self._provided(Subject(origin.root, family.root.flow_id, origin.user))
+        return Case(program, family, self._surroundings, provided, last_seq)
+
+    async def open_case(self, start: Start) -> Case:
+        program = await self.catalogue.version(start.version)
+        provided = await self._provided(Subject(start.instance_id, start.flow_id, start.caller.user))
+        if start.variables:
+            start.variables = await self.files.claim(
+                program.root.flow.variables, start.variables, start.caller
+            )
+        return open_case(program, start, self._surroundings, provided, self.now_ms())
+
+    async def _provided(self, subject: Subject) -> Provided:
+        external, runtime_only = self.seams.external, self.seams.runtime_only
+        if external is None and runtime_only is None:
+            return _NOTHING_PROVIDED
+        return Provided(await _ask_provider(external, subject), await _ask_provider(runtime_only, subject))
+
+    def feed(self, root: str) -> Feed:
+        if (feed := self.feeds.get(root)) is None:
+            feed = self.feeds[root] = Feed()
+            feed.closed = self.is_closed
+        return feed
+
+    def publish(self, root: str, feed: Feed, chunk: Chunk, ended: bool) -> None:
+        self.counters.events += chunk.last_seq - chunk.after_seq
+        self.counters.instances_started += not chunk.after_seq
+        feed.publish(chunk, ended)
+        if self.seams.listeners:
+            self._tell_listeners(chunk.lines)
+
+    def publish_heartbeat(self, root: str, feed: Feed, line: bytes) -> None:
+        feed.beat(line)
+        if self.seams.listeners:
+            self._tell_listeners(line)
+
+    def _tell_listeners(self, lines: bytes) -> None:
+        for event in decode_events(lines):
+            for listener in self.seams.listeners:
+                try:
+                    listener(event)
+                except Exception:
+                    _logger.exception("A listener failed on a %s event.", event.event_type)
+
+    def _beat(self, root: str, instance_key: int, run_id: int) -> bool:
+        """False once the run has no job under way."""
+        actor = self.actors.get(root)
+        if actor is None or not actor.is_loaded:
+            return actor is not None
+        instance = actor.case.family.instances.get(instance_key)
+        if instance is None or run_id not in instance.live or not instance.runs[run_id].jobs:
+            return False
+        step, now_ms = Step.at(actor.case, instance_key, run_id), self.now_ms()
+        beat = FlowHeartbeat(
+            process_inst_id=instance.id,
+            timestamp=now_ms,
+            parent_inst_id=instance.id.rpartition(".")[0] or None,
+            meta=step.node.display.get("flow_heartbeat"),
+            activity_id=step.node.id,
+            activity_inst_id=step.run.inst_id,
+            elapsed_ms=now_ms - step.run.started_at_ms,
+            estimated_ms=step.node.estimate_ms,
+        )
+        self.publish_heartbeat(root, actor.feed, encode_events([beat]))
+        return True
+
+
+async def _ask_provider(provider: Provider | None, subject: Subject) -> Values:
+    if provider is None or not callable(provider):
+        return provider or {}
+    try:
+        values = provider(subject)
+        return await values if inspect.isawaitable(values) else values
+    except Exception as error:
+        # Its message is left out, since it might quote the very secret that it was asked for.
+        problem = f"A provider of values raised {type(error).__name__}."
+        _logger.error("%s It was asked about instance %s.", problem, subject.process_inst_id)
+        raise Unavailable(problem) from error

@@ -1,0 +1,86 @@
+"""A handle on one instance, for one caller. It holds nothing but the id."""
+
+from typing import Any
+
+import msgspec
+
+from trioflow.core.commands import Archive, Operate, Operation
+from trioflow.core.state import Caller
+from trioflow.core.views import InstanceView
+from trioflow.errors import InstanceFailed, InvalidInput
+from trioflow.events.contract import Status
+from trioflow.runtime.host import Host
+from trioflow.runtime.reading import open_reader, read_history, read_state
+from trioflow.runtime.requests import receipt_key
+from trioflow.runtime.streams import Events, Reader
+
+_FIELD_NAMES = {field.name: field.encode_name for field in msgspec.structs.fields(Operation)}
+
+
+class Instance:
+    __slots__ = ("_host", "caller", "id", "start_status")
+
+    def __init__(
+        self, host: Host, instance_id: str, caller: Caller, start_status: Status | None = None
+    ) -> None:
+        self._host = host
+        self.id = instance_id
+        self.caller = caller
+        self.start_status = start_status
+        """On the handle that `start` returns, the status that the start left it in."""
+
+    def __repr__(self) -> str:
+        return f"<Instance {self.id}>"
+
+    async def state(self) -> InstanceView:
+        return await read_state(self._host, self.id, self.caller)
+
+    async def history(self, activity_id: str) -> dict[str, Any]:
+        return await read_history(self._host, self.id, activity_id, self.caller)
+
+    async def operate(
+        self,
+        operation: str | Operation,
+        *,
+        caller: Caller | None = None,
+        idempotency_key: str | None = None,
+        **arguments: Any,
+    ) -> InstanceView:
+        """`arguments` are the fields of `Operation`, such as `confirm_id`, `action` and `data`."""
+        caller = caller or self.caller
+        if isinstance(operation, str):
+            fields = {_FIELD_NAMES.get(name, name): value for name, value in arguments.items()}
+            try:
+                operation = msgspec.convert({**fields, "operation": operation.upper()}, Operation)
+            except msgspec.ValidationError as error:
+                raise InvalidInput(f"That is not an operation: {error}") from None
+        elif arguments:
+            raise TypeError("An Operation already holds its arguments.")
+        request = Operate(caller, self.id, operation)
+        view: InstanceView = await self._host.deliver(request, receipt_key(caller.user, idempotency_key))
+        return view
+
+    async def archive(self, *, idempotency_key: str | None = None) -> InstanceView:
+        key = receipt_key(self.caller.user, idempotency_key)
+        view: InstanceView = await self._host.deliver(Archive(self.caller, self.id), key)
+        return view
+
+    def events(self, after: int = 0) -> Events:
+        """Every event whose `seq` is past `after`, until the instance has ended."""
+        return Events(lambda: self.reader(after))
+
+    async def reader(self, after: int = 0) -> Reader:
+        """The same events as bytes, in batches."""
+        return await open_reader(self._host, self.id, after, self.caller)
+
+    async def result(self) -> Any:
+        """Waits for the end, and raises `InstanceFailed` unless the instance completed."""
+        state = await self.state()
+        if state.ended_at is None:
+            reader = await self.reader(state.last_event_id)
+            while await reader.lines():
+                pass
+            state = await self.state()
+        if state.error is not None:
+            raise InstanceFailed(state.error, state.status, state.reason_code)
+        return state.result

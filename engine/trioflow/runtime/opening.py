@@ -1,0 +1,150 @@
+"""Putting an engine together, and taking it apart."""
+
+import logging
+import os
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+import trio
+
+from trioflow.activities.http_client import HttpClient
+from trioflow.activities.mcp_servers import McpServers
+from trioflow.activities.model import Model
+from trioflow.activities.model_settings import Models
+from trioflow.activities.performer import Performer
+from trioflow.activities.skill_loading import Skills, SkillSources, load_skills
+from trioflow.core.case import Surroundings
+from trioflow.definition.loading import LoadedFlow
+from trioflow.errors import Unavailable
+from trioflow.runtime.catalogue import Catalogue, FlowSources, check_flows, flow_sources
+from trioflow.runtime.engine import Engine
+from trioflow.runtime.files import Files, store_needed
+from trioflow.runtime.host import Host
+from trioflow.runtime.seams import Listener, Provider, Seams
+from trioflow.runtime.settings import SETTINGS_FILE_NAME, Settings, read_settings
+from trioflow.store.blobs import FolderBlobs, MemoryBlobs
+from trioflow.store.memory import MemoryStore
+from trioflow.variables import KEY_BYTES, Vault
+
+DEFAULT_PUBLIC_URL = "http://127.0.0.1:8600"
+SWEEP_SECONDS = 600
+_logger = logging.getLogger("trioflow")
+
+
+class Project:
+    """Flows with their skills and settings, loaded and checked. Any number of engines can run it."""
+
+    def __init__(
+        self,
+        flows: FlowSources,
+        skills: SkillSources | None = None,
+        settings: Settings | str | os.PathLike[str] | None = None,
+    ) -> None:
+        sources = flow_sources(flows)
+        paths = [source for source in sources if isinstance(source, Path)]
+        if settings is None and paths:
+            beside = (paths[0] if paths[0].is_dir() else paths[0].parent) / SETTINGS_FILE_NAME
+            settings = beside if beside.is_file() else None
+        self.settings = (
+            settings or Settings() if isinstance(settings, Settings | None) else read_settings(Path(settings))
+        )
+        self.skills: Skills = load_skills(skills, paths)
+        self.flows: dict[str, LoadedFlow] = check_flows(sources, self.skills, self.settings)
+
+
+@asynccontextmanager
+async def open_engine(
+    flows: FlowSources,
+    data: str | os.PathLike[str] | None = None,
+    *,
+    database: str | None = None,
+    skills: SkillSources | None = None,
+    settings: Settings | str | os.PathLike[str] | None = None,
+    model: Model | None = None,
+    external: Provider | None = None,
+    runtime_only: Provider | None = None,
+    listeners: Sequence[Listener] = (),
+) -> AsyncIterator[Engine]:
+    """Run `flows`, which are folders, files or structs, for as long as the block lasts.
+
+    The engine keeps its data in the folder `data`, in the PostgreSQL `database`, or with neither in memory.
+    Work that is under way when the block ends goes on when the same data is next opened.
+    """
+    project = Project(flows, skills, settings)
+    async with AsyncExitStack() as stack:
+        with store_needed():
+            seams, make_host = await _open_storage(stack, None if data is None else Path(data), database)
+        seams.model, seams.listeners = model, listeners
+        seams.external, seams.runtime_only = external, runtime_only
+        yield await stack.enter_async_context(run_engine(project, seams, make_host))
+
+
+async def _open_storage(
+    stack: AsyncExitStack, folder: Path | None, database: str | None
+) -> tuple[Seams, Callable[..., Host]]:
+    if database is not None:
+        from trioflow.runtime.cluster import open_cluster_storage
+
+        return await open_cluster_storage(stack, database)
+    if folder is None:
+        return Seams(store=MemoryStore(), blobs=MemoryBlobs(), keys=[os.urandom(KEY_BYTES)]), Host
+    from trioflow.store.keys import load_keys
+    from trioflow.store.sqlite import open_sqlite
+
+    store = await stack.enter_async_context(open_sqlite(folder))
+    return Seams(store=store, blobs=FolderBlobs(folder), keys=await load_keys(store, folder)), Host
+
+
+@asynccontextmanager
+async def run_engine(
+    project: Project, seams: Seams, make_host: Callable[..., Host] = Host
+) -> AsyncIterator[Engine]:
+    """An engine on the given seams. Leaving the block is, to the store, the same as a crash."""
+    settings = project.settings
+    public_url = settings.public_url or DEFAULT_PUBLIC_URL
+    vault = Vault(seams.keys, public_url=public_url, now_ms=seams.now_ms, random_bytes=seams.random_bytes)
+    catalogue = Catalogue(seams.store, project.flows, project.skills, settings)
+    await catalogue.refresh()
+    models, http = Models(settings.models), HttpClient(settings.limits.value_bytes)
+    raised: BaseException | None = None
+    try:
+        async with trio.open_nursery() as nursery:
+            tool_servers = seams.tool_servers or McpServers(settings.mcp_servers, nursery)
+            performer = Performer(
+                project.skills,
+                seams.model or models,
+                seams.http or http,
+                tool_servers,
+                settings.allowed_hosts,
+            )
+            surroundings = Surroundings(vault, project.skills, settings.limits)
+            host = make_host(nursery, seams, settings, surroundings, catalogue, performer)
+            try:
+                await host.start()
+                if seams.sweeps_uploads:
+                    nursery.start_soon(_sweep_uploads, host.files)
+                yield Engine(host, settings, vault)
+            except trio.Cancelled:
+                raise
+            except BaseException as error:
+                # The caller's own exception is raised as it is, and not inside this nursery's group.
+                raised = error
+            finally:
+                host.close()
+                nursery.cancel_scope.cancel()
+    finally:
+        with trio.move_on_after(5, shield=True):
+            await models.aclose()
+            await http.aclose()
+    if raised is not None:
+        raise raised
+
+
+async def _sweep_uploads(files: Files) -> None:
+    while True:
+        await trio.sleep(SWEEP_SECONDS)
+        try:
+            await files.sweep()
+        except Unavailable as error:
+            _logger.warning("Expired uploads could not be deleted: %s", error)

@@ -1,0 +1,196 @@
+"""Reading what the store and the actors hold, as one caller may see it. Nothing here changes anything."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar, get_args
+
+import msgspec
+
+from trioflow.core.case import Case, instance_key, root_id
+from trioflow.core.history import Past
+from trioflow.core.state import Caller, Instance
+from trioflow.core.tasks import require_viewer
+from trioflow.core.viewing import view_instance, view_task
+from trioflow.core.views import InstanceSummary, InstanceView, Page, TaskView
+from trioflow.errors import InvalidInput, NotFound
+from trioflow.events.contract import Status
+from trioflow.runtime.files import store_needed
+from trioflow.runtime.host import Host
+from trioflow.runtime.streams import Reader
+
+T = TypeVar("T")
+MAX_PAGE = 1_000
+_DEFINITION_PATH = re.compile(r"process-def/(.+)/definition\.json")
+_INSTANCE_PATH = re.compile(
+    r"process-inst/(?P<id>[^/]+)/(?:(?P<whole>instance|definition|operations)\.json"
+    r"|activities/(?P<activity>.+)/history\.json|files/(?P<file>.+))"
+)
+
+
+def _find(case: Case, instance_id: str, caller: Caller) -> Instance | None:
+    """None for a child that has ended."""
+    key = instance_key(instance_id)
+    found = case.family.instances.get(key) or case.family.ended.get(key)
+    require_viewer(case, caller)
+    if found is None or found.id != instance_id:
+        raise NotFound(f"There is no instance {instance_id!r:.100}.")
+    return found if isinstance(found, Instance) else None
+
+
+async def _past(host: Host, instance_id: str, caller: Caller) -> tuple[Case, Instance, Past]:
+    with store_needed():
+        stored = (
+            await host.store.load(root_id(instance_id), whole_log=True) if instance_id.isascii() else None
+        )
+    if stored is None:
+        raise NotFound(f"There is no instance {instance_id!r:.100}.")
+    past = Past(stored.facts, instance_key(instance_id))
+    case = await host.case_of(past.family, stored.last_seq)
+    instance = _find(case, instance_id, caller)
+    assert instance is not None
+    return case, instance, past
+
+
+async def _look(host: Host, instance_id: str, caller: Caller, look: Callable[[Case, Instance], T]) -> T:
+    def if_present(case: Case) -> list[T]:
+        instance = _find(case, instance_id, caller)
+        return [] if instance is None else [look(case, instance)]
+
+    if seen := await host.inspect(root_id(instance_id), if_present):
+        return seen[0]
+    case, instance, _ = await _past(host, instance_id, caller)
+    return look(case, instance)
+
+
+async def read_state(host: Host, instance_id: str, caller: Caller) -> InstanceView:
+    return await _look(
+        host, instance_id, caller, lambda case, instance: view_instance(case, instance, caller)
+    )
+
+
+async def read_history(host: Host, instance_id: str, activity_id: str, caller: Caller) -> dict[str, Any]:
+    case, instance, past = await _past(host, instance_id, caller)
+    node = case.graph(instance).nodes.get(activity_id)
+    if node is None or (history := past.history(node)) is None:
+        problem = "has no activity" if node is None else "has not yet run the activity"
+        raise NotFound(f"This instance {problem} {activity_id!r:.100}.")
+    shown: dict[str, Any] = case.keeper.preview(history)
+    return shown
+
+
+async def read_path(host: Host, path: str, caller: Caller) -> Any:
+    """JSON values, or the bytes of one of an instance's own files."""
+    if definition := _DEFINITION_PATH.fullmatch(path):
+        return msgspec.to_builtins(host.catalogue.flow(definition[1]).definition)
+    if (match := _INSTANCE_PATH.fullmatch(path)) is None:
+        raise NotFound(f"Nothing is at the path {path!r:.200}.")
+    instance_id = match["id"]
+    if match["activity"]:
+        return await read_history(host, instance_id, match["activity"], caller)
+    if match["file"]:
+        return await _read_file(host, instance_id, match["file"], caller)
+    if match["whole"] == "instance":
+        return msgspec.to_builtins(await read_state(host, instance_id, caller))
+    if match["whole"] == "operations":
+        case, _, past = await _past(host, instance_id, caller)
+        return case.keeper.mask(past.operations)
+    return await _look(
+        host, instance_id, caller, lambda case, each: msgspec.to_builtins(case.graph(each).flow)
+    )
+
+
+async def _read_file(host: Host, instance_id: str, path: str, caller: Caller) -> bytes:
+    def locate(case: Case) -> tuple[Case, str | None]:
+        _find(case, instance_id, caller)
+        return case, case.family.files.get(f"{instance_id}/{path}")
+
+    case, key = await host.inspect(root_id(instance_id), locate)
+    if key is None:
+        raise NotFound(f"This instance has no file {path!r:.200}.")
+    text: str = case.keeper.preview((await host.files.read(key)).decode(errors="surrogateescape"))
+    return text.encode(errors="surrogateescape")
+
+
+async def open_reader(host: Host, instance_id: str, after: int, caller: Caller) -> Reader:
+    if after < 0:
+        raise InvalidInput("An event id is a whole number, from 0 up.", code="invalid_cursor")
+    root = root_id(instance_id)
+    # The feed comes first, so that it misses nothing that is committed during the look-ups.
+    feed = host.feed(root)
+    has_ended = False
+    if instance_id != root or not caller.is_admin:
+        has_ended = await host.inspect(root, lambda case: _find(case, instance_id, caller) is None)
+    if root not in host.actors or not 0 < feed.last_seq >= after:
+        with store_needed():
+            found = await host.store.family(root) if root.isascii() else None
+        if found is None:
+            raise NotFound(f"There is no instance {instance_id!r:.100}.")
+        feed.advance(found[1], found[0].ended_at_ms is not None)
+    if after > feed.last_seq and not feed.ended:
+        message = f"The event id {after} lies past this instance's last, {feed.last_seq}."
+        raise InvalidInput(message, code="invalid_cursor")
+    reader = Reader(host.store, feed, instance_id, after)
+    if has_ended:
+        await reader.stop_at_present()
+    return reader
+
+
+def _check_limit(limit: int) -> None:
+    if not 0 < limit <= MAX_PAGE:
+        raise InvalidInput(f"`limit` must be from 1 to {MAX_PAGE:,}.")
+
+
+async def list_instances(
+    host: Host, caller: Caller, status: str | None, flow_id: str | None, cursor: str | None, limit: int
+) -> Page[InstanceSummary]:
+    _check_limit(limit)
+    if status is not None and status not in get_args(Status):
+        raise InvalidInput(f"`status` must be one of {', '.join(get_args(Status))}.")
+    if cursor is not None and not re.fullmatch("[0-9a-f]{1,64}", cursor):
+        raise InvalidInput("That is not a cursor that an earlier page gave.", code="invalid_cursor")
+    names = None if caller.is_admin else caller.names
+    with store_needed():
+        rows = await host.store.families(
+            status=status, flow_id=flow_id, visible_to=names, before=cursor, limit=limit + 1
+        )
+    items = [
+        msgspec.convert(
+            {
+                "processInstId": row.root,
+                "flowId": row.flow_id,
+                "status": row.status,
+                "pausedReason": row.paused_reason,
+                "startedBy": row.started_by,
+                "startedAt": row.started_at_ms,
+                "endedAt": row.ended_at_ms,
+            },
+            InstanceSummary,
+        )
+        for row in rows[:limit]
+    ]
+    return Page(items=items, next=rows[limit - 1].root if len(rows) > limit else None)
+
+
+async def list_tasks(host: Host, caller: Caller, cursor: str | None, limit: int) -> Page[TaskView]:
+    """Oldest first. An admin may answer any task, and so sees them all."""
+    _check_limit(limit)
+    after = None
+    if cursor is not None:
+        if (match := re.fullmatch(r"([0-9]{1,18})\.(.+)", cursor)) is None:
+            raise InvalidInput("That is not a cursor that an earlier page gave.", code="invalid_cursor")
+        after = int(match[1]), match[2]
+    with store_needed():
+        rows = await host.store.tasks(
+            assigned_to=None if caller.is_admin else caller.names, after=after, limit=limit + 1
+        )
+    page, views = rows[:limit], {}
+
+    def view_listed(case: Case) -> None:
+        for row in page:
+            if task := case.family.tasks.get(row.confirm_id):
+                views[row.confirm_id] = view_task(case, task, caller)
+
+    for root in dict.fromkeys(row.root for row in page):
+        await host.inspect(root, view_listed)
+    following = f"{page[-1].opened_at_ms}.{page[-1].confirm_id}" if len(rows) > limit else None
+    return Page(items=[views[row.confirm_id] for row in page if row.confirm_id in views], next=following)

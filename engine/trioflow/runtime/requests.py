@@ -1,0 +1,63 @@
+"""What comes into an actor's mailbox, and how a repeated request gets its first reply."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from trioflow.core.case import Case
+from trioflow.core.commands import Archive, Command, Operate, Signal, Start
+from trioflow.core.views import InstanceView, StartedView
+from trioflow.errors import InvalidInput
+from trioflow.runtime.parking import Reply
+
+MAX_IDEMPOTENCY_KEY_CHARS = 255
+Request = Start | Operate | Signal | Archive
+"""What a caller can ask of a family. Each can be encoded, to reach the node that runs the family."""
+REPLY_TYPES: dict[type, Any] = {Start: StartedView, Operate: InstanceView, Archive: InstanceView, Signal: int}
+
+
+class Inspect(Struct):
+    """Look at the state once all before it is committed."""
+
+    look: Callable[[Case], Any]
+
+
+class Envelope(Struct):
+    command: Start | Command | Inspect
+    reply: Reply | None = None
+    receipt_key: str | None = None
+
+
+def receipt_key(user: str, idempotency_key: str | None) -> str | None:
+    if idempotency_key is None:
+        return None
+    if not 0 < len(idempotency_key) <= MAX_IDEMPOTENCY_KEY_CHARS:
+        raise InvalidInput(f"An idempotency key has from 1 to {MAX_IDEMPOTENCY_KEY_CHARS} characters.")
+    return f"{len(user)}:{user}:{idempotency_key}"
+
+
+def _purpose(request: Request) -> list[str | None]:
+    """Enough to notice a key that is used again for something else. Values are left out: any may be secret."""
+    match request:
+        case Start():
+            return ["start", request.flow_id]
+        case Operate(operation=given):
+            return [given.operation, request.instance_id, given.confirm_id, given.action, given.target]
+        case Signal():
+            return ["signal", request.instance_id, request.name]
+    return ["archive", request.instance_id]
+
+
+def write_receipt(request: Request, reply: Any) -> bytes:
+    return msgspec.json.encode([_purpose(request), reply])
+
+
+def read_receipt(request: Request, receipt: bytes) -> Any:
+    purpose, reply = msgspec.json.decode(receipt, type=tuple[list[str | None], msgspec.Raw])
+    if purpose != _purpose(request):
+        raise InvalidInput(
+            "This idempotency key was used for another request.", code="idempotency_key_reused"
+        )
+    return msgspec.json.decode(reply, type=REPLY_TYPES[type(request)])

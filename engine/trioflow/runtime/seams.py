@@ -1,0 +1,51 @@
+"""All that an engine touches outside itself. The simulator swaps these and runs the real actors."""
+
+import os
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from trioflow.activities.http import Http
+from trioflow.activities.model import Model
+from trioflow.activities.turns import ToolServers
+from trioflow.events.contract import Event
+from trioflow.store.blobs import Blobs
+from trioflow.store.interface import Store
+
+
+class Subject(Struct, frozen=True):
+    """The root instance that a provider is asked about."""
+
+    process_inst_id: str
+    flow_id: str
+    user: str
+
+
+Values = Mapping[str, Any]
+Provider = Values | Callable[[Subject], Values | Awaitable[Values]]
+Listener = Callable[[Event], object]
+"""It is called with each event once that is committed, and must not block."""
+
+
+def wall_clock_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class Seams(Struct, kw_only=True):
+    store: Store
+    blobs: Blobs
+    keys: Sequence[bytes]
+    model: Model | None = None
+    """By default the endpoints in the settings, and likewise below."""
+    http: Http | None = None
+    tool_servers: ToolServers | None = None
+    now_ms: Callable[[], int] = wall_clock_ms
+    random_bytes: Callable[[int], bytes] = os.urandom
+    clock_check_seconds: float = 30
+    """The longest sleep on trio's clock, which neither follows a corrected wall clock nor counts a suspend."""
+    sweeps_uploads: bool = True
+    external: Provider | None = None
+    runtime_only: Provider | None = None
+    listeners: Sequence[Listener] = ()
