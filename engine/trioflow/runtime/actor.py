@@ -1,7 +1,8 @@
 """A family in memory: one task with a mailbox and a nursery.
 
 Each turn takes all that is in the mailbox, decides it, commits the result as one entry, and only then
-publishes, replies and starts work. With no work under way the actor leaves, and the next command makes another.
+publishes, replies and starts work. With no work under way the actor leaves. The next command
+makes another.
 """
 
 import logging

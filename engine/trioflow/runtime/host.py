@@ -106,7 +106,7 @@ class Host:
             self._actor(root).post(Envelope(Tick()))
 
     async def deliver(self, request: Request, receipt_key: str | None) -> Any:
-        """Returns the reply once it is committed. If the caller is cancelled, the request still goes through."""
+        """Replies once it is committed. If the caller is cancelled, the request still goes through."""
         root = request.instance_id.partition(".")[0]
         if type(request) is Start:
             if self.waiting_starts or len(self.actors) + self._admitted >= self.limits.executing_instances:
@@ -117,8 +117,8 @@ class Host:
     async def _wait_for_room(self) -> None:
         if len(self.waiting_starts) >= self.limits.waiting_starts:
             raise Overloaded(
-                f"{self.limits.executing_instances:,} instances are executing (limits.executing_instances) and "
-                f"{self.limits.waiting_starts:,} starts are waiting (limits.waiting_starts). Try again later."
+                f"{self.limits.executing_instances:,} instances are executing (limits.executing_instances) "
+                f"and {self.limits.waiting_starts:,} starts wait (limits.waiting_starts). Try again later."
             )
         await self.waiting_starts.park()
         self._admitted -= 1

@@ -39,7 +39,7 @@ def receipt_key(user: str, idempotency_key: str | None) -> str | None:
 
 
 def _purpose(request: Request) -> list[str | None]:
-    """Enough to notice a key that is used again for something else. Values are left out: any may be secret."""
+    """Enough to notice a key that is used for something else. Values are left out: any may be secret."""
     match request:
         case Start():
             return ["start", request.flow_id]

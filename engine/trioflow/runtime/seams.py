@@ -44,7 +44,7 @@ class Seams(Struct, kw_only=True):
     now_ms: Callable[[], int] = wall_clock_ms
     random_bytes: Callable[[int], bytes] = os.urandom
     clock_check_seconds: float = 30
-    """The longest sleep on trio's clock, which neither follows a corrected wall clock nor counts a suspend."""
+    """The longest sleep on trio's clock, which does not follow a corrected wall clock or a suspend."""
     sweeps_uploads: bool = True
     external: Provider | None = None
     runtime_only: Provider | None = None
