@@ -8,7 +8,7 @@ import pytest
 from tests.agents.support import Transcript, models_at
 from trioflow.activities.model import ModelError
 
-COMMAND = (sys.executable, "-c", "import sys, trioflow.cli; sys.exit(trioflow.cli.main())", "mock-llm")
+COMMAND = (sys.executable, "-m", "trioflow", "mock-llm")
 
 
 async def test_it_prints_its_address_follows_its_options_and_stops_on_a_signal(tmp_path):
@@ -30,7 +30,11 @@ async def test_it_prints_its_address_follows_its_options_and_stops_on_a_signal(t
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [(["--bind", "127.0.0.1:port"], "HOST:PORT"), (["--fault-rate.cut", "10"], "more than 1")],
+    [
+        (["--bind", "127.0.0.1:port"], "HOST:PORT"),
+        (["--fault-rate.cut", "10"], "more than 1"),
+        (["--fault-rate.cutt", "1"], "cut"),
+    ],
 )
 def test_a_wrong_option_is_named(options, cause):
     ended = subprocess.run([*COMMAND, *options], capture_output=True, text=True, timeout=60)

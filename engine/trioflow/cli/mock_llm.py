@@ -10,7 +10,7 @@ from cyclopts import Parameter
 
 from trioflow.errors import InvalidInput
 from trioflow.sim.model import SimulatedModel
-from trioflow.sim.model_script import Fault, ModelScript, Quirk, load_script
+from trioflow.sim.model_script import ModelScript, Quirk, load_script
 from trioflow.sim.model_server import listen, serve_model
 
 
@@ -22,7 +22,7 @@ def mock_llm(
     reply_tokens: int | None = None,
     first_token_seconds: float | None = None,
     tokens_per_second: float | None = None,
-    fault_rate: dict[Fault, float] | None = None,
+    fault_rate: dict[str, float] | None = None,
     quirk: Annotated[tuple[Quirk, ...] | None, Parameter(negative="")] = None,
 ) -> int:
     """Serve a simulated model as an OpenAI-compatible endpoint.

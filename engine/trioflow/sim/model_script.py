@@ -1,10 +1,12 @@
 """What the simulated model says, how fast, and what goes wrong. A script file holds the same fields."""
 
+import math
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 
+from trioflow.definition.spelling import unknown
 from trioflow.definition.structs import Part
 from trioflow.errors import InvalidInput
 
@@ -59,9 +61,12 @@ class ModelScript(Part, frozen=True):
     def __post_init__(self) -> None:
         counts = (self.reply_tokens, self.thinking_tokens, self.fault_after_tokens)
         waits = (self.first_token_seconds, self.retry_after_seconds, self.stall_seconds)
-        if min(*counts, *waits, *self.fault_rates.values()) < 0:
-            raise ValueError("a count, a time or a rate cannot be negative")
-        if self.tokens_per_second is not None and self.tokens_per_second <= 0:
+        for fault in self.fault_rates:
+            if fault not in get_args(Fault):
+                raise ValueError(unknown("fault", fault, get_args(Fault)))
+        if not all(0 <= each < math.inf for each in (*counts, *waits, *self.fault_rates.values())):
+            raise ValueError("a count, a time or a rate must be a number from zero up")
+        if self.tokens_per_second is not None and not self.tokens_per_second > 0:
             raise ValueError("the tokens per second must be above zero")
         if sum(self.fault_rates.values()) > 1:
             raise ValueError("the fault rates add up to more than 1")
