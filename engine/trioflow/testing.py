@@ -141,7 +141,7 @@ async def open_lab(
     seed: int = 0,
     **seams: Any,
 ) -> AsyncIterator[Lab]:
-    """`stand_ins` replace skills by name. Further keywords, such as `model` or `store`, are fields of `Seams`."""
+    """`stand_ins` replace skills by name. Other keywords, such as `model`, are fields of `Seams`."""
     paths = [source for source in flow_sources(flows) if hasattr(source, "parent")]
     project = Project(flows, load_skills(skills, paths) | load_skills(stand_ins, ()), settings)  # type: ignore[arg-type]
     dice, opened_at = random.Random(seed), trio.current_time()
