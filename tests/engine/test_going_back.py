@@ -1,0 +1,219 @@
+import pytest
+import trio
+
+import trioflow
+from tests.engine.support import (
+    PASS,
+    assert_well_formed,
+    child,
+    event,
+    flow,
+    gives,
+    group,
+    human,
+    open_tasks,
+    reason,
+    sets,
+    special,
+    started,
+    status,
+    work,
+)
+
+pytestmark = pytest.mark.usefixtures("autojump_clock")
+BOARD = flow(
+    "start > legal, finance > director > end", dict.fromkeys(["legal", "finance", "director"], human())
+)
+AMOUNT = human(fields={"amount": {"type": "number"}})
+
+
+@pytest.mark.parametrize("crash", [False, True])
+async def test_returning_into_one_branch_leaves_the_other_standing(crash):
+    async with started(BOARD) as (run, _):
+        await run.answer("legal")
+        await run.answer("finance")
+        await run.answer("director", "RETURN", target="legal", comment="clause 3")
+        if crash:
+            await run.lab.crash()
+        assert await open_tasks(run) == ["legal"]
+        await run.answer("legal")
+        assert await open_tasks(run) == ["director"]
+        await run.answer("director")
+        asked = [each.activity_id for each in await run.log("human_confirm")]
+        assert asked == ["legal", "finance", "director", "legal", "director"]
+        [earlier] = (await run.history("director"))["runs"]
+        assert (earlier["undone"], earlier["operations"][0]["comment"]) == (True, "clause 3")
+        assert "RETURNED" in [each.route_action for each in await run.log("flow_route")]
+        assert_well_formed(await run.log())
+
+
+async def test_only_standing_runs_are_return_targets():
+    routes = "start > one; one > three if output.action == 'three'; one > two else; two, three > four > end"
+    activities = {"one": human("two", "three"), "two": human(), "three": human(), "four": human()}
+    async with started(flow(routes, activities)) as (run, _):
+        await run.answer("one", action="three")
+        await run.answer("three")
+        await run.answer("four", "RETURN", target="one")
+        await run.answer("one", action="two")
+        await run.answer("two")
+        assert (await run.task("four")).return_targets == ["one", "two"]
+        with pytest.raises(trioflow.Conflict, match="targets are: one, two"):
+            await run.answer("four", "RETURN", target="three")
+        await run.answer("four", "RETURN")
+        assert await open_tasks(run) == ["two"]
+
+
+async def test_a_payment_keeps_its_key_unless_its_input_changes():
+    activities = {"approve": AMOUNT, "pay": work(value="{{ outputs.approve.data.amount }}"), "check": human()}
+    async with started(flow("start > approve > pay > check > end", activities)) as (run, calls):
+        for amount in (10, 10, 20):
+            await run.answer("approve", data={"amount": amount})
+            await run.answer("check", "RETURN", target="approve")
+        first, same, changed = calls.keys("pay")
+        assert first == same != changed
+
+
+async def test_a_backward_route_gives_each_round_its_own_key_and_says_where_it_came_from():
+    activities = {
+        "a": work(value="{{ returned }}") | sets("n", 1, "add"),
+        "b": work(value=7),
+        "end": gives("{{ outputs.a }}"),
+    }
+    main = flow("start > a > b; b < a if n < 3; b > end else", activities, variables={"n": {"default": 0}})
+    async with started(main) as (run, calls):
+        assert await run.result() == {"from": "b", "by": None, "comment": None, "output": 7}
+        assert len(set(calls.keys("b"))) == 3
+
+
+async def test_work_that_is_not_idempotent_is_not_repeated_after_a_return():
+    activities = {"approve": human(), "pay": work(idempotent=False), "check": human()}
+    async with started(flow("start > approve > pay > check > end", activities)) as (run, calls):
+        await run.answer("approve")
+        await run.answer("check", "RETURN")
+        await run.answer("approve")
+        assert (await reason(run, "pay"), calls.names) == ("outcome_unknown", ["pay"])
+        await run.answer("pay", data="paid before")
+        assert ((await run.state()).outputs["pay"], calls.names) == ("paid before", ["pay"])
+
+
+async def test_going_back_cancels_live_work_children_and_timers():
+    activities = {
+        "draft": human(),
+        "slow": work(seconds=9),
+        "sub": child(),
+        "wait": event("TIMER", duration=9),
+        "h": human(),
+    }
+    main = flow("start > draft > slow, sub, wait, h > end", activities)
+    async with started(main, flow("start > inner > end", {"inner": human()}, id="child")) as (run, calls):
+        await run.answer("draft")
+        state = await run.answer("h", "RETURN")
+        await trio.sleep(20)
+        assert ([each.activity_id for each in (await run.state()).activities], calls.finished) == (
+            ["draft"],
+            [],
+        )
+        assert [each.status for each in state.children] == ["terminated"]
+
+
+async def test_returning_into_and_out_of_a_group():
+    inner = group("start2 > x, y > end2", {"x": human(), "y": human()})
+    async with started(
+        flow("start > first > g > last > end", {"first": human(), "g": inner, "last": human()})
+    ) as (run, _):
+        await run.answer("first")
+        await run.answer("x", "RETURN", target="first")
+        assert await open_tasks(run) == ["first"]
+        for activity in ("first", "x", "y"):
+            await run.answer(activity)
+        await run.answer("last", "RETURN", target="x")
+        assert await open_tasks(run) == ["x"]
+        await run.answer("x")
+        await run.answer("last", "RETURN", target="g")
+        assert await open_tasks(run) == ["x", "y"]
+        for activity in ("x", "y", "last"):
+            await run.answer(activity)
+        assert_well_formed(await run.log())
+
+
+async def test_a_childs_work_keeps_its_keys_when_the_parent_goes_back():
+    main = flow(
+        "start > h > sub > check > end",
+        {"h": human(), "sub": child("EACH", items=[1, 1, 2]), "check": human()},
+    )
+    async with started(main, flow("start > pay > end", id="child")) as (run, calls):
+        await run.answer("h")
+        await run.answer("check", "RETURN", target="h")
+        await run.answer("h")
+        keys = calls.keys("pay")
+        assert (len(set(keys[:3])), set(keys[:3])) == (3, set(keys[3:]))
+
+
+async def test_a_jump_to_a_join_counts_as_this_branchs_arrival():
+    activities = {"h": special("join"), "other": human(), "join": {"join": "ALL"}}
+    async with started(flow("start > h > skipped > join; start > other > join > end", activities)) as (
+        run,
+        calls,
+    ):
+        await run.answer("h", "SPECIAL_SEND", target="join")
+        assert calls == []
+        await run.answer("other")
+        assert (calls.names, await status(run)) == (["join"], "completed")
+
+
+async def test_a_jump_past_a_join_cancels_the_other_branch_and_a_return_brings_it_back():
+    activities = {"h": special("last"), "other": human(), "last": human()}
+    async with started(flow("start > h, other > join > last > end", activities)) as (run, calls):
+        with pytest.raises(trioflow.InvalidInput, match="one of: last"):
+            await run.answer("h", "SPECIAL_SEND", target="join")
+        await run.answer("h", "SPECIAL_SEND", target="last")
+        assert (await open_tasks(run), calls) == (["last"], [])
+        await run.answer("last", "RETURN")
+        assert await open_tasks(run) == ["h", "other"]
+
+
+async def test_recall_undoes_the_updates_and_reopens_the_task():
+    updates = {
+        "set": [
+            {"variable": "amount", "value": "{{ output.data.amount }}"},
+            {"variable": "total", "op": "add", "value": 5},
+            {"variable": "notes", "op": "append", "value": "finance"},
+        ]
+    }
+    legal = human() | {
+        "set": [
+            {"variable": "total", "op": "add", "value": 1},
+            {"variable": "notes", "op": "append", "value": "legal"},
+        ]
+    }
+    variables = {"amount": {"default": 0}, "total": {"default": 0}, "notes": {"default": []}}
+    activities = {"finance": AMOUNT | updates, "legal": legal, "director": human()}
+    async with started(flow("start > finance, legal > director > end", activities, variables=variables)) as (
+        run,
+        _,
+    ):
+        sent = (await run.task("finance")).confirm_id
+        await run.answer("finance", data={"amount": 9})
+        state = await run.answer("legal")
+        assert sent in [each.confirm_id for each in state.recallable]
+        await run.lab.crash()
+        state = await run.operate("WITHDRAW", confirm_id=sent, recall=True)
+        assert state.variables == {"amount": 0, "total": 1, "notes": ["legal"]}
+        assert [(task.activity_id, task.confirm_id == sent) for task in state.tasks] == [("finance", False)]
+        again = state.tasks[0].confirm_id
+        await run.answer("finance", data={"amount": 8})
+        assert await open_tasks(run) == ["director"]
+        with pytest.raises(trioflow.Conflict, match="cannot be recalled"):
+            await run.operate("WITHDRAW", confirm_id=sent, recall=True)
+        assert again in [each.confirm_id for each in (await run.state()).recallable]
+
+
+@pytest.mark.parametrize("following", [work(), work(seconds=9)])
+async def test_recall_is_too_late_once_a_skill_has_started(following):
+    async with started(
+        flow("start > h > p > a > stay > end", {"h": human(), "p": PASS, "a": following, "stay": human()})
+    ) as (run, _):
+        sent = (await run.task("h")).confirm_id
+        assert (await run.answer("h")).recallable == []
+        with pytest.raises(trioflow.Conflict, match="too late.*'a'"):
+            await run.operate("WITHDRAW", confirm_id=sent, recall=True)
