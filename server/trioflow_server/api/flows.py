@@ -1,0 +1,91 @@
+"""Reading and deploying definitions."""
+
+from contextlib import suppress
+
+from msgspec.structs import asdict
+
+from trioflow.core.views import Page, View
+from trioflow.definition.graph import Program
+from trioflow.definition.structs import FlowDefinition, VariableDefinition
+from trioflow.errors import Conflict, Forbidden
+from trioflow.events.contract import EVENT_TYPES
+from trioflow_server.api.instances import Paging
+from trioflow_server.endpoints import Call, Input, endpoint
+
+
+class FlowSummary(View):
+    flow_id: str
+    name: str
+    description: str | None
+    process_def_id: str
+    variables: dict[str, VariableDefinition]
+    scene_events: list[str]
+    """Of this flow and of every flow that it can call."""
+
+
+class FlowView(FlowSummary):
+    definition: FlowDefinition
+    source: str
+
+
+class OneFlow(Input):
+    id: str
+
+
+class Deployment(OneFlow):
+    dry_run: bool = False
+
+
+def _summary(program: Program) -> FlowSummary:
+    flow = program.root.flow
+    names = (name for graph in program.graphs.values() for name in graph.scene_events())
+    return FlowSummary(
+        flow_id=flow.id,
+        name=flow.name or flow.id,
+        description=flow.description,
+        process_def_id=program.root.process_def_id,
+        variables=flow.variables,
+        scene_events=list(dict.fromkeys(names)),
+    )
+
+
+def _view(program: Program, source: str) -> FlowView:
+    return FlowView(**asdict(_summary(program)), definition=program.root.flow, source=source)
+
+
+@endpoint("GET /v1/flows")
+async def list_flows(call: Call, params: Paging) -> Page[FlowSummary]:
+    """The flows that can be started, in order of id."""
+    flows = call.engine.flows
+    ids = sorted(flow_id for flow_id in flows.ids if flow_id > (params.cursor or ""))
+    items = []
+    for flow_id in ids[: params.limit]:
+        with suppress(Conflict):  # It calls a deployed flow that no longer loads, as reading it will say.
+            items.append(_summary(flows.program(flow_id)))
+    return Page(items=items, next=ids[params.limit - 1] if len(ids) > params.limit else None)
+
+
+@endpoint("GET /v1/flows/<id>")
+async def get_flow(call: Call, params: OneFlow) -> FlowView:
+    """One flow, with its definition and its text."""
+    flows = call.engine.flows
+    return _view(flows.program(params.id), flows.flow(params.id).source)
+
+
+@endpoint("PUT /v1/flows/<id>")
+async def deploy(call: Call, params: Deployment, body: str) -> FlowView:
+    """Deploy a flow's YAML or JSON text, or with `dryRun` only check it. For admins."""
+    flows = call.engine.flows
+    if not params.dry_run:
+        return _view(await flows.deploy(params.id, body, call.caller), body)
+    if not call.caller.is_admin:
+        raise Forbidden("Only an admin can check a flow for deployment.")
+    checked = flows.check(params.id, body).definition
+    others = {flow_id: flows.flow(flow_id).definition for flow_id in flows.ids}
+    return _view(Program(params.id, others | {params.id: checked}), body)
+
+
+@endpoint("GET /v1/event-types")
+async def list_event_types(call: Call) -> list[str]:
+    """The names of the engine's events. Each flow lists its own `sceneEvents`."""
+    return list(EVENT_TYPES)

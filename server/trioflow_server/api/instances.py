@@ -1,0 +1,135 @@
+"""Starting instances, reading them, and acting on them."""
+
+from typing import Annotated, Any
+
+import msgspec
+from quart import Response
+
+from trioflow.core.commands import Operation
+from trioflow.core.views import InstanceSummary, InstanceView, Page, StartedView, TaskView, View
+from trioflow.events.contract import Status
+from trioflow.runtime.reading import MAX_PAGE
+from trioflow_server.api.files import BYTES, as_download
+from trioflow_server.endpoints import JSON, Call, Input, Subscription, endpoint
+
+EventId = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+
+
+class StartRequest(Input):
+    flow_id: str
+    variables: dict[str, Any] = {}
+    chat_id: str | None = None
+    histories: list[Any] = []
+    timezone: str | None = None
+
+
+class SignalRequest(Input):
+    name: str
+    payload: Any = None
+    process_inst_id: str | None = None
+
+
+class SignalReply(View):
+    delivered: int
+    """How many subscriptions took the signal at once."""
+
+
+class Paging(Input):
+    cursor: str | None = None
+    limit: Annotated[int, msgspec.Meta(ge=1, le=MAX_PAGE)] = 50
+
+
+class InstanceFilter(Paging):
+    status: Status | None = None
+    flow_id: str | None = None
+
+
+class OneInstance(Input):
+    id: str
+
+
+class Cursor(OneInstance):
+    after: EventId = 0
+
+
+class VirtualPath(Input):
+    path: str
+
+
+@endpoint("POST /v1/instances", status=201)
+async def start(call: Call, body: StartRequest) -> StartedView | Subscription:
+    """Start an instance. With `Accept: text/event-stream` the reply is its stream."""
+    if call.wants_stream:
+        call.service.streams.require_room()
+    instance = await call.engine.start(
+        body.flow_id,
+        body.variables,
+        chat_id=body.chat_id,
+        histories=body.histories,
+        timezone=body.timezone,
+        caller=call.caller,
+        idempotency_key=call.idempotency_key,
+    )
+    if call.wants_stream:
+        return Subscription(instance.id, await instance.reader())
+    assert instance.start_status is not None
+    return StartedView(process_inst_id=instance.id, status=instance.start_status)
+
+
+@endpoint("GET /v1/instances")
+async def list_instances(call: Call, params: InstanceFilter) -> Page[InstanceSummary]:
+    """The root instances that the caller may see, newest first."""
+    return await call.engine.instances(**msgspec.structs.asdict(params), caller=call.caller)
+
+
+@endpoint("GET /v1/instances/<id>")
+async def get_instance(call: Call, params: OneInstance) -> InstanceView:
+    """An instance's state, with its open tasks."""
+    return await call.engine.instance(params.id, call.caller).state()
+
+
+@endpoint("GET /v1/instances/<id>/events")
+async def subscribe(call: Call, params: Cursor) -> Subscription:
+    """An instance's events past `Last-Event-ID`, or else past `after`, until its end."""
+    return Subscription(params.id, await call.engine.instance(params.id, call.caller).reader(params.after))
+
+
+@endpoint("POST /v1/instances/<id>/operations")
+async def operate(call: Call, params: OneInstance, body: Operation) -> InstanceView:
+    """Answer a task, or pause, resume or terminate. The reply is the state once that is committed."""
+    instance = call.engine.instance(params.id, call.caller)
+    return await instance.operate(body, idempotency_key=call.idempotency_key)
+
+
+@endpoint("POST /v1/instances/<id>/archive")
+async def archive(call: Call, params: OneInstance) -> InstanceView:
+    """Archive an instance that has ended. For admins."""
+    return await call.engine.instance(params.id, call.caller).archive(idempotency_key=call.idempotency_key)
+
+
+@endpoint("GET /v1/tasks")
+async def list_tasks(call: Call, params: Paging) -> Page[TaskView]:
+    """The caller's open tasks, oldest first."""
+    return await call.engine.tasks(cursor=params.cursor, limit=params.limit, caller=call.caller)
+
+
+@endpoint("POST /v1/signals", status=202)
+async def signal(call: Call, body: SignalRequest) -> SignalReply:
+    """Send a signal to one instance. Without `processInstId` it is a broadcast, for admins."""
+    delivered = await call.engine.signal(
+        body.name,
+        body.payload,
+        instance_id=body.process_inst_id,
+        caller=call.caller,
+        idempotency_key=call.idempotency_key,
+    )
+    return SignalReply(delivered=delivered)
+
+
+@endpoint("GET /v1/vfs/<path:path>", http_only=True, replies={JSON: {}, **BYTES})
+async def read_path(call: Call, params: VirtualPath) -> Response:
+    """A definition, an instance, a history or one of an instance's files, by its path."""
+    found = await call.engine.read_path(params.path, call.caller)
+    if isinstance(found, bytes):
+        return as_download(Response(found), params.path.rpartition("/")[2])
+    return Response(msgspec.json.encode(found), content_type=JSON)

@@ -1,0 +1,144 @@
+"""The Quart application: the table of endpoints as HTTP routes, and what is done for every request."""
+
+import logging
+import time
+from collections.abc import AsyncIterable
+from functools import partial
+from typing import Any
+
+import msgspec
+from quart import Request, Response, request
+from quart_trio import QuartTrio
+from werkzeug.exceptions import HTTPException
+
+from trioflow.errors import TooLarge, Unavailable
+from trioflow_server import api
+from trioflow_server.access import NOBODY, header_text
+from trioflow_server.endpoints import ENDPOINTS, JSON, Call, Endpoint, Subscription, decode_json
+from trioflow_server.exchange import Exchange
+from trioflow_server.pages import add_console
+from trioflow_server.problems import Malformed, describe
+from trioflow_server.service import Service
+from trioflow_server.streams import EVENT_STREAM, come_back_later, event_stream
+
+PROBLEM = "application/problem+json"
+_PUBLIC_BODY_BYTES = 4096
+_ADVICE = {401: ("WWW-Authenticate", "Bearer"), 429: ("Retry-After", "1"), 503: ("Retry-After", "1")}
+_PREFLIGHT = {
+    "Access-Control-Allow-Methods": "GET, POST, PUT, DELETE",
+    "Access-Control-Allow-Headers": (
+        "Authorization, Content-Type, Idempotency-Key, Last-Event-ID, Range, X-Trioflow-Roles, X-Trioflow-User"
+    ),
+    "Access-Control-Max-Age": "600",
+}
+_access_logger = logging.getLogger("trioflow.access")
+
+
+def create_app(service: Service) -> QuartTrio:
+    app = QuartTrio(__name__, static_folder=None)
+    app.asgi_http_class = Exchange
+    app.config["BODY_TIMEOUT"] = service.settings.stall_seconds
+    app.url_map.merge_slashes = False
+    for each in ENDPOINTS.values():
+        app.add_url_rule(each.path, each.name, partial(_answer, service, each), methods=[each.method])
+    add_console(app)
+    app.before_request(partial(_admit, service))
+    app.after_request(partial(_finish, service))
+    app.register_error_handler(Exception, _refuse)
+    return app
+
+
+async def _admit(service: Service) -> None:
+    request.scope["state"]["began"] = time.perf_counter()
+    service.access.check_source(request.headers)
+
+
+async def _answer(service: Service, endpoint: Endpoint, **path_values: str) -> Response:
+    asked: Request = request._get_current_object()  # type: ignore[attr-defined]
+    headers, is_subscription = asked.headers, endpoint.handler is api.instances.subscribe
+    try:
+        identity = NOBODY if endpoint.public else await service.access.identify(headers)
+        wants_stream = EVENT_STREAM in headers.get("Accept", "")
+        call = Call(service, identity, header_text(headers, "Idempotency-Key"), wants_stream)
+        params = {**_query(asked), **path_values}
+        if is_subscription and (last_id := headers.get("Last-Event-ID")):
+            params["after"] = last_id
+        reply = await endpoint.invoke(call, params, endpoint.body and await _body(service, endpoint, asked))
+    except Unavailable as error:
+        if not is_subscription:
+            raise
+        return event_stream(come_back_later(error))
+    if isinstance(reply, Response):
+        return reply
+    if not isinstance(reply, Subscription):
+        return Response(msgspec.json.encode(reply), endpoint.status, content_type=JSON)
+    if reply.reader.finished:
+        return Response(b"", 204)
+    response = event_stream(service.streams.server_sent(identity, reply.reader.frames, come_back_later))
+    if not is_subscription:
+        response.headers["Location"] = f"instances/{reply.instance_id}"
+    return response
+
+
+def _query(asked: Request) -> dict[str, str]:
+    """An empty value, as in `?status=&flowId=`, is no value."""
+    try:
+        return {name: value for name, value in asked.args.items() if value} if asked.query_string else {}
+    except UnicodeError:
+        raise Malformed("The query is not percent-encoded UTF-8.") from None
+
+
+async def _body(service: Service, endpoint: Endpoint, asked: Request) -> Any:
+    limit, name = service.limits.value_bytes, " (limits.value_bytes)"
+    if endpoint.public:
+        limit, name = _PUBLIC_BODY_BYTES, ""
+    chunks: AsyncIterable[bytes] = asked.scope["state"]["body"]
+    content, promised = bytearray(), asked.content_length or 0
+    if promised <= limit:
+        async for chunk in chunks:
+            content += chunk
+            if len(content) > limit:
+                break
+    if max(promised, len(content)) > limit:
+        raise TooLarge(f"The request's body is over the limit of {limit:,} bytes{name}.")
+    if endpoint.body is not str:
+        return decode_json(bytes(content), endpoint.body)
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeError as error:
+        raise Malformed(f"The body is not UTF-8 text. Save it as UTF-8: {error}") from None
+
+
+async def _refuse(error: Exception) -> Response:
+    problem = describe(error)
+    response = Response(msgspec.json.encode(problem), problem.status, content_type=PROBLEM)
+    if isinstance(error, HTTPException):
+        response.headers.extend(pair for pair in error.get_headers() if pair[0] != "Content-Type")
+    elif problem.status in _ADVICE:
+        response.headers.add(*_ADVICE[problem.status])
+    return response
+
+
+async def _finish(service: Service, response: Response) -> Response:
+    asked: Request = request._get_current_object()  # type: ignore[attr-defined]
+    headers, status = response.headers, response.status_code
+    if status in (204, 304):
+        del headers["Content-Type"], headers["Content-Length"]
+    headers.setdefault("Cache-Control", "no-store")
+    headers.add("X-Content-Type-Options", "nosniff")
+    headers.add("Referrer-Policy", "same-origin")
+    if origin := service.access.cors_origin(asked.headers):
+        headers.add("Access-Control-Allow-Origin", origin)
+        headers.add("Access-Control-Allow-Credentials", "true")
+        headers.add("Access-Control-Expose-Headers", "Content-Disposition, Location, Retry-After")
+        headers.add("Vary", "Origin")
+        if asked.method == "OPTIONS":
+            headers.update(_PREFLIGHT)
+    seconds = time.perf_counter() - asked.scope["state"]["began"]
+    service.metrics.observe((asked.endpoint or "none").partition("/")[0], status, seconds)
+    if service.settings.access_log:
+        # The query is left out, since a link's signature is in it.
+        fields = {"method": asked.method, "path": asked.path, "status": status, "seconds": round(seconds, 6)}
+        fields["client"] = asked.remote_addr
+        _access_logger.info("%s %r %d", asked.method, asked.path, status, extra={"fields": fields})
+    return response

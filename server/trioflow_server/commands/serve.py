@@ -1,0 +1,145 @@
+"""`trioflow serve` and `trioflow demo`."""
+
+import gc
+import resource
+import signal
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import trio
+from cyclopts import Parameter
+
+import trioflow
+from trioflow.errors import InvalidInput
+from trioflow.runtime.engine import Engine
+from trioflow_server.access import is_loopback
+from trioflow_server.logs import configure_logs
+from trioflow_server.settings import read_server_settings
+from trioflow_server.tokens import ADMIN_TOKEN_FILE_NAME, Tokens
+from trioflow_server.transport import listen
+
+DEFAULT_BIND = "127.0.0.1:8600"
+DEFAULT_DATA = Path(".trioflow")
+Database = Annotated[str | None, Parameter(env_var="TRIOFLOW_DATABASE")]
+_EXAMPLES = Path(trioflow.__file__).with_name("examples")
+_ALLOCATIONS_PER_COLLECTION = 50_000
+_SPARE_DESCRIPTORS = 50_000
+
+
+def serve(
+    folder: Path,
+    /,
+    *,
+    data: Path = DEFAULT_DATA,
+    database: Database = None,
+    bind: str = DEFAULT_BIND,
+    no_auth: Annotated[bool, Parameter(negative="", show_default=False)] = False,
+    skills: Annotated[list[str] | None, Parameter(negative="")] = None,
+    settings: Path | None = None,
+) -> int:
+    """Serve a folder of flows over HTTP.
+
+    Parameters
+    ----------
+    folder
+        The flows, with their skills.py and trioflow.toml.
+    data
+        Where instances, files and keys are kept.
+    database
+        A PostgreSQL URL, to keep instances and files there instead. Several nodes can share it.
+    bind
+        HOST:PORT to listen on. Port 0 picks a free one.
+    no_auth
+        Ask for no token. For a loopback address only.
+    skills
+        A module or a file of skills, in place of skills.py. Can be repeated.
+    settings
+        A settings file, in place of trioflow.toml.
+    """
+
+    async def announce(engine: Engine, url: str) -> None:
+        path = data.absolute() / ADMIN_TOKEN_FILE_NAME
+        if not no_auth and await Tokens(engine.store).create_first(path):
+            print(f"The first admin token is in {path}")
+        print(f"Listening on {url}", flush=True)
+
+    configure_logs("json")
+    opening = trioflow.open_engine(folder, data, database=database, skills=skills, settings=settings)
+    with _listen(bind, auth=not no_auth) as listener:
+        trio.run(partial(_run, opening, listener, announce, auth=not no_auth, simulated_model=False))
+    return 0
+
+
+def demo(*, data: Path = DEFAULT_DATA / "demo", bind: str = DEFAULT_BIND) -> int:
+    """Serve the bundled examples with the simulated model, and start one.
+
+    Parameters
+    ----------
+    data
+        Where the demo's instances are kept.
+    bind
+        HOST:PORT to listen on, on loopback. Port 0 picks a free one.
+    """
+    from trioflow.sim.model_demo import demo_model
+
+    async def announce(engine: Engine, url: str) -> None:
+        # A restart finds the same claim again, where it had got to.
+        instance = await engine.start("expense", {"amount": 720, "currency": "CHF"}, idempotency_key="demo")
+        print(f"Listening on {url}\n")
+        print("The examples run on a simulated model: its replies are scripted, and no key is needed.")
+        print("An expense claim has been started. It asks for an approval, and then trips a guard.\n")
+        print(f"  Answer it in the console:  {url}/")
+        print(f"  Follow its events:         curl -N {url}/v1/instances/{instance.id}/events")
+        print(f"  List the open tasks:       curl {url}/v1/tasks\n")
+        print("Press Ctrl+C to stop.", flush=True)
+
+    configure_logs("text")
+    folders = sorted({flow.parent for flow in _EXAMPLES.glob("*/*.yaml")})
+    settings = trioflow.Settings(server={"log_format": "text"})
+    opening = trioflow.open_engine(folders, data, settings=settings, model=demo_model())
+    with _listen(bind, auth=False) as listener:
+        trio.run(partial(_run, opening, listener, announce, auth=False, simulated_model=True))
+    return 0
+
+
+def _listen(bind: str, *, auth: bool) -> socket.socket:
+    listener = listen(bind)
+    if not auth and not is_loopback(listener.getsockname()[0]):
+        listener.close()
+        raise InvalidInput(f"With no tokens the server listens only on a loopback address, not on {bind}.")
+    return listener
+
+
+async def _run(
+    opening: AbstractAsyncContextManager[Engine],
+    listener: socket.socket,
+    announce: Callable[[Engine, str], Awaitable[None]],
+    *,
+    auth: bool,
+    simulated_model: bool,
+) -> None:
+    from trioflow_server.serving import serve_engine
+
+    async with opening as engine:
+        configure_logs(read_server_settings(engine.settings.server).log_format)
+        _tune_process(engine.settings.limits.open_streams)
+        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            serving = partial(serve_engine, auth=auth, simulated_model=simulated_model)
+            async with trio.open_nursery() as nursery:
+                await announce(engine, await nursery.start(serving, engine, listener, signals.__anext__))
+
+
+def _tune_process(open_streams: int) -> None:
+    # Each stream is a descriptor, and the usual soft limit is 1,024.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(
+        resource.RLIMIT_NOFILE, (max(soft, min(hard, open_streams + _SPARE_DESCRIPTORS)), hard)
+    )
+    # With thousands of actors and streams, the collector's default pace pauses the server for half a second.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)

@@ -1,0 +1,49 @@
+"""Prometheus metrics. Most are read from the engine when they are asked for, and so cost a step nothing."""
+
+from collections.abc import Callable, Iterator
+
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from trioflow.runtime.host import Host
+from trioflow_server.streams import Streams
+
+_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10)
+
+
+class Metrics(Collector):
+    def __init__(self, host: Host, streams: Streams) -> None:
+        self._readings: list[tuple[str, str, Callable[[], int]]] = []
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+        self._requests = Histogram(
+            "trioflow_request_seconds",
+            "From a request or a WebSocket command to the start of its reply.",
+            ["endpoint", "status"],
+            buckets=_BUCKETS,
+            registry=self._registry,
+        )
+        self.add(
+            "instances_started_total", "Root instances started.", lambda: host.counters.instances_started
+        )
+        self.add("events_total", "Events committed.", lambda: host.counters.events)
+        self.add("executing_instances", "Root instances in memory.", lambda: len(host.actors))
+        self.add("waiting_starts", "Starts that wait their turn.", lambda: len(host.waiting_starts))
+        self.add("open_streams", "Event streams, WebSockets and subscriptions.", lambda: len(streams.slots))
+
+    def add(self, name: str, description: str, read: Callable[[], int]) -> None:
+        """As Prometheus has it, a name that ends in `_total` is a counter."""
+        self._readings.append((f"trioflow_{name}", description, read))
+
+    def observe(self, endpoint: str, status: int, seconds: float) -> None:
+        self._requests.labels(endpoint, status).observe(seconds)
+
+    def collect(self) -> Iterator[Metric]:
+        for name, description, read in self._readings:
+            family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+            yield family(name, description, value=read())
+
+    def render(self) -> bytes:
+        return generate_latest(self._registry)

@@ -1,0 +1,22 @@
+"""What all requests share."""
+
+from trioflow.runtime.engine import Engine
+from trioflow_server.access import Access
+from trioflow_server.metrics import Metrics
+from trioflow_server.settings import ServerSettings
+from trioflow_server.streams import Streams
+from trioflow_server.tokens import Tokens
+
+
+class Service:
+    def __init__(
+        self, engine: Engine, settings: ServerSettings, *, auth: bool, simulated_model: bool
+    ) -> None:
+        self.engine = engine
+        self.settings = settings
+        self.limits = engine.settings.limits
+        self.simulated_model = simulated_model
+        self.public_url = engine.vault.public_url
+        self.access = Access(Tokens(engine.store) if auth else None, self.public_url, settings.cors_origins)
+        self.streams = Streams(self.limits.open_streams, settings.keep_alive_seconds)
+        self.metrics = Metrics(engine.host, self.streams)

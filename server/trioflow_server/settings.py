@@ -1,0 +1,47 @@
+"""The `[server]` table of the operator's settings."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from trioflow.core.limits import Positive
+from trioflow.definition.durations import seconds
+from trioflow.definition.structs import Duration
+from trioflow.errors import InvalidInput
+from trioflow.runtime.settings import Seconds
+
+LogFormat = Literal["json", "text"]
+Origin = Annotated[str, msgspec.Meta(pattern=r"^https?://[^/*\s]+/?$")]
+
+
+class ServerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    cors_origins: tuple[Origin, ...] = ()
+    tls_certificate: str | None = None
+    tls_key: str | None = None
+    retention: Duration | None = None
+    """How long an instance is kept after its end, such as `30d`. By default, for ever."""
+    keep_alive_seconds: Seconds = 15.0
+    """Between the comments on an idle stream, and between checks that its token still stands."""
+    idle_seconds: Seconds = 75.0
+    """A connection with no request is closed after this. Proxies commonly keep theirs for 60."""
+    stall_seconds: Seconds = 30.0
+    """A client that takes nothing, or sends none of the body that it promised, is dropped after this."""
+    shutdown_seconds: Seconds = 10.0
+    websocket_commands: Positive = 256
+    """How many of one connection's commands are worked on at once."""
+    log_format: LogFormat = "json"
+    access_log: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.tls_certificate is None) != (self.tls_key is None):
+            raise ValueError("`tls_certificate` and `tls_key` go together")
+        if self.retention is not None:
+            seconds(self.retention)
+
+
+def read_server_settings(table: dict[str, Any]) -> ServerSettings:
+    try:
+        return msgspec.convert(table, ServerSettings)
+    except (msgspec.ValidationError, InvalidInput) as error:
+        raise InvalidInput(f"The [server] settings cannot be used: {error}") from None

@@ -1,0 +1,153 @@
+"""Connections: accepting them for Hypercorn, dropping the stalled ones, and closing them all in time.
+
+`hypercorn.trio.serve` shields its writes from cancellation, so one client that stops reading defeats every
+time-out, and it lets an error on one connection end the server. So this module runs the accept loop, and is
+the only one that reaches below Hypercorn's documented interface.
+"""
+
+import logging
+import socket
+import ssl
+import struct
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import trio
+from hypercorn.app_wrappers import ASGIWrapper
+from hypercorn.config import Config
+from hypercorn.protocol import h2
+from hypercorn.trio.tcp_server import TCPServer
+from hypercorn.trio.worker_context import WorkerContext
+from hypercorn.typing import ConnectionState
+
+from trioflow.errors import InvalidInput
+from trioflow_server.settings import ServerSettings
+
+Receive = Callable[[], Awaitable[Any]]
+Send = Callable[[Any], Awaitable[None]]
+Application = Callable[[Any, Receive, Send], Awaitable[None]]
+_BACKLOG = 65_535
+_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+_logger = logging.getLogger("trioflow.server")
+
+
+class _BoundedBuffer(h2.StreamBuffer):
+    """Hypercorn's own lets the writer go on whenever the HTTP/2 window is shut, and so grows without end."""
+
+    async def push(self, data: bytes) -> None:
+        await super().push(data)
+        while len(self.buffer) >= h2.BUFFER_HIGH_WATER:
+            await self._paused.wait()
+            await self._paused.clear()
+
+
+h2.StreamBuffer = _BoundedBuffer  # type: ignore[misc]
+
+
+def listen(bind: str) -> socket.socket:
+    host, _, port = bind.rpartition(":")
+    if not port.isdecimal():
+        raise InvalidInput(f"--bind takes HOST:PORT, such as 127.0.0.1:8600, and not {bind!r}.")
+    try:
+        address = host.strip("[]") or "127.0.0.1", int(port)
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server(address, family=family, backlog=_BACKLOG)
+    except (OSError, OverflowError, TypeError) as error:
+        raise InvalidInput(f"Cannot listen on {bind}: {error}. Choose another with --bind.") from None
+
+
+class _Connection:
+    __slots__ = ("_socket", "scope")
+
+    def __init__(self, accepted: trio.SocketStream) -> None:
+        self._socket = accepted
+        self.scope = trio.CancelScope()
+
+    def drop(self) -> None:
+        """Closing the socket is what ends a shielded write. A reset also frees the kernel's unsent bytes."""
+        with suppress(OSError):
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+        self._socket.socket.close()
+        self.scope.cancel()
+
+
+class Transport:
+    def __init__(self, application: Application, settings: ServerSettings, message_bytes: int) -> None:
+        self._application = application
+        self._settings = settings
+        self._context = WorkerContext(None)
+        self._config = config = Config()
+        config.errorlog = _logger
+        config.include_server_header = False
+        config.keep_alive_timeout = settings.idle_seconds
+        config.ssl_handshake_timeout = settings.stall_seconds
+        # Past this count Hypercorn closes an HTTP/2 connection, with the streams that are live on it.
+        config.keep_alive_max_requests = 2**62
+        config.websocket_max_message_size = message_bytes
+        config.certfile, config.keyfile = settings.tls_certificate, settings.tls_key
+        try:
+            self._tls = config.create_ssl_context()
+        except (OSError, ssl.SSLError) as error:
+            raise InvalidInput(
+                f"Cannot use {config.certfile} and {config.keyfile} as a PEM certificate and its key: {error}"
+            ) from None
+        self._accepting = trio.CancelScope()
+        self._writes: dict[object, tuple[float, _Connection]] = {}
+        self.connections: set[_Connection] = set()
+        self.stalls = 0
+
+    async def serve(self, listener: socket.socket) -> None:
+        """Returns once `stop` has been called and the last connection has closed."""
+        listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(listener))]
+        async with trio.open_nursery() as watching:
+            watching.start_soon(self._drop_stalled)
+            async with trio.open_nursery() as connections:
+                with self._accepting:
+                    await trio.serve_listeners(self._serve_one, listeners, handler_nursery=connections)
+            watching.cancel_scope.cancel()
+
+    async def stop(self) -> None:
+        """Accept no more, and close each connection as soon as it has no request."""
+        self._accepting.cancel()
+        await self._context.terminated.set()
+
+    def drop_all(self) -> None:
+        for connection in self.connections:
+            connection.drop()
+
+    async def _serve_one(self, accepted: trio.SocketStream) -> None:
+        connection = _Connection(accepted)
+        stream: Any = accepted
+        if self._tls is not None:
+            stream = trio.SSLStream(accepted, self._tls, server_side=True, https_compatible=True)
+        application = ASGIWrapper(partial(self._call, connection))
+        self.connections.add(connection)
+        try:
+            with connection.scope:
+                await TCPServer(application, self._config, self._context, ConnectionState({}), stream).run()
+        except Exception as error:
+            _logger.warning("A connection was closed on %.300r.", error)
+        finally:
+            self.connections.remove(connection)
+
+    async def _call(self, connection: _Connection, scope: Any, receive: Receive, send: Send) -> None:
+        async def watched_send(message: Any) -> None:
+            # Noting the time costs a tenth of what a deadline on each write would.
+            write = object()
+            self._writes[write] = trio.current_time(), connection
+            try:
+                await send(message)
+            finally:
+                del self._writes[write]
+
+        await self._application(scope, receive, watched_send)
+
+    async def _drop_stalled(self) -> None:
+        while True:
+            await trio.sleep(min(1, self._settings.stall_seconds / 4))
+            too_old = trio.current_time() - self._settings.stall_seconds
+            for connection in {each for since, each in self._writes.values() if since < too_old}:
+                self.stalls += 1
+                connection.drop()
