@@ -24,7 +24,6 @@ export function query(parameters) {
 function decode(status, contentType, text) {
   const body = contentType?.includes("json") && text ? parseJson(text) : null;
   if (status < 400) return body;
-  if (status === 401) dispatchEvent(new Event("unauthorized"));
   throw new ApiError(status, { detail: t("The server answered {status}.", { status }), ...body });
 }
 
@@ -41,11 +40,13 @@ export async function request(method, url, body, idempotencyKey) {
   } catch {
     throw unreachable();
   }
+  if (response.status === 401 && url !== "session") dispatchEvent(new Event("unauthorized"));
   return decode(response.status, response.headers.get("Content-Type"), text);
 }
 
 export const get = (url) => request("GET", url);
-export const readPath = (virtual) => get(`vfs/${virtual.split("/").map(encodeURIComponent).join("/")}`);
+const virtualUrl = (virtual) => `vfs/${virtual.split("/").map(encodeURIComponent).join("/")}`;
+export const readPath = (virtual) => get(virtualUrl(virtual));
 
 /** A list's first `count` pages, as one. */
 export async function getPages(url, parameters = {}, count = Infinity) {
@@ -78,8 +79,10 @@ export async function upload(file, onProgress, signal) {
 /** A signed link starts with the server's public address, which need not be the one that this page uses. */
 export const ownLink = (url) => url.slice(url.lastIndexOf("v1/files/"));
 
-export async function download(url) {
-  const response = await fetch(ownLink(url)).catch(() => Promise.reject(unreachable()));
+/** The bytes of one of an instance's own files. */
+export async function readFile(instanceId, name) {
+  const url = `v1/${virtualUrl(`process-inst/${instanceId}/files/${name}`)}`;
+  const response = await fetch(url).catch(() => Promise.reject(unreachable()));
   if (!response.ok) decode(response.status, response.headers.get("Content-Type"), await response.text());
-  return response;
+  return response.arrayBuffer();
 }

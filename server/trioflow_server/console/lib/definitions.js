@@ -1,7 +1,23 @@
 // Reading a flow's definition.
+import { readPath } from "./api.js";
+import { useLoad } from "./hooks.js";
 import { t } from "./i18n.js";
 
 const indexes = new WeakMap();
+const loading = new Map();
+
+/** The version that an instance runs on. Instances with the same `processDefId` share one request. */
+export function useDefinition(instanceId, processDefId = instanceId) {
+  function load() {
+    if (!loading.has(processDefId)) {
+      const definition = readPath(`process-inst/${instanceId}/definition.json`);
+      definition.catch(() => loading.delete(processDefId));
+      loading.set(processDefId, definition);
+    }
+    return loading.get(processDefId);
+  }
+  return useLoad(load, [processDefId]);
+}
 
 /** Every activity by id, those inside scene groups too, each with its `name` and its `group`. */
 export function activitiesOf(definition) {

@@ -37,3 +37,7 @@ export const dateTime = (at) =>
   format(Intl.DateTimeFormat, { dateStyle: "medium", timeStyle: "medium" }).format(at);
 export const count = (number) => format(Intl.NumberFormat, {}).format(number);
 export const sentenceCase = (name) => name.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
+
+/** Ids begin with the time, so it is their end that tells them apart. */
+export const shortId = (id) => id.replace(/^[^.]*([^.]{8})/, "$1");
+export const versionOf = (processDefId) => processDefId.match(/\w*$/)[0].slice(0, 8);

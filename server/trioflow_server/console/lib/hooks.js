@@ -1,6 +1,6 @@
 // Loading and sending, with the error that either can end in.
-import { request } from "./api.js";
-import { useEffect, useRef, useState } from "./view.js";
+import { getPages, request } from "./api.js";
+import { useEffect, useLayoutEffect, useRef, useState } from "./view.js";
 
 /** Loads whenever `dependencies` change, and every `everyMs` while the tab is in view. */
 export function useLoad(load, dependencies, everyMs) {
@@ -61,6 +61,25 @@ export function useCommand() {
   }
 
   return { ...state, perform };
+}
+
+export function useFlows() {
+  const flows = useLoad(async () => (await getPages("flows")).items, []);
+  return { ...flows, nameOf: (id) => flows.value?.find(({ flowId }) => flowId === id)?.name ?? id };
+}
+
+/** A list that stays current, and grows by a page on `more`. */
+export function usePages(url, parameters, everyMs) {
+  const [pages, setPages] = useState(1);
+  const list = useLoad(() => getPages(url, parameters, pages), [JSON.stringify(parameters), pages], everyMs);
+  return { ...list, more: list.value?.next ? () => setPages(pages + 1) : null };
+}
+
+export function useWindowEvent(name, listener) {
+  useLayoutEffect(() => {
+    addEventListener(name, listener);
+    return () => removeEventListener(name, listener);
+  }, []);
 }
 
 export function useTitle(title) {

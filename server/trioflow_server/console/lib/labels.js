@@ -48,7 +48,6 @@ export const operationLabel = (operation) =>
     DELEGATE_H2H: t("Delegate"),
     DELEGATE_H2A: t("Hand to agent"),
     DELEGATE_H2T: t("Hand to skill"),
-    INTERVENE_EXCEPTION: t("Edit variables"),
   })[operation];
 
 /** What a `human_operation` event says, as a sentence. */
@@ -62,7 +61,8 @@ export function operationSentence({ operation, by, action, target }, nameOf) {
     SPECIAL_SEND: t("{by} jumped ahead to {target}", values),
     RETURN: target ? t("{by} sent it back to {target}", values) : t("{by} sent it back", values),
     WITHDRAW: t("{by} withdrew", values),
-    DELEGATE_H2H: t("{by} delegated it", values),
+    RECALL: t("{by} recalled the answer", values),
+    DELEGATE_H2H: t("{by} delegated it to {target}", { by, target }),
     DELEGATE_H2A: t("{by} handed it to an agent", values),
     DELEGATE_H2T: t("{by} handed it to a skill", values),
     INTERVENE_EXCEPTION: t("{by} stepped in", values),

@@ -1,5 +1,6 @@
 // Hash routes, so that any page can be bookmarked and the server needs to know none of them.
-import { useEffect, useState } from "./view.js";
+import { useWindowEvent } from "./hooks.js";
+import { useState } from "./view.js";
 
 export const link = (...segments) => `#/${segments.map(encodeURIComponent).join("/")}`;
 
@@ -17,12 +18,7 @@ function decoded(segment) {
 
 export function useRoute() {
   const [hash, setHash] = useState(location.hash);
-  useEffect(() => {
-    const follow = () => setHash(location.hash);
-    addEventListener("hashchange", follow);
-    follow();
-    return () => removeEventListener("hashchange", follow);
-  }, []);
+  useWindowEvent("hashchange", () => setHash(location.hash));
   const [route, search] = hash.slice(1).split("?");
   const segments = route.split("/").filter(Boolean).map(decoded);
   return { segments, parameters: Object.fromEntries(new URLSearchParams(search)) };

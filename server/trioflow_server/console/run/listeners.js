@@ -24,6 +24,7 @@ function openTask(transcript, event, kind) {
   const step = transcript.stepOf(event);
   const task = step.add(kind, event, { step, closed: false, operations: [] });
   transcript.tasks.set(event.confirmId, task);
+  step.tasks.push(task);
   return task;
 }
 
@@ -58,9 +59,10 @@ const LISTENERS = {
 
   flow_step(transcript, event) {
     const step = transcript.stepOf(event);
-    if (event.error && event.phase === "executing") step.add("retry", event);
+    if (step.phase === "failed" && event.phase === "executing") step.add("retry", step.event);
     Object.assign(step, { event, phase: event.phase, heartbeat: null });
     if (step.escalation && event.phase !== "paused") step.escalation.closed = true;
+    if (!step.isLive) for (const task of step.tasks) task.closed = true;
   },
   flow_heartbeat(transcript, event) {
     // Heartbeats are not stored, so one must never be what creates a step.
@@ -108,8 +110,14 @@ const LISTENERS = {
   },
 };
 
+const CHANGES_STATE = /^(flow_(step|status|completed|failed|archived)|human_|guard_|updateVariables)/;
+
 export function listen(source, transcript) {
   for (const [name, listener] of Object.entries(LISTENERS)) {
-    source.addEventListener(name, ({ data }) => listener(transcript, data));
+    const changesState = CHANGES_STATE.test(name);
+    source.addEventListener(name, ({ detail }) => {
+      listener(transcript, detail);
+      if (changesState) transcript.stateChanges++;
+    });
   }
 }

@@ -8,6 +8,7 @@ class Step {
   kind = "step";
   revision = 0;
   parts = [];
+  tasks = [];
   #keyed = new Map();
   phase = "executing";
   escalation = null;
@@ -92,6 +93,8 @@ export class Transcript {
   /** Every task and escalation there has been, by `confirmId`. */
   tasks = new Map();
   artifacts = new Map();
+  /** Counts the events after which the API would give other tasks, variables or operations. */
+  stateChanges = 0;
 
   instanceOf({ processInstId }) {
     if (!this.instances.has(processInstId)) this.instances.set(processInstId, new Instance(processInstId));

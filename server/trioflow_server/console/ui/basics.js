@@ -5,7 +5,7 @@ import { statusLabel } from "../lib/labels.js";
 import { html, useId, useLayoutEffect, useRef, useState } from "../lib/view.js";
 
 export const Icon = ({ name }) =>
-  html`<svg class="icon icon-${name}" aria-hidden="true"><use href="console/vendor/lucide/icons.svg#${name}" /></svg>`;
+  html`<svg class="icon icon-${name}" aria-hidden="true"><use href="vendor/lucide/icons.svg#${name}" /></svg>`;
 
 /** With a `label` it shows only its icon. `look` is `primary`, `danger`, `quiet` or `small`, or several. */
 export function Button({ icon, label, look = "", children, ...rest }) {
@@ -33,7 +33,7 @@ export const Loaded = ({ from: { value, error, reload }, children }) => [
   value === undefined ? !error && html`<${Loading} />` : children(value),
 ];
 
-export const Loading = () => html`<p class="loading" role="status">${t("Loading…")}</p>`;
+const Loading = () => html`<p class="loading" role="status">${t("Loading…")}</p>`;
 
 export const Empty = ({ icon, title, children }) =>
   html`<div class="empty"><${Icon} name=${icon} /><strong>${title}</strong><p>${children}</p></div>`;
@@ -74,6 +74,23 @@ export function Dialog({ title, onClose, wide, children }) {
     <${Button} icon="x" look="quiet close" label=${t("Close")} onClick=${() => element.current.close()} />
   </dialog>`;
 }
+
+export const More = ({ of: { more } }) => more && html`<${Button} look="more" onClick=${more}>${t("Load more")}<//>`;
+
+export const PageHead = ({ title, lead, parent, children }) =>
+  html`<header class="page-head">
+    <div>
+      <h1>${parent && html`<a href=${parent.href}>${parent.title}</a><${Icon} name="chevron-right" />`}${title}</h1>
+      ${lead && html`<p>${lead}</p>`}
+    </div>
+    <div class="row">${children}</div>
+  </header>`;
+
+/** `options` are pairs of a value and its label. */
+export const Select = ({ options, value, change, ...rest }) =>
+  html`<select value=${value} onChange=${(event) => change(event.target.value)} ...${rest}>
+    ${options.map(([each, label]) => html`<option value=${each}>${label}</option>`)}
+  </select>`;
 
 export function Form({ onSubmit, children, ...rest }) {
   function submit(event) {

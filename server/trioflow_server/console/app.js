@@ -1,0 +1,104 @@
+// The frame around every page: the session, the navigation and the reader's preferences.
+import { get, request } from "./lib/api.js";
+import { useCommand, useLoad, useWindowEvent } from "./lib/hooks.js";
+import { language, setLanguage, t } from "./lib/i18n.js";
+import { link, useRoute } from "./lib/router.js";
+import { Session } from "./lib/session.js";
+import { html, render, useErrorBoundary, useLayoutEffect, useRef, useState } from "./lib/view.js";
+import { EditorPage } from "./pages/editor.js";
+import { FlowPage, FlowsPage } from "./pages/flows.js";
+import { InboxPage } from "./pages/inbox.js";
+import { RunPage } from "./pages/run.js";
+import { RunsPage } from "./pages/runs.js";
+import { SignInPage } from "./pages/sign-in.js";
+import { Button, Empty, Icon, Loaded, Problem } from "./ui/basics.js";
+
+const MOST_TASKS_COUNTED = 9;
+const COUNT_EVERY_MS = 10_000;
+
+function Page({ segments: [section = "runs", id, part], parameters }) {
+  const [fault] = useErrorBoundary((error) => reportError(error));
+  if (fault) return html`<div class="page"><${Problem} error=${fault} /></div>`;
+  if (section === "runs") return id ? html`<${RunPage} id=${id} />` : html`<${RunsPage} filters=${parameters} />`;
+  if (section === "inbox") return html`<${InboxPage} />`;
+  if (section !== "flows") return html`<${Empty} icon="signpost" title=${t("There is no such page")} />`;
+  if (part) return html`<${EditorPage} id=${id} isNew=${part === "new"} />`;
+  return id ? html`<${FlowPage} id=${id} />` : html`<${FlowsPage} />`;
+}
+
+function TaskCount({ place }) {
+  const tasks = useLoad(() => get(`tasks?limit=${MOST_TASKS_COUNTED}`), [place], COUNT_EVERY_MS);
+  useWindowEvent("taskschanged", tasks.reload);
+  const { items, next } = tasks.value ?? {};
+  return items?.length > 0 && html`<span class="count">${items.length}${next && "+"}</span>`;
+}
+
+function Navigation({ segments }) {
+  const item = (section, icon, label, extra) =>
+    html`<a href=${link(section)} aria-current=${section === (segments[0] ?? "runs") ? "page" : undefined}>
+      <${Icon} name=${icon} />${label}${extra}
+    </a>`;
+  return html`<nav aria-label=${t("Main")}>
+    ${item("runs", "activity", t("Runs"))}
+    ${item("inbox", "inbox", t("Inbox"), html`<${TaskCount} place=${segments[0]} />`)}
+    ${item("flows", "workflow", t("Flows"))}
+  </nav>`;
+}
+
+function ThemeSwitch() {
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const [chosen, choose] = useState(localStorage.getItem("theme"));
+  useLayoutEffect(() => {
+    document.documentElement.style.colorScheme = chosen ?? "";
+    if (chosen) localStorage.setItem("theme", chosen);
+  }, [chosen]);
+  return (chosen ?? system) === "dark"
+    ? html`<${Button} icon="sun" look="quiet" label=${t("Light theme")} onClick=${() => choose("light")} />`
+    : html`<${Button} icon="moon" look="quiet" label=${t("Dark theme")} onClick=${() => choose("dark")} />`;
+}
+
+function Account({ session: { user, roles, auth }, onSignedOut }) {
+  const command = useCommand();
+  const signOut = () => command.perform(() => request("DELETE", "session").then(onSignedOut));
+  return html`<span class="account" title=${roles.join(", ")}><i aria-hidden="true">${[...user][0]}</i><span>${user}</span></span>
+    ${auth && html`<${Button} icon="log-out" look="quiet" label=${t("Sign out")} onClick=${signOut} />`}
+    <${Problem} error=${command.error} />`;
+}
+
+const readSession = () => get("session").catch((error) => (error.status === 401 ? { user: null } : Promise.reject(error)));
+
+function App() {
+  const route = useRoute();
+  const session = useLoad(readSession, []);
+  const [, redraw] = useState();
+  const main = useRef(null);
+  useWindowEvent("unauthorized", session.reload);
+
+  function switchLanguage() {
+    setLanguage(language() === "en" ? "zh-CN" : "en");
+    redraw(language());
+  }
+
+  const signedIn = Boolean(session.value?.user);
+  return html`<button class="button skip" onClick=${() => main.current.focus()}>${t("Skip to content")}</button>
+    <header class="top-bar">
+      <a class="brand" href="#/"><img src="logo.svg" alt="" />trioflow</a>
+      ${signedIn && html`<${Navigation} segments=${route.segments} />`}
+      <div class="row">
+        ${signedIn && session.value.simulatedModel && html`<span class="badge simulated"><${Icon} name="flask-conical" />${t("Simulated model")}</span>`}
+        <${Button} look="quiet" onClick=${switchLanguage}>${language() === "en" ? "中文" : "English"}<//>
+        <${ThemeSwitch} />
+        ${signedIn && html`<${Account} session=${session.value} onSignedOut=${session.reload} />`}
+      </div>
+    </header>
+    <main ref=${main} tabindex="-1">
+      <${Loaded} from=${session}>
+        ${(value) =>
+          signedIn
+            ? html`<${Session.Provider} value=${value}><${Page} key=${route.segments.join("/")} ...${route} /><//>`
+            : html`<${SignInPage} onSignedIn=${session.reload} />`}
+      <//>
+    </main>`;
+}
+
+render(html`<${App} />`, document.getElementById("app"));

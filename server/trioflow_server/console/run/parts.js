@@ -1,0 +1,100 @@
+// What a step produced, one component for each kind of part.
+import { clock, count, sentenceCase } from "../lib/format.js";
+import { t } from "../lib/i18n.js";
+import { isCollection } from "../lib/json.js";
+import { operationSentence, reasonLabel } from "../lib/labels.js";
+import { html } from "../lib/view.js";
+import { Disclosure, Icon } from "../ui/basics.js";
+import { Markdown } from "../ui/markdown.js";
+import { Value } from "../ui/value.js";
+import { ArtifactLink } from "./artifacts.js";
+import { Card } from "./card.js";
+import { SignalButton } from "./controls.js";
+import { displayOf, stemOf } from "./display.js";
+
+const HOOK_STAGES = ["onRegistered", "onMatched", "onEvent", "onComplete"];
+const BRIEF_LENGTH = 120;
+
+/** Some parts need no card around them, unless a `meta` asks for one. */
+const bare = (event, content) => (event.meta ? html`<${Card} event=${event}>${content}<//>` : content);
+const underWay = (step, percent) => (percent < 100 && step.isLive ? "running" : step.phase === "completed" || percent === 100 ? "done" : "cancelled");
+
+export const Operation = ({ event, nameOf }) =>
+  html`<div class="operation">
+    <${Icon} name="user-check" /><span>${operationSentence(event, nameOf)}</span><small>${clock(event.timestamp)}</small>
+    ${event.comment && html`<q>${event.comment}</q>`}
+  </div>`;
+
+function operationsOf({ operations }, nameOf) {
+  // A second operation on one task can only be its recall.
+  return operations.map((event, index) => html`<${Operation} event=${index ? { ...event, operation: "RECALL" } : event} nameOf=${nameOf} />`);
+}
+
+const taskStatus = ({ closed, operations }) => (!closed ? "paused" : operations.length ? "done" : "cancelled");
+
+function brief(values) {
+  const text = isCollection(values) ? Object.entries(values).map(([key, value]) => `${key}: ${JSON.stringify(value)}`).join(", ") : String(values);
+  return text.slice(0, BRIEF_LENGTH);
+}
+
+function Tool({ part: { event }, step }) {
+  const status = event.error ? "failed" : event.done ? "done" : step.isLive ? "running" : "cancelled";
+  const details = { arguments: event.arguments, ...(event.done && !event.error && { result: event.result ?? null }) };
+  const summary = html`<code>${event.toolName}</code><small>${brief(event.arguments)}</small>`;
+  const title = html`<${Disclosure} class="tool" summary=${summary}><${Value} value=${details} open=${2} /><//>`;
+  return html`<${Card} event=${event} status=${status} icon=${status === "running" && "wrench"} title=${title} />`;
+}
+
+function Hook({ part: { event, stages }, step, activity }) {
+  const labels = [t("Registered"), t("Matched"), t("Delivered"), t("Complete")];
+  const canSignal = step.isLive && event.stage === "onRegistered" && activity.subMode !== "TIMER";
+  // A LISTEN registers once, in a step of its own, for all its matches.
+  const reached = HOOK_STAGES.indexOf(event.stage);
+  return html`<${Card} event=${event} icon="radio" title=${html`<code>${event.event}</code>`} aside=${canSignal && html`<${SignalButton} event=${event} />`}>
+    <ol class="hook">
+      ${HOOK_STAGES.map(
+        (stage, index) => html`<li data-stage=${stage} data-reached=${index <= reached} title=${stages.has(stage) ? `${stage} ${clock(stages.get(stage).timestamp)}` : stage}>${labels[index]}</li>`,
+      )}
+    </ol>
+  <//>`;
+}
+
+function Scene({ part: { event } }) {
+  const isOwn = stemOf(event) === event.activityId;
+  if (isOwn && !event.meta) return html`<code class="scene" data-event=${event.eventType} data-status=${displayOf(event).status}>${event.eventType}</code>`;
+  const { [displayOf(event).detailKey]: _, percent, ...rest } = event.data ?? {};
+  return html`<${Card} event=${event} title=${sentenceCase(event.crudEventType)} aside=${percent !== undefined && `${percent}%`}>
+    ${Object.keys(rest).length > 0 && html`<${Value} value=${rest} open=${0} />`}
+  <//>`;
+}
+
+export const PARTS = {
+  text: ({ part: { event, text } }) => text && bare(event, html`<div class="reply"><${Markdown} text=${text} /></div>`),
+  thinking: ({ part: { event, text } }) =>
+    text && bare(event, html`<${Disclosure} class="thinking" open summary=${t("Thinking")}><p class="text">${text}</p><//>`),
+  tool: Tool,
+  hook: Hook,
+  scene: Scene,
+  retry: ({ part: { event } }) => html`<${Card} event=${event} title=${t("Attempt {attempt} failed", event)} />`,
+  stage: ({ part: { event } }) => html`<${Card} event=${event} title=${event.name} />`,
+  progress: ({ part: { event }, step }) =>
+    html`<${Card} event=${event} status=${underWay(step, event.percent)} title=${event.message || t("Progress")} aside=${`${Math.round(event.percent)}%`} />`,
+  fileProgress: ({ part: { event }, step }) =>
+    html`<${Card} event=${event} status=${underWay(step, event.percent)} icon="file-text" title=${html`<code>${event.filePath}</code>`}
+      aside=${t("{current} of {total} lines", { current: count(event.currentLine), total: count(event.totalLines) })} />`,
+  fileChange: ({ part: { event } }) =>
+    html`<${Card} event=${event} icon="file-pen" title=${html`<code>${event.filePath}</code>`} aside=${event.operation === "created" ? t("Created") : t("Modified")}>
+      ${event.content && html`<code class="excerpt">${event.content}</code>`}
+    <//>`,
+  artifact: ({ part: { event } }) => bare(event, html`<${ArtifactLink} event=${event} />`),
+  task: ({ part, part: { event }, nameOf }) =>
+    html`<${Card} event=${event} status=${taskStatus(part)} icon="user" title=${t("Asked {names}", { names: event.assignees.join(", ") })}>
+      ${event.config.toolName ? html`<code class="excerpt">${event.config.toolName}(${brief(event.config.arguments)})</code>` : html`<${Markdown} text=${event.config.prompt} />`}
+      ${operationsOf(part, nameOf)}
+    <//>`,
+  escalation: ({ part, part: { event }, nameOf }) =>
+    html`<${Card} event=${event} status=${part.closed ? taskStatus(part) : "failed"} icon="triangle-alert" title=${reasonLabel(event.reasonCode)} aside=${html`<code>${event.reasonCode}</code>`}>
+      <p class="text">${event.message}</p>
+      ${operationsOf(part, nameOf)}
+    <//>`,
+};

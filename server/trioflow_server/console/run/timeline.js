@@ -1,0 +1,121 @@
+// An instance's steps and notices, in order, with its children nested inside the steps that started them.
+import { readPath } from "../lib/api.js";
+import { activityIn, describe, namesIn, useDefinition } from "../lib/definitions.js";
+import { clock, duration, shortId } from "../lib/format.js";
+import { useLoad } from "../lib/hooks.js";
+import { language, t } from "../lib/i18n.js";
+import { isCollection } from "../lib/json.js";
+import { phaseLabel, reasonLabel, statusLabel } from "../lib/labels.js";
+import { link } from "../lib/router.js";
+import { html, useLayoutEffect, useMemo, useRef, useState } from "../lib/view.js";
+import { Bar, Button, Disclosure, Empty, Loaded, Status, Windowed } from "../ui/basics.js";
+import { Markdown } from "../ui/markdown.js";
+import { Value } from "../ui/value.js";
+import { Card, Detail, displayAttributes, DisplayIcon } from "./card.js";
+import { displayOf } from "./display.js";
+import { Operation, PARTS } from "./parts.js";
+
+const ENTRIES_SHOWN = 60;
+const PARTS_SHOWN = 60;
+const NEAR_END_PX = 40;
+const SAID_ELSEWHERE = ["activityId", "activityInstId", "name", "startedAt", "endedAt"];
+
+function History({ step }) {
+  const history = useLoad(() => readPath(step.event.historyVfsPath), [step.event]);
+  const isWorthShowing = ([key, value]) => !SAID_ELSEWHERE.includes(key) && (isCollection(value) ? Object.keys(value).length : value !== null);
+  function ownRecord({ runs, ...latest }) {
+    const record = runs.find(({ activityInstId }) => activityInstId === step.id) ?? latest;
+    return html`<${Value} value=${Object.fromEntries(Object.entries(record).filter(isWorthShowing))} open=${2} />`;
+  }
+  return html`<div class="history"><${Loaded} from=${history}>${ownRecord}<//></div>`;
+}
+
+function Heartbeat({ elapsedMs, estimatedMs }) {
+  const elapsed = duration(elapsedMs);
+  return html`<div class="heartbeat">
+    <${Bar} percent=${estimatedMs ? Math.min((100 * elapsedMs) / estimatedMs, 99) : undefined} label=${t("Progress")} />
+    <small>${estimatedMs ? t("{elapsed} of about {estimate}", { elapsed, estimate: duration(estimatedMs) }) : elapsed}</small>
+  </div>`;
+}
+
+function ChildTimeline({ child }) {
+  const definition = useDefinition(child.id, child.processDefId);
+  return html`<${Loaded} from=${definition}>${(flow) => html`<${Timeline} instance=${child} definition=${flow} />`}<//>
+    <${Button} icon="arrow-up-right" look="quiet small" href=${link("runs", child.id)}>${t("Open this run")}<//>`;
+}
+
+function Children({ part: { children } }) {
+  const summary = (child) => html`<strong>${child.flowId}</strong><code>${shortId(child.id)}</code><${Status} status=${child.status} pausedReason=${child.pausedReason} />`;
+  return html`<${Windowed} items=${children} size=${20}>
+    ${(child, index) => html`<${Disclosure} key=${child.id} class="child" open=${index === 0} summary=${summary(child)}><${ChildTimeline} child=${child} /><//>`}
+  <//>`;
+}
+
+function Step({ step, definition }) {
+  const [showsHistory, showHistory] = useState(false);
+  const draw = () => {
+    const { event } = step;
+    const activity = activityIn(definition, step.activityId);
+    const display = displayOf(event, step.state === "escalated" ? "failed" : undefined);
+    const nameOf = namesIn(definition);
+    const part = (each) => html`<${each.kind === "children" ? Children : PARTS[each.kind]} key=${each.id} part=${each} step=${step} activity=${activity} nameOf=${nameOf} />`;
+    return html`<li class="entry" data-activity=${step.activityId} data-phase=${step.phase} ...${displayAttributes(display)}>
+      <span class="marker"><${DisplayIcon} display=${display} /></span>
+      <div class="entry-head">
+        <h3>${activity.name}</h3>
+        ${[event.domain, event.displayAnnotation].map((text) => text && html`<span class="tag">${text}</span>`)}
+        <small class="caption">${step.phase === "completed" ? describe(activity).caption : phaseLabel(step.phase)}</small>
+        <small class="when">${event.duration > 0 && html`<span>${duration(event.duration)}</span>`}${clock(step.startedAt)}</small>
+        ${event.historyVfsPath && html`<${Button} icon="history" look="quiet small" label=${t("History")} aria-expanded=${showsHistory} onClick=${() => showHistory(!showsHistory)} />`}
+      </div>
+      <${Windowed} items=${step.parts} size=${PARTS_SHOWN} fromEnd>${part}<//>
+      ${step.heartbeat ? html`<${Heartbeat} ...${step.heartbeat} />` : display.template === "progress_card" && html`<${Bar} percent=${event.progress} label=${activity.name} />`}
+      <${Detail} event=${event} display=${display} />
+      ${showsHistory && event.historyVfsPath && html`<${History} step=${step} />`}
+    </li>`;
+  };
+  return useMemo(draw, [step.revision, showsHistory, language()]);
+}
+
+function moveSentence({ from, to, routeAction }, nameOf) {
+  const values = { from: from ? nameOf(from) : t("Start"), to: to.map(nameOf).join(", ") };
+  return ["BACKWARD", "RETURNED"].includes(routeAction) ? t("Back from {from} to {to}", values) : t("From {from} to {to}", values);
+}
+
+const NOTICES = {
+  plan: (event) => html`<${Card} event=${event} icon="route" title=${t("Predicted path")}><p class="text">${event.overallSummary}</p><//>`,
+  move: (event, nameOf) => html`<${Card} event=${event} icon=${event.routeAction === "SPECIAL_SEND" ? "fast-forward" : "undo-2"} title=${moveSentence(event, nameOf)} />`,
+  operation: (event, nameOf) => html`<${Operation} event=${event} nameOf=${nameOf} />`,
+  summary: (event) =>
+    html`<${Card} event=${event} status="done" icon="flag" title=${statusLabel("completed")} aside=${clock(event.timestamp)}>
+      <${Markdown} text=${event.mdContent} />
+      ${event.result !== null && event.result !== event.mdContent && html`<${Value} value=${event.result} />`}
+    <//>`,
+  failure: (event) => html`<${Card} event=${event} status="failed" title=${reasonLabel(event.reasonCode) ?? statusLabel(event.status)} aside=${clock(event.timestamp)} />`,
+};
+
+/** With `only`, the runs of that one activity. */
+export function Timeline({ instance, definition, only }) {
+  const entries = only ? (instance.stepsOf.get(only) ?? []) : instance.entries;
+  if (only && !entries.length) return html`<${Empty} icon="clock" title=${t("This step has not run")} />`;
+  const entry = (each) =>
+    each.kind === "step"
+      ? html`<${Step} key=${each.id} step=${each} definition=${definition} />`
+      : html`<li key=${each.id} class="entry notice" data-notice=${each.kind}>${NOTICES[each.kind](each.event, namesIn(definition))}</li>`;
+  return html`<ol class="timeline"><${Windowed} items=${entries} size=${ENTRIES_SHOWN} fromEnd>${entry}<//></ol>`;
+}
+
+/** Keeps the end of its content in view as events come, until the reader scrolls away from it. */
+export function Following({ children }) {
+  const element = useRef(null);
+  const place = useRef({ following: true, top: 0 }).current;
+  useLayoutEffect(() => {
+    if (place.following) element.current.scrollTop = element.current.scrollHeight;
+  });
+  function onScroll({ target: { scrollTop, scrollHeight, clientHeight } }) {
+    const atEnd = scrollHeight - scrollTop - clientHeight < NEAR_END_PX;
+    if (atEnd || scrollTop < place.top) place.following = atEnd;
+    place.top = scrollTop;
+  }
+  return html`<div class="following" ref=${element} tabindex="0" onScroll=${onScroll}>${children}</div>`;
+}

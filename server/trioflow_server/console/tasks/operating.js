@@ -1,0 +1,56 @@
+// What task cards and exception panels share: sending an operation, and the controls for its arguments.
+import { path } from "../lib/api.js";
+import { namesIn, useDefinition } from "../lib/definitions.js";
+import { useCommand } from "../lib/hooks.js";
+import { t } from "../lib/i18n.js";
+import { html, useState } from "../lib/view.js";
+import { Button, Select } from "../ui/basics.js";
+import { Field } from "../ui/fields.js";
+
+export const OPERATION_ICONS = {
+  SEND: "send",
+  PAUSE: "pause",
+  RESUME: "play",
+  TERMINATE: "circle-stop",
+  SPECIAL_SEND: "fast-forward",
+  RETURN: "undo-2",
+  WITHDRAW: "circle-minus",
+  DELEGATE_H2H: "user-plus",
+  DELEGATE_H2A: "sparkles",
+  DELEGATE_H2T: "zap",
+  INTERVENE_EXCEPTION: "pencil",
+};
+
+export const operationsUrl = (instanceId) => path`instances/${instanceId}/operations`;
+
+/** `send` takes a function for the arguments, so that a field that cannot be read is shown as an error. */
+export function useOperations(task, onAnswered) {
+  const command = useCommand();
+  const [comment, setComment] = useState("");
+
+  const send = (operation, readArguments) =>
+    command.perform(async (post) => {
+      const closesTask = Boolean(task.escalation) || !["PAUSE", "RESUME"].includes(operation);
+      const body = { operation, confirmId: closesTask ? task.confirmId : undefined, comment: comment.trim() || undefined };
+      await post(operationsUrl(task.processInstId), { ...body, ...readArguments?.() });
+      onAnswered(closesTask);
+    });
+
+  const commentBox = html`<textarea class="comment" rows="1" placeholder=${t("Add a comment")} aria-label=${t("Comment")} value=${comment} onInput=${(event) => setComment(event.target.value)} />`;
+  return { ...command, send, commentBox };
+}
+
+/** The second half of a double click is dropped: by then another card's button may be under the pointer. */
+export const SendButton = ({ send, ...rest }) => html`<${Button} onClick=${(event) => event.detail < 2 && send()} ...${rest} />`;
+
+export const Picker = ({ label, ...rest }) => html`<${Field} label=${label}>${(id) => html`<${Select} id=${id} ...${rest} />`}<//>`;
+
+/** With `none`, the choice may be left to the engine. */
+export function TargetPicker({ task, targets, none, ...rest }) {
+  const nameOf = namesIn(useDefinition(task.processInstId).value);
+  const options = targets.map((id) => [id, nameOf(id)]);
+  return html`<${Picker} label=${t("Go to")} options=${none ? [["", none], ...options] : options} ...${rest} />`;
+}
+
+export const TextField = ({ label, value, change, ...rest }) =>
+  html`<${Field} label=${label}>${(id) => html`<input id=${id} type="text" value=${value} onInput=${(event) => change(event.target.value)} ...${rest} />`}<//>`;

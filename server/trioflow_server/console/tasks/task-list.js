@@ -1,0 +1,70 @@
+// Open tasks. One that closes while it is on the page stays there, and says what became of it.
+import { readPath } from "../lib/api.js";
+import { namesIn, useDefinition } from "../lib/definitions.js";
+import { useLoad } from "../lib/hooks.js";
+import { t } from "../lib/i18n.js";
+import { operationSentence, reasonLabel } from "../lib/labels.js";
+import { html, useEffect, useRef, useState } from "../lib/view.js";
+import { Ago, Button, Icon, Loaded, Windowed } from "../ui/basics.js";
+import { Markdown } from "../ui/markdown.js";
+import { Answering } from "./answering.js";
+import { ExceptionPanel } from "./exception-panel.js";
+import { useOperations } from "./operating.js";
+
+async function closingOperation({ processInstId, activityId, confirmId }) {
+  const latest = await readPath(`process-inst/${processInstId}/activities/${activityId}/history.json`);
+  const operations = [...latest.runs, latest].flatMap((run) => run.operations);
+  return operations.find((each) => each.confirmId === confirmId) ?? null;
+}
+
+function Outcome({ task, dismiss }) {
+  const operation = useLoad(() => closingOperation(task), []);
+  const nameOf = namesIn(useDefinition(task.processInstId).value);
+  return html`<div class="outcome" role="status">
+    <${Icon} name="info" />
+    <div><${Loaded} from=${operation}>${(found) => (found ? operationSentence(found, nameOf) : t("This task is no longer open."))}<//></div>
+    <${Button} look="small" onClick=${dismiss}>${t("Dismiss")}<//>
+  </div>`;
+}
+
+function TaskCard({ task, closed, origin, onAnswered, dismiss }) {
+  const { escalation, config } = task;
+  const operations = useOperations(task, onAnswered);
+  const kind = escalation ? "exception_panel" : "task";
+  return html`<article class="panel task" data-kind=${kind} data-activity=${task.activityId} data-closed=${closed} aria-label=${task.activityName}>
+    <header>
+      <span class="tile"><${Icon} name=${escalation ? "triangle-alert" : config.toolName ? "wrench" : "user"} /></span>
+      <div>
+        <h3>${escalation ? reasonLabel(escalation.reasonCode) : task.activityName}</h3>
+        <small>${origin?.(task)}${escalation && html`<span>${task.activityName}</span>`}<span>${task.assignees.join(", ")}</span><${Ago} at=${task.openedAt} /></small>
+      </div>
+    </header>
+    ${config.notice && html`<p class="note">${config.notice}</p>`}
+    ${escalation ? html`<p class="text">${escalation.message}</p>` : html`<${Markdown} text=${config.prompt} />`}
+    <fieldset disabled=${closed}><${escalation ? ExceptionPanel : Answering} task=${task} operations=${operations} /></fieldset>
+    ${closed && !operations.busy && html`<${Outcome} task=${task} dismiss=${dismiss} />`}
+  </article>`;
+}
+
+export function TaskList({ tasks, origin, empty, onAnswered }) {
+  const seen = useRef(new Map()).current;
+  const [dismissed, setDismissed] = useState(new Set());
+  const open = new Set(tasks.map(({ confirmId }) => confirmId));
+  for (const task of tasks) seen.set(task.confirmId, task);
+  useEffect(() => void dispatchEvent(new Event("taskschanged")), [[...open].join()]);
+
+  // What this user could not have answered need not be explained.
+  const lingers = (task) => task.availableOperations.includes("SEND");
+  const shown = [...seen.values()].filter((task) => !dismissed.has(task.confirmId) && (open.has(task.confirmId) || lingers(task)));
+  if (!shown.length) return empty;
+
+  function card(task) {
+    const dismiss = () => setDismissed((before) => new Set(before).add(task.confirmId));
+    function answered(closesTask) {
+      if (closesTask) dismiss();
+      onAnswered();
+    }
+    return html`<${TaskCard} key=${task.confirmId} task=${task} closed=${!open.has(task.confirmId)} origin=${origin} onAnswered=${answered} dismiss=${dismiss} />`;
+  }
+  return html`<div class="task-list"><${Windowed} items=${shown} size=${25}>${card}<//></div>`;
+}
