@@ -3,11 +3,11 @@
 import logging
 import time
 from collections.abc import AsyncIterable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import msgspec
-from quart import Request, Response, request
+from quart import Request, Response, request, websocket
 from quart_trio import QuartTrio
 from werkzeug.exceptions import HTTPException
 
@@ -16,18 +16,20 @@ from trioflow_server import api
 from trioflow_server.access import NOBODY, header_text
 from trioflow_server.endpoints import ENDPOINTS, JSON, Call, Endpoint, Subscription, decode_json
 from trioflow_server.exchange import Exchange
+from trioflow_server.openapi import describe_api
 from trioflow_server.pages import add_console
-from trioflow_server.problems import Malformed, describe
+from trioflow_server.problems import PROBLEM, Malformed, describe
 from trioflow_server.service import Service
 from trioflow_server.streams import EVENT_STREAM, come_back_later, event_stream
+from trioflow_server.websocket import Conversation
 
-PROBLEM = "application/problem+json"
 _PUBLIC_BODY_BYTES = 4096
 _ADVICE = {401: ("WWW-Authenticate", "Bearer"), 429: ("Retry-After", "1"), 503: ("Retry-After", "1")}
 _PREFLIGHT = {
     "Access-Control-Allow-Methods": "GET, POST, PUT, DELETE",
     "Access-Control-Allow-Headers": (
-        "Authorization, Content-Type, Idempotency-Key, Last-Event-ID, Range, X-Trioflow-Roles, X-Trioflow-User"
+        "Authorization, Content-Type, Idempotency-Key, Last-Event-ID, Range, "
+        "X-Trioflow-Roles, X-Trioflow-User"
     ),
     "Access-Control-Max-Age": "600",
 }
@@ -41,11 +43,28 @@ def create_app(service: Service) -> QuartTrio:
     app.url_map.merge_slashes = False
     for each in ENDPOINTS.values():
         app.add_url_rule(each.path, each.name, partial(_answer, service, each), methods=[each.method])
+    app.add_url_rule("/openapi.json", "openapi", _send_description)
+    app.add_websocket("/v1/ws", "websocket", partial(_converse, service))
     add_console(app)
     app.before_request(partial(_admit, service))
     app.after_request(partial(_finish, service))
     app.register_error_handler(Exception, _refuse)
     return app
+
+
+async def _send_description() -> Response:
+    return Response(_description(), content_type=JSON)
+
+
+@cache
+def _description() -> bytes:
+    return msgspec.json.encode(describe_api())
+
+
+async def _converse(service: Service) -> None:
+    service.access.check_source(websocket.headers)
+    identity = await service.access.identify(websocket.headers)
+    await Conversation(service, identity, websocket._get_current_object()).run()  # type: ignore[attr-defined]
 
 
 async def _admit(service: Service) -> None:

@@ -23,6 +23,7 @@ from trioflow_server.service import Service
 T = TypeVar("T")
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 JSON = "application/json"
+PATH_VALUE = re.compile(r"<(?:path:)?(\w+)>")
 
 
 class Input(Struct, rename="camel", kw_only=True, forbid_unknown_fields=True, omit_defaults=True):

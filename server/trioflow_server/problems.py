@@ -18,6 +18,7 @@ from trioflow.errors import (
     Unavailable,
 )
 
+PROBLEM = "application/problem+json"
 _logger = logging.getLogger("trioflow.server")
 
 

@@ -4,6 +4,7 @@ import logging
 import random
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import trio
 from quart import Response
@@ -13,6 +14,7 @@ from trioflow_server.access import Identity
 from trioflow_server.problems import Unauthenticated
 from trioflow_server.tokens import Tokens
 
+T = TypeVar("T")
 EVENT_STREAM = "text/event-stream"
 KEEP_ALIVE = b": keep-alive\n\n"
 _RETRY_MS = (500, 2_000)
@@ -34,7 +36,7 @@ class Slot:
         if self._waiting is not None:
             self._waiting.cancel()
 
-    async def read(self, read: Callable[[], Awaitable[bytes]], seconds: float) -> bytes | None:
+    async def read(self, read: Callable[[], Awaitable[T]], seconds: float) -> T | None:
         """None if nothing came in time. Raises the cause once the stream has been ended."""
         if self.ended_by is None:
             with trio.move_on_after(seconds) as self._waiting:

@@ -17,7 +17,7 @@ from typing import Any
 import trio
 from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.config import Config
-from hypercorn.protocol import h2
+from hypercorn.protocol import h2, ws_stream
 from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ConnectionState
@@ -43,7 +43,17 @@ class _BoundedBuffer(h2.StreamBuffer):
             await self._paused.clear()
 
 
+class _BoundedMessage(ws_stream.WebsocketBuffer):
+    """Hypercorn's own asks a client whose message is too long to close, and goes on keeping what it sends."""
+
+    def extend(self, event: Any) -> None:
+        if self.length > self.max_length:
+            raise ConnectionAbortedError("a WebSocket message went on far past the limit")
+        super().extend(event)
+
+
 h2.StreamBuffer = _BoundedBuffer  # type: ignore[misc]
+ws_stream.WebsocketBuffer = _BoundedMessage  # type: ignore[misc]
 
 
 def listen(bind: str) -> socket.socket:
@@ -85,7 +95,8 @@ class Transport:
         config.ssl_handshake_timeout = settings.stall_seconds
         # Past this count Hypercorn closes an HTTP/2 connection, with the streams that are live on it.
         config.keep_alive_max_requests = 2**62
-        config.websocket_max_message_size = message_bytes
+        # A message that is somewhat too long gets through, to be refused under its own id.
+        config.websocket_max_message_size = 2 * message_bytes
         config.certfile, config.keyfile = settings.tls_certificate, settings.tls_key
         try:
             self._tls = config.create_ssl_context()
@@ -143,6 +154,9 @@ class Transport:
                 del self._writes[write]
 
         await self._application(scope, receive, watched_send)
+        if scope["type"] == "websocket":
+            # Hypercorn would say this itself, but it waits for ever if the client has left messages unread.
+            await watched_send(None)
 
     async def _drop_stalled(self) -> None:
         while True:

@@ -1,5 +1,6 @@
-"""The endpoints. Importing this package fills in their table."""
+"""The endpoints. Importing their modules fills in the table."""
 
-from trioflow_server.api import files, flows, instances, probes, session
+from trioflow_server.api import agui, files, flows, instances, probes, session
+from trioflow_server.endpoints import ENDPOINTS
 
-__all__ = ["files", "flows", "instances", "probes", "session"]
+__all__ = ["ENDPOINTS", "agui", "files", "flows", "instances", "probes", "session"]

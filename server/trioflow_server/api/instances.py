@@ -17,9 +17,9 @@ EventId = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 
 class StartRequest(Input):
     flow_id: str
-    variables: dict[str, Any] = {}
+    variables: dict[str, Any] = msgspec.field(default_factory=dict)
     chat_id: str | None = None
-    histories: list[Any] = []
+    histories: list[Any] = msgspec.field(default_factory=list)
     timezone: str | None = None
 
 

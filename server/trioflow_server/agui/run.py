@@ -1,0 +1,98 @@
+"""One AG-UI run: a stretch of an instance's stream, which stops at its end or where it waits for people."""
+
+from collections.abc import Collection, Iterable
+
+import msgspec
+
+from trioflow.core.case import Case
+from trioflow.core.viewing import view_task
+from trioflow.core.views import TaskView
+from trioflow.events.contract import GuardEscalation, HumanConfirm
+from trioflow.events.encoding import decode_events
+from trioflow_server.agui.inputs import RunAgentInput
+from trioflow_server.agui.interrupts import InterruptId, interrupt
+from trioflow_server.agui.projection import AguiEvent, Projection
+from trioflow_server.endpoints import Call, Subscription
+
+PROTOCOL_VERSION = "1.0"
+
+
+def _frames(events: Iterable[AguiEvent]) -> bytes:
+    return b"".join([b"data: %b\n\n" % msgspec.json.encode(event) for event in events])
+
+
+class Run:
+    def __init__(
+        self, call: Call, given: RunAgentInput, source: Subscription, seen: int, abandoned: Collection[str]
+    ) -> None:
+        """The client has the events up to `seen`, and wants no more of the `abandoned` tasks."""
+        self._call = call
+        self._root, self._reader = source
+        self._seen = seen
+        self._abandoned = abandoned
+        self._projection = Projection(given.messages)
+        self._names = {"threadId": given.thread_id, "runId": given.run_id}
+        self._ready = [{"type": "RUN_STARTED", **self._names, "protocolVersion": PROTOCOL_VERSION}]
+        self._has_asked = self._is_over = False
+
+    async def frames(self) -> bytes:
+        """All that is ready, or nothing after the end. Cancelling it loses nothing."""
+        while not self._ready and not self._is_over:
+            if self._reader.finished:
+                self._end()
+            elif self._has_asked and (
+                tasks := await self._call.engine.host.inspect(self._root, self._waiting)
+            ):
+                self._interrupt(tasks)
+            else:
+                self._take(await self._reader.lines())
+        ready, self._ready = self._ready, []
+        return _frames(ready)
+
+    def farewell(self, cause: Exception) -> bytes:
+        """The client would take a stream that merely stops for a success."""
+        error = {"type": "RUN_ERROR", "message": str(cause), "code": getattr(cause, "code", "")}
+        return _frames([*self._ready, error])
+
+    def _take(self, lines: bytes) -> None:
+        for event in decode_events(lines):
+            self._has_asked = self._has_asked or isinstance(event, HumanConfirm | GuardEscalation)
+            projected = list(self._projection.take(event))
+            if event.seq > self._seen:
+                self._ready += projected
+            elif event.seq == self._seen > 0:
+                self._ready += self._projection.reopen()
+
+    def _waiting(self, case: Case) -> list[TaskView]:
+        """The open tasks, once all is read and no work is under way. A scene's task pauses no instance."""
+        family = case.family
+        if case.seq > self._reader.cursor or family.jobs or family.postponed:
+            return []
+        return [view_task(case, task, self._call.caller) for task in family.tasks.values()]
+
+    def _interrupt(self, tasks: list[TaskView]) -> None:
+        raised = [
+            interrupt(
+                InterruptId(self._root, self._reader.cursor, task.confirm_id),
+                task,
+                self._projection.tool_call_id(
+                    (task.process_inst_id, task.activity_inst_id), task.config.get("toolCallId")
+                ),
+            )
+            for task in tasks
+            if task.confirm_id not in self._abandoned
+        ]
+        outcome = {"type": "interrupt", "interrupts": raised} if raised else {"type": "cancelled"}
+        self._close({"type": "RUN_FINISHED", **self._names, "outcome": outcome})
+
+    def _end(self) -> None:
+        failure, result = self._projection.failure, self._projection.result
+        if failure is not None:
+            self._close({"type": "RUN_ERROR", "message": failure.error, "code": failure.reason_code})
+        else:
+            finished = {"type": "RUN_FINISHED", **self._names, "outcome": {"type": "success"}}
+            self._close(finished if result is None else finished | {"result": result})
+
+    def _close(self, last: AguiEvent) -> None:
+        self._ready += [*self._projection.close_all(), last]
+        self._is_over = True

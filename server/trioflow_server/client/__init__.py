@@ -1,0 +1,213 @@
+"""An async client for a trioflow server, which reconnects, repeats and resumes by itself.
+
+async with connect("http://127.0.0.1:8600", token) as client:
+    instance_id = await client.start("expense", {"amount": 720})
+    async with client.events(instance_id) as events:
+        async for event in events:
+            if event.event_type == "human_confirm":
+                await client.operate(instance_id, "SEND", confirm_id=event.confirm_id, action="approve")
+"""
+
+import ssl
+import uuid
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
+
+import httpx2
+import msgspec
+import trio
+
+from trioflow.core.commands import Operation
+from trioflow.core.views import InstanceSummary, InstanceView, Page, StartedView, TaskView
+from trioflow.errors import InstanceFailed, Overloaded, Unavailable
+from trioflow.events.contract import Event
+from trioflow.variables import UploadedFile
+from trioflow_server.api.flows import FlowSummary, FlowView
+from trioflow_server.api.instances import SignalReply, SignalRequest, StartRequest
+from trioflow_server.client.channel import Channel, Patience, Request
+from trioflow_server.client.over_http import HttpChannel
+from trioflow_server.client.over_websocket import WebSocketChannel
+
+T = TypeVar("T")
+__all__ = ["Client", "connect"]
+_SHARED_BODY_BYTES = 256 * 1024
+"""A larger body goes over HTTP. On the WebSocket it would hold up the rest, or past the limit close it."""
+
+
+@asynccontextmanager
+async def connect(
+    url: str,
+    token: str | None = None,
+    *,
+    websocket: bool = False,
+    patience_seconds: float = 60,
+    silence_seconds: float = 45,
+    tls: ssl.SSLContext | None = None,
+) -> AsyncIterator["Client"]:
+    """With `websocket`, commands and streams share one connection.
+
+    A failure that may pass is tried again for `patience_seconds`. A connection that says nothing for
+    `silence_seconds` is taken for dead, so that must be longer than the server's `keep_alive_seconds`.
+    """
+    headers = {} if token is None else {"Authorization": f"Bearer {token.strip()}"}
+    # Each stream holds a connection, so a limit on those would hang a client with many.
+    limits = httpx2.Limits(max_connections=None)
+    async with (
+        httpx2.AsyncClient(
+            base_url=url, headers=headers, timeout=silence_seconds, limits=limits, verify=tls or True
+        ) as http,
+        _background() as nursery,
+    ):
+        plain = HttpChannel(http)
+        channel = WebSocketChannel(nursery, url, headers, tls, silence_seconds) if websocket else plain
+        yield Client(channel, plain, patience_seconds)
+
+
+@asynccontextmanager
+async def _background() -> AsyncIterator[trio.Nursery]:
+    """A nursery that ends with its block, and lets the block's own exception through as it is."""
+    raised = None
+    async with trio.open_nursery() as nursery:
+        try:
+            yield nursery
+        except Exception as error:
+            raised = error
+        nursery.cancel_scope.cancel()
+    if raised is not None:
+        raise raised
+
+
+class Client:
+    """Made by `connect`. A refusal is raised as the engine's own exception, such as `trioflow.Conflict`.
+
+    A command with no `idempotency_key` is given one, so however often it is sent it takes effect once.
+    """
+
+    def __init__(self, channel: Channel, http: HttpChannel, patience_seconds: float) -> None:
+        self._channel = channel
+        self._http = http
+        self._patience_seconds = patience_seconds
+
+    async def start(
+        self,
+        flow_id: str,
+        variables: Mapping[str, Any] | None = None,
+        *,
+        chat_id: str | None = None,
+        histories: Sequence[Any] = (),
+        timezone: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> str:
+        """Returns the instance's id."""
+        body = StartRequest(
+            flow_id=flow_id,
+            variables=dict(variables or {}),
+            chat_id=chat_id,
+            histories=list(histories),
+            timezone=timezone,
+        )
+        return (await self._ask(StartedView, "start", body, idempotency_key)).process_inst_id
+
+    async def state(self, instance_id: str) -> InstanceView:
+        return await self._ask(InstanceView, "getInstance", id=instance_id)
+
+    async def operate(
+        self, instance_id: str, operation: Any, *, idempotency_key: str | None = None, **arguments: Any
+    ) -> InstanceView:
+        """`arguments` are the fields of `trioflow.Operation`, such as `confirm_id`, `action` and `data`."""
+        body = Operation(operation=operation.upper(), **arguments)
+        return await self._ask(InstanceView, "operate", body, idempotency_key, id=instance_id)
+
+    async def archive(self, instance_id: str, *, idempotency_key: str | None = None) -> InstanceView:
+        return await self._ask(InstanceView, "archive", None, idempotency_key, id=instance_id)
+
+    async def signal(
+        self,
+        name: str,
+        payload: Any = None,
+        *,
+        instance_id: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> int:
+        """Without an instance it is a broadcast. Returns how many subscriptions took it at once."""
+        body = SignalRequest(name=name, payload=payload, process_inst_id=instance_id)
+        return (await self._ask(SignalReply, "signal", body, idempotency_key)).delivered
+
+    async def instances(
+        self,
+        *,
+        status: str | None = None,
+        flow_id: str | None = None,
+        cursor: str | None = None,
+        limit: int = 50,
+    ) -> Page[InstanceSummary]:
+        kind = Page[InstanceSummary]
+        return await self._ask(
+            kind, "listInstances", status=status, flowId=flow_id, cursor=cursor, limit=limit
+        )
+
+    async def tasks(self, *, cursor: str | None = None, limit: int = 50) -> Page[TaskView]:
+        return await self._ask(Page[TaskView], "listTasks", cursor=cursor, limit=limit)
+
+    async def flows(self, *, cursor: str | None = None, limit: int = 50) -> Page[FlowSummary]:
+        return await self._ask(Page[FlowSummary], "listFlows", cursor=cursor, limit=limit)
+
+    async def deploy(self, flow_id: str, text: str, *, dry_run: bool = False) -> FlowView:
+        return await self._ask(FlowView, "deploy", text, id=flow_id, dryRun=dry_run)
+
+    async def read_path(self, path: str) -> Any:
+        """JSON values, or the bytes of one of an instance's own files."""
+        return await self._persist(lambda: self._http.ask(Request("readPath", {"path": path})))
+
+    async def upload(self, path: str | PathLike[str]) -> UploadedFile:
+        """Returns a value for a file variable or field."""
+        key = uuid.uuid4().hex
+        return msgspec.convert(await self._persist(lambda: self._http.upload(Path(path), key)), UploadedFile)
+
+    def events(self, instance_id: str, after: int = 0) -> AbstractAsyncContextManager[AsyncIterator[Event]]:
+        """Every event whose `seq` is past `after`, once each and in order, until the instance has ended."""
+        return aclosing(self._events(instance_id, after))
+
+    async def result(self, instance_id: str) -> Any:
+        """Waits for the end, and raises `InstanceFailed` unless the instance completed."""
+        async with self.events(instance_id, (await self.state(instance_id)).last_event_id) as events:
+            async for _ in events:
+                pass
+        state = await self.state(instance_id)
+        if state.error is not None:
+            raise InstanceFailed(state.error, state.status, state.reason_code)
+        return state.result
+
+    async def _events(self, instance_id: str, after: int) -> AsyncGenerator[Event]:
+        patience = Patience(self._patience_seconds)
+        while True:
+            try:
+                async with aclosing(self._channel.follow(instance_id, after)) as batches:
+                    async for batch in batches:
+                        if batch is None:
+                            return
+                        patience.renew()
+                        for event in batch:
+                            after = event.seq or after
+                            yield event
+            except (Unavailable, Overloaded) as error:
+                await patience.wait_after(error)
+
+    async def _ask(
+        self, kind: type[T], command: str, body: Any = None, key: str | None = None, **params: Any
+    ) -> T:
+        given = {name: value for name, value in params.items() if value is not None}
+        request = Request(command, given, body, key or uuid.uuid4().hex)
+        channel = self._channel if len(msgspec.json.encode(body)) <= _SHARED_BODY_BYTES else self._http
+        return msgspec.convert(await self._persist(lambda: channel.ask(request)), kind)
+
+    async def _persist(self, attempt: Callable[[], Awaitable[Any]]) -> Any:
+        patience = Patience(self._patience_seconds)
+        while True:
+            try:
+                return await attempt()
+            except (Unavailable, Overloaded) as error:
+                await patience.wait_after(error)

@@ -1,0 +1,184 @@
+"""Commands and streams on one WebSocket, which is opened when first needed and again after a failure."""
+
+import itertools
+import math
+import ssl
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import msgspec
+import trio
+from trio_websocket import (
+    ConnectionClosed,
+    ConnectionRejected,
+    HandshakeError,
+    WebSocketConnection,
+    connect_websocket_url,
+)
+
+from trioflow.errors import Unavailable
+from trioflow.events.contract import Event
+from trioflow.events.encoding import decode_events
+from trioflow_server.client.channel import Request, error_of, error_of_reply
+from trioflow_server.messages import Command, End, Events, KeepAlive, Message, Refusal, Reply
+
+_MAX_MESSAGE_BYTES = 1024**3
+_UNREAD_BYTES = 4 * 1024 * 1024
+"""A stream this far ahead of its reader is dropped and taken up again, and so holds nothing else up."""
+_decoder = msgspec.json.Decoder(Message)
+_split = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+class _Inbox:
+    def __init__(self) -> None:
+        self.sender, self.receiver = trio.open_memory_channel[Message](math.inf)
+        self.unread_bytes = 0
+
+    async def take(self) -> Message:
+        try:
+            message = await self.receiver.receive()
+        except trio.EndOfChannel:
+            raise Unavailable("The connection to the server was lost.") from None
+        if isinstance(message, Refusal):
+            raise error_of(message.problem)
+        return message
+
+
+class _Link:
+    """One connection, and the commands that wait on it."""
+
+    def __init__(self, socket: WebSocketConnection) -> None:
+        self._socket = socket
+        self._ids = itertools.count(1)
+        self._inboxes: dict[Any, _Inbox] = {}
+        self._subscribing: set[Any] = set()
+        self._subscribed: set[Any] = set()
+        self._outbox, self._unsent = trio.open_memory_channel[str](math.inf)
+        self.is_lost = False
+
+    def _post(self, request: Request) -> int:
+        """One task does all the writing, since a write that is cancelled would break the connection."""
+        command_id, body = next(self._ids), msgspec.Raw(msgspec.json.encode(request.body))
+        command = Command(
+            id=command_id,
+            command=request.command,
+            params=request.params,
+            body=body,
+            idempotency_key=request.idempotency_key,
+        )
+        self._outbox.send_nowait(msgspec.json.encode(command).decode())
+        return command_id
+
+    @contextmanager
+    def expecting(self, request: Request) -> Iterator[_Inbox]:
+        if self.is_lost:
+            raise Unavailable("The connection to the server was lost.")
+        command_id = self._post(request)
+        if request.command == "subscribe":
+            self._subscribing.add(command_id)
+        try:
+            yield self._inboxes.setdefault(command_id, _Inbox())
+        finally:
+            self._leave(command_id)
+
+    def _leave(self, command_id: Any) -> None:
+        if inbox := self._inboxes.pop(command_id, None):
+            inbox.sender.close()
+        if command_id in self._subscribed:
+            self._subscribed.remove(command_id)
+            self._post(Request("unsubscribe", {"subscription": command_id}))
+
+    async def run(self, silence_seconds: float) -> None:
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._write)
+                with suppress(ConnectionClosed, trio.TooSlowError):
+                    while True:
+                        with trio.fail_after(silence_seconds):
+                            text = await self._socket.get_message()
+                        self._deliver(_decoder.decode(text))
+                nursery.cancel_scope.cancel()
+        finally:
+            self.is_lost = True
+            for inbox in self._inboxes.values():
+                inbox.sender.close()
+            await trio.aclose_forcefully(self._socket)
+
+    async def _write(self) -> None:
+        with suppress(ConnectionClosed):
+            async for text in self._unsent:
+                await self._socket.send_message(text)
+
+    def _deliver(self, message: Message) -> None:
+        if isinstance(message, KeepAlive):
+            return
+        # A subscription can be ended only after its reply, and its reader may have left before that.
+        if isinstance(message, Reply) and message.id in self._subscribing:
+            self._subscribed.add(message.id)
+        elif not isinstance(message, Events):
+            self._subscribed.discard(message.id)
+        self._subscribing.discard(message.id)
+        inbox = self._inboxes.get(message.id)
+        if inbox is None or inbox.unread_bytes > _UNREAD_BYTES:
+            self._leave(message.id)
+        else:
+            inbox.unread_bytes += len(message.events) if isinstance(message, Events) else 0
+            inbox.sender.send_nowait(message)
+
+
+class WebSocketChannel:
+    def __init__(
+        self,
+        nursery: trio.Nursery,
+        url: str,
+        headers: dict[str, str],
+        tls: ssl.SSLContext | None,
+        silence_seconds: float,
+    ) -> None:
+        self._nursery = nursery
+        self._url = f"ws{url.removeprefix('http').rstrip('/')}/v1/ws"
+        self._headers = [(name.encode(), value.encode()) for name, value in headers.items()]
+        self._tls = tls
+        self._silence_seconds = silence_seconds
+        self._connecting = trio.Lock()
+        self._link: _Link | None = None
+
+    async def ask(self, request: Request) -> Any:
+        with (await self._connected()).expecting(request) as inbox:
+            reply = await inbox.take()
+        assert isinstance(reply, Reply)
+        return reply.body
+
+    async def follow(self, instance_id: str, after: int) -> AsyncGenerator[list[Event] | None]:
+        link = await self._connected()
+        with link.expecting(Request("subscribe", {"id": instance_id, "after": after})) as inbox:
+            while not isinstance(message := await inbox.take(), End):
+                if isinstance(message, Events):
+                    inbox.unread_bytes -= len(message.events)
+                    yield decode_events(b"\n".join(_split(message.events)))
+                else:
+                    yield []
+        yield None
+
+    async def _connected(self) -> _Link:
+        async with self._connecting:
+            if self._link is None or self._link.is_lost:
+                self._link = _Link(await self._open())
+                self._nursery.start_soon(self._link.run, self._silence_seconds)
+            return self._link
+
+    async def _open(self) -> WebSocketConnection:
+        try:
+            with trio.fail_after(self._silence_seconds):
+                return await connect_websocket_url(
+                    self._nursery,
+                    self._url,
+                    self._tls,
+                    extra_headers=self._headers,
+                    max_message_size=_MAX_MESSAGE_BYTES,
+                )
+        except ConnectionRejected as rejected:
+            raise error_of_reply(rejected.status_code, rejected.body or b"") from None
+        except (OSError, HandshakeError, ConnectionClosed, trio.TooSlowError) as error:
+            raise Unavailable(f"The server cannot be reached: {error!r}") from error
