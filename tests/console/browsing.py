@@ -1,0 +1,92 @@
+"""The console in the system's Chromium, driven as a person would drive it."""
+
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+PATIENCE_MS = 20_000
+
+
+@contextmanager
+def chromium():
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=CHROMIUM) as browser:
+        yield browser
+
+
+class Person:
+    """One browser profile. Its tabs share cookies and connections, and all that they log is kept."""
+
+    def __init__(self, browser, url, **options):
+        defaults = {"viewport": {"width": 1440, "height": 900}, "locale": "en-US", "reduced_motion": "reduce"}
+        self.context = browser.new_context(base_url=url, **defaults | options)
+        self.context.set_default_timeout(PATIENCE_MS)
+        self.errors = []
+        self.context.on("weberror", lambda error: self.errors.append(f"{error.error} {error.error.stack}"))
+        self.context.on("console", self._note)
+
+    def _note(self, message):
+        if message.type in ("error", "warning"):
+            self.errors.append(f"{message.text} {message.location['url']}")
+
+    def open(self, route=""):
+        page = self.context.new_page()
+        page.goto(f"/#/{route}")
+        return page
+
+    def api(self, method, path, body=None):
+        response = self.context.request.fetch(f"/v1/{path}", method=method, data=body)
+        assert response.ok, response.text()
+        return response.json()
+
+    def start(self, flow_id, **variables):
+        return self.api("POST", "instances", {"flowId": flow_id, "variables": variables})["processInstId"]
+
+    def watch(self, flow_id, **variables):
+        return self.open(f"runs/{self.start(flow_id, **variables)}")
+
+    def excuse(self, *texts):
+        """Chromium itself logs each refused or failed request. A test names those that it caused."""
+        self.errors[:] = [error for error in self.errors if not any(text in error for text in texts)]
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def run_id(page):
+    page.wait_for_url("**/runs/*")
+    return page.url.rpartition("/")[2]
+
+
+def task(page, activity_id):
+    return page.locator(f'.task[data-activity="{activity_id}"][data-closed="false"]')
+
+
+def node(page, activity_id):
+    return page.locator(f'.node[data-activity="{activity_id}"]')
+
+
+def entry(page, activity_id):
+    return page.locator(f'.entry[data-activity="{activity_id}"]')
+
+
+def edge(page, origin, target):
+    return page.locator(f'.edge[data-from="{origin}"][data-to="{target}"]')
+
+
+def variable(page, name):
+    return page.locator(f'[data-section="variables"] > dl > [data-key="{name}"] > dd')
+
+
+def expect_status(page, label):
+    expect(page.locator("h1 .badge")).to_have_text(label)
+
+
+def transcript(person, page):
+    """The timeline's text, once it has caught up with the server."""
+    last = person.api("GET", f"instances/{run_id(page)}")["lastEventId"]
+    expect(page.locator(".run-timeline")).to_have_attribute("data-last-event", str(last))
+    return page.locator(".following").inner_text()
