@@ -111,7 +111,9 @@ async def started(*flows, variables=None, caller=trioflow.Caller("admin", ("admi
     """An instance of the flow `main`, with the calls of its skill."""
     calls = Calls()
     async with open_lab(flows, skills={"work": calls.work, **skills}, **options) as lab:
-        yield await lab.start("main", variables, caller=caller), calls
+        # Waiting for what never comes would otherwise hang. On the virtual clock this takes no time.
+        with trio.fail_after(30 * 86_400):
+            yield await lab.start("main", variables, caller=caller), calls
 
 
 async def open_tasks(run):

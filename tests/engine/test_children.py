@@ -15,7 +15,6 @@ from tests.engine.support import (
     work,
 )
 
-pytestmark = pytest.mark.usefixtures("autojump_clock")
 N = {"n": {"type": "number", "default": 0}}
 RESULT = {"end": gives("{{ outputs.sub }}")}
 
@@ -29,7 +28,7 @@ def doubling(activity):
     )
 
 
-async def test_only_input_goes_in_and_only_the_result_comes_out():
+async def test_only_input_goes_in_and_only_the_result_comes_out(autojump_clock):
     main = flow("start > sub > end", RESULT | {"sub": child(input={"n": 4})}, variables=N)
     async with started(main, doubling(work())) as (run, _):
         state = await run.state()
@@ -44,7 +43,7 @@ async def test_only_input_goes_in_and_only_the_result_comes_out():
         assert (merged["processInstId"], merged["status"]) == (inner.id, "completed")
 
 
-async def test_each_keeps_input_order_and_its_concurrency():
+async def test_each_keeps_input_order_and_its_concurrency(autojump_clock):
     each = child("EACH", items=[3, 1, 2, 1], concurrency=2, input={"n": "{{ item }}"})
     async with started(
         flow("start > sub > end", RESULT | {"sub": each}), doubling(work(seconds="{{ n }}"))
@@ -58,7 +57,7 @@ async def test_each_keeps_input_order_and_its_concurrency():
 @pytest.mark.parametrize(
     ("items", "outcome"), [([], "completed"), ("text", "must be a list"), ([0] * 4, "limit of 3")]
 )
-async def test_each_on_odd_items(items, outcome):
+async def test_each_on_odd_items(autojump_clock, items, outcome):
     main = flow("start > sub > end", {"sub": child("EACH", items="{{ items }}")}, variables={"items": {}})
     settings = trioflow.Settings(limits=trioflow.Limits(each_items=3))
     async with started(main, doubling(work()), variables={"items": items}, settings=settings) as (run, calls):
@@ -69,7 +68,7 @@ async def test_each_on_odd_items(items, outcome):
         )
 
 
-async def test_a_retry_reruns_only_the_failed_items():
+async def test_a_retry_reruns_only_the_failed_items(autojump_clock):
     seen = []
 
     async def flaky(n):
@@ -92,13 +91,13 @@ async def test_a_retry_reruns_only_the_failed_items():
         assert (await run.result(), sorted(seen)) == ([1, 2, 3], [1, 2, 2, 3])
 
 
-async def test_a_loop_passes_on_its_last_result():
+async def test_a_loop_passes_on_its_last_result(autojump_clock):
     loop = child("LOOP", until="last > 10", input={"n": "{{ last or 1 }}"})
     async with started(flow("start > sub > end", RESULT | {"sub": loop}), doubling(work())) as (run, _):
         assert await run.result() == 16
 
 
-async def test_a_child_that_fails_after_a_restart_fails_its_parents_activity():
+async def test_a_child_that_fails_after_a_restart_fails_its_parents_activity(autojump_clock):
     inner = flow(
         "start > h > end",
         {"h": human(), "end": {"subMode": "FAIL", "config": {"message": "no stock"}}},
@@ -114,14 +113,14 @@ async def test_a_child_that_fails_after_a_restart_fails_its_parents_activity():
         assert await run.result() == "seen"
 
 
-async def test_terminating_a_child_alone_fails_its_activity():
+async def test_terminating_a_child_alone_fails_its_activity(autojump_clock):
     async with started(flow("start > sub > end", {"sub": child()}), doubling(human())) as (run, _):
         inner = run.lab.engine.instance((await run.state()).children[0].process_inst_id)
         assert (await inner.operate("TERMINATE")).status == "terminated"
         assert await reason(run, "sub") == "activity_failed"
 
 
-async def test_terminate_reaches_every_descendant():
+async def test_terminate_reaches_every_descendant(autojump_clock):
     middle = flow("start > sub, h > end", {"sub": child(), "h": human()}, id="middle")
     main = flow("start > sub > end", {"sub": child("EACH", "middle", items=[1, 2])})
     async with started(main, middle, doubling(work(seconds=5))) as (run, calls):
@@ -132,7 +131,7 @@ async def test_terminate_reaches_every_descendant():
         assert_well_formed(await run.log())
 
 
-async def test_a_flow_that_calls_itself_stops_at_the_depth_limit():
+async def test_a_flow_that_calls_itself_stops_at_the_depth_limit(autojump_clock):
     async with started(flow("start > sub > end", {"sub": child(flow="main")})) as (run, _):
         task = await run.task("sub")
         assert (task.process_inst_id.count("."), await status(run)) == (16, "HUMAN_ESCALATION")

@@ -20,7 +20,6 @@ from tests.engine.support import (
     work,
 )
 
-pytestmark = pytest.mark.usefixtures("autojump_clock")
 BOARD = flow(
     "start > legal, finance > director > end", dict.fromkeys(["legal", "finance", "director"], human())
 )
@@ -28,7 +27,7 @@ AMOUNT = human(fields={"amount": {"type": "number"}})
 
 
 @pytest.mark.parametrize("crash", [False, True])
-async def test_returning_into_one_branch_leaves_the_other_standing(crash):
+async def test_returning_into_one_branch_leaves_the_other_standing(autojump_clock, crash):
     async with started(BOARD) as (run, _):
         await run.answer("legal")
         await run.answer("finance")
@@ -47,7 +46,7 @@ async def test_returning_into_one_branch_leaves_the_other_standing(crash):
         assert_well_formed(await run.log())
 
 
-async def test_only_standing_runs_are_return_targets():
+async def test_only_standing_runs_are_return_targets(autojump_clock):
     routes = "start > one; one > three if output.action == 'three'; one > two else; two, three > four > end"
     activities = {"one": human("two", "three"), "two": human(), "three": human(), "four": human()}
     async with started(flow(routes, activities)) as (run, _):
@@ -63,7 +62,7 @@ async def test_only_standing_runs_are_return_targets():
         assert await open_tasks(run) == ["two"]
 
 
-async def test_a_payment_keeps_its_key_unless_its_input_changes():
+async def test_a_payment_keeps_its_key_unless_its_input_changes(autojump_clock):
     activities = {"approve": AMOUNT, "pay": work(value="{{ outputs.approve.data.amount }}"), "check": human()}
     async with started(flow("start > approve > pay > check > end", activities)) as (run, calls):
         for amount in (10, 10, 20):
@@ -73,7 +72,7 @@ async def test_a_payment_keeps_its_key_unless_its_input_changes():
         assert first == same != changed
 
 
-async def test_a_backward_route_gives_each_round_its_own_key_and_says_where_it_came_from():
+async def test_a_backward_route_gives_each_round_its_own_key_and_says_where_it_came_from(autojump_clock):
     activities = {
         "a": work(value="{{ returned }}") | sets("n", 1, "add"),
         "b": work(value=7),
@@ -85,7 +84,7 @@ async def test_a_backward_route_gives_each_round_its_own_key_and_says_where_it_c
         assert len(set(calls.keys("b"))) == 3
 
 
-async def test_work_that_is_not_idempotent_is_not_repeated_after_a_return():
+async def test_work_that_is_not_idempotent_is_not_repeated_after_a_return(autojump_clock):
     activities = {"approve": human(), "pay": work(idempotent=False), "check": human()}
     async with started(flow("start > approve > pay > check > end", activities)) as (run, calls):
         await run.answer("approve")
@@ -96,7 +95,7 @@ async def test_work_that_is_not_idempotent_is_not_repeated_after_a_return():
         assert ((await run.state()).outputs["pay"], calls.names) == ("paid before", ["pay"])
 
 
-async def test_going_back_cancels_live_work_children_and_timers():
+async def test_going_back_cancels_live_work_children_and_timers(autojump_clock):
     activities = {
         "draft": human(),
         "slow": work(seconds=9),
@@ -116,7 +115,7 @@ async def test_going_back_cancels_live_work_children_and_timers():
         assert [each.status for each in state.children] == ["terminated"]
 
 
-async def test_returning_into_and_out_of_a_group():
+async def test_returning_into_and_out_of_a_group(autojump_clock):
     inner = group("start2 > x, y > end2", {"x": human(), "y": human()})
     async with started(
         flow("start > first > g > last > end", {"first": human(), "g": inner, "last": human()})
@@ -136,7 +135,7 @@ async def test_returning_into_and_out_of_a_group():
         assert_well_formed(await run.log())
 
 
-async def test_a_childs_work_keeps_its_keys_when_the_parent_goes_back():
+async def test_a_childs_work_keeps_its_keys_when_the_parent_goes_back(autojump_clock):
     main = flow(
         "start > h > sub > check > end",
         {"h": human(), "sub": child("EACH", items=[1, 1, 2]), "check": human()},
@@ -149,7 +148,7 @@ async def test_a_childs_work_keeps_its_keys_when_the_parent_goes_back():
         assert (len(set(keys[:3])), set(keys[:3])) == (3, set(keys[3:]))
 
 
-async def test_a_jump_to_a_join_counts_as_this_branchs_arrival():
+async def test_a_jump_to_a_join_counts_as_this_branchs_arrival(autojump_clock):
     activities = {"h": special("join"), "other": human(), "join": {"join": "ALL"}}
     async with started(flow("start > h > skipped > join; start > other > join > end", activities)) as (
         run,
@@ -161,7 +160,7 @@ async def test_a_jump_to_a_join_counts_as_this_branchs_arrival():
         assert (calls.names, await status(run)) == (["join"], "completed")
 
 
-async def test_a_jump_past_a_join_cancels_the_other_branch_and_a_return_brings_it_back():
+async def test_a_jump_past_a_join_cancels_the_other_branch_and_a_return_brings_it_back(autojump_clock):
     activities = {"h": special("last"), "other": human(), "last": human()}
     async with started(flow("start > h, other > join > last > end", activities)) as (run, calls):
         with pytest.raises(trioflow.InvalidInput, match="one of: last"):
@@ -172,7 +171,7 @@ async def test_a_jump_past_a_join_cancels_the_other_branch_and_a_return_brings_i
         assert await open_tasks(run) == ["h", "other"]
 
 
-async def test_recall_undoes_the_updates_and_reopens_the_task():
+async def test_recall_undoes_the_updates_and_reopens_the_task(autojump_clock):
     updates = {
         "set": [
             {"variable": "amount", "value": "{{ output.data.amount }}"},
@@ -209,7 +208,7 @@ async def test_recall_undoes_the_updates_and_reopens_the_task():
 
 
 @pytest.mark.parametrize("following", [work(), work(seconds=9)])
-async def test_recall_is_too_late_once_a_skill_has_started(following):
+async def test_recall_is_too_late_once_a_skill_has_started(autojump_clock, following):
     async with started(
         flow("start > h > p > a > stay > end", {"h": human(), "p": PASS, "a": following, "stay": human()})
     ) as (run, _):

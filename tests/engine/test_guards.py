@@ -18,13 +18,12 @@ from tests.engine.support import (
     work,
 )
 
-pytestmark = pytest.mark.usefixtures("autojump_clock")
 N = {"n": {"type": "number", "default": 0}}
 NO_ROUTE = "start > a; a > end if n > 0 or output == 'fixed'"
 LOOP = "start > a; a < a if n < 12; a > end else"
 
 
-async def test_the_escalation_event_has_its_full_payload():
+async def test_the_escalation_event_has_its_full_payload(autojump_clock):
     async with started(flow(NO_ROUTE, {"a": {"name": "Check"}}, variables=N)) as (run, _):
         [event] = map(msgspec.to_builtins, await run.log("guard_escalation"))
         answers = ["INTERVENE_EXCEPTION", "RESUME", "TERMINATE", "SEND"]
@@ -52,7 +51,7 @@ async def test_the_escalation_event_has_its_full_payload():
         ({"operation": "TERMINATE"}, "terminated"),
     ],
 )
-async def test_answers_to_no_route_do_not_run_the_work_again(answer, ending):
+async def test_answers_to_no_route_do_not_run_the_work_again(autojump_clock, answer, ending):
     async with started(flow(NO_ROUTE, variables=N)) as (run, calls):
         await run.answer("a", **answer)
         assert (await status(run), calls.names) == (ending, ["a"])
@@ -72,7 +71,7 @@ async def test_answers_to_no_route_do_not_run_the_work_again(answer, ending):
         ({"operation": "RETURN"}, "does not offer RETURN"),
     ],
 )
-async def test_a_refused_answer_changes_nothing(answer, refusal):
+async def test_a_refused_answer_changes_nothing(autojump_clock, answer, refusal):
     async with started(flow(NO_ROUTE, variables=N)) as (run, _):
         before = await run.state()
         with pytest.raises(trioflow.Refused, match=refusal):
@@ -80,7 +79,7 @@ async def test_a_refused_answer_changes_nothing(answer, refusal):
         assert await run.state() == before
 
 
-async def test_resume_gives_a_failed_activity_its_attempts_again_under_the_same_key():
+async def test_resume_gives_a_failed_activity_its_attempts_again_under_the_same_key(autojump_clock):
     async with started(flow("start > a > end", {"a": work(fails=3) | {"retry": {"attempts": 2}}})) as (
         run,
         calls,
@@ -93,21 +92,21 @@ async def test_resume_gives_a_failed_activity_its_attempts_again_under_the_same_
         assert ([attempt for *_, attempt in calls], len(set(calls.keys("a")))) == ([1, 2, 3, 4], 1)
 
 
-async def test_corrected_variables_reach_the_next_attempt():
+async def test_corrected_variables_reach_the_next_attempt(autojump_clock):
     main = flow("start > a > end", {"a": work(fails="{{ 9 - n }}")}, variables=N)
     async with started(main) as (run, _):
         await run.answer("a", "INTERVENE_EXCEPTION", variables={"n": 9})
         assert await status(run) == "completed"
 
 
-async def test_failed_updates_are_tried_again_on_the_saved_output():
+async def test_failed_updates_are_tried_again_on_the_saved_output(autojump_clock):
     activities = {"a": work(value=6) | sets("n", "{{ output / n }}"), "end": gives("{{ n }}")}
     async with started(flow("start > a > end", activities, variables=N)) as (run, calls):
         await run.answer("a", "INTERVENE_EXCEPTION", variables={"n": 2})
         assert (await run.result(), calls.names) == (3, ["a"])
 
 
-async def test_a_loop_that_needs_twelve_rounds_with_a_limit_of_ten():
+async def test_a_loop_that_needs_twelve_rounds_with_a_limit_of_ten(autojump_clock):
     activities = {"sub": child("LOOP", until="index == 11", maxIterations=10)}
     async with started(flow("start > sub > end", activities), flow("start > a > end", id="child")) as (
         run,
@@ -129,7 +128,9 @@ async def test_a_loop_that_needs_twelve_rounds_with_a_limit_of_ten():
         ({"maxBackward": 99, "maxGlobalBackward": 99, "maxSteps": 8}, "step_limit_exceeded", 7),
     ],
 )
-async def test_limits_trip_survive_restarts_and_are_raised_by_their_own_size(guards, code, rounds):
+async def test_limits_trip_survive_restarts_and_are_raised_by_their_own_size(
+    autojump_clock, guards, code, rounds
+):
     async with started(flow(LOOP, {"a": sets("n", 1, "add")}, variables=N, guards=guards)) as (run, calls):
         await run.lab.crash()
         assert (await reason(run, "a"), len(calls)) == (code, rounds)
@@ -139,13 +140,13 @@ async def test_limits_trip_survive_restarts_and_are_raised_by_their_own_size(gua
         assert len(calls) == min(12, rounds + 3 if not guards else 99)
 
 
-async def test_send_leaves_a_loop_by_a_forward_target():
+async def test_send_leaves_a_loop_by_a_forward_target(autojump_clock):
     async with started(flow(LOOP, variables=N)) as (run, calls):
         await run.answer("a", target="end")
         assert (await status(run), len(calls)) == ("completed", 4)
 
 
-async def test_a_return_counts_against_the_limit_too():
+async def test_a_return_counts_against_the_limit_too(autojump_clock):
     async with started(flow("start > a > h > end", {"a": {"maxBackward": 0}, "h": human()})) as (run, calls):
         await run.answer("h", "RETURN", target="a")
         assert await reason(run, "h") == "backward_exhausted"
@@ -157,7 +158,7 @@ async def test_a_return_counts_against_the_limit_too():
     ("answer", "value"),
     [({"operation": "SEND"}, 1), ({"operation": "INTERVENE_EXCEPTION", "variables": {"n": 3}}, 3)],
 )
-async def test_parallel_assignments_conflict(answer, value):
+async def test_parallel_assignments_conflict(autojump_clock, answer, value):
     activities = {"a": sets("n", 1), "b": work(seconds=1) | sets("n", 2)}
     async with started(flow("start > a, b > join > end", activities, variables=N)) as (run, _):
         await trio.sleep(2)
@@ -169,7 +170,7 @@ async def test_parallel_assignments_conflict(answer, value):
 
 
 @pytest.mark.parametrize(("second", "merge"), [(1, None), (2, "LAST")])
-async def test_equal_values_and_merge_last_do_not_conflict(second, merge):
+async def test_equal_values_and_merge_last_do_not_conflict(autojump_clock, second, merge):
     activities = {"a": sets("n", 1), "b": work(seconds=1) | sets("n", second), "join": PASS | sets("n", 5)}
     async with started(flow("start > a, b > join > end", activities, variables={"n": {"merge": merge}})) as (
         run,
@@ -179,7 +180,7 @@ async def test_equal_values_and_merge_last_do_not_conflict(second, merge):
         assert await run.log("guard_escalation") == []
 
 
-async def test_on_trip_fail_ends_the_instance_with_the_same_reason():
+async def test_on_trip_fail_ends_the_instance_with_the_same_reason(autojump_clock):
     main = flow(NO_ROUTE + "; start > h > end", {"h": human()}, variables=N, guards={"onTrip": "FAIL"})
     async with started(main) as (run, _):
         state = await run.state()
@@ -188,7 +189,7 @@ async def test_on_trip_fail_ends_the_instance_with_the_same_reason():
 
 
 @pytest.mark.parametrize("attempts", [1, 3])
-async def test_a_time_out_of_work_that_is_not_idempotent_asks_a_person(attempts):
+async def test_a_time_out_of_work_that_is_not_idempotent_asks_a_person(autojump_clock, attempts):
     pay = work(seconds=5, idempotent=False) | {"timeout": 1, "retry": {"attempts": attempts}}
     async with started(flow("start > pay > end", {"pay": pay})) as (run, calls):
         await trio.sleep(60)

@@ -16,14 +16,13 @@ from tests.engine.support import (
     work,
 )
 
-pytestmark = pytest.mark.usefixtures("autojump_clock")
 REVIEW = human("approve", "reject")
 APPROVED = "output.action == 'approve'"
 TWO_REVIEWS = f"""start > legal, finance; legal > sign if {APPROVED}; legal > end2 else
     finance > sign > end"""
 
 
-async def test_a_join_waits_for_a_slow_branch_with_a_condition_in_it():
+async def test_a_join_waits_for_a_slow_branch_with_a_condition_in_it(autojump_clock):
     routes = (
         "start > fast > join; start > slow; slow > x if output == 'slow'; slow > y else; x, y > join > end"
     )
@@ -34,7 +33,7 @@ async def test_a_join_waits_for_a_slow_branch_with_a_condition_in_it():
 
 
 @pytest.mark.parametrize("join", [None, "ALL"])
-async def test_an_error_route_that_bypasses_the_join(join):
+async def test_an_error_route_that_bypasses_the_join(autojump_clock, join):
     activities = {"b": work(seconds=1, fails=1), "join": {"join": join}}
     async with started(flow("start > a, b > join > end; b ! end2", activities)) as (run, calls):
         assert "join" not in calls.names
@@ -49,7 +48,7 @@ async def test_an_error_route_that_bypasses_the_join(join):
         assert_well_formed(await run.log())
 
 
-async def test_going_back_to_before_the_fork_clears_the_other_arrival():
+async def test_going_back_to_before_the_fork_clears_the_other_arrival(autojump_clock):
     routes = f"start > draft > legal, finance; legal > sign if {APPROVED}; legal < draft else; finance > sign > end"
     async with started(flow(routes, {"legal": REVIEW, "finance": human()})) as (run, calls):
         await run.answer("finance")
@@ -63,7 +62,7 @@ async def test_going_back_to_before_the_fork_clears_the_other_arrival():
 
 @pytest.mark.parametrize("legal_first", [True, False])
 @pytest.mark.parametrize("answer", [{"operation": "SEND", "action": "reject"}, {"operation": "WITHDRAW"}])
-async def test_a_rejection_does_not_let_the_other_approval_through(answer, legal_first):
+async def test_a_rejection_does_not_let_the_other_approval_through(autojump_clock, answer, legal_first):
     async with started(flow(TWO_REVIEWS, {"legal": REVIEW, "finance": human()})) as (run, calls):
         for activity, given in [("legal", answer), ("finance", {})][:: 1 if legal_first else -1]:
             await run.answer(activity, **given)
@@ -73,7 +72,7 @@ async def test_a_rejection_does_not_let_the_other_approval_through(answer, legal
         assert (calls.names, await status(run)) == (["sign"], "completed")
 
 
-async def test_writing_arriving_allows_it():
+async def test_writing_arriving_allows_it(autojump_clock):
     activities = {"legal": REVIEW, "finance": human(), "sign": {"join": "ARRIVING"}}
     async with started(flow(TWO_REVIEWS, activities)) as (run, calls):
         await run.answer("legal", action="reject")
@@ -81,14 +80,14 @@ async def test_writing_arriving_allows_it():
         assert calls.names == ["sign"]
 
 
-async def test_a_person_choosing_between_two_paths_is_not_a_rejection():
+async def test_a_person_choosing_between_two_paths_is_not_a_rejection(autojump_clock):
     routes = f"start > h, other; h > x if {APPROVED}; h > y else; x, y, other > join > end"
     async with started(flow(routes, {"h": REVIEW})) as (run, calls):
         await run.answer("h", action="reject")
         assert calls.names == ["other", "y", "join"]
 
 
-async def test_two_joins_in_a_row_after_a_skipped_branch_that_a_later_step_can_go_back_into():
+async def test_two_joins_in_a_row_after_a_skipped_branch_that_a_later_step_can_go_back_into(autojump_clock):
     routes = f"""start > fork > a, c; fork > optional if false
         a, optional > first; first, c > second > check; check < optional if not {APPROVED}; check > end else"""
     async with started(flow(routes, {"fork": PASS, "check": REVIEW})) as (run, calls):
@@ -99,7 +98,7 @@ async def test_two_joins_in_a_row_after_a_skipped_branch_that_a_later_step_can_g
         assert await status(run) == "completed"
 
 
-async def test_a_backward_route_that_could_fill_an_input_holds_the_join():
+async def test_a_backward_route_that_could_fill_an_input_holds_the_join(autojump_clock):
     routes = f"""start > a, b; a > join > end; b > join if returned; b > h else
         h < b if {APPROVED}; h > end2 else"""
     async with started(flow(routes, {"h": REVIEW})) as (run, calls):
@@ -108,13 +107,13 @@ async def test_a_backward_route_that_could_fill_an_input_holds_the_join():
         assert calls.names.count("join") == 1
 
 
-async def test_each_starts_for_every_arrival():
+async def test_each_starts_for_every_arrival(autojump_clock):
     async with started(flow("start > a, b, c > join > end", {"join": {"join": "EACH"}})) as (run, calls):
         assert len(set(calls.keys("join"))) == 3
         assert await status(run) == "completed"
 
 
-async def test_a_number_cancels_only_the_work_that_could_only_have_led_here():
+async def test_a_number_cancels_only_the_work_that_could_only_have_led_here(autojump_clock):
     routes = "start > a, b, loser, useful > join > end; useful > end2"
     activities = {
         "b": work(seconds=1),
@@ -128,13 +127,13 @@ async def test_a_number_cancels_only_the_work_that_could_only_have_led_here():
         assert_well_formed(await run.log())
 
 
-async def test_a_number_that_cannot_be_reached_escalates():
+async def test_a_number_that_cannot_be_reached_escalates(autojump_clock):
     activities = {"b": work(fails=1), "c": work(fails=1), "join": {"join": 2}}
     async with started(flow("start > a, b, c > join > end; b, c ! end2", activities)) as (run, _):
         assert await reason(run, "join") == "join_unreachable"
 
 
-async def test_a_join_that_was_started_by_hand_does_not_start_again_for_a_late_arrival():
+async def test_a_join_that_was_started_by_hand_does_not_start_again_for_a_late_arrival(autojump_clock):
     activities = {"b": work(fails=1), "late": human(), "join": {"join": "ALL"}}
     async with started(flow("start > a, b, late > join > end; b ! end2; late > end2", activities)) as (
         run,
@@ -145,14 +144,14 @@ async def test_a_join_that_was_started_by_hand_does_not_start_again_for_a_late_a
         assert (calls.names.count("join"), await status(run)) == (1, "completed")
 
 
-async def test_an_escalated_activity_is_live_work():
+async def test_an_escalated_activity_is_live_work(autojump_clock):
     async with started(flow("start > a, b > join > end", {"b": work(fails=1)})) as (run, calls):
         assert (await open_tasks(run), "join" in calls.names) == (["b"], False)
         await run.answer("b", "RESUME")
         assert calls.names.count("join") == 1
 
 
-async def test_matches_of_a_listen_never_pair_and_a_return_in_one_leaves_the_other_alone():
+async def test_matches_of_a_listen_never_pair_and_a_return_in_one_leaves_the_other_alone(autojump_clock):
     routes = "start > stay > end; start > listen > quick, prepare; prepare > ask; quick, ask > join > end2"
     activities = {
         "stay": human(),

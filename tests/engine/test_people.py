@@ -17,12 +17,11 @@ from tests.engine.support import (
 )
 from trioflow import Caller
 
-pytestmark = pytest.mark.usefixtures("autojump_clock")
 CLERK, REVIEWER, STRANGER = Caller("clerk"), Caller("reviewer", ("finance",)), Caller("stranger")
 REVIEW = flow("start > h > last > end", {"h": human(assignees=["role:finance"]), "last": human()})
 
 
-async def test_a_task_is_shown_answered_and_kept():
+async def test_a_task_is_shown_answered_and_kept(autojump_clock):
     form = human(
         "approve", "reject", prompt="Pay {{ n }}?", fields={"amount": {"type": "number", "required": True}}
     )
@@ -49,7 +48,7 @@ async def test_a_task_is_shown_answered_and_kept():
         assert (entry["by"], entry["operation"], entry["comment"]) == ("clerk", "SEND", "less tax")
 
 
-async def test_who_may_do_what():
+async def test_who_may_do_what(autojump_clock):
     async with started(REVIEW, caller=CLERK) as (run, _):
         engine = run.lab.engine
         assert (await run.state(CLERK)).tasks[0].available_operations == ["PAUSE", "TERMINATE"]
@@ -91,7 +90,7 @@ async def test_who_may_do_what():
         assert [each["by"] for each in record] == ["admin", "admin", "clerk", "clerk"]
 
 
-async def test_of_two_racing_answers_one_wins_and_the_other_is_told():
+async def test_of_two_racing_answers_one_wins_and_the_other_is_told(autojump_clock):
     async with started(REVIEW) as (run, _):
         confirm_id, refusals = (await run.task("h")).confirm_id, []
 
@@ -107,7 +106,7 @@ async def test_of_two_racing_answers_one_wins_and_the_other_is_told():
         assert refusals == ["That task is closed: reviewer answered it with SEND (confirm)."]
 
 
-async def test_a_repeated_command_gets_the_first_reply_also_after_a_restart():
+async def test_a_repeated_command_gets_the_first_reply_also_after_a_restart(autojump_clock):
     async with started(REVIEW) as (run, _):
         answer = {"confirm_id": (await run.task("h")).confirm_id, "idempotency_key": "k"}
         first = await run.instance().operate("SEND", **answer)
@@ -121,7 +120,7 @@ async def test_a_repeated_command_gets_the_first_reply_also_after_a_restart():
         assert await open_tasks(run) == ["last"]
 
 
-async def test_a_childs_first_answer_sent_twice_leaves_its_second_question_open():
+async def test_a_childs_first_answer_sent_twice_leaves_its_second_question_open(autojump_clock):
     questions = flow("start > one > two > end", {"one": human(), "two": human()}, id="child")
     async with started(flow("start > sub > end", {"sub": child()}), questions) as (run, _):
         confirm_id = (await run.task("one")).confirm_id
@@ -131,7 +130,7 @@ async def test_a_childs_first_answer_sent_twice_leaves_its_second_question_open(
         assert (await open_tasks(run), await status(run)) == (["two"], "HUMAN")
 
 
-async def test_delegating_to_a_person_moves_the_task():
+async def test_delegating_to_a_person_moves_the_task(autojump_clock):
     async with started(REVIEW) as (run, _):
         old = await run.task("h")
         await run.answer("h", "DELEGATE_H2H", to="stranger", caller=REVIEWER)
@@ -144,7 +143,7 @@ async def test_delegating_to_a_person_moves_the_task():
 
 
 @pytest.mark.parametrize("reply", ["yes", {"action": "yes"}, "perhaps", ValueError("down")])
-async def test_a_skill_answers_a_task_or_the_task_comes_back(reply):
+async def test_a_skill_answers_a_task_or_the_task_comes_back(autojump_clock, reply):
     async def decide(prompt, actions):
         assert (prompt, actions) == ("Go?", ["yes", "no"])
         if isinstance(reply, Exception):
@@ -161,14 +160,14 @@ async def test_a_skill_answers_a_task_or_the_task_comes_back(reply):
             assert "The delegate" in (await run.task("h")).config["notice"]
 
 
-async def test_withdrawing_the_only_branch_terminates_the_instance():
+async def test_withdrawing_the_only_branch_terminates_the_instance(autojump_clock):
     async with started(REVIEW) as (run, _):
         state = await run.answer("h", "WITHDRAW")
         assert (state.status, state.reason_code) == ("terminated", "no_end_reached")
         assert_well_formed(await run.log())
 
 
-async def test_pause_lets_work_finish_and_starts_nothing_in_any_descendant():
+async def test_pause_lets_work_finish_and_starts_nothing_in_any_descendant(autojump_clock):
     inner = flow("start > a > b > end", {"a": work(seconds=5)}, id="child")
     activities = {
         "sub": child(),
@@ -191,7 +190,9 @@ async def test_pause_lets_work_finish_and_starts_nothing_in_any_descendant():
 
 @pytest.mark.parametrize("operation", ["PAUSE", "TERMINATE"])
 @pytest.mark.parametrize("ticks", range(8))
-async def test_stopping_across_the_moment_of_completion_says_truly_which_won(operation, ticks):
+async def test_stopping_across_the_moment_of_completion_says_truly_which_won(
+    autojump_clock, operation, ticks
+):
     async with started(flow("start > a > end", {"a": work(seconds=1)})) as (run, _):
         await trio.sleep(1 if ticks else 0.5)
         for _ in range(ticks - 1):
@@ -208,7 +209,7 @@ async def test_stopping_across_the_moment_of_completion_says_truly_which_won(ope
                 assert (await run.operate("RESUME")).status == "completed"
 
 
-async def test_only_a_finished_instance_is_archived_and_a_later_reader_hears_of_it():
+async def test_only_a_finished_instance_is_archived_and_a_later_reader_hears_of_it(autojump_clock):
     async with started(REVIEW) as (run, _):
         with pytest.raises(trioflow.Conflict):
             await run.instance().archive()
@@ -229,7 +230,7 @@ async def test_only_a_finished_instance_is_archived_and_a_later_reader_hears_of_
         ("AUTO_HANDLE", ("completed", ["a", "b"]), ["AUTO_HANDLED"]),
     ],
 )
-async def test_the_human_strategies_of_a_group(strategy, seen, audit):
+async def test_the_human_strategies_of_a_group(autojump_clock, strategy, seen, audit):
     scene = group(
         "start2 > h > end2", {"h": human(default={}), "end2": gives(4)}, scene="crud", humanStrategy=strategy
     )
@@ -245,7 +246,7 @@ async def test_the_human_strategies_of_a_group(strategy, seen, audit):
         assert names == ["flow_crud_h", *["flow_crud_h_wait"] * (len(audit) - 1), "flow_crud_h_done"]
 
 
-async def test_a_task_that_pauses_the_instance_can_still_time_out():
+async def test_a_task_that_pauses_the_instance_can_still_time_out(autojump_clock):
     scene = group(
         "start2 > h > end2; h ! end2", {"h": human() | {"timeout": 60}}, humanStrategy="CRITICAL_PAUSE"
     )
@@ -254,7 +255,7 @@ async def test_a_task_that_pauses_the_instance_can_still_time_out():
         assert trio.current_time() == pytest.approx(60)
 
 
-async def test_a_group_that_times_out_is_tried_again_with_the_same_keys():
+async def test_a_group_that_times_out_is_tried_again_with_the_same_keys(autojump_clock):
     scene = group("start2 > pay > h > end2", {"h": human()}) | {"timeout": 60, "retry": {"attempts": 2}}
     async with started(flow("start > g > end; g ! end3", {"g": scene, "end3": gives("late")})) as (
         run,

@@ -31,15 +31,24 @@ class FaultyStore(MemoryStore):
         super().__init__()
         self.failing_reads = 0
         self.commit_faults = []
-        self.after_commit = None
+        self._commits_left = 0
+        self._frozen = trio.Event()
+
+    async def freeze_after(self, commits, restart):
+        """The last of those commits is durable, but the engine never hears so."""
+        self._commits_left, self._frozen = commits, trio.Event()
+        await restart()
+        await self._frozen.wait()
 
     async def commit(self, writes):
         fault = self.commit_faults.pop(0) if self.commit_faults else None
         left_out = await super().commit(writes) if fault != "lost" else ()
         if fault:
             raise StoreError(f"the commit was {fault}")
-        if self.after_commit:
-            await self.after_commit()
+        self._commits_left -= 1
+        if self._commits_left == 0:
+            self._frozen.set()
+            await trio.sleep_forever()
         return left_out
 
     async def load(self, root, **options):
@@ -153,32 +162,18 @@ async def test_restarting_after_every_commit_gives_the_same_state(autojump_clock
     ]
 
     async def outcome(crashing):
-        store, committed, calls = FaultyStore(), trio.Event(), Calls()
+        store, calls, restarts = FaultyStore(), Calls(), 0
         async with open_lab(flows, skills={"work": calls.work}, store=store) as lab:
-            instance = await lab.engine.start("main")
-            restarts = 0
-
-            async def stop_once_something_has_finished():
-                # A restart's own commit is let through, or no work would ever start.
-                if (
-                    len(calls.finished) > restarts
-                    or (await store.family(instance.id))[0].wake_at_ms is None
-                    and not (await store.executing())
-                ):
-                    committed.set()
-                    await trio.sleep_forever()
-
-            while crashing and (await store.family(instance.id))[0].ended_at_ms is None:
-                store.after_commit = stop_once_something_has_finished
-                await committed.wait()
-                restarts, committed = len(calls.finished), trio.Event()
-                await lab.crash()
-            store.after_commit = None
-            if crashing:
-                await lab.crash()
-            await lab.engine.instance(instance.id).result()
-            state = await lab.engine.instance(instance.id).state()
-            assert_well_formed([each async for each in lab.engine.instance(instance.id).events()])
+            instance_id = (await lab.engine.start("main")).id
+            while crashing and (await store.family(instance_id))[0].ended_at_ms is None:
+                # The commit with which a restart takes up work is let through, or none would ever finish.
+                await store.freeze_after(commits=2 if await store.executing() else 1, restart=lab.crash)
+                restarts += 1
+            await lab.crash()
+            instance = lab.engine.instance(instance_id)
+            assert_well_formed([each async for each in instance.events() if each.seq])
+            state = await instance.state()
+            assert restarts > 10 or not crashing
             return state.variables, state.outputs, state.result, len({key for _, key, _ in calls})
 
     assert await outcome(crashing=True) == await outcome(crashing=False)

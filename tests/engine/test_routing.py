@@ -16,7 +16,6 @@ from tests.engine.support import (
     work,
 )
 
-pytestmark = pytest.mark.usefixtures("autojump_clock")
 NUMBER = {"n": {"type": "number", "default": 0}}
 
 
@@ -29,7 +28,7 @@ NUMBER = {"n": {"type": "number", "default": 0}}
         ("ALL", 2, "always low"),
     ],
 )
-async def test_routes_are_read_in_order(split, n, taken):
+async def test_routes_are_read_in_order(autojump_clock, split, n, taken):
     routes = """start > a; a > rest else; a > low if n > 1; a > high if n > 3; a > always
         rest, low, high, always > end"""
     async with started(
@@ -40,7 +39,7 @@ async def test_routes_are_read_in_order(split, n, taken):
         assert_well_formed(await run.log())
 
 
-async def test_branches_advance_without_a_barrier():
+async def test_branches_advance_without_a_barrier(autojump_clock):
     async with started(flow("start > slow > end; start > a > b > end", {"slow": work(seconds=10)})) as (
         run,
         calls,
@@ -51,13 +50,13 @@ async def test_branches_advance_without_a_barrier():
         assert calls.finished == ["a", "b", "slow"]
 
 
-async def test_the_result_is_an_ends_output_and_a_bare_end_does_not_erase_it():
+async def test_the_result_is_an_ends_output_and_a_bare_end_does_not_erase_it(autojump_clock):
     activities = {"end": gives("{{ outputs.a }}"), "b": work(seconds=1)}
     async with started(flow("start > a > end; start > b > end2", activities)) as (run, _):
         assert await run.result() == "a"
 
 
-async def test_stop_cancels_the_other_work():
+async def test_stop_cancels_the_other_work(autojump_clock):
     activities = {"slow": work(seconds=9), "h": human(), "end": {"subMode": "STOP"} | gives(7)}
     async with started(flow("start > slow, h > end2; start > a > end", activities)) as (run, calls):
         assert await run.result() == 7
@@ -67,7 +66,7 @@ async def test_stop_cancels_the_other_work():
         assert_well_formed(await run.log())
 
 
-async def test_fail_ends_the_instance_with_its_message():
+async def test_fail_ends_the_instance_with_its_message(autojump_clock):
     ending = {"subMode": "FAIL", "config": {"message": "n is {{ n }}"}}
     async with started(flow("start > end", {"end": ending}, variables=NUMBER)) as (run, _):
         with pytest.raises(trioflow.InstanceFailed, match="n is 0"):
@@ -76,7 +75,7 @@ async def test_fail_ends_the_instance_with_its_message():
         assert (failed.status, failed.success) == ("failed", False)
 
 
-async def test_retries_back_off_and_keep_their_key():
+async def test_retries_back_off_and_keep_their_key(autojump_clock):
     retried = work(fails=2) | {"retry": {"attempts": 3, "backoff": "2s"}}
     async with started(flow("start > a > end", {"a": retried})) as (run, calls):
         await run.result()
@@ -98,7 +97,7 @@ async def test_retries_back_off_and_keep_their_key():
 @pytest.mark.parametrize(
     ("failing", "ending"), [(work(fails=9), "other"), (work(seconds=9) | {"timeout": 1}, "late")]
 )
-async def test_only_error_routes_are_read_after_a_failure(failing, ending):
+async def test_only_error_routes_are_read_after_a_failure(autojump_clock, failing, ending):
     routes = "start > a > end; a ! end2 if error.type == 'Timeout'; a ! end3 else"
     async with started(flow(routes, {"a": failing, "end2": gives("late"), "end3": gives("other")})) as (
         run,
@@ -107,13 +106,13 @@ async def test_only_error_routes_are_read_after_a_failure(failing, ending):
         assert await run.result() == ending
 
 
-async def test_a_skill_times_out_after_ten_minutes_by_default():
+async def test_a_skill_times_out_after_ten_minutes_by_default(autojump_clock):
     async with started(flow("start > a > end; a ! end", {"a": work(seconds=9999)})) as (run, _):
         await run.result()
         assert trio.current_time() == pytest.approx(600)
 
 
-async def test_a_final_error_is_not_retried():
+async def test_a_final_error_is_not_retried(autojump_clock):
     async def refuse():
         raise trioflow.FinalError("no such account")
 
@@ -123,7 +122,7 @@ async def test_a_final_error_is_not_retried():
 
 
 @pytest.mark.parametrize("waiting", [human(), event("WAIT", event="never")])
-async def test_a_timeout_is_the_deadline_of_a_wait(waiting):
+async def test_a_timeout_is_the_deadline_of_a_wait(autojump_clock, waiting):
     main = flow("start > a > end; a ! end2", {"a": waiting | {"timeout": "24h"}, "end2": gives("late")})
     async with started(main) as (run, _):
         await run.lab.crash(down_for_seconds=3600)
@@ -131,7 +130,7 @@ async def test_a_timeout_is_the_deadline_of_a_wait(waiting):
         assert trio.current_time() == pytest.approx(86_400)
 
 
-async def test_parallel_adds_and_appends_lose_nothing():
+async def test_parallel_adds_and_appends_lose_nothing(autojump_clock):
     updates = {
         "set": [
             {"variable": "n", "op": "add", "value": 2},
@@ -148,14 +147,14 @@ async def test_parallel_adds_and_appends_lose_nothing():
         assert [len(e.appended["all"]) for e in await run.log("updateVariables")] == [1, 1, 1]
 
 
-async def test_updates_apply_all_or_none():
+async def test_updates_apply_all_or_none(autojump_clock):
     updates = {"set": [{"variable": "n", "value": 5}, {"variable": "n", "op": "divide", "value": 0}]}
     async with started(flow("start > a > end", {"a": updates}, variables=NUMBER)) as (run, _):
         assert await reason(run, "a") == "activity_failed"
         assert (await run.state()).variables == {"n": 0}
 
 
-async def test_an_update_can_rewrite_an_earlier_output():
+async def test_an_update_can_rewrite_an_earlier_output(autojump_clock):
     activities = {
         "a": work(value={"total": 1, "unit": "kg"}),
         "b": PASS | {"set": [{"output": "a.total", "op": "add", "value": 2}]},
@@ -165,14 +164,14 @@ async def test_an_update_can_rewrite_an_earlier_output():
         assert await run.result() == {"total": 3, "unit": "kg"}
 
 
-async def test_a_siblings_output_is_out_of_scope_before_the_join():
+async def test_a_siblings_output_is_out_of_scope_before_the_join(autojump_clock):
     activities = {"b": work(seconds=1), "c": work(value="{{ outputs.a }}")}
     async with started(flow("start > a > end; start > b > c > end", activities)) as (run, _):
         await trio.sleep(2)
         assert await reason(run, "c") == "activity_failed"
 
 
-async def test_a_skill_cannot_change_the_state_through_its_arguments():
+async def test_a_skill_cannot_change_the_state_through_its_arguments(autojump_clock):
     async def meddle(things):
         things.append("meddled")
 
@@ -182,7 +181,7 @@ async def test_a_skill_cannot_change_the_state_through_its_arguments():
         assert (await run.state()).variables == {"all": [1]}
 
 
-async def test_an_output_that_json_cannot_hold_fails_the_activity():
+async def test_an_output_that_json_cannot_hold_fails_the_activity(autojump_clock):
     async def odd():
         return {"when": object()}
 
@@ -190,7 +189,7 @@ async def test_an_output_that_json_cannot_hold_fails_the_activity():
         assert "cannot be kept" in (await run.task("a")).escalation.message
 
 
-async def test_a_long_loop_with_nothing_to_wait_for_can_be_paused():
+async def test_a_long_loop_with_nothing_to_wait_for_can_be_paused(autojump_clock):
     activities = {"a": PASS | sets("n", 1, "add") | {"maxBackward": 10**6}}
     guards = {"maxGlobalBackward": 10**6, "maxSteps": 10**6}
     main = flow("start > a; a < a if n < 5000; a > end else", activities, variables=NUMBER, guards=guards)
@@ -212,7 +211,7 @@ async def test_a_long_loop_with_nothing_to_wait_for_can_be_paused():
         ({"n": "12px"}, "variable 'n'.*number"),
     ],
 )
-async def test_a_bad_start_is_refused_and_leaves_nothing(variables, cause):
+async def test_a_bad_start_is_refused_and_leaves_nothing(autojump_clock, variables, cause):
     async with started(flow("start > end", variables=NUMBER)) as (run, _):
         engine = run.lab.engine
         with pytest.raises(trioflow.InvalidInput, match=cause):

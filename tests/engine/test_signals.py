@@ -5,7 +5,6 @@ import trioflow
 from tests.engine.support import child, event, flow, gives, human, sets, started, status
 from trioflow import Caller
 
-pytestmark = pytest.mark.usefixtures("autojump_clock")
 WAITING = {
     "wait": event("WAIT", event="paid", filter="payload.n > 1", senders=["role:bank"]),
     "end": gives("{{ outputs.wait }}"),
@@ -14,7 +13,7 @@ WAIT = flow("start > wait > end", WAITING)
 BANK = Caller("teller", ("bank",))
 
 
-async def test_a_signal_wakes_an_instance_that_has_left_memory():
+async def test_a_signal_wakes_an_instance_that_has_left_memory(autojump_clock):
     async with started(WAIT) as (run, _):
         await run.lab.crash()
         assert (run.lab.engine.host.actors, await status(run)) == ({}, "running")
@@ -31,7 +30,9 @@ async def test_a_signal_wakes_an_instance_that_has_left_memory():
             await run.signal("paid", {"n": 2})
 
 
-async def test_a_signal_is_refused_from_a_stranger_and_with_a_payload_that_the_filter_cannot_read():
+async def test_a_signal_is_refused_from_a_stranger_and_with_a_payload_that_the_filter_cannot_read(
+    autojump_clock,
+):
     async with started(WAIT) as (run, _):
         before = await run.state()
         with pytest.raises(trioflow.Forbidden):
@@ -41,7 +42,7 @@ async def test_a_signal_is_refused_from_a_stranger_and_with_a_payload_that_the_f
         assert await run.state() == before
 
 
-async def test_a_signal_to_an_instance_is_kept_and_a_broadcast_is_not():
+async def test_a_signal_to_an_instance_is_kept_and_a_broadcast_is_not(autojump_clock):
     async with started(flow("start > h > wait > end", WAITING | {"h": human()})) as (run, _):
         assert await run.lab.engine.signal("paid", {"n": 5}) == 0
         await run.signal("paid", {"n": 3})
@@ -50,14 +51,14 @@ async def test_a_signal_to_an_instance_is_kept_and_a_broadcast_is_not():
         assert (await run.answer("h")).result == {"n": 3}
 
 
-async def test_kept_signals_have_a_limit():
+async def test_kept_signals_have_a_limit(autojump_clock):
     async with started(WAIT, settings=trioflow.Settings(limits=trioflow.Limits(kept_signals=1))) as (run, _):
         await run.signal("other")
         with pytest.raises(trioflow.Overloaded, match="kept_signals"):
             await run.signal("other")
 
 
-async def test_a_repeated_broadcast_reaches_nobody_new():
+async def test_a_repeated_broadcast_reaches_nobody_new(autojump_clock):
     async with started(WAIT) as (run, _):
         second = await run.lab.start("main")
         assert await run.lab.engine.signal("paid", {"n": 2}, idempotency_key="k") == 2
@@ -66,7 +67,7 @@ async def test_a_repeated_broadcast_reaches_nobody_new():
         assert [await status(each) for each in (run, second, third)] == ["completed", "completed", "running"]
 
 
-async def test_a_signal_to_the_root_reaches_a_child():
+async def test_a_signal_to_the_root_reaches_a_child(autojump_clock):
     async with started(
         flow("start > sub > end", {"sub": child()}), flow("start > wait > end", WAITING, id="child")
     ) as (run, _):
@@ -74,7 +75,7 @@ async def test_a_signal_to_the_root_reaches_a_child():
         assert await status(run) == "completed"
 
 
-async def test_a_listen_keeps_nothing_alive_but_its_branches_do():
+async def test_a_listen_keeps_nothing_alive_but_its_branches_do(autojump_clock):
     activities = {
         "h": human(),
         "listen": event("LISTEN", event="note") | sets("all", "{{ output }}", "append"),
@@ -91,7 +92,7 @@ async def test_a_listen_keeps_nothing_alive_but_its_branches_do():
         assert await run.lab.engine.store.subscribers("note") == []
 
 
-async def test_a_timer_holds_its_branch_across_restarts():
+async def test_a_timer_holds_its_branch_across_restarts(autojump_clock):
     async with started(flow("start > wait > end", {"wait": event("TIMER", duration="3d")})) as (run, _):
         await trio.sleep(86_400)
         await run.lab.crash(down_for_seconds=86_400)

@@ -5,8 +5,6 @@ import trioflow
 from tests.engine.support import assert_well_formed, flow, gives, human, started, status, work
 from trioflow.testing import open_lab
 
-pytestmark = pytest.mark.usefixtures("autojump_clock")
-
 
 async def chatter(ctx, count=3, pause=0):
     for number in range(count):
@@ -19,7 +17,7 @@ def talking(**arguments):
     return flow("start > a > end", {"a": work(skill="chatter", **arguments), "end": gives("done")})
 
 
-async def test_the_events_of_one_step():
+async def test_the_events_of_one_step(autojump_clock):
     async with started(flow("start > a > end", {"a": {"domain": "hr", "displayAnnotation": "note"}})) as (
         run,
         _,
@@ -43,7 +41,7 @@ async def test_the_events_of_one_step():
         assert (await engine.read_path("process-def/main/definition.json"))["id"] == "main"
 
 
-async def test_a_reader_resumes_at_any_id_after_a_restart():
+async def test_a_reader_resumes_at_any_id_after_a_restart(autojump_clock):
     async with started(talking(pause=1), skills={"chatter": chatter}) as (run, _):
         live = [each async for each in run.instance().events()]
         await run.lab.crash()
@@ -51,13 +49,13 @@ async def test_a_reader_resumes_at_any_id_after_a_restart():
             assert [each async for each in run.instance().events(after)] == live[after:]
 
 
-async def test_a_cursor_past_the_end_of_an_unfinished_instance_is_refused():
+async def test_a_cursor_past_the_end_of_an_unfinished_instance_is_refused(autojump_clock):
     async with started(flow("start > h > end", {"h": human()})) as (run, _):
         with pytest.raises(trioflow.InvalidInput, match="lies past"):
             await run.instance().reader(999)
 
 
-async def test_a_run_finishes_when_its_only_reader_leaves():
+async def test_a_run_finishes_when_its_only_reader_leaves(autojump_clock):
     async with started(talking(pause=1), skills={"chatter": chatter}) as (run, _):
         async for _ in run.instance().events():
             break
@@ -65,7 +63,7 @@ async def test_a_run_finishes_when_its_only_reader_leaves():
         assert (await run.state()).result == "done"
 
 
-async def test_a_slow_reader_catches_up_from_the_store_and_costs_bounded_memory():
+async def test_a_slow_reader_catches_up_from_the_store_and_costs_bounded_memory(autojump_clock):
     async with open_lab(talking(count=20_000), skills={"chatter": chatter}) as lab:
         instance = await lab.engine.start("main")
         events = aiter(instance.events())
@@ -77,7 +75,7 @@ async def test_a_slow_reader_catches_up_from_the_store_and_costs_bounded_memory(
         assert sum(each.event_type == "flow_token" for each in rest) == 20_000
 
 
-async def test_a_failure_beside_a_streaming_sibling_closes_every_step_first():
+async def test_a_failure_beside_a_streaming_sibling_closes_every_step_first(autojump_clock):
     activities = {"a": work(skill="chatter", count=99, pause=1), "b": work(seconds=2.5, fails=1)}
     async with started(
         flow("start > a, b > end", activities, guards={"onTrip": "FAIL"}), skills={"chatter": chatter}
@@ -87,7 +85,7 @@ async def test_a_failure_beside_a_streaming_sibling_closes_every_step_first():
         assert (len(await run.log("flow_token")), await status(run)) == (3, "failed")
 
 
-async def test_heartbeats_come_every_five_seconds_and_are_not_stored():
+async def test_heartbeats_come_every_five_seconds_and_are_not_stored(autojump_clock):
     async with started(flow("start > a > end", {"a": work(seconds=12) | {"estimate": "20s"}})) as (run, _):
         beats = [each async for each in run.instance().events() if each.event_type == "flow_heartbeat"]
         assert [(each.seq, each.elapsed_ms, each.estimated_ms) for each in beats] == [
@@ -97,7 +95,7 @@ async def test_heartbeats_come_every_five_seconds_and_are_not_stored():
         assert await run.log("flow_heartbeat") == []
 
 
-async def test_meta_comes_from_the_skill_then_the_activity_then_the_flow():
+async def test_meta_comes_from_the_skill_then_the_activity_then_the_flow(autojump_clock):
     async def speak(ctx):
         await ctx.step("own", meta={"icon": "skill"})
         await ctx.step("plain")
@@ -113,13 +111,13 @@ async def test_meta_comes_from_the_skill_then_the_activity_then_the_flow():
         assert icons == ["flow", None, "flow", "activity", "skill", "activity", "activity", None, "flow"]
 
 
-async def test_listeners_hear_every_event():
+async def test_listeners_hear_every_event(autojump_clock):
     heard = []
     async with started(flow("start > a > end"), listeners=[heard.append]) as (run, _):
         assert heard == await run.log()
 
 
-async def test_starts_wait_their_turn_up_to_the_backlog():
+async def test_starts_wait_their_turn_up_to_the_backlog(autojump_clock):
     limits = trioflow.Limits(executing_instances=2, waiting_starts=1)
     async with started(
         flow("start > a > end", {"a": work(seconds=5)}), settings=trioflow.Settings(limits=limits)
@@ -135,7 +133,7 @@ async def test_starts_wait_their_turn_up_to_the_backlog():
         assert trio.current_time() == pytest.approx(5)
 
 
-async def test_lists_are_paged():
+async def test_lists_are_paged(autojump_clock):
     async with started(flow("start > h > end", {"h": human()})) as (run, _):
         for _ in range(4):
             await trio.sleep(1)
@@ -149,7 +147,7 @@ async def test_lists_are_paged():
             )
 
 
-async def test_the_callers_exception_comes_out_of_open_engine_as_it_is():
+async def test_the_callers_exception_comes_out_of_open_engine_as_it_is(autojump_clock):
     with pytest.raises(KeyError):
         async with trioflow.open_engine(flow("start > end")):
             raise KeyError

@@ -37,11 +37,11 @@ def _update(step: Step, output: Any, settled: Collection[str]) -> bool:
     try:
         conflicts = apply_updates(step, output, settled, again=again)
     except EVALUATION_ERRORS as error:
-        step.case.record(Produced(*step.ids, output, again))
+        step.case.record(Produced(*step.ids, step.case.keeper.seal(output), again))
         fail_to_evaluate(step, error)
         return False
     if conflicts:
-        step.case.record(Produced(*step.ids, output, again))
+        step.case.record(Produced(*step.ids, step.case.keeper.seal(output), again))
         names = " and ".join(map(repr, conflicts))
         message = f"{step.node.name!r} and a parallel branch assigned different values to {names}."
         trip(step, Trip("write_conflict", message, variables=tuple(conflicts)))

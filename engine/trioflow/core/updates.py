@@ -51,7 +51,8 @@ def apply_updates(step: Step, output: Any, settled: Collection[str], *, again: b
             overwritten.append(update.variable)
     if overwritten and (conflicts := _claim(step, draft, overwritten)):
         return conflicts
-    output = outputs.pop(step.run.id, output)
+    # An update may just have made a part of it a password.
+    output = case.keeper.seal(outputs.pop(step.run.id, output))
     if case.graph(instance).allows_recall:
         case.record(ReversalsKept(*step.ids, _reversals(step, draft, outputs)))
     case.record(Produced(instance.key, step.run.id, output, True))

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
 from typing import get_args
 
@@ -77,6 +77,9 @@ class Catalogue:
         self._deployed: dict[str, bytes] = {}
         self._broken: dict[str, DefinitionError] = {}
         self._deploying = trio.Lock()
+        self._refreshing = trio.Lock()
+        self.announce: Callable[[], Awaitable[None]] = trio.lowlevel.checkpoint
+        """On a cluster, this tells the other nodes of a deployment."""
 
     @property
     def ids(self) -> list[str]:
@@ -150,14 +153,19 @@ class Catalogue:
                 await self._store.put_record(_DEPLOYED, flow_id, record)
             _logger.info("%s deployed the flow %s.", caller.user, flow_id)
             await self.refresh()
-            return self.program(flow_id)
+            program = self.program(flow_id)
+        await self.announce()
+        return program
 
     async def refresh(self) -> None:
         """Take up what has been deployed, by this node or another."""
-        with store_needed():
-            records = await self._store.records(_DEPLOYED)
-        if records == self._deployed:
-            return
+        async with self._refreshing:
+            with store_needed():
+                records = await self._store.records(_DEPLOYED)
+            if records != self._deployed:
+                self._take_up(records)
+
+    def _take_up(self, records: dict[str, bytes]) -> None:
         texts = {}
         for flow_id, record in records.items():
             deployment = msgspec.json.decode(record, type=Deployment)

@@ -1,5 +1,6 @@
 """Reading what the store and the actors hold, as one caller may see it. Nothing here changes anything."""
 
+import logging
 import re
 from collections.abc import Callable
 from typing import Any, TypeVar, get_args
@@ -12,7 +13,7 @@ from trioflow.core.state import Caller, Instance
 from trioflow.core.tasks import require_viewer
 from trioflow.core.viewing import view_instance, view_task
 from trioflow.core.views import InstanceSummary, InstanceView, Page, TaskView
-from trioflow.errors import InvalidInput, NotFound
+from trioflow.errors import InvalidInput, NotFound, Refused
 from trioflow.events.contract import Status
 from trioflow.runtime.files import store_needed
 from trioflow.runtime.host import Host
@@ -20,6 +21,7 @@ from trioflow.runtime.streams import Reader
 
 T = TypeVar("T")
 MAX_PAGE = 1_000
+_logger = logging.getLogger("trioflow")
 _DEFINITION_PATH = re.compile(r"process-def/(.+)/definition\.json")
 _INSTANCE_PATH = re.compile(
     r"process-inst/(?P<id>[^/]+)/(?:(?P<whole>instance|definition|operations)\.json"
@@ -191,6 +193,9 @@ async def list_tasks(host: Host, caller: Caller, cursor: str | None, limit: int)
                 views[row.confirm_id] = view_task(case, task, caller)
 
     for root in dict.fromkeys(row.root for row in page):
-        await host.inspect(root, view_listed)
+        try:
+            await host.inspect(root, view_listed)
+        except Refused as refusal:
+            _logger.error("The tasks of instance %s cannot be listed: %s", root, refusal)
     following = f"{page[-1].opened_at_ms}.{page[-1].confirm_id}" if len(rows) > limit else None
     return Page(items=[views[row.confirm_id] for row in page if row.confirm_id in views], next=following)

@@ -20,6 +20,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """How links to files begin. By default, the address that the server listens on."""
     allowed_hosts: tuple[str, ...] = ()
     heartbeat_seconds: Seconds = 5.0
+    lease_seconds: Annotated[float, msgspec.Meta(ge=1)] = 10.0
+    """On PostgreSQL, how long a silent node keeps its instances."""
     limits: Limits = Limits()
     models: dict[str, ModelSettings] = {}
     mcp_servers: dict[str, McpServerSettings] = {}
