@@ -6,12 +6,14 @@ from functools import partial
 import msgspec
 import trio
 
+from trioflow import Settings
 from trioflow.activities.model import ModelRequest
 from trioflow.activities.model_settings import Models, ModelSettings
 from trioflow.core.conversation import Message
 from trioflow.sim.model import SimulatedModel
 from trioflow.sim.model_script import ModelScript
 from trioflow.sim.model_server import serve_model
+from trioflow.testing import open_lab
 
 HELLO = ModelRequest((Message("user", "hello"),))
 
@@ -90,3 +92,22 @@ async def serve_bytes(nursery, body, status="200 OK", headers="Content-Type: tex
 def frames(*deltas, finish="stop"):
     choices = [{"delta": delta} for delta in deltas] + [{"finish_reason": finish}]
     return b"".join(b"data: %b\n\n" % msgspec.json.encode({"choices": [choice]}) for choice in choices)
+
+
+def calls(*named):
+    """A scripted turn that calls tools, each given as its name and its arguments."""
+    return {"toolCalls": [{"name": name, "arguments": arguments} for name, arguments in named]}
+
+
+def tool_results(request):
+    return [message.content for message in request.messages if message.role == "tool"]
+
+
+@asynccontextmanager
+async def agent_lab(nursery, flows, model_script, *, endpoint=None, shop=None, **options):
+    """An engine whose default model is a simulated one behind a socket. Yields the lab and that model."""
+    model = RecordingModel(model_script)
+    named = {"default": ModelSettings(base_url=await nursery.start(serve_model, model), **endpoint or {})}
+    settings = Settings(models=named, mcp_servers={"shop": shop} if shop else {})
+    async with open_lab(flows, settings=settings, **options) as lab:
+        yield lab, model

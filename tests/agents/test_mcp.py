@@ -1,11 +1,14 @@
 """The MCP client against a real server, over both transports."""
 
+import logging
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.agents.flows import agent, chain, until
+from tests.agents.support import agent_lab, calls, script, tool_results
 from trioflow.activities.mcp_servers import McpConnectionLost, McpError, McpServers, McpServerSettings
 from trioflow.errors import InvalidInput
 
@@ -35,6 +38,23 @@ async def test_tools_are_listed_and_called(nursery, shop):
     assert not isinstance(raised.value, McpConnectionLost)
     with pytest.raises(McpConnectionLost):
         await servers.call("shop", "crash", {}, "key-4")
+
+
+async def test_an_agent_uses_a_servers_tools_and_a_lost_call_goes_to_a_person(nursery, shop, caplog):
+    caplog.set_level(logging.DEBUG)
+    tools = [{"mcp": "shop"}, {"mcp": "shop", "tool": "order", "confirm": True}]
+    flow = chain(agent(tools=tools), variables={"pw": {"type": "password"}})
+    first = calls(("stock", {"item": "茶"}), ("stock", {"item": "hunter22"}), ("order", {"item": "茶"}))
+    async with agent_lab(nursery, flow, script(first, calls(("crash", {}))), shop=shop) as (lab, model):
+        run = await lab.start("main", {"pw": "hunter22"})
+        await until(run, "human_confirm")
+        await run.answer("agent", action="approve")
+        [escalation] = await until(run, "guard_escalation")
+    assert escalation.reason_code == "outcome_unknown" and "'crash'" in escalation.message
+    assert sorted(tool.name for tool in model.requests[0].tools) == ["crash", "environment", "order", "stock"]
+    count, error, order = tool_results(model.requests[1])
+    assert count == '{"count":3}' and "We do not sell" in error and order.startswith("茶 ordered")
+    assert "hunter22" not in caplog.text
 
 
 async def test_a_dead_program_is_started_again_without_the_engines_secrets(nursery, monkeypatch):

@@ -55,7 +55,7 @@ def test_the_ciphertext_tells_neither_length_nor_equality():
 
 @pytest.mark.parametrize("typed", [1.5, True, ["a"], {"value": "a", "secret": ""}, "a" * 16_385])
 def test_what_is_not_a_password_is_refused(typed):
-    with pytest.raises(VariableError, match="'secret'.*password"):
+    with pytest.raises(VariableError, match=r"'secret'.*password"):
         create(LOGIN, {"secret": typed})
 
 

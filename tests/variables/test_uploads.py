@@ -1,6 +1,7 @@
 """Uploads over real stores: whose they are, and how long they live."""
 
 import random
+from contextlib import aclosing
 
 import pytest
 import trio
@@ -109,7 +110,8 @@ async def test_a_file_that_the_family_has_may_be_named_again_by_anyone(shelf):
 
 async def test_one_byte_past_the_limit_is_refused_and_leaves_nothing(shelf, tmp_path):
     with pytest.raises(TooLarge, match=r"10 bytes \(limits.upload_bytes\)"):
-        await shelf.files.upload("a", pieces(b"1234567890", b"1"), ANN)
+        async with aclosing(pieces(b"1234567890", b"1")) as chunks:
+            await shelf.files.upload("a", chunks, ANN)
     assert blob_files(tmp_path) == []
 
 

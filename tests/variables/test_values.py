@@ -130,7 +130,7 @@ def test_an_external_value_is_converted_and_meets_a_requirement():
 def test_a_value_that_is_no_longer_provided_is_an_error_and_not_a_silent_default():
     state = restarted(create(declare(limit={"default": 1}), external={"limit": 5}))
     state.context.external = {}
-    with pytest.raises(VariableError, match="'limit'.*no longer"):
+    with pytest.raises(VariableError, match=r"'limit'.*no longer"):
         state.get("limit")
 
 

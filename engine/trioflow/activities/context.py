@@ -1,7 +1,7 @@
 """What a skill can learn about its call, and how it speaks to those who watch."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from pathlib import PurePosixPath
 from typing import Any
@@ -22,10 +22,6 @@ Display = Meta | Mapping[str, str] | None
 MAX_PATH_CHARS = 1024
 _PREVIEW_CHARS = 100
 _PAGE_TYPES = ("cls", "page")
-
-
-def _meta(given: Display) -> Meta | None:
-    return given if given is None or isinstance(given, Meta) else msgspec.convert(plain(given), Meta)
 
 
 def _text(value: object) -> str:
@@ -50,6 +46,7 @@ class Context:
     def __init__(self, work: Work) -> None:
         self._work = work
         self._speech: Speech | None = None
+        self._is_over = False
 
     @cached_property
     def idempotency_key(self) -> str:
@@ -73,6 +70,9 @@ class Context:
         """Whoever started the root instance."""
         return self._work.case.family.origin.user
 
+    def _meta(self, given: Display) -> Meta | None:
+        return None if given is None else msgspec.convert(self._work.case.keeper.mask(plain(given)), Meta)
+
     def _speaking(self) -> Speech:
         # A tool's text has a turn of its own, below zero, so that its retry voids nobody else's.
         job = self._work.job
@@ -81,22 +81,22 @@ class Context:
         return self._speech
 
     async def token(self, text: str, *, meta: Display = None) -> None:
-        await (self._speech or self._speaking()).say(str(text), _meta(meta))
+        await (self._speech or self._speaking()).say(str(text), self._meta(meta))
 
     async def thinking(self, text: str, *, meta: Display = None) -> None:
-        await (self._speech or self._speaking()).think(str(text), _meta(meta))
+        await (self._speech or self._speaking()).think(str(text), self._meta(meta))
 
     async def progress(self, percent: float, message: str = "", *, meta: Display = None) -> None:
         if not 0 <= percent <= 100:
             raise InvalidInput("`percent` must be from 0 to 100.")
-        await self._work.emit(Progress(percent=plain(percent), message=_text(message), meta=_meta(meta)))
+        await self._work.emit(Progress(percent=plain(percent), message=_text(message), meta=self._meta(meta)))
 
     async def step(self, name: str, *, meta: Display = None) -> None:
-        await self._work.emit(SkillStep(name=_text(name), meta=_meta(meta)))
+        await self._work.emit(SkillStep(name=_text(name), meta=self._meta(meta)))
 
     async def artifact(self, type: str, path: str, action: str = "created", *, meta: Display = None) -> None:
         artifact = {"type": _text(type), "path": own_path(path), "action": _text(action)}
-        event = FlowArtifact(artifact=artifact, meta=_meta(meta))
+        event = FlowArtifact(artifact=artifact, meta=self._meta(meta))
         event.tool_name = "page_ready" if type in _PAGE_TYPES else None
         await self._work.emit(event)
 
@@ -107,7 +107,7 @@ class Context:
             name = scene_event_name(group, step)
             if any(scene_event_name(group, each) == name for each in group.config.scene_events):
                 part = name.removeprefix(scene_event_name(group, ""))
-                event = scene_event(name)(crud_event_type=part, data=plain(dict(data)), meta=_meta(meta))
+                event = scene_event(name)(crud_event_type=part, data=plain(dict(data)), meta=self._meta(meta))
                 await self._work.emit(event)
                 return
             group = group.group
@@ -123,12 +123,14 @@ class Context:
         self, path: str, current_line: int, total_lines: int, *, meta: Display = None
     ) -> None:
         current_line, total_lines = int(current_line), int(total_lines)
+        if not 0 <= current_line <= total_lines:
+            raise InvalidInput("`current_line` must be from 0 to `total_lines`.")
         event = FileProgress(
             file_path=own_path(path),
             total_lines=total_lines,
             current_line=current_line,
             percent=round(100 * current_line / total_lines, 1) if total_lines else 100,
-            meta=_meta(meta),
+            meta=self._meta(meta),
         )
         await self._work.emit(event)
 
@@ -143,7 +145,7 @@ class Context:
         await work.write_file(path, keeper.seal(text).encode(errors="surrogateescape"))
         preview = keeper.mask(text)[:_PREVIEW_CHARS] if isinstance(content, str) else ""
         await work.emit(
-            FileChange(file_path=path, operation=operation, content=_text(preview), meta=_meta(meta))
+            FileChange(file_path=path, operation=operation, content=_text(preview), meta=self._meta(meta))
         )
 
     async def read_file(self, link_or_path: str) -> bytes:
@@ -173,17 +175,26 @@ class Context:
             await self._speech.end()
 
 
+class _Abandoned(BaseException):
+    """Ends a thread whose attempt was cancelled or timed out. `except Exception` lets it through."""
+
+
 class ThreadContext:
-    """The context of a plain `def` skill. It has the same members, and its calls need no `await`."""
+    """The context of a plain `def` skill. It has the same members, for any thread, and needs no `await`."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._token = trio.lowlevel.current_trio_token()
 
     def __getattr__(self, name: str) -> Any:
-        member = trio.from_thread.run_sync(getattr, self._context, name)
-        if not inspect.ismethod(member):
-            return member
-        enter: Any = (
-            trio.from_thread.run if inspect.iscoroutinefunction(member) else trio.from_thread.run_sync
-        )
-        return lambda *arguments, **keywords: enter(partial(member, *arguments, **keywords))
+        member = getattr(Context, name)
+        return partial(self._call, member) if inspect.isfunction(member) else self._call(getattr, name)
+
+    def _call(self, member: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        async def on_the_loop() -> Any:
+            if self._context._is_over:
+                raise _Abandoned
+            result = member(self._context, *arguments, **keywords)
+            return await result if inspect.isawaitable(result) else result
+
+        return trio.from_thread.run(on_the_loop, trio_token=self._token)

@@ -32,7 +32,7 @@ class HttpReply(msgspec.Struct, frozen=True):
 
 
 class HttpError(Exception):
-    """With `outcome_unknown`, the server may have acted although no whole reply came."""
+    """With `outcome_unknown`, the server may have acted although no usable reply came."""
 
     def __init__(
         self,

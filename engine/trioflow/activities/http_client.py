@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from trioflow.activities.http import HttpError, HttpReply, HttpRequest, host_of
-from trioflow.activities.retry_after import retry_after_seconds
+from trioflow.activities.responses import retry_after_seconds, unwinding
 from trioflow.variables import MAX_VALUE_BYTES
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class HttpClient:
                     if onward is None or not _same_host(outgoing.url, onward.url):
                         return await self._read(response, place)
                     outgoing = onward
-            raise HttpError(f"{place} was redirected more than {MAX_REDIRECTS} times")
+            raise HttpError(f"{place} was redirected more than {MAX_REDIRECTS} times", outcome_unknown=True)
         except (httpx2.InvalidURL, httpx2.LocalProtocolError, httpx2.UnsupportedProtocol) as error:
             raise HttpError(f"{place} cannot be sent: {error}") from None
         except httpx2.RequestError as error:
@@ -87,13 +87,14 @@ class HttpClient:
 
     async def _read(self, response: "httpx2.Response", place: str) -> HttpReply:
         content = bytearray()
-        async with aclosing(response.aiter_bytes()) as pieces:
+        async with unwinding(response.aiter_bytes()) as pieces:
             async for piece in pieces:
                 content += piece
                 if len(content) > self._max_reply_bytes:
                     raise HttpError(
                         f"{place} answered {response.status_code} with more than the limit of "
-                        f"{self._max_reply_bytes:,} bytes"
+                        f"{self._max_reply_bytes:,} bytes",
+                        outcome_unknown=not response.is_error,
                     )
         return HttpReply(
             response.status_code, _body(response, content), retry_after_seconds(response.headers)
@@ -118,4 +119,7 @@ def _body(response: "httpx2.Response", content: bytearray) -> Any:
         return msgspec.json.decode(text)
     if response.is_error:
         return text
-    raise HttpError(f"{response.url.host} answered {response.status_code} with JSON that is malformed")
+    raise HttpError(
+        f"{response.url.host} answered {response.status_code} with JSON that is malformed",
+        outcome_unknown=True,
+    )

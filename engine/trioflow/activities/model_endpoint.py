@@ -6,8 +6,6 @@ is worth making. Retrying is the engine's job, where the wait survives a restart
 """
 
 import os
-from collections.abc import AsyncIterator
-from contextlib import suppress
 from typing import Any
 
 import httpx2
@@ -17,7 +15,7 @@ import trio
 from trioflow.activities.model import Emit, ModelError, ModelRequest
 from trioflow.activities.model_settings import DEFAULT_MODEL, ModelSettings
 from trioflow.activities.model_stream import TurnAssembler
-from trioflow.activities.retry_after import retry_after_seconds
+from trioflow.activities.responses import retry_after_seconds, unwinding
 from trioflow.core.conversation import Turn
 
 CONNECT_TIMEOUT_SECONDS = 10
@@ -66,8 +64,7 @@ class ModelEndpoint:
                 async with self._client.stream("POST", self._url, content=self._body(request)) as response:
                     if not response.is_success:
                         raise await _refusal(response)
-                    frames = aiter(httpx2.EventSource(response))
-                    try:
+                    async with unwinding(aiter(httpx2.EventSource(response))) as frames:
                         async for frame in frames:
                             if frame.data == "[DONE]":
                                 assembler.finished = True
@@ -78,8 +75,6 @@ class ModelEndpoint:
                                     await on_thinking(delta.reasoning_content)
                                 if delta.content:
                                     await on_text(delta.content)
-                    finally:
-                        await _unwind(frames)
         except httpx2.SSEError as error:
             raise ModelError(f"did not send a usable event stream: {error}", retryable=False) from None
         except httpx2.RequestError as error:
@@ -122,20 +117,13 @@ def _api_key_of(settings: ModelSettings) -> str:
     return key
 
 
-async def _unwind(frames: AsyncIterator[object]) -> None:
-    """httpx2 nests generators that do not close each other. Cancelling the innermost read ends them all."""
-    with trio.move_on_after(0), suppress(httpx2.RequestError):
-        async for _ in frames:
-            pass
-
-
 async def _refusal(response: httpx2.Response) -> ModelError:
     body = b""
-    pieces = response.aiter_bytes()
-    async for piece in pieces:
-        body += piece
-        if len(body) > MAX_ERROR_BYTES:
-            await _unwind(pieces)
+    async with unwinding(response.aiter_bytes()) as pieces:
+        async for piece in pieces:
+            body += piece
+            if len(body) > MAX_ERROR_BYTES:
+                break
     # Whole or not at all: a cut could leave half of a secret, which masking would not recognise.
     detail = body.decode(errors="replace").strip() if len(body) <= MAX_ERROR_BYTES else response.reason_phrase
     status = response.status_code

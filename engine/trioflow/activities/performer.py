@@ -58,7 +58,8 @@ def failure_of(error: BaseException) -> Failure:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     kind = type(error).__name__
-    message = str(error) or kind
+    # A KeyError's text is only the key.
+    message = f"{kind}: {error}" if isinstance(error, KeyError) else str(error) or kind
     if isinstance(error, HttpError):
         return Failure(message, kind, error.retryable, error.outcome_unknown, _ms(error.retry_after_seconds))
     if isinstance(error, ModelError):

@@ -1,6 +1,8 @@
 """Skills: Python functions that flows and models may call, with arguments checked against annotations."""
 
 import inspect
+import logging
+import traceback
 from collections.abc import Callable
 from functools import cached_property, partial, update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar, get_type_hints, overload
@@ -16,6 +18,7 @@ from trioflow.errors import InvalidInput
 P = ParamSpec("P")
 R = TypeVar("R")
 MAX_THREADS = 64
+_logger = logging.getLogger("trioflow")
 
 declared: dict[str, dict[str, "Skill[..., Any]"]] = {}
 """Every skill of this process, by its name and then by its module."""
@@ -109,10 +112,17 @@ class SkillRunner:
         if called.context_parameter is not None:
             context = Context(work)
             arguments[called.context_parameter] = context if called.is_async else ThreadContext(context)
-        if called.is_async:
-            output = await called.function(**arguments)
-        else:
-            output = await self._run_in_thread(work, partial(called.function, **arguments))
+        try:
+            if called.is_async:
+                output = await called.function(**arguments)
+            else:
+                output = await self._run_in_thread(work, partial(called.function, **arguments))
+        except Exception as error:
+            _log_failure(called, work, error)
+            raise
+        finally:
+            if context is not None:
+                context._is_over = True
         if context is not None:
             await context._end()
         return output
@@ -120,10 +130,20 @@ class SkillRunner:
     async def _run_in_thread(self, work: Work, call: Callable[[], Any]) -> Any:
         """A thread cannot be cancelled, so a later attempt at the same work waits until it has ended."""
         slot = (work.case.family.origin.root, work.job.slot)
-        while earlier := self._in_thread.get(slot):
-            await earlier.wait()
+        while slot in self._in_thread:
+            await self._in_thread[slot].wait()
         seat: Any = _Seat(self._threads, self._in_thread, slot)
         return await trio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=seat)
+
+
+def _log_failure(called: Skill[..., Any], work: Work, error: Exception) -> None:
+    """The frames alone: an exception's text may hold a password, and history has it masked."""
+    if _logger.isEnabledFor(logging.INFO):
+        frames = "".join(traceback.format_tb(error.__traceback__)[1:]).rstrip()
+        kind = type(error).__name__
+        _logger.info(
+            "The skill %s of instance %s raised %s:\n%s", called.name, work.instance_id, kind, frames
+        )
 
 
 class _Seat:

@@ -20,7 +20,7 @@ from trioflow.definition.structs import Tool
 from trioflow.errors import Refused
 from trioflow.variables import file_type, key_in_link, plain
 
-MAX_CALLS_PER_TURN = 128
+MAX_INLINE_BYTES = 32 * 2**20
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _FENCED = re.compile(r"\s*```[A-Za-z]*\s*(.*?)```\s*", re.DOTALL)
 _AUDIO_FORMATS = ("wav", "mp3")
@@ -56,8 +56,6 @@ async def take_turn(
         ModelRequest(messages, talk.model, tools, talk.schema), speech.say, speech.think
     )
     await speech.end()
-    if len(turn.message.tool_calls) > MAX_CALLS_PER_TURN:
-        raise ModelError(f"The model made more than {MAX_CALLS_PER_TURN} tool calls at once", retryable=True)
     calls = [_read_call(call, offers) for call in turn.message.tool_calls]
     data, miss = _read_answer(turn.message.text, talk.schema) if talk.schema and not calls else (None, None)
     return TurnResult(msgspec.to_builtins(turn.message), turn.usage, turn.model, calls, data, miss)
@@ -84,6 +82,9 @@ async def _file_part(work: Work, link: str) -> dict[str, Any]:
             return {"type": "image_url", "image_url": {"url": link}}
         return {"type": "text", "text": f"A file is at {link}"}
     name, content = upload["name"], await work.read_upload(upload["key"])
+    if len(content) > MAX_INLINE_BYTES:
+        message = f"A model takes a file of {MAX_INLINE_BYTES:,} bytes at most, and {name!r} is larger"
+        raise ModelError(message, retryable=False)
     extension = name.rpartition(".")[2].lower()
     if upload["type"] == "file" and extension != "pdf" and b"\0" not in content:
         try:
@@ -121,7 +122,7 @@ async def _tools_of(
     if tool.tool is not None and not listed:
         raise McpError(f"The MCP server {tool.mcp!r} has no tool {tool.tool!r}")
     # A tool that the flow lists by name has its own entry, which may demand confirmation.
-    own = {each.tool for each in work.node.config.tools if each.mcp == tool.mcp and each is not tool}
+    own = {each.tool for each in work.node.config.tools if each.mcp == tool.mcp and tool.tool is None}
     return [(each.schema, each.idempotent) for each in listed if each.schema.name not in own]
 
 

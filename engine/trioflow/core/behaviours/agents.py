@@ -1,5 +1,6 @@
 """LLM_AGENT. Every turn and every tool call is a job of its own, so recovery repeats none that finished."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -18,7 +19,9 @@ from trioflow.core.step import Step
 from trioflow.core.tasks import assignees_of, open_task
 from trioflow.definition.expressions import ExpressionError
 from trioflow.definition.values import as_text
+from trioflow.errors import InvalidInput
 from trioflow.events.contract import FlowToolCall
+from trioflow.variables.inputs import by_key
 
 TOOL_ACTIONS = ("approve", "reject")
 
@@ -42,7 +45,7 @@ class Intent(Behaviour):
     def job_done(self, step: Step, job: Job, output: Any) -> None:
         result = take_turn(step, output)
         if result.miss is None:
-            complete(step, {"intent": result.data["intent"]})
+            complete(step, {"intent": step.case.keeper.unseal(result.data)["intent"]})
         elif talk_of(step).rounds < ROUNDS_FOR_ONE_ANSWER:
             ask(step)
         else:
@@ -112,9 +115,12 @@ class Chat(Behaviour):
         if changes is None:
             _answer(step, index, error=refusal)
         else:
+            # A form sends back what it was shown, and a mask must not take a password's place.
+            shown = step.case.keeper.mask(call.arguments)
+            changes = {name: value for name, value in changes.items() if (name, value) not in shown.items()}
             if (arguments := {**call.arguments, **changes}) != call.arguments:
-                shown = as_text(step.case.keeper.unseal(arguments))
-                remark = step.case.stored(f"A person changed the arguments to {shown}. The result:\n")
+                written = as_text(step.case.keeper.unseal(arguments))
+                remark = step.case.stored(f"A person changed the arguments to {written}. The result:\n")
                 step.case.record(
                     CallEdited(*step.ids, index, replace(call, arguments=arguments, remark=remark))
                 )
@@ -149,9 +155,13 @@ class Chat(Behaviour):
     def output_so_far(self, step: Step) -> Any:
         if (talk := step.run.talk) is None:
             return None
-        said = [message.get("content") for message in talk.messages if message["role"] == "assistant"]
+        keeper = step.case.keeper
+        latest_first = map(keeper.unseal, reversed(talk.messages))
+        said = next(
+            (message.get("content") for message in latest_first if message["role"] == "assistant"), ""
+        )
         return {
-            "text": (said[-1] if said else None) or "",
+            "text": keeper.seal(said or ""),
             "data": None,
             "usage": msgspec.to_builtins(talk.usage),
         }
@@ -170,7 +180,7 @@ def _call(step: Step, index: int) -> None:
     tool = step.node.config.tools[call.tool]
     if tool.flow is not None:
         try:
-            start_child(step, tool.flow, step.case.keeper.unseal(call.arguments), part, part, as_tool=True)
+            start_child(step, tool.flow, _inputs(step, tool.flow, call.arguments), part, part, as_tool=True)
         except EVALUATION_ERRORS as error:
             _answer(step, index, error=step.case.message(str(error)))
     elif tool.mcp is not None:
@@ -180,9 +190,23 @@ def _call(step: Step, index: int) -> None:
         request(step, "skill", call.own_name, call.arguments, idempotent=call.idempotent, part=part)
 
 
+def _inputs(step: Step, flow_id: str, arguments: Any) -> Mapping[str, Any]:
+    """A model is steered by its user's text, so it can set no more than that user could."""
+    declarations = step.case.program.graphs[flow_id].flow.variables
+    inputs = by_key(declarations, step.case.keeper.unseal(arguments), "variable")
+    for key in inputs:
+        if declarations[key].internal:
+            raise InvalidInput(f"variable {key!r} is internal, so a tool call cannot supply it")
+    return inputs
+
+
+def _result_text(result: Any) -> str:
+    return "null" if result is None else as_text(result)
+
+
 def _answer(step: Step, index: int, result: Any = None, error: str | None = None) -> None:
     keeper, call = step.case.keeper, talk_of(step).calls[index]
-    content = f"Error: {error}" if error is not None else as_text(keeper.unseal(result)) or "null"
+    content = f"Error: {error}" if error is not None else _result_text(keeper.unseal(result))
     step.emit(
         FlowToolCall(
             tool_call_id=call.id,

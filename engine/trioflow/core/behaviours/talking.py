@@ -3,6 +3,7 @@
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from trioflow.core.conversation import SCHEMA_INSTRUCTION, TurnResult
 from trioflow.core.facts.talks import TalkBegun, TurnTaken
@@ -45,12 +46,17 @@ def ask(step: Step) -> None:
 
 
 def take_turn(step: Step, output: Any) -> TurnResult:
-    result = msgspec.convert(output, TurnResult)
+    """Only what the model wrote stays sealed, since a password may equal a count or a field's name."""
+    seal = step.case.keeper.seal
+    result = msgspec.convert(step.case.keeper.unseal(output), TurnResult)
     messages = [result.message]
     if result.miss is not None:
         again = f"That answer cannot be used: {result.miss}\nAnswer again, with JSON that fits the schema."
         messages.append({"role": "user", "content": again})
-    calls = msgspec.convert(result.calls, list[Call])
-    step.case.record(TurnTaken(*step.ids, messages, result.usage, calls))
-    step.note({"model": result.model, "usage": msgspec.to_builtins(talk_of(step).usage)})
-    return result
+    calls = [
+        replace(call, **{name: seal(getattr(call, name)) for name in ("id", "name", "arguments", "problem")})
+        for call in msgspec.convert(result.calls, list[Call])
+    ]
+    step.case.record(TurnTaken(*step.ids, seal(messages), result.usage, calls))
+    step.note({"model": seal(result.model), "usage": msgspec.to_builtins(talk_of(step).usage)})
+    return replace(result, data=seal(result.data))

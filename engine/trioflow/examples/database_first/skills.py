@@ -1,12 +1,12 @@
 """Reads SQLite files in the folder that DATABASE_FOLDER names, or in `samples`, and writes HTML forms."""
 
 import os
+import re
 import sqlite3
 from contextlib import closing
 from html import escape
 from pathlib import Path
 from typing import TypedDict
-from urllib.parse import quote
 
 import trioflow
 
@@ -59,8 +59,10 @@ def read_tables(ctx: trioflow.ThreadContext, path: str) -> list[Table]:
 async def generate_pages(ctx: trioflow.Context, tables: list[Table]) -> dict[str, list[str]]:
     """Write an HTML form for each table, among the instance's own files."""
     pages = []
-    for table in tables:
-        path, title = f"pages/{quote(table['name'], safe='')}.html", escape(table["name"])
+    for number, table in enumerate(tables, 1):
+        stem, title = re.sub(r"\W+", "_", table["name"]), escape(table["name"])
+        if (path := f"pages/{stem}.html") in pages:
+            path = f"pages/{stem}-{number}.html"
         lines = [
             "<!doctype html>",
             f'<meta charset="utf-8"><title>{title}</title>',

@@ -1,0 +1,36 @@
+"""What HTTP activities and model endpoints both do with a response."""
+
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from email.utils import mktime_tz, parsedate_tz
+from typing import TypeVar
+
+import trio
+
+T = TypeVar("T")
+MAX_RETRY_AFTER_SECONDS = 3600
+
+
+def retry_after_seconds(headers: Mapping[str, str]) -> float:
+    """`Retry-After` holds seconds or a date. Without a usable one, the wait is zero."""
+    value = headers.get("retry-after", "")
+    try:
+        date = parsedate_tz(value)
+        seconds = mktime_tz(date) - time.time() if date else float(value)
+    except (ValueError, OverflowError):
+        return 0
+    return min(max(0.0, seconds), MAX_RETRY_AFTER_SECONDS)
+
+
+@asynccontextmanager
+async def unwinding(pieces: AsyncIterator[T]) -> AsyncIterator[AsyncIterator[T]]:
+    """httpx2 nests generators that do not close each other. Cancelling the innermost read ends them all."""
+    import httpx2
+
+    try:
+        yield pieces
+    finally:
+        with trio.move_on_after(0), suppress(httpx2.RequestError):
+            async for _ in pieces:
+                pass
