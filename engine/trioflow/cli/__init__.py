@@ -1,14 +1,20 @@
 """The `trioflow` command. Each sub-command is imported only when it is used, and returns its exit status."""
 
+import io
+import os
 import sys
 from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError
 
-from trioflow.errors import Refused, Unavailable
+from trioflow.definition.spelling import unknown
+from trioflow.errors import InvalidInput, Refused, Unavailable
 
+FAILED = 1
 USAGE_ERROR = 2
+WAITING = 3
 INTERRUPTED = 130
+PIPE_CLOSED = 141
 
 COMMANDS = {
     "demo": ("trioflow_server.commands:demo", "Serve the bundled examples with the simulated model."),
@@ -29,11 +35,13 @@ COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    app = App(name="trioflow", help="A durable workflow engine for LLM agents.", result_action="return_value")
-    for name, (target, summary) in COMMANDS.items():
-        app.command(target, name=name, help=summary)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return int(app(arguments, exit_on_error=False) or 0)
+        status = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        # Otherwise a closed pipe would come to light only as the interpreter exits.
+        sys.stdout.flush()
+        return status
     except CycloptsError:
         return USAGE_ERROR
     except (Exception, KeyboardInterrupt, BaseExceptionGroup) as raised:
@@ -42,7 +50,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
             error = error.exceptions[0]
         if isinstance(error, KeyboardInterrupt):
             return INTERRUPTED
-        if not isinstance(error, Refused | Unavailable):
+        if isinstance(error, BrokenPipeError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return PIPE_CLOSED
+        if not isinstance(error, Refused | Unavailable | OSError):
             raise
         print(error, file=sys.stderr)
-        return USAGE_ERROR if isinstance(error, Refused) else 1
+        return USAGE_ERROR if isinstance(error, Refused) else FAILED
+
+
+def _dispatch(arguments: list[str]) -> int:
+    app = App(name="trioflow", help="A durable workflow engine for LLM agents.", result_action="return_value")
+    # To suggest a command, cyclopts would import them all.
+    if arguments and arguments[0] not in (*COMMANDS, *app.help_flags, *app.version_flags):
+        raise InvalidInput(f"{unknown('command', arguments[0], COMMANDS)} (trioflow --help lists them)")
+    for position, (name, (target, summary)) in enumerate(COMMANDS.items()):
+        app.command(target, name=name, help=summary, sort_key=position)
+    return int(app(arguments, exit_on_error=False) or 0)
