@@ -1,0 +1,90 @@
+"""Running Locust, in a process of its own because importing it breaks trio."""
+
+import math
+import socket
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from trioflow.errors import InvalidInput
+from trioflow_load.options import Options, address
+from trioflow_load.processes import child
+from trioflow_load.profiles import PROFILES, ProfileName
+
+_LOCUSTFILE = Path(__file__).with_name("locustfile.py")
+_RAMP_SHARE = 0.1
+_WORKER_WAIT_SECONDS = 300
+
+
+def role_arguments(options: Options) -> list[object]:
+    """Locust listens on every interface unless told otherwise, so it is always told."""
+    if options.locustfile and not options.locustfile.is_file():
+        raise InvalidInput(f"There is no file {options.locustfile}.")
+    arguments: list[object] = ["--locustfile", options.locustfile or _LOCUSTFILE]
+    if options.master and (options.worker or options.processes):
+        raise InvalidInput("--master runs no users, so give --worker and --processes to other commands.")
+    if options.processes:
+        arguments += ["--processes", options.processes]
+    if options.worker:
+        host, port = address("--worker", options.worker)
+        return [*arguments, "--worker", "--master-host", host, "--master-port", port]
+    if options.master:
+        if not options.host:
+            raise InvalidInput("--master needs --host, with a server that the workers can reach.")
+        host, port = _free("--master", *address("--master", options.master))
+        arguments += ["--master", "--master-bind-host", host, "--master-bind-port", port]
+        arguments += ["--expect-workers", options.expect_workers]
+    elif options.processes:
+        host, port = _free("--processes", "127.0.0.1", 0)
+        arguments += ["--master-bind-host", host, "--master-bind-port", port, "--master-port", port]
+    if options.web:
+        host, port = _free("--web", *address("--web", options.web))
+        arguments += ["--web-host", host, "--web-port", port]
+    else:
+        arguments += ["--headless", "--expect-workers-max-wait", _WORKER_WAIT_SECONDS]
+    spawn_rate = options.spawn_rate or options.users / (options.seconds() * _RAMP_SHARE)
+    run_time = math.ceil(options.seconds())
+    return [*arguments, "--users", options.users, "--spawn-rate", f"{spawn_rate:.3g}", "--run-time", run_time]
+
+
+def target_arguments(urls: Sequence[str], profiles: Sequence[ProfileName], tally_path: Path) -> list[object]:
+    user_classes = [PROFILES[name].user_class for name in profiles]
+    return ["--host", ",".join(urls), "--trioflow-tally", tally_path, *user_classes]
+
+
+def run_locust(
+    arguments: Sequence[object], script: Mapping[str, Any], each_second: Callable[[], None]
+) -> int:
+    """A first Ctrl+C lets the runs under way finish, and a second does not."""
+    quiet = ("--only-summary", "--skip-log-setup", "--exit-code-on-error", 0)
+    # Variables can be passwords, and anyone on the machine can read a command line.
+    env = {"LOCUST_TRIOFLOW_SCRIPT": msgspec.json.encode(script).decode()}
+    with child("trioflow_load.generator", *quiet, *arguments, env=env, stdout=sys.stderr) as locust:
+        try:
+            return _wait(locust, each_second)
+        except KeyboardInterrupt:
+            print("Finishing the runs under way. Press Ctrl+C again to leave them.", file=sys.stderr)
+            locust.terminate()
+            return _wait(locust, each_second)
+
+
+def _wait(locust: subprocess.Popen[str], each_second: Callable[[], None]) -> int:
+    while True:
+        each_second()
+        try:
+            return locust.wait(1)
+        except subprocess.TimeoutExpired:
+            continue
+
+
+def _free(option: str, host: str, port: int) -> tuple[str, int]:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        with socket.create_server((host, port), family=family) as probe:
+            return host, probe.getsockname()[1]
+    except OSError as error:
+        raise InvalidInput(f"{option} cannot listen on {host}:{port}: {error.strerror}") from None

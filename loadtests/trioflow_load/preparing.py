@@ -1,0 +1,97 @@
+"""Before any load: is the server there, does it have the flow, and do the options fit that flow?"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, get_args
+from urllib.parse import quote
+
+import msgspec
+
+from trioflow.definition.documents import read_document, read_text
+from trioflow.definition.spelling import unknown
+from trioflow.errors import InvalidInput, Unavailable
+from trioflow.events.contract import ReasonCode
+from trioflow_load.api import TOKEN_VARIABLE, Api, Broken, Rejected
+from trioflow_load.options import Options, json_value, pairs
+from trioflow_load.profiles import BUNDLED_FLOWS, MODEL_FLOW, PROFILES, ProfileName
+
+_TIMEOUT_SECONDS = 30
+_ADVICE = {
+    401: f" Put a token in {TOKEN_VARIABLE}.",
+    403: " The bundled flows need an admin's token. With a flow of your own, any token will do.",
+}
+
+
+def choose_profiles(options: Options, *, own_flow: bool) -> list[ProfileName]:
+    if options.profile:
+        return list(dict.fromkeys(options.profile))
+    if own_flow:
+        return ["stream"]
+    # Tokens of a real model cost money, so they are spent only on request.
+    has_real_model = options.real_model or options.host
+    return [name for name, each in PROFILES.items() if not has_real_model or each.flow_id != MODEL_FLOW]
+
+
+def flow_id_in(file: Path) -> str:
+    """Only the server loads the flow, since its skills may not be installed here."""
+    content = read_document(str(file), read_text(file)).value
+    if not isinstance(content, dict) or not isinstance(content.get("id"), str):
+        raise InvalidInput(f"{file} is not a flow: it has no `id`.")
+    return str(content["id"])
+
+
+def deploy_bundled(urls: Sequence[str], profiles: Sequence[ProfileName]) -> None:
+    for flow_id in {PROFILES[name].flow_id for name in profiles}:
+        for url in urls:
+            _ask(url, "PUT", flow_id, (BUNDLED_FLOWS / f"{flow_id}.yaml").read_bytes())
+
+
+def script_for(flow_id: str, urls: Sequence[str], options: Options) -> dict[str, Any]:
+    """A flow of the user's own is never deployed, since that would replace the one in use."""
+    flow = [_ask(url, "GET", flow_id) for url in urls][-1]
+    declared, given = flow["variables"], pairs("--var", options.var)
+    keys = {each["label"]: key for key, each in declared.items() if each.get("label")}
+    keys |= {key: key for key in declared}
+    if strays := [name for name in given if name not in keys]:
+        raise InvalidInput(f"--var: {unknown('variable', strays[0], declared)}")
+    variables = {keys[name]: _value(declared[keys[name]], text) for name, text in given.items()}
+    for key, each in declared.items():
+        if each.get("required") and each.get("default") is None and key not in variables:
+            raise InvalidInput(f"{flow_id} needs a value for {key}. Add --var {key}=VALUE.")
+    activities = list(_activities(flow["definition"]))
+    if not any(_calls_flows(each) for each in activities):
+        answerable = [*(each["id"] for each in activities), *get_args(ReasonCode)]
+        if strays := [name for name in pairs("--answer", options.answer) if name not in answerable]:
+            raise InvalidInput(f"--answer: {unknown('activity or reason code', strays[0], answerable)}")
+    return {"flow_id": flow_id, "variables": variables, "answers": {}}
+
+
+def _activities(group: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    for activity in group.get("activities", ()):
+        yield activity
+        yield from _activities(activity.get("config", {}))
+
+
+def _calls_flows(activity: Mapping[str, Any]) -> bool:
+    config = activity.get("config", {})
+    return any(each.get("flow") for each in (config, *config.get("tools", ())))
+
+
+def _value(declaration: Mapping[str, Any], text: str) -> Any:
+    if declaration.get("type") not in ("string", "password"):
+        with suppress(InvalidInput):
+            return json_value("--var", text)
+    return text
+
+
+def _ask(url: str, method: str, flow_id: str, body: bytes | None = None) -> Any:
+    try:
+        with closing(Api([url], _TIMEOUT_SECONDS)) as api:
+            return msgspec.json.decode(api.ask(method, f"/v1/flows/{quote(flow_id, safe='')}", body))
+    except Broken as error:
+        raise Unavailable(f"{url} does not answer: {error}") from None
+    except Rejected as error:
+        raise InvalidInput(f"{url} says {error}{_ADVICE.get(error.status, '')}") from None
+    except msgspec.DecodeError:
+        raise InvalidInput(f"{url} does not answer as a trioflow server does.") from None
