@@ -93,6 +93,20 @@ async def test_a_reply_that_breaks_off_at_token_twenty_is_not_doubled(nursery, f
     assert [event.attempt for event in live] == [1] * 20 + [2] * 30
 
 
+async def test_a_retry_that_says_nothing_still_voids_the_broken_text(nursery):
+    broken = script({"thinking": "Hm.", "text": WORDS, "faults": ["cut"]})
+    flow = chain(agent() | {"retry": {"backoff": "200ms"}})
+    async with agent_lab(nursery, flow, broken) as (lab, model):
+        await until(run := await lab.start("main"), "flow_token")
+        model.script = script({"text": ""})
+        await result_of(run)
+        assert spoken(await run.log("flow_token")) == ""
+        assert [(each.attempt, each.thinking) for each in await run.log("flow_thinking")] == [
+            (1, "Hm."),
+            (2, ""),
+        ]
+
+
 async def test_a_429_is_retried_after_its_wait_and_half_written_arguments_never_run(nursery, skills, added):
     turn = calls(("add", {"a": 1, "b": 23456})) | {"faults": ["rate_limit", "cut"]}
     async with agent_lab(nursery, ADDING, script(turn, {"text": "Done."}), skills=skills) as (lab, model):

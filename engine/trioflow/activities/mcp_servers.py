@@ -160,6 +160,7 @@ async def _open(settings: McpServerSettings, stack: AsyncExitStack) -> "Client":
             command=program, args=arguments, env=settings.env, cwd=settings.cwd
         )
         return await stack.enter_async_context(Client(parameters))
+    logging.getLogger(streamable_http_client.__module__).addFilter(_is_above_debug)
     headers = dict(settings.headers)
     if settings.token_env:
         if not (token := os.environ.get(settings.token_env, "").strip()):
@@ -170,6 +171,11 @@ async def _open(settings: McpServerSettings, stack: AsyncExitStack) -> "Client":
     http = await stack.enter_async_context(httpx2.AsyncClient(headers=headers, timeout=timeout))
     transport = streamable_http_client(settings.url, http_client=http, keep_open_on_network_error=True)
     return await stack.enter_async_context(Client(transport))
+
+
+def _is_above_debug(record: logging.LogRecord) -> bool:
+    """The transport's debug lines quote whole messages, and an argument may be a password."""
+    return record.levelno > logging.DEBUG
 
 
 def _described(tool: "Tool") -> McpTool:

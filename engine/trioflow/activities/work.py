@@ -43,18 +43,22 @@ class Speech:
         self._attempt = work.job.attempt
         self._text = StreamMasker(work.case.keeper)
         self._thinking = StreamMasker(work.case.keeper)
+        # An earlier attempt's words stand until an event of this one voids them, if need be an empty one.
+        self._owes_text = self._owes_thinking = self._attempt > 1
 
     async def say(self, piece: str, meta: Meta | None = None) -> None:
         if text := self._text.feed(plain(piece)):
+            self._owes_text = False
             await self._emit(FlowToken(text=text, turn=self._turn, attempt=self._attempt, meta=meta))
 
     async def think(self, piece: str, meta: Meta | None = None) -> None:
         if text := self._thinking.feed(plain(piece)):
+            self._owes_thinking = False
             await self._emit(FlowThinking(thinking=text, turn=self._turn, attempt=self._attempt, meta=meta))
 
     async def end(self) -> None:
         """Only for text that came whole. What was held back of a broken stream may be half a password."""
-        if text := self._thinking.flush():
+        if (text := self._thinking.flush()) or self._owes_thinking:
             await self._emit(FlowThinking(thinking=text, turn=self._turn, attempt=self._attempt))
-        if text := self._text.flush():
+        if (text := self._text.flush()) or self._owes_text:
             await self._emit(FlowToken(text=text, turn=self._turn, attempt=self._attempt))
