@@ -15,7 +15,7 @@ from trioflow.errors import InvalidInput, Refused
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.files import CHUNK_BYTES
 from trioflow.variables.inputs import by_key
-from trioflow.variables.values import VariableError, check_size, fit, parsed
+from trioflow.variables.values import VariableError, check_size, fit, parsed, plain
 
 Declarations = Mapping[str, VariableDefinition]
 _BOOLEAN_WORDS = {"y": True, "yes": True, "1": True, "n": False, "no": False, "0": False}
@@ -32,7 +32,7 @@ _HINTS = {
 def json_or_text(text: str) -> Any:
     try:
         return msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError, UnicodeError):
+    except (msgspec.DecodeError, RecursionError):
         return text
 
 
@@ -73,7 +73,7 @@ class TypedValues:
         return values[0] if len(values) == 1 else [element for value in values for element in value]
 
     async def value(self, declaration: VariableDefinition, text: str) -> Any:
-        kind = declaration.type
+        kind, text = declaration.type, plain(text, self._engine.settings.limits.value_bytes)
         if text.startswith("@@"):
             text = text[1:]
         elif text.startswith("@") and kind == "file":
