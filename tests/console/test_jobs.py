@@ -146,7 +146,7 @@ def test_refund_agent(visit, demo, folder):
     def answer(index, action, amount=None):
         """Both tabs double-click, and neither knows of the other until its request is answered."""
         held = []
-        person.context.route("**/operations", lambda route: held.append(route), times=2)
+        person.context.route("**/operations", lambda route: held.append(route))
         for tab in (page, other):
             card = task(tab, "refunds").nth(index)
             if amount:
@@ -160,6 +160,8 @@ def test_refund_agent(visit, demo, folder):
         held[1].continue_()
         expect(other.locator(".outcome")).to_contain_text(f"admin answered: {action.lower()}")
         button(other, "Dismiss").click()
+        assert len(held) == 2
+        person.context.unroute("**/operations")
 
     answer(2, "Reject")
     answer(1, "Approve", amount="60")
@@ -183,7 +185,7 @@ def test_refund_agent(visit, demo, folder):
     shown = transcript(person, page)
     assert shown == transcript(person, other)
     assert shown.count("All three were delivered") == 1
-    person.excuse(OUTAGE, "409 (Conflict)", "status of 409")
+    person.excuse(OUTAGE, "status of 409")
 
 
 def test_database_first(visit, demo):

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from tests.console.browsing import button, entry, expect_status, node, run_id, task, transcript
 
 HALF, WHOLE = "The quick 棕色 fox", "The quick 棕色 fox jumps over the dog."
-MARKUP = '<script>top.ran = true</script><img src="/canary" onerror="top.ran = true"><h1>Hello</h1>'
+MARKUP = '<script>top.ran = true</script><img src="/logo.svg?canary" onerror="top.ran = true"><h1>Hello</h1>'
 
 
 def test_a_reload_in_mid_sentence_and_a_restart_give_the_same_transcript(admin, server, tmp_path):
@@ -43,7 +43,7 @@ def test_ten_tabs_on_ten_live_runs_can_approve(admin):
 
 def test_markup_stays_inert(admin):
     requested = []
-    admin.context.on("request", lambda request: requested.append(request.url))
+    admin.context.on("response", lambda response: requested.append(response.url))
     file_name = "<img src=canary onerror=top.ran=true>.txt"
     page = admin.open("flows/markup")
     page.get_by_label("Text").fill(MARKUP)
@@ -63,6 +63,9 @@ def test_markup_stays_inert(admin):
         entry(page, "publish").get_by_role("button", name=name).click()
         expect(page.locator("iframe")).to_have_attribute("sandbox", "")
         expect(page.frame_locator("iframe").get_by_role("heading")).to_have_text("Hello")
+        picture = page.frame_locator("iframe").locator("img")
+        expect(picture).to_have_js_property("complete", True)
+        expect(picture).to_have_js_property("naturalWidth", 0)
         page.keyboard.press("Escape")
     entry(page, "publish").get_by_role("button", name="notes.md").click()
     expect(page.locator(".preview")).to_have_text(MARKUP)
@@ -70,6 +73,7 @@ def test_markup_stays_inert(admin):
     assert page.locator("main").locator("script, img, b, [onerror], [href^=javascript]").count() == 0
     assert page.evaluate("window.ran") is None
     assert [url for url in requested if "canary" in url] == []
+    admin.excuse("Content Security Policy")
 
 
 def test_an_unknown_run_is_an_error_and_nothing_more(admin):

@@ -47,7 +47,6 @@ export const CHINESE = {
   "Drop or choose a file": "拖入或选择文件",
   "Duration": "耗时",
   "Edit": "编辑",
-  "End": "结束",
   "Ends this branch. The others go on.": "结束本分支，其他分支继续。",
   "Escalated": "已升级",
   "Failed": "已失败",

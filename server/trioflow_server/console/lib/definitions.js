@@ -35,16 +35,17 @@ export function activitiesOf(definition) {
   return indexes.get(definition);
 }
 
+export const isTerminal = ({ type }) => type === "START" || type === "END";
 export const activityIn = (definition, id) => (definition ? activitiesOf(definition).get(id) : undefined);
 export const namesIn = (definition) => (id) => activityIn(definition, id)?.name ?? id;
 
 /** An activity's icon, and a few words on what it does. */
 export function describe({ type, subMode, config }) {
   const [icon, caption] = {
-    START: ["play", t("Start")],
-    BRANCH: ["flag", t("End")],
-    STOP: ["flag", t("End")],
-    FAIL: ["circle-x", t("End")],
+    START: ["play"],
+    BRANCH: ["flag"],
+    STOP: ["flag"],
+    FAIL: ["circle-x"],
     SKILL: ["zap", config.skill],
     PASS: ["git-fork", t("Pass")],
     HTTP: ["globe", `HTTP ${config.method ?? "GET"}`],

@@ -19,7 +19,7 @@ export function statusLabel(status, pausedReason) {
   return labels[pausedReason ?? status];
 }
 
-export const phaseLabel = (phase) => (phase === "paused" ? t("Waiting") : statusLabel(phase));
+export const stateLabel = (state) => ({ paused: t("Waiting"), escalated: t("Escalated") })[state] ?? statusLabel(state);
 
 export const reasonLabel = (reasonCode) =>
   ({

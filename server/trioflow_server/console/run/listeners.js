@@ -22,7 +22,10 @@ function stream(transcript, event, kind, piece) {
 
 function openTask(transcript, event, kind) {
   const step = transcript.stepOf(event);
-  const task = step.add(kind, event, { step, closed: false, operations: [] });
+  const fields = { step, closed: false, operations: [] };
+  // A call that needs approval shows it on its own card.
+  const call = step.find("tool", event.config?.toolCallId);
+  const task = call && !event.meta ? (call.task = { event, ...fields }) : step.add(kind, event, fields);
   transcript.tasks.set(event.confirmId, task);
   step.tasks.push(task);
   return task;

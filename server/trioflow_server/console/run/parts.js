@@ -1,7 +1,8 @@
 // What a step produced, one component for each kind of part.
+import { isTerminal } from "../lib/definitions.js";
 import { clock, count, sentenceCase } from "../lib/format.js";
 import { t } from "../lib/i18n.js";
-import { isCollection } from "../lib/json.js";
+import { isCollection, parseJson } from "../lib/json.js";
 import { operationSentence, reasonLabel } from "../lib/labels.js";
 import { html } from "../lib/view.js";
 import { Disclosure, Icon } from "../ui/basics.js";
@@ -37,12 +38,26 @@ function brief(values) {
   return text.slice(0, BRIEF_LENGTH);
 }
 
-function Tool({ part: { event }, step }) {
-  const status = event.error ? "failed" : event.done ? "done" : step.isLive ? "running" : "cancelled";
+/** A reply to an `outputSchema` is JSON, which reads badly as prose. */
+function Reply({ text }) {
+  if (!/^\s*\{\s*"/.test(text)) return html`<div class="reply"><${Markdown} text=${text} /></div>`;
+  try {
+    return html`<div class="reply data"><${Value} value=${parseJson(text)} /></div>`;
+  } catch {
+    return html`<code class="reply data text">${text}</code>`; // It is still being written.
+  }
+}
+
+function Tool({ part: { event, task }, step, nameOf }) {
+  const isAsking = task && !task.closed;
+  const status = event.error ? "failed" : event.done ? "done" : isAsking ? "paused" : step.isLive ? "running" : "cancelled";
   const details = { arguments: event.arguments, ...(event.done && !event.error && { result: event.result ?? null }) };
   const summary = html`<code>${event.toolName}</code><small>${brief(event.arguments)}</small>`;
   const title = html`<${Disclosure} class="tool" summary=${summary}><${Value} value=${details} open=${2} /><//>`;
-  return html`<${Card} event=${event} status=${status} icon=${status === "running" && "wrench"} title=${title} />`;
+  return html`<${Card} event=${event} status=${status} icon=${status === "running" && "wrench"} title=${title}>
+    ${isAsking && html`<small>${t("Waiting for {names}", { names: task.event.assignees.join(", ") })}</small>`}
+    ${task && operationsOf(task, nameOf)}
+  <//>`;
 }
 
 function Hook({ part: { event, stages }, step, activity }) {
@@ -59,9 +74,9 @@ function Hook({ part: { event, stages }, step, activity }) {
   <//>`;
 }
 
-function Scene({ part: { event } }) {
+function Scene({ part: { event }, activity }) {
   const isOwn = stemOf(event) === event.activityId;
-  if (isOwn && !event.meta) return html`<code class="scene" data-event=${event.eventType} data-status=${displayOf(event).status}>${event.eventType}</code>`;
+  if (isOwn && !event.meta) return !isTerminal(activity) && html`<code class="scene" data-event=${event.eventType} data-status=${displayOf(event).status}>${event.eventType}</code>`;
   const { [displayOf(event).detailKey]: _, percent, ...rest } = event.data ?? {};
   return html`<${Card} event=${event} title=${sentenceCase(event.crudEventType)} aside=${percent !== undefined && `${percent}%`}>
     ${Object.keys(rest).length > 0 && html`<${Value} value=${rest} open=${0} />`}
@@ -69,7 +84,7 @@ function Scene({ part: { event } }) {
 }
 
 export const PARTS = {
-  text: ({ part: { event, text } }) => text && bare(event, html`<div class="reply"><${Markdown} text=${text} /></div>`),
+  text: ({ part: { event, text } }) => text && bare(event, html`<${Reply} text=${text} />`),
   thinking: ({ part: { event, text } }) =>
     text && bare(event, html`<${Disclosure} class="thinking" open summary=${t("Thinking")}><p class="text">${text}</p><//>`),
   tool: Tool,
@@ -89,7 +104,7 @@ export const PARTS = {
   artifact: ({ part: { event } }) => bare(event, html`<${ArtifactLink} event=${event} />`),
   task: ({ part, part: { event }, nameOf }) =>
     html`<${Card} event=${event} status=${taskStatus(part)} icon="user" title=${t("Asked {names}", { names: event.assignees.join(", ") })}>
-      ${event.config.toolName ? html`<code class="excerpt">${event.config.toolName}(${brief(event.config.arguments)})</code>` : html`<${Markdown} text=${event.config.prompt} />`}
+      <${Markdown} text=${event.config.prompt} />
       ${operationsOf(part, nameOf)}
     <//>`,
   escalation: ({ part, part: { event }, nameOf }) =>

@@ -5,7 +5,7 @@ import { clock, duration, shortId } from "../lib/format.js";
 import { useLoad } from "../lib/hooks.js";
 import { language, t } from "../lib/i18n.js";
 import { isCollection } from "../lib/json.js";
-import { phaseLabel, reasonLabel, statusLabel } from "../lib/labels.js";
+import { reasonLabel, stateLabel, statusLabel } from "../lib/labels.js";
 import { link } from "../lib/router.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "../lib/view.js";
 import { Bar, Button, Disclosure, Empty, Loaded, Status, Windowed } from "../ui/basics.js";
@@ -56,7 +56,7 @@ function Step({ step, definition }) {
   const draw = () => {
     const { event } = step;
     const activity = activityIn(definition, step.activityId);
-    const display = displayOf(event, step.state === "escalated" ? "failed" : undefined);
+    const display = displayOf(event, { escalated: "failed", paused: "paused" }[step.state]);
     const nameOf = namesIn(definition);
     const part = (each) => html`<${each.kind === "children" ? Children : PARTS[each.kind]} key=${each.id} part=${each} step=${step} activity=${activity} nameOf=${nameOf} />`;
     return html`<li class="entry" data-activity=${step.activityId} data-phase=${step.phase} ...${displayAttributes(display)}>
@@ -64,7 +64,7 @@ function Step({ step, definition }) {
       <div class="entry-head">
         <h3>${activity.name}</h3>
         ${[event.domain, event.displayAnnotation].map((text) => text && html`<span class="tag">${text}</span>`)}
-        <small class="caption">${step.phase === "completed" ? describe(activity).caption : phaseLabel(step.phase)}</small>
+        <small class="caption">${step.phase === "completed" ? describe(activity).caption : stateLabel(step.state)}</small>
         <small class="when">${event.duration > 0 && html`<span>${duration(event.duration)}</span>`}${clock(step.startedAt)}</small>
         ${event.historyVfsPath && html`<${Button} icon="history" look="quiet small" label=${t("History")} aria-expanded=${showsHistory} onClick=${() => showHistory(!showsHistory)} />`}
       </div>

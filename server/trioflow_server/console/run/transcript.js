@@ -27,7 +27,8 @@ class Step {
   }
 
   get state() {
-    return this.escalation && !this.escalation.closed ? "escalated" : this.phase;
+    if (this.escalation && !this.escalation.closed) return "escalated";
+    return this.tasks.some(({ closed }) => !closed) ? "paused" : this.phase;
   }
 
   touch() {

@@ -10,6 +10,7 @@ import { Value } from "../ui/value.js";
 import { OPERATION_ICONS, Picker, SendButton, TargetPicker, TextField } from "./operating.js";
 
 const AT_ONCE = ["PAUSE", "RESUME"];
+const ON_THE_RUN = [...AT_ONCE, "TERMINATE"];
 
 const actionLabel = (action) =>
   new Map([["approve", t("Approve")], ["reject", t("Reject")], ["confirm", t("Confirm")]]).get(action) ?? sentenceCase(action);
@@ -63,7 +64,7 @@ export function Answering({ task, operations }) {
   const fields = useFields(config.toolName ? declarationsFor(config.arguments) : config.fields, config.arguments);
   const [other, setOther] = useState(null);
   const canSend = availableOperations.includes("SEND");
-  const others = availableOperations.filter((operation) => operation !== "SEND");
+  const others = availableOperations.filter((operation) => operation !== "SEND").sort((a, b) => ON_THE_RUN.includes(a) - ON_THE_RUN.includes(b));
   const isAsking = others.includes(other);
 
   const actionButton = (action, index) =>

@@ -2,7 +2,9 @@
 import { ago, count, dateTime } from "../lib/format.js";
 import { t } from "../lib/i18n.js";
 import { statusLabel } from "../lib/labels.js";
-import { html, useId, useLayoutEffect, useRef, useState } from "../lib/view.js";
+import { html, useEffect, useId, useLayoutEffect, useRef, useState } from "../lib/view.js";
+
+const AGO_EVERY_MS = 10_000;
 
 export const Icon = ({ name }) =>
   html`<svg class="icon icon-${name}" aria-hidden="true"><use href="vendor/lucide/icons.svg#${name}" /></svg>`;
@@ -41,7 +43,14 @@ export const Empty = ({ icon, title, children }) =>
 export const Bar = ({ percent, label }) =>
   html`<progress class="bar" max="100" value=${percent} aria-label=${label} />`;
 
-export const Ago = ({ at }) => html`<time title=${dateTime(at)}>${ago(at)}</time>`;
+export function Ago({ at }) {
+  const [, tick] = useState();
+  useEffect(() => {
+    const timer = setInterval(() => tick(Date.now()), AGO_EVERY_MS);
+    return () => clearInterval(timer);
+  }, []);
+  return html`<time title=${dateTime(at)}>${ago(at)}</time>`;
+}
 
 /** Draws `size` items of a list of any length, and more on request. With `fromEnd`, the latest. */
 export function Windowed({ items, size, fromEnd, children }) {

@@ -1,13 +1,11 @@
 // Where each activity and route of a definition goes on the page.
-import { activitiesOf } from "../lib/definitions.js";
+import { activitiesOf, isTerminal } from "../lib/definitions.js";
 import { Graph, layout } from "../vendor/dagre/dagre.js";
 
-const STEP_SIZE = { width: 168, height: 46 };
+const STEP_SIZE = { width: 156, height: 56 };
 const TERMINAL_SIZE = { width: 104, height: 30 };
 const LABEL_LENGTH = 24;
 const LABEL_CHARACTER_WIDTH = 5.6;
-
-export const isTerminal = ({ type }) => type === "START" || type === "END";
 
 function labelOf({ when, otherwise, onError }) {
   const condition = when?.replace(/^output\.\w+ == ["']([^"']*)["']$/, "$1");
@@ -15,19 +13,38 @@ function labelOf({ when, otherwise, onError }) {
   return text.length > LABEL_LENGTH ? `${text.slice(0, LABEL_LENGTH - 1)}…` : text;
 }
 
-/** A smooth line that leaves and arrives along the first and last segments. */
-function curve([first, ...rest]) {
-  const bends = rest.slice(0, -1).map(({ x, y }, index) => {
-    const next = rest[index + 1];
-    return `Q${x},${y} ${(x + next.x) / 2},${(y + next.y) / 2}`;
+/** Several routes at one side of a step fan out towards where they lead. */
+function port(node, towards, side) {
+  const reach = node.width / 2 - 24;
+  return { x: node.x + Math.max(-reach, Math.min(reach, (towards.x - node.x) / 4)), y: node.y + (side * node.height) / 2 };
+}
+
+/** A smooth line that is upright at each of its points. */
+function curve(points) {
+  const bends = points.slice(1).map(({ x, y }, index) => {
+    const before = points[index];
+    const middle = (before.y + y) / 2;
+    return `C${before.x},${middle} ${x},${middle} ${x},${y}`;
   });
-  return `M${first.x},${first.y} ${bends.join(" ")} L${rest.at(-1).x},${rest.at(-1).y}`;
+  return `M${points[0].x},${points[0].y} ${bends.join(" ")}`;
+}
+
+function lineOf(edge, upper, lower) {
+  if (upper === lower) {
+    const [x, y] = [upper.x + upper.width / 2, upper.y];
+    return `M${x},${y + 12} C${x + 34},${y + 22} ${x + 34},${y - 22} ${x},${y - 12}`;
+  }
+  const between = edge.points.slice(1, -1);
+  // A short route without a label needs no bend of its own.
+  const through = between.length > 1 || edge.label ? between : [];
+  const points = [port(upper, through[0] ?? lower, 1), ...through, port(lower, through.at(-1) ?? upper, -1)];
+  return curve(edge.route.backward ? points.toReversed() : points);
 }
 
 export function layOut(definition) {
   const activities = [...activitiesOf(definition).values()];
   const graph = new Graph({ compound: true, multigraph: true });
-  graph.setGraph({ nodesep: 20, edgesep: 14, ranksep: activities.some(({ group }) => group) ? 22 : 34, marginx: 20, marginy: 20 });
+  graph.setGraph({ nodesep: 16, edgesep: 14, ranksep: activities.some(({ group }) => group) ? 28 : 52, marginx: 14, marginy: 24 });
   // Ids are users' text, which the layout library would use as object keys.
   const keys = new Map(activities.map(({ id }, index) => [id, `node${index}`]));
 
@@ -46,7 +63,7 @@ export function layOut(definition) {
   }
 
   for (const route of [...definition.routes, ...activities.flatMap(({ config }) => config.routes ?? [])]) {
-    const label = labelOf(route);
+    const label = route.from === route.to ? "" : labelOf(route);
     const size = label ? { width: label.length * LABEL_CHARACTER_WIDTH + 10, height: 16, labelpos: "c" } : {};
     const [target] = ports(route.to, "START");
     for (const source of ports(route.from, "END")) {
@@ -59,7 +76,7 @@ export function layOut(definition) {
   layout(graph);
   const edges = graph.edges().map((key) => {
     const edge = graph.edge(key);
-    return { ...edge, path: curve(edge.route.backward ? edge.points.toReversed() : edge.points) };
+    return { ...edge, path: lineOf(edge, graph.node(key.v), graph.node(key.w)) };
   });
   const { width, height } = graph.graph();
   return { width, height, edges, nodes: graph.nodes().map((key) => graph.node(key)) };

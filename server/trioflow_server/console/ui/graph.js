@@ -1,11 +1,11 @@
 // A flow's graph. Given an `instance` of a transcript, it shows that run's state, plan and routes.
-import { activitiesOf, describe } from "../lib/definitions.js";
+import { activitiesOf, describe, isTerminal } from "../lib/definitions.js";
 import { t } from "../lib/i18n.js";
-import { phaseLabel } from "../lib/labels.js";
+import { stateLabel } from "../lib/labels.js";
 import { html, useEffect, useLayoutEffect, useMemo, useRef, useState } from "../lib/view.js";
 import { moveKey } from "../run/transcript.js";
 import { Button, Empty, Icon } from "./basics.js";
-import { arcBetween, isTerminal, layOut } from "./graph-layout.js";
+import { arcBetween, layOut } from "./graph-layout.js";
 
 const MOST_ACTIVITIES = 300;
 const SMALLEST_FITTED_ZOOM = 0.62;
@@ -28,7 +28,7 @@ function Node({ node, instance, selected, onSelect }) {
   const shape = activity.type === "SCENE_GROUP" ? "group" : isTerminal(activity) ? "terminal" : "step";
   const press = onSelect && { type: "button", "aria-pressed": selected, onClick: () => onSelect(selected ? null : activity.id) };
   return html`<${onSelect ? "button" : "div"} class="node ${shape}" style=${box(node)} data-activity=${activity.id} data-state=${state} data-type=${activity.type}
-    title=${[activity.name, step && phaseLabel(step.phase)].filter(Boolean).join(" · ")} ...${press}>
+    title=${[activity.name, step && stateLabel(step.state)].filter(Boolean).join(" · ")} ...${press}>
     <span class="node-icon"><${Icon} name=${icon} /></span>
     <span class="node-text"><strong>${activity.name}</strong>${shape === "step" && html`<small>${caption}</small>`}</span>
     ${shape === "step" && STATE_ICONS[state] && html`<span class="node-state">${steps.length > 1 ? steps.length : html`<${Icon} name=${STATE_ICONS[state]} />`}</span>`}
