@@ -1,0 +1,31 @@
+"""What must hold under any faults, with one checker in each file."""
+
+from trioflow.sim.invariants.expectations import Expectations
+from trioflow.sim.invariants.finished_stays_finished import FinishedStaysFinished
+from trioflow.sim.invariants.join_starts_once import JoinStartsOnce
+from trioflow.sim.invariants.never_stuck import NeverStuck
+from trioflow.sim.invariants.no_double_effect import NoDoubleEffect
+from trioflow.sim.invariants.no_password_shown import NoPasswordShown
+from trioflow.sim.invariants.nothing_lost import NothingLost
+from trioflow.sim.invariants.nothing_outlives import NothingOutlives
+from trioflow.sim.invariants.one_final_event import OneFinalEvent
+from trioflow.sim.invariants.pause_holds import PauseHolds
+from trioflow.sim.invariants.readers_get_the_log import ReadersGetTheLog
+from trioflow.sim.invariants.replay_equals_live import ReplayEqualsLive
+from trioflow.sim.invariants.true_escalations import TrueEscalations
+
+INVARIANTS = (
+    NoPasswordShown,
+    NothingLost,
+    ReplayEqualsLive,
+    ReadersGetTheLog,
+    FinishedStaysFinished,
+    NoDoubleEffect,
+    JoinStartsOnce,
+    TrueEscalations,
+    NeverStuck,
+    PauseHolds,
+    OneFinalEvent,
+    NothingOutlives,
+    Expectations,
+)

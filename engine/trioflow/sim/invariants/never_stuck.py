@@ -1,0 +1,29 @@
+"""An instance that has not ended waits for something that can come. If it waits for a person, there is a task.
+
+The world adds the last word: once the faults have stopped, every instance must end.
+"""
+
+from trioflow.sim.invariants.base import Invariant
+from trioflow.sim.story import Committed, Unanswerable, on
+
+
+class NeverStuck(Invariant):
+    @on(Committed)
+    def check(self, _: Committed) -> None:
+        family = self.story.family
+        if family.jobs or family.tasks or family.postponed or family.root.ended_at_ms is not None:
+            return
+        if family.root.paused_reason in ("HUMAN", "HUMAN_ESCALATION") and not family.root.hold:
+            self.broken(f"The instance is paused for {family.root.paused_reason}, but no task is open.")
+        instances = family.instances
+        waits = (
+            self.story.node(instances[each.instance], each.run) for each in family.subscriptions.values()
+        )
+        is_held = any(instance.hold for instance in instances.values())
+        if not (family.timers or is_held or any(node.kind == "WAIT" for node in waits)):
+            self.broken("The instance has not ended, but has no work, task, timer or signal to wait for.")
+
+    @on(Unanswerable)
+    def check_answers(self, unanswerable: Unanswerable) -> None:
+        if unanswerable.task.trip is None:
+            self.broken(f"An open task refuses a proper answer: {unanswerable.refusals[0]}")

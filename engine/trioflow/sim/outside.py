@@ -1,0 +1,173 @@
+"""Skills, requests, models and tool servers as the engine meets them in a simulation. Nothing real is called."""
+
+from contextlib import nullcontext
+from random import Random
+from typing import TYPE_CHECKING, Any
+
+import trio
+
+from trioflow.activities.http import HttpError, HttpReply, build_request, output_of
+from trioflow.activities.model import ModelError
+from trioflow.activities.skills import SkillRunner
+from trioflow.activities.turns import take_turn
+from trioflow.activities.work import Speech, Work
+from trioflow.core.jobs import idempotency_key
+from trioflow.sim.invented_model import InventedModel, InventedToolServers
+from trioflow.sim.ledger import recorder
+from trioflow.sim.model import SimulatedModel
+from trioflow.sim.plan import UNWRITTEN, Conduct
+from trioflow.sim.recipes import ScenarioError
+from trioflow.sim.shapes import Shape
+from trioflow.sim.story import Answered, Called, Story, TookEffect
+from trioflow.sim.witness import DOWN_SECONDS
+
+if TYPE_CHECKING:
+    from trioflow.sim.world import World
+
+_POINTS = {"skill": "skill", "mcp": "skill", "http": "request", "model": "model"}
+_USUAL_SECONDS = (0, 0, 0, 1)
+
+
+class Outside:
+    """It takes the place of the engine's `Performer`."""
+
+    def __init__(self, world: "World") -> None:
+        self.world = world
+        self.under_way: dict[Work, Story] = {}
+        self.looping: set[tuple[str, int]] = set()
+        """The runs whose model will not stop calling tools."""
+        self.runner = SkillRunner()
+        script = world.plan.script
+        self.scripted_model = script and SimulatedModel(script, seed=world.seed)
+
+    async def perform(self, work: Work) -> Any:
+        story = self.world.by_root.get(work.instance_id.partition(".")[0])
+        if story is None:
+            raise LookupError("The instance's start is not stored")
+        story.tell(Called(work))
+        self.under_way[work] = story
+        try:
+            output = await _Call(self, story, work).make()
+        except ScenarioError as error:
+            self.world.stop(error)
+            raise
+        finally:
+            del self.under_way[work]
+        story.tell(Answered(work.job))
+        return output
+
+
+class _Call:
+    def __init__(self, outside: Outside, story: Story, work: Work) -> None:
+        self.outside, self.world, self.plan = outside, outside.world, outside.world.plan
+        self.story, self.work, self.job = story, work, work.job
+        instance = (
+            story.family.instances.get(work.job.instance) or work.case.family.instances[work.job.instance]
+        )
+        self.flow_id = instance.flow_id
+        self.label = self.plan.label(self.flow_id, work.node.id)
+        self.dice = self.world.dice(story, self.label)
+        # A tool or a delegate is not the activity's own work, so what is written for that is not for it.
+        self.is_own = not self.job.part or (self.job.kind == "model" and work.node.definition.type != "HUMAN")
+        own = self.plan.activities.get((self.flow_id, work.node.id), UNWRITTEN) if self.is_own else UNWRITTEN
+        shared = self.plan.skills.get(self.job.name, UNWRITTEN) if self.job.kind == "skill" else UNWRITTEN
+        self.conduct = Conduct(own.written, own.delay or shared.delay, own.output or shared.output)
+        self.has_own_output = own.output is not None
+        self.quote = story.passwords[-1] if story.passwords else ""
+
+    async def make(self) -> Any:
+        world, job, is_model = self.world, self.job, self.job.kind == "model"
+        kind, dice = world.faults.draw(_POINTS[job.kind], f"{self.story.number}.{self.label}")
+        written = self.conduct.delay or (self.plan.model_delay if is_model else None)
+        timeout = job.timeout_ms / 1000
+        name = "model" if is_model and not self.conduct.delay else self.label if self.is_own else job.name
+        seconds = world.delay(self.story, name, written, _USUAL_SECONDS if timeout > 1 else (0,))
+        if kind.endswith("_late"):
+            seconds = dice.choice((timeout, timeout, timeout / 2, min(60, timeout / 2)))
+        pool = world.pool(*[self.label] * self.is_own, *[job.name] * (job.kind == "skill"))
+        async with pool or (world.model_pool if is_model else None) or nullcontext():
+            await trio.sleep(seconds)
+            if kind.endswith("_fails"):
+                await self._fail(dice)
+            if kind.endswith("_hangs") and dice.random() < 0.5:
+                await trio.sleep_forever()
+            output = await (self._think(kind) if is_model else self._act())
+            if kind.startswith("crash"):
+                world.machine.kill(dice.choice(DOWN_SECONDS))
+            if kind.startswith("crash") or kind.endswith("_hangs"):
+                await trio.sleep_forever()
+        if kind == "skill_reply_lost":
+            raise TimeoutError("A simulated reply was lost")
+        if kind == "request_reply_lost":
+            raise HttpError("A simulated reply was lost", retryable=True, outcome_unknown=True)
+        return output
+
+    async def _fail(self, dice: Random) -> None:
+        message, wait_seconds = f"A simulated failure {self.quote}".strip(), dice.choice((0, 0, 30))
+        if self.job.kind == "model":
+            await Speech(self.work, self.job.input["turn"]).say("This reply breaks off at " + self.quote[:-1])
+            raise ModelError(message, retryable=dice.random() < 0.8, retry_after_seconds=wait_seconds)
+        if self.job.kind == "http":
+            raise HttpError(message, retryable=dice.random() < 0.8, retry_after_seconds=wait_seconds)
+        raise ConnectionError(message)
+
+    async def _think(self, fault: str) -> Any:
+        place = (self.story.root, self.job.run)
+        if fault == "model_loops":
+            self.outside.looping.add(place)
+        model = self.outside.scripted_model or InventedModel(
+            self.work,
+            self.dice,
+            self.quote,
+            self._output({}) if self.is_own else None,
+            loops=place in self.outside.looping,
+            rambles=fault == "model_rambles",
+        )
+        return await take_turn(
+            self.work, model, self.plan.project.skills, InventedToolServers(self.work.node)
+        )
+
+    async def _act(self) -> Any:
+        work, job = self.work, self.job
+        given, key = work.case.keeper.unseal(job.input), idempotency_key(work.case, job)
+
+        def record(name: str, service_key: str | None, details: dict[str, Any]) -> bool:
+            if is_new := self.world.ledger.record(name, service_key, details):
+                self.story.effects[name].append(details)
+                self.world.remark(self.story, f"effect {name}")
+                self.story.tell(TookEffect(work, name, key))
+            return is_new
+
+        if job.kind == "skill":
+            if (called := self.plan.callable_skills.get(job.name)) and not self.has_own_output:
+                recorder.set(record)
+                return await self.outside.runner.run(called, work, given)
+            self.plan.project.skills[job.name].checked(given)
+        if job.kind != "http":
+            record(job.name, key if job.idempotent else None, given)
+            return self._output(given)
+        hosts, url = self.plan.project.settings.allowed_hosts, work.node.config.url or ""
+        request = build_request(
+            method=job.name, written_url=url, idempotency_key=key, allowed_hosts=hosts, **given
+        )
+        reply = self._output(given)
+        status = reply.get("status", 200) if isinstance(reply, dict) else None
+        if type(status) is not int or not reply.keys() <= {"status", "body"}:
+            raise ScenarioError(f"The scenario's output of {self.label} must have only `status` and `body`.")
+        if not self.conduct.output and not 200 <= status < 400:
+            status = 200
+        if status < 400:
+            record(work.node.id, key if job.idempotent else None, given)
+        return output_of(request, HttpReply(status, reply.get("body")))
+
+    def _output(self, given: Any) -> Any:
+        if self.conduct.output is not None:
+            return self.conduct.output(self.dice, {"input": given})
+        shapes, node = self.plan.shapes, self.work.node
+        if self.is_own:
+            return shapes.outputs[self.flow_id].key(node.id).invent(self.dice, self.quote)
+        if node.definition.type == "HUMAN":
+            data = shapes.outputs[self.flow_id].key(node.id).key("data").invent(self.dice, self.quote)
+            return {"action": self.dice.choice(node.config.actions or [None]), "data": data}
+        schema = shapes.returned_by(self.job.name) if self.job.kind == "skill" else {}
+        return Shape().declare(schema).invent(self.dice, self.quote)

@@ -1,0 +1,122 @@
+"""A scenario file as data. Every key is optional, and what is left out is invented."""
+
+import math
+from random import Random
+from statistics import NormalDist
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from trioflow.definition.durations import seconds
+from trioflow.definition.structs import Duration, Part, Positive, TaskOperation
+
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Weight = Annotated[float, msgspec.Meta(ge=0)]
+EscalationAnswer = Literal["INTERVENE_EXCEPTION", "RESUME", "TERMINATE", "SEND"]
+_NORMAL = NormalDist()
+_Z95 = _NORMAL.inv_cdf(0.95)
+
+
+class Spread(Part, frozen=True):
+    """A random length of time: exponential about a mean, even between two ends, or log-normal."""
+
+    exponential: Duration | None = None
+    between: tuple[Duration, Duration] | None = None
+    median: Duration | None = None
+    p95: Duration | None = None
+
+
+Latency = float | str | Spread
+
+
+class Delay:
+    """A latency, ready to draw from. Each draw takes exactly one random number."""
+
+    def __init__(self, latency: Latency) -> None:
+        spread = latency if isinstance(latency, Spread) else Spread(between=(latency, latency))
+        ends: tuple[Duration, Duration]
+        match msgspec.structs.astuple(spread):
+            case (float() | str() as mean, None, None, None):
+                self._shape, ends = "exponential", (mean, mean)
+            case (None, (low, high), None, None):
+                self._shape, ends = "even", (low, high)
+            case (None, None, float() | str() as median, float() | str() as p95):
+                self._shape, ends = "log-normal", (median, p95)
+            case _:
+                raise ValueError("give one of `exponential`, `between`, or `median` with `p95`")
+        self._low, self._high = map(seconds, ends)
+        if self._low > self._high:
+            raise ValueError(f"{ends[0]} must not be longer than {ends[1]}")
+        if self._shape == "log-normal" and not self._low:
+            raise ValueError("the median must be above zero")
+
+    def draw(self, dice: Random) -> float:
+        share = dice.random()
+        if self._shape == "even":
+            return self._low + (self._high - self._low) * share
+        if self._shape == "exponential":
+            return -self._low * math.log(1 - share)
+        return self._low * math.pow(self._high / self._low, _NORMAL.inv_cdf(share or 0.5) / _Z95)
+
+
+class SkillScenario(Part, frozen=True):
+    latency: Latency | None = None
+    output: Any = None
+    run: bool = False
+    """Call the real skill."""
+
+
+class ActivityScenario(Part, frozen=True):
+    latency: Latency | None = None
+    output: Any = None
+    """Of a skill, request or model, or the payload of a signal."""
+    actions: dict[str, Weight] = {}
+    data: dict[str, Any] = {}
+    operations: dict[TaskOperation, Weight] = {}
+    signals: Annotated[int, msgspec.Meta(ge=0, le=1_000)] | None = None
+    """How many a LISTEN is sent."""
+
+
+class PeopleScenario(Part, frozen=True):
+    latency: Latency | None = None
+    operations: dict[TaskOperation, Weight] = {}
+    escalations: dict[EscalationAnswer, Weight] = {}
+
+
+class ModelScenario(Part, frozen=True):
+    latency: Latency | None = None
+    script: str | None = None
+    concurrency: Positive | None = None
+
+
+class Arrivals(Part, frozen=True):
+    rate: Annotated[float, msgspec.Meta(gt=0)]
+    per: Duration = "1h"
+    count: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 1_000
+    pattern: Literal["random", "even"] = "random"
+    warm_up: Annotated[float, msgspec.Meta(ge=0, le=0.9)] = 0.1
+    """The share of the arrivals that only fill the queues, and are not measured."""
+
+
+class Sweep(Part, frozen=True):
+    parameter: str
+    """Keys of this file with dots between them, such as `arrivals.rate`."""
+    values: tuple[Any, ...]
+
+
+class Scenario(Part, frozen=True):
+    inputs: dict[str, Any] = {}
+    stand_ins: str | None = None
+    skills: dict[str, SkillScenario] = {}
+    activities: dict[str, ActivityScenario] = {}
+    people: PeopleScenario = PeopleScenario()
+    model: ModelScenario = ModelScenario()
+    pools: dict[str, Positive] = {}
+    faults: dict[str, Share] = {}
+    # chaos
+    instances: Annotated[int, msgspec.Meta(ge=1, le=1_000)] = 3
+    max_faults: Annotated[int, msgspec.Meta(ge=0, le=100_000)] = 20
+    expect: tuple[str, ...] = ()
+    # simulate
+    arrivals: Arrivals | None = None
+    sweep: Sweep | None = None

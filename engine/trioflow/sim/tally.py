@@ -1,0 +1,80 @@
+"""What happened in any number of runs, counted."""
+
+from collections import Counter
+from dataclasses import dataclass, field, fields
+
+from trioflow.core.facts.instances import Ended
+from trioflow.core.facts.runs import Started
+from trioflow.events.contract import FlowRoute, FlowStart, FlowStep, GuardEscalation, HumanOperation
+from trioflow.sim.story import GaveUp, Observer, Story, on
+
+
+@dataclass
+class Tally:
+    starts: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """By flow and activity."""
+    routes: Counter[tuple[str, str | None, str]] = field(default_factory=Counter)
+    failures: Counter[tuple[str, str]] = field(default_factory=Counter)
+    escalations: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    """By flow, activity and reason."""
+    operations: Counter[str] = field(default_factory=Counter)
+    outcomes: Counter[str] = field(default_factory=Counter)
+    faults: Counter[str] = field(default_factory=Counter)
+    given_up: Counter[str] = field(default_factory=Counter)
+    examples: dict[tuple[str, str, str], tuple[int, str]] = field(default_factory=dict)
+    """For each kind of escalation, the first seed that had it and its message."""
+
+    def add(self, later: "Tally") -> None:
+        for each in fields(self):
+            if isinstance(counts := getattr(self, each.name), Counter):
+                counts.update(getattr(later, each.name))
+        self.examples = later.examples | self.examples
+
+
+class Counting(Observer):
+    def __init__(self, story: Story) -> None:
+        super().__init__(story)
+        self._tally = story.world.tally
+        self._flows: dict[str, str] = {}
+
+    @on(FlowStart)
+    def note_flow(self, event: FlowStart) -> None:
+        self._flows[event.process_inst_id] = event.flow_id
+
+    @on(Started)
+    def count_start(self, started: Started) -> None:
+        if started.arrivals or started.run in started.lane:
+            self._tally.starts[self.story.family.instances[started.instance].flow_id, started.activity] += 1
+
+    @on(FlowRoute)
+    def count_route(self, event: FlowRoute) -> None:
+        if event.route_action in ("FORWARD", "BACKWARD"):
+            for target in event.to:
+                self._tally.routes[self._flows[event.process_inst_id], event.origin, target] += 1
+
+    @on(FlowStep)
+    def count_failure(self, event: FlowStep) -> None:
+        if event.phase == "failed":
+            self._tally.failures[self._flows[event.process_inst_id], event.activity_id] += 1
+
+    @on(GuardEscalation)
+    def count_escalation(self, event: GuardEscalation) -> None:
+        kind = (self._flows[event.process_inst_id], event.failed_activity_id, event.reason_code)
+        self._tally.escalations[kind] += 1
+        self._tally.examples.setdefault(kind, (self.world.seed, event.message))
+
+    @on(HumanOperation)
+    def count_operation(self, event: HumanOperation) -> None:
+        is_answer = (event.confirm_id or "").startswith("intervene-")
+        self._tally.operations[event.operation + " (escalation)" * is_answer] += 1
+
+    @on(Ended)
+    def count_outcome(self, ended: Ended) -> None:
+        if not ended.instance:
+            self._tally.outcomes[
+                f"failed ({ended.reason_code})" if ended.status == "failed" else ended.status
+            ] += 1
+
+    @on(GaveUp)
+    def count_giving_up(self, gave_up: GaveUp) -> None:
+        self._tally.given_up[gave_up.why] += 1

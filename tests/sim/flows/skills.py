@@ -1,0 +1,18 @@
+"""A simulation must never call these."""
+
+import trioflow
+
+
+@trioflow.skill
+async def work(text: str = "") -> dict[str, float]:
+    raise AssertionError("A real skill was called")
+
+
+@trioflow.skill(idempotent=False)
+async def send(text: str = "") -> str:
+    raise AssertionError("A real skill was called")
+
+
+@trioflow.skill
+async def decide(prompt: str) -> str:
+    raise AssertionError("A real skill was called")
