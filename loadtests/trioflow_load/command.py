@@ -30,7 +30,14 @@ def load(file: Path | None = None, /, *, options: Options = _DEFAULTS) -> int:
     file
         Your flow. Without it, the bundled ones are used.
     """
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return _load(file, options)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _load(file: Path | None, options: Options) -> int:
     role = role_arguments(options)
     if options.worker:
         return min(1, abs(run_locust(role, {}, lambda: None)))
