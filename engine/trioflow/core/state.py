@@ -212,6 +212,8 @@ class Talk(Struct):
     """The latest turn's, until all have results."""
     dispatched: bool = False
     results: dict[int, str] = {}
+    first_turn: int = 1
+    """The number that events give its first turn. A run's later conversation counts on from the earlier."""
 
 
 class Run(Struct, omit_defaults=True):

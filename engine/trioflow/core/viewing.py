@@ -3,10 +3,11 @@
 from trioflow.core.case import Case
 from trioflow.core.escalations import intervene_targets, send_targets
 from trioflow.core.recall import can_recall, sent_tasks
-from trioflow.core.state import Caller, Instance, Task
+from trioflow.core.state import Caller, Instance, Job, Task
 from trioflow.core.step import Step
 from trioflow.core.tasks import instance_operations, task_operations, task_return_targets
 from trioflow.core.views import ActivityView, ChildView, EscalationView, InstanceView, SentTaskView, TaskView
+from trioflow.events.contract import FlowHeartbeat
 
 
 def view_instance(case: Case, instance: Instance, caller: Caller, *, links: bool = True) -> InstanceView:
@@ -101,4 +102,18 @@ def view_task(case: Case, task: Task, caller: Caller, *, links: bool = True) -> 
         available_operations=task_operations(step, task, caller, targets),
         return_targets=targets,
         escalation=escalation,
+    )
+
+
+def heartbeat_of(case: Case, job: Job, now_ms: int) -> FlowHeartbeat:
+    step = Step.at(case, job.instance, job.run)
+    return FlowHeartbeat(
+        process_inst_id=step.instance.id,
+        timestamp=now_ms,
+        parent_inst_id=step.instance.id.rpartition(".")[0] or None,
+        meta=step.node.display.get("flow_heartbeat"),
+        activity_id=step.node.id,
+        activity_inst_id=step.run.inst_id,
+        elapsed_ms=now_ms - step.run.started_at_ms,
+        estimated_ms=step.node.estimate_ms,
     )

@@ -56,27 +56,25 @@ class Actor:
 
     @property
     def has_unrepeatable_work(self) -> bool:
-        return self.is_loaded and not all(work.job.idempotent for work in self.crew.jobs.values())
+        return self.is_loaded and not all(job.idempotent for job, _ in self.crew.jobs.values())
 
     def post(self, envelope: Envelope) -> None:
         self.mailbox.append(envelope)
         self._doorbell.ring()
 
     async def run(self) -> None:
-        try:
-            with self.scope:
-                async with trio.open_nursery() as nursery:
-                    self.crew = Crew(self, nursery)
+        with self.scope:
+            async with trio.open_nursery() as nursery:
+                self.crew = Crew(self, nursery)
+                try:
                     await self._serve()
-                    # It leaves before its cancelled jobs have unwound, so that no command finds it closing.
-                    self.host.forget(self)
-                    self._turn_away_all()
-                    self.crew.dismiss()
-        finally:
-            self.host.forget(self)
-            self._turn_away_all()
+                finally:
+                    self._leave()
 
-    def _turn_away_all(self) -> None:
+    def _leave(self) -> None:
+        """It leaves before its cancelled jobs have unwound, so that no command finds it closing."""
+        self.host.forget(self)
+        self.crew.dismiss()
         if self._turn or self.mailbox:
             error = Unavailable("The engine stopped running this instance.")
             self._turn_away([*self._turn, *self.mailbox], error)
@@ -188,7 +186,7 @@ class Actor:
         envelope.reply.give(value, refusal)
 
     def _follow_state(self) -> None:
-        self.crew.match(self.case)
+        self.crew.match()
         row = self._journal.row
         if row is not None and row.wake_at_ms is not None:
             if row.wake_at_ms <= self.host.now_ms():

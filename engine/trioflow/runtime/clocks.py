@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from trioflow.core.state import Job
 from trioflow.errors import Refused, Unavailable
+from trioflow.runtime.crew import Crew
 from trioflow.runtime.parking import Doorbell
 from trioflow.runtime.seams import Seams
 from trioflow.store.interface import StoreError
@@ -17,7 +17,6 @@ _ALARMS_AT_ONCE = 256
 _RETRY_MS = 1_000
 _REFUSED_RETRY_MS = 600_000
 _PATIENCE_SECONDS = 5
-_BEAT_SLACK_SECONDS = 0.02
 _logger = logging.getLogger("trioflow")
 
 
@@ -74,28 +73,27 @@ class Alarms:
         self._resting[root] = self._seams.now_ms() + rest_ms
 
 
-class Heartbeats:
-    """Every run waits the same interval, so a queue is enough, and a short one costs a single entry."""
+class LongStays:
+    """Gives a pacemaker to each crew that is still at work after one interval. All wait alike, so they queue."""
 
-    def __init__(self, interval_seconds: float, beat: Callable[[str, int, int], bool]) -> None:
+    def __init__(self, interval_seconds: float) -> None:
         self._interval_seconds = interval_seconds
-        self._beat = beat
-        self._due: OrderedDict[tuple[str, int, int], float] = OrderedDict()
+        self._due: OrderedDict[Crew, float] = OrderedDict()
         self._doorbell = Doorbell()
 
-    def watch(self, root: str, job: Job) -> None:
-        if not self._due:
-            self._doorbell.ring()
-        self._due.setdefault((root, job.instance, job.run), trio.current_time() + self._interval_seconds)
+    def watch(self, crew: Crew) -> None:
+        self._due[crew] = trio.current_time() + self._interval_seconds
+        self._doorbell.ring()
+
+    def forget(self, crew: Crew) -> None:
+        self._due.pop(crew, None)
 
     async def run(self) -> None:
         queue = self._due
         while True:
-            if not queue:
+            while not queue:
                 await self._doorbell.wait()
-            await trio.sleep_until(max(next(iter(queue.values())), trio.current_time() + _BEAT_SLACK_SECONDS))
+            await trio.sleep_until(next(iter(queue.values())))
             now = trio.current_time()
             while queue and next(iter(queue.values())) <= now:
-                run, _ = queue.popitem(last=False)
-                if self._beat(*run):
-                    queue[run] = now + self._interval_seconds
+                queue.popitem(last=False)[0].start_pacemaker()

@@ -1,133 +1,103 @@
 """An actor's work under way: exactly the jobs that its committed state holds.
 
-Each instance has a nursery for its jobs, and a child's lies inside its parent's.
+Each instance has a nursery for its jobs, and a child's lies inside its parent's. A task and a deadline
+cost more than a short job does. So a worker goes on to its instance's next job, and long deadlines are set
+by the pacemaker, which only an actor that stays for a heartbeat's interval has.
 """
 
-from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, Any
+import math
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
 
 import trio
 
 from trioflow.activities.performer import failure_of
-from trioflow.core.case import Case
-from trioflow.core.commands import FinishJob, Report
+from trioflow.core.commands import FinishJob
 from trioflow.core.results import timed_out
-from trioflow.core.state import Caller, Job
-from trioflow.events.contract import ActivityEvent
+from trioflow.core.state import Job
+from trioflow.core.viewing import heartbeat_of
+from trioflow.events.encoding import encode_events
+from trioflow.runtime.parking import Doorbell
 from trioflow.runtime.requests import Envelope
+from trioflow.runtime.running_job import RunningJob
 
 if TYPE_CHECKING:
     from trioflow.runtime.actor import Actor
 
-EVENTS_PER_REPORT = 1024
-_EVENTS_PER_SLICE = 256
-_SLICE_SECONDS = 0.002
-_ENGINE = Caller("role:engine")
-"""The owner of the files that skills write. No caller can have this name."""
 
+class Worker:
+    __slots__ = ("_actor", "doorbell", "has_deadline", "scope", "started_at_ms", "work")
 
-class RunningJob:
-    """This is the `Work` that activities see."""
-
-    __slots__ = ("_actor", "_report", "_slice_ends", "_written", "instance_id", "job", "node", "scope")
-
-    def __init__(self, actor: "Actor", case: Case, job: Job) -> None:
-        instance = case.family.instances[job.instance]
-        self.job = job
-        self.node = case.graph(instance).nodes[instance.runs[job.run].activity]
-        self.instance_id = instance.id
-        self.scope = trio.CancelScope()
+    def __init__(self, actor: "Actor") -> None:
         self._actor = actor
-        self._report: tuple[list[Envelope], Report] | None = None
-        self._slice_ends = 0.0
-        self._written: dict[str, str] = {}
-
-    @property
-    def case(self) -> Case:
-        return self._actor.case
+        self.scope = trio.CancelScope()
+        self.doorbell = Doorbell()
+        self.work: RunningJob | None = None
+        self.started_at_ms = 0
+        self.has_deadline = False
 
     async def run(self) -> None:
-        actor, job = self._actor, self.job
-        output, failure = None, None
+        actor, task = self._actor, trio.lowlevel.current_task()
+        host, untouched = actor.host, task.context.copy()
         with self.scope as scope:
-            if scope.cancel_called:
-                return
-            scope.deadline = trio.current_time() + job.timeout_ms / 1000
-            try:
-                output = await actor.host.performer.perform(self)
-            except (Exception, SystemExit) as error:
-                failure = failure_of(error)
-        if scope.cancelled_caught:
-            failure = timed_out(job.timeout_ms)
-        if job.id in actor.crew.jobs:
-            actor.post(Envelope(FinishJob(job.id, output, failure)))
+            while (work := self.work) is not None and host.owns(actor.root):
+                try:
+                    result = FinishJob(work.job.id, await host.performer.perform(work))
+                except (Exception, SystemExit) as error:
+                    result = FinishJob(work.job.id, None, failure_of(error))
+                if self.work is None:
+                    return
+                self.work = None
+                actor.post(Envelope(result))
+                if self.has_deadline:
+                    return
+                # The next job must not see the context variables that this one set.
+                task.context = untouched.copy()
+                await self.doorbell.wait()
+        if scope.cancelled_caught and (work := self.work) is not None:
+            actor.post(Envelope(FinishJob(work.job.id, None, timed_out(work.job.timeout_ms))))
 
-    def _open_report(self) -> Report:
-        """One that the actor has not yet taken from its mailbox."""
-        actor = self._actor
-        if self._report is None or self._report[0] is not actor.mailbox:
-            self._report = actor.mailbox, Report(self.job.id)
-            actor.post(Envelope(self._report[1]))
-        return self._report[1]
+    def set_deadline(self, now_ms: int) -> None:
+        if self.work is not None and not self.has_deadline:
+            self.has_deadline = True
+            self.scope.deadline = (
+                trio.current_time() + (self.started_at_ms + self.work.job.timeout_ms - now_ms) / 1000
+            )
 
-    async def emit(self, event: ActivityEvent) -> None:
-        events = self._open_report().events
-        events.append(event)
-        # Yielding to the scheduler at every token would cost more than all the rest of its way.
-        if len(events) >= EVENTS_PER_REPORT:
-            await self._actor.mailbox_emptied.park()
-        elif not len(events) % _EVENTS_PER_SLICE or trio.current_time() >= self._slice_ends:
-            await trio.lowlevel.checkpoint()
+    def dismiss(self) -> None:
+        if self.work is None:
+            self.doorbell.ring()
         else:
-            return
-        self._slice_ends = trio.current_time() + _SLICE_SECONDS
-
-    async def note(self, fields: dict[str, Any]) -> None:
-        self._open_report().history.update(fields)
-        await trio.lowlevel.checkpoint()
-
-    async def read_upload(self, key_or_link: str) -> bytes:
-        return await self._actor.host.files.read(key_or_link)
-
-    async def write_file(self, path: str, content: bytes) -> None:
-        async def chunks() -> AsyncIterator[bytes]:
-            yield content
-
-        files = self._actor.host.files
-        files.check_size(len(content))
-        key = (await files.upload(path, chunks(), _ENGINE))["key"]
-        self._written[path] = self._open_report().files[path] = key
-
-    def file(self, path: str) -> str | None:
-        return self._written.get(path) or self.case.family.files.get(f"{self.instance_id}/{path}")
-
-    def files(self) -> dict[str, str]:
-        prefix, stored = self.instance_id + "/", self.case.family.files
-        own = {name.removeprefix(prefix): key for name, key in stored.items() if name.startswith(prefix)}
-        return own | self._written
+            self.work = None
+            self.scope.cancel()
 
 
 class _ChildNursery:
     """It takes tasks from the moment it is made, although its own task has yet to open it."""
 
     def __init__(self) -> None:
-        self.scope = trio.CancelScope()
         self._nursery: trio.Nursery | None = None
-        self._early: list[Any] = []
+        self._early: list[Callable[[], Awaitable[None]]] = []
+        self._doorbell = Doorbell()
+        self._is_closed = False
 
-    def start_soon(self, task: Any) -> None:
+    def start_soon(self, task: Callable[[], Awaitable[None]]) -> None:
         if self._nursery is None:
             self._early.append(task)
         else:
             self._nursery.start_soon(task)
 
     async def run(self) -> None:
-        with self.scope:
-            async with trio.open_nursery() as self._nursery:
-                for task in self._early:
-                    self._nursery.start_soon(task)
-                self._early.clear()
-                await trio.sleep_forever()
+        async with trio.open_nursery() as self._nursery:
+            for task in self._early:
+                self._nursery.start_soon(task)
+            self._early.clear()
+            if not self._is_closed:
+                await self._doorbell.wait()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._doorbell.ring()
 
 
 class Crew:
@@ -135,33 +105,84 @@ class Crew:
         self._actor = actor
         self._nursery = nursery
         self._children: dict[int, _ChildNursery] = {}
-        self.jobs: dict[int, RunningJob] = {}
+        self._pacemaker: trio.CancelScope | None = None
+        self._is_watched = False
+        self.jobs: dict[int, tuple[Job, Worker]] = {}
         """A job that has finished stays here until its result is committed."""
 
-    def match(self, case: Case) -> None:
+    def match(self) -> None:
         """Start what is missing, and cancel what is no longer wanted."""
-        family, running = case.family, self.jobs
-        for job_id in [job_id for job_id in running if job_id not in family.jobs]:
-            running.pop(job_id).scope.cancel()
-        for key in [key for key in self._children if key not in family.instances]:
-            self._children.pop(key).scope.cancel()
+        family, running = self._actor.case.family, self.jobs
+        free: dict[int, Worker] = {}
+        for job_id in list(running):
+            if job_id not in family.jobs:
+                job, worker = running.pop(job_id)
+                if worker.doorbell.is_awaited and job.instance not in free:
+                    free[job.instance] = worker
+                else:
+                    worker.dismiss()
         if len(running) < len(family.jobs):
             for job in family.jobs.values():
                 if job.id not in running:
-                    work = running[job.id] = RunningJob(self._actor, case, job)
-                    self._nursery_of(case, job.instance).start_soon(work.run)
-                    self._actor.host.heartbeats.watch(family.origin.root, job)
+                    self._start(job, free.pop(job.instance, None))
+        for worker in free.values():
+            worker.dismiss()
+        if self._children:
+            for key in [key for key in self._children if key not in family.instances]:
+                self._children.pop(key).close()
 
-    def _nursery_of(self, case: Case, key: int) -> trio.Nursery | _ChildNursery:
-        if (parent := case.family.instances[key].parent) is None:
+    def _start(self, job: Job, worker: Worker | None) -> None:
+        actor = self._actor
+        host = actor.host
+        if worker is None:
+            worker = Worker(actor)
+            self._nursery_of(job.instance).start_soon(worker.run)
+        else:
+            worker.doorbell.ring()
+        worker.work, worker.started_at_ms = RunningJob(actor, job), host.now_ms()
+        self.jobs[job.id] = job, worker
+        if job.timeout_ms <= 2 * host.heartbeat_ms:
+            worker.set_deadline(worker.started_at_ms)
+        if not self._is_watched:
+            self._is_watched = True
+            host.long_stays.watch(self)
+
+    def _nursery_of(self, key: int) -> trio.Nursery | _ChildNursery:
+        if (parent := self._actor.case.family.instances[key].parent) is None:
             return self._nursery
         if key not in self._children:
             self._children[key] = _ChildNursery()
-            self._nursery_of(case, parent.instance).start_soon(self._children[key].run)
+            self._nursery_of(parent.instance).start_soon(self._children[key].run)
         return self._children[key]
 
+    def start_pacemaker(self) -> None:
+        self._pacemaker = trio.CancelScope()
+        self._nursery.start_soon(self._keep_pace, self._pacemaker)
+
+    async def _keep_pace(self, scope: trio.CancelScope) -> None:
+        actor = self._actor
+        host, interval_ms = actor.host, actor.host.heartbeat_ms
+        due: dict[tuple[int, int], int] = {}
+        with scope:
+            while True:
+                now_ms, earlier, due = host.now_ms(), due, {}
+                for job, worker in self.jobs.values():
+                    worker.set_deadline(now_ms)
+                    run = job.instance, job.run
+                    if run in due or not actor.is_loaded or job.id not in actor.case.family.jobs:
+                        continue
+                    beat = heartbeat_of(actor.case, job, now_ms)
+                    due[run] = earlier.get(run, now_ms - beat.elapsed_ms + interval_ms)
+                    if due[run] <= now_ms:
+                        due[run] = now_ms + interval_ms
+                        host.publish_heartbeat(actor.root, actor.feed, encode_events([beat]))
+                await trio.sleep(min(min(due.values(), default=math.inf) - now_ms, interval_ms) / 1000)
+
     def dismiss(self) -> None:
-        for child in self._children.values():
-            child.scope.cancel()
         while self.jobs:
-            self.jobs.popitem()[1].scope.cancel()
+            self.jobs.popitem()[1][1].dismiss()
+        for child in self._children.values():
+            child.close()
+        if self._pacemaker is not None:
+            self._pacemaker.cancel()
+        self._actor.host.long_stays.forget(self)

@@ -1,5 +1,6 @@
 """The actors of one process, and the services that they share."""
 
+import contextvars
 import inspect
 import logging
 from collections.abc import Callable
@@ -15,13 +16,11 @@ from trioflow.core.commands import Start, Tick
 from trioflow.core.decide import open_case
 from trioflow.core.log import replay
 from trioflow.core.state import Family
-from trioflow.core.step import Step
 from trioflow.errors import NotFound, Overloaded, Unavailable
-from trioflow.events.contract import FlowHeartbeat
-from trioflow.events.encoding import decode_events, encode_events
+from trioflow.events.encoding import decode_events
 from trioflow.runtime.actor import LONGEST_PAUSE_SECONDS, Actor
 from trioflow.runtime.catalogue import Catalogue
-from trioflow.runtime.clocks import Alarms, Heartbeats
+from trioflow.runtime.clocks import Alarms, LongStays
 from trioflow.runtime.committer import Committer
 from trioflow.runtime.files import Files, store_needed
 from trioflow.runtime.journal import Journal
@@ -65,7 +64,8 @@ class Host:
         )
         self.committer = Committer(seams.store)
         self.alarms = Alarms(seams, lambda root: self._ask(root, Envelope(Tick(), Reply())))
-        self.heartbeats = Heartbeats(settings.heartbeat_seconds, self._beat)
+        self.heartbeat_ms = round(settings.heartbeat_seconds * 1000)
+        self.long_stays = LongStays(settings.heartbeat_seconds)
         self.counters = Counters()
         self.actors: dict[str, Actor] = {}
         self.feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
@@ -74,9 +74,10 @@ class Host:
         self._nursery = nursery
         self._surroundings = surroundings
         self._admitted = 0
+        self._context = contextvars.copy_context()
 
     async def start(self) -> None:
-        for service in (self.committer.run, self.alarms.run, self.heartbeats.run, self.recover):
+        for service in (self.committer.run, self.alarms.run, self.long_stays.run, self.recover):
             self._nursery.start_soon(service)
 
     def close(self) -> None:
@@ -138,7 +139,8 @@ class Host:
             raise Unavailable("The engine has stopped.")
         if (actor := self.actors.get(root)) is None:
             actor = self.actors[root] = Actor(self, root, is_new=is_new)
-            self._nursery.start_soon(actor.run)
+            # A task inherits context variables, and those of whoever happened to wake it are not its own.
+            self._context.run(self._nursery.start_soon, actor.run)
         return actor
 
     def forget(self, actor: Actor) -> None:
@@ -212,28 +214,6 @@ class Host:
                     listener(event)
                 except Exception:
                     _logger.exception("A listener failed on a %s event.", event.event_type)
-
-    def _beat(self, root: str, instance_key: int, run_id: int) -> bool:
-        """False once the run has no job under way."""
-        actor = self.actors.get(root)
-        if actor is None or not actor.is_loaded:
-            return actor is not None
-        instance = actor.case.family.instances.get(instance_key)
-        if instance is None or run_id not in instance.live or not instance.runs[run_id].jobs:
-            return False
-        step, now_ms = Step.at(actor.case, instance_key, run_id), self.now_ms()
-        beat = FlowHeartbeat(
-            process_inst_id=instance.id,
-            timestamp=now_ms,
-            parent_inst_id=instance.id.rpartition(".")[0] or None,
-            meta=step.node.display.get("flow_heartbeat"),
-            activity_id=step.node.id,
-            activity_inst_id=step.run.inst_id,
-            elapsed_ms=now_ms - step.run.started_at_ms,
-            estimated_ms=step.node.estimate_ms,
-        )
-        self.publish_heartbeat(root, actor.feed, encode_events([beat]))
-        return True
 
 
 async def _ask_provider(provider: Provider | None, subject: Subject) -> Values:

@@ -13,6 +13,10 @@ class Doorbell:
     def __init__(self) -> None:
         self._task: Task | None = None
 
+    @property
+    def is_awaited(self) -> bool:
+        return self._task is not None
+
     def ring(self) -> None:
         if (task := self._task) is not None:
             self._task = None

@@ -8,12 +8,11 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Self
 
-import trio
-
 from trioflow.errors import NotFound, Unavailable
 from trioflow.events.contract import Event
 from trioflow.events.encoding import decode_events, head, sse_frames
 from trioflow.runtime.files import store_needed
+from trioflow.runtime.parking import Doorbell
 from trioflow.store.interface import Store
 
 LIVE_FEED_BYTES = 512 * 1024
@@ -51,13 +50,13 @@ class Feed:
     __slots__ = (
         "__weakref__",
         "_bytes",
-        "_lot",
         "beat_count",
         "beats",
         "chunks",
         "closed",
         "ended",
         "last_seq",
+        "waiting",
     )
 
     def __init__(self) -> None:
@@ -68,7 +67,7 @@ class Feed:
         self.beats: list[Chunk] = []
         self.beat_count = 0
         self._bytes = 0
-        self._lot = trio.lowlevel.ParkingLot()
+        self.waiting: dict[Doorbell, None] = {}
 
     def publish(self, chunk: Chunk, ended: bool) -> None:
         if self.chunks and self.chunks[-1].last_seq != chunk.after_seq:
@@ -84,8 +83,8 @@ class Feed:
         if last_seq > self.last_seq:
             self.last_seq = last_seq
         self.ended = self.ended or ended
-        if self._lot:
-            self._lot.unpark_all()
+        for doorbell in self.waiting:
+            doorbell.ring()
 
     def trim(self, max_bytes: int) -> None:
         dropped = 0
@@ -98,16 +97,11 @@ class Feed:
         self.beats.append(Chunk(0, 0, line))
         del self.beats[:-_HEARTBEATS_KEPT]
         self.beat_count += 1
-        self._lot.unpark_all()
+        self.advance(0, False)
 
     def close(self) -> None:
         self.closed = True
-        self._lot.unpark_all()
-
-    async def changed(self) -> None:
-        if self.closed:
-            raise Unavailable("The engine has stopped.")
-        await self._lot.park()
+        self.advance(0, False)
 
     def held_after(self, seq: int) -> list[Chunk]:
         """Nothing, unless it holds the very next event."""
@@ -131,6 +125,7 @@ class Reader:
         self._beats_seen = feed.beat_count
         self._stop_at: int | None = None
         self._ready: list[Chunk] = []
+        self._doorbell = Doorbell()
         self.cursor = after
 
     @property
@@ -161,8 +156,14 @@ class Reader:
                 self.cursor = chunks[-1].last_seq
             elif self._beats_seen < feed.beat_count:
                 chunks = feed.beats[self._beats_seen - feed.beat_count :]
+            elif feed.closed:
+                raise Unavailable("The engine has stopped.")
             else:
-                await feed.changed()
+                feed.waiting[self._doorbell] = None
+                try:
+                    await self._doorbell.wait()
+                finally:
+                    del feed.waiting[self._doorbell]
                 continue
             # A heartbeat that events have overtaken might speak of a step that has closed.
             self._beats_seen = feed.beat_count

@@ -1,0 +1,88 @@
+"""One job under way. This is the `Work` that activities see, and their way into the actor's mailbox."""
+
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Any
+
+import trio
+
+from trioflow.core.case import Case
+from trioflow.core.commands import Report
+from trioflow.core.state import Caller, Job
+from trioflow.events.contract import ActivityEvent
+from trioflow.runtime.requests import Envelope
+
+if TYPE_CHECKING:
+    from trioflow.runtime.actor import Actor
+
+EVENTS_PER_REPORT = 1024
+_EVENTS_BETWEEN_YIELDS = 256
+_EVENTS_BETWEEN_CLOCK_READINGS = 16
+_SLICE_SECONDS = 0.002
+_ENGINE = Caller("role:engine")
+"""The owner of the files that skills write. No caller can have this name."""
+
+
+class RunningJob:
+    __slots__ = ("_actor", "_mailbox", "_report", "_slice_ends", "_written", "instance_id", "job", "node")
+
+    def __init__(self, actor: "Actor", job: Job) -> None:
+        case = actor.case
+        instance = case.family.instances[job.instance]
+        self.job = job
+        self.node = case.program.graphs[instance.flow_id].nodes[instance.runs[job.run].activity]
+        self.instance_id = instance.id
+        self._actor = actor
+        self._mailbox: list[Envelope] | None = None
+        self._slice_ends = 0.0
+        self._written: dict[str, str] = {}
+
+    @property
+    def case(self) -> Case:
+        return self._actor.case
+
+    def _open_report(self) -> Report:
+        """One that the actor has not yet taken from its mailbox."""
+        actor = self._actor
+        if self._mailbox is not actor.mailbox:
+            self._mailbox, self._report = actor.mailbox, Report(self.job.id)
+            actor.post(Envelope(self._report))
+        return self._report
+
+    async def emit(self, event: ActivityEvent) -> None:
+        """Yielding at every token would cost more than all the rest of its way, so a burst yields now and then."""
+        events = (self._report if self._mailbox is self._actor.mailbox else self._open_report()).events
+        events.append(event)
+        count = len(events)
+        if count > _EVENTS_BETWEEN_CLOCK_READINGS and count % _EVENTS_BETWEEN_CLOCK_READINGS:
+            return
+        if count >= EVENTS_PER_REPORT:
+            await self._actor.mailbox_emptied.park()
+        elif not count % _EVENTS_BETWEEN_YIELDS or trio.current_time() >= self._slice_ends:
+            await trio.lowlevel.checkpoint()
+        else:
+            return
+        self._slice_ends = trio.current_time() + _SLICE_SECONDS
+
+    async def note(self, fields: dict[str, Any]) -> None:
+        self._open_report().history.update(fields)
+        await trio.lowlevel.checkpoint()
+
+    async def read_upload(self, key_or_link: str) -> bytes:
+        return await self._actor.host.files.read(key_or_link)
+
+    async def write_file(self, path: str, content: bytes) -> None:
+        async def chunks() -> AsyncIterator[bytes]:
+            yield content
+
+        files = self._actor.host.files
+        files.check_size(len(content))
+        key = (await files.upload(path, chunks(), _ENGINE))["key"]
+        self._written[path] = self._open_report().files[path] = key
+
+    def file(self, path: str) -> str | None:
+        return self._written.get(path) or self.case.family.files.get(f"{self.instance_id}/{path}")
+
+    def files(self) -> dict[str, str]:
+        prefix, stored = self.instance_id + "/", self.case.family.files
+        own = {name.removeprefix(prefix): key for name, key in stored.items() if name.startswith(prefix)}
+        return own | self._written
