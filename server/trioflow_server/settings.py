@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from trioflow.core.limits import Positive
 from trioflow.definition.durations import seconds
-from trioflow.definition.structs import Duration
 from trioflow.errors import InvalidInput
 from trioflow.runtime.settings import Seconds
 
@@ -15,11 +14,18 @@ LogFormat = Literal["json", "text"]
 Origin = Annotated[str, msgspec.Meta(pattern=r"^https?://[^/*\s]+/?$")]
 
 
+def period_seconds(text: str) -> float:
+    """A bare `30` is refused here: whoever means days would lose a month of instances to seconds."""
+    if text.strip().replace(".", "").isdecimal():
+        raise InvalidInput(f"Give {text} a unit, as in {text}d, {text}h, {text}m or {text}s.")
+    return seconds(text)
+
+
 class ServerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     cors_origins: tuple[Origin, ...] = ()
     tls_certificate: str | None = None
     tls_key: str | None = None
-    retention: Duration | None = None
+    retention: str | None = None
     """How long an instance is kept after its end, such as `30d`. By default, for ever."""
     keep_alive_seconds: Seconds = 15.0
     """Between the comments on an idle stream, and between checks that its token still stands."""
@@ -37,7 +43,7 @@ class ServerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         if (self.tls_certificate is None) != (self.tls_key is None):
             raise ValueError("`tls_certificate` and `tls_key` go together")
         if self.retention is not None:
-            seconds(self.retention)
+            period_seconds(self.retention)
 
 
 def read_server_settings(table: dict[str, Any]) -> ServerSettings:

@@ -23,6 +23,7 @@ from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ConnectionState
 
 from trioflow.errors import InvalidInput
+from trioflow_server.access import is_loopback
 from trioflow_server.settings import ServerSettings
 
 Receive = Callable[[], Awaitable[Any]]
@@ -56,16 +57,30 @@ h2.StreamBuffer = _BoundedBuffer  # type: ignore[misc]
 ws_stream.WebsocketBuffer = _BoundedMessage  # type: ignore[misc]
 
 
-def listen(bind: str) -> socket.socket:
+def listen(bind: str, *, loopback_only: bool = False) -> socket.socket:
     host, _, port = bind.rpartition(":")
-    if not port.isdecimal():
+    host = host.strip("[]") or "127.0.0.1"
+    if not port.isdecimal() or int(port) > 65_535:
         raise InvalidInput(f"--bind takes HOST:PORT, such as 127.0.0.1:8600, and not {bind!r}.")
+    if loopback_only and not is_loopback(host):
+        raise InvalidInput(f"With no tokens the server listens only on a loopback address, not on {bind}.")
     try:
-        address = host.strip("[]") or "127.0.0.1", int(port)
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server(address, family=family, backlog=_BACKLOG)
-    except (OSError, OverflowError, TypeError) as error:
+        return socket.create_server((host, int(port)), family=family, backlog=_BACKLOG)
+    except (OSError, TypeError) as error:
         raise InvalidInput(f"Cannot listen on {bind}: {error}. Choose another with --bind.") from None
+
+
+def tls_context(settings: ServerSettings) -> ssl.SSLContext | None:
+    """It offers HTTP/2."""
+    config = Config()
+    config.certfile, config.keyfile = settings.tls_certificate, settings.tls_key
+    try:
+        return config.create_ssl_context()
+    except OSError as error:
+        raise InvalidInput(
+            f"Cannot use {config.certfile} and {config.keyfile} as a PEM certificate and its key: {error}"
+        ) from None
 
 
 class _Connection:
@@ -97,13 +112,7 @@ class Transport:
         config.keep_alive_max_requests = 2**62
         # A message that is somewhat too long gets through, to be refused under its own id.
         config.websocket_max_message_size = 2 * message_bytes
-        config.certfile, config.keyfile = settings.tls_certificate, settings.tls_key
-        try:
-            self._tls = config.create_ssl_context()
-        except (OSError, ssl.SSLError) as error:
-            raise InvalidInput(
-                f"Cannot use {config.certfile} and {config.keyfile} as a PEM certificate and its key: {error}"
-            ) from None
+        self._tls = tls_context(settings)
         self._accepting = trio.CancelScope()
         self._writes: dict[object, tuple[float, _Connection]] = {}
         self.connections: set[_Connection] = set()

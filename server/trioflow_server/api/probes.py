@@ -1,6 +1,7 @@
 """What operators and their tools ask."""
 
 import logging
+import os
 
 import trio
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -13,6 +14,7 @@ from trioflow_server.endpoints import Call, endpoint
 
 MONITOR_ROLE = "monitor"
 _READY_SECONDS = 2
+_PROBE_BYTES = 64 * 1024
 _logger = logging.getLogger("trioflow.server")
 
 
@@ -28,12 +30,15 @@ async def healthz(call: Call) -> Health:
 
 @endpoint("GET /readyz", public=True)
 async def readyz(call: Call) -> Health:
-    """The store answers too, and the server is not shutting down."""
+    """The store answers and takes writes, and the server is not shutting down."""
     if call.service.streams.is_closed:
         raise Unavailable("The server is shutting down.")
     try:
         with trio.fail_after(_READY_SECONDS):
             await call.engine.store.alarms(1)
+            # A full disk still answers reads. With no traffic, no commit would show it has room again.
+            if call.engine.host.committer.failing:
+                await call.engine.store.put_record("probe", "ready", os.urandom(_PROBE_BYTES))
     except (StoreError, trio.TooSlowError) as error:
         # Anyone may ask, so the store's address and its own words go only to the log.
         _logger.warning("The store does not answer: %r", error)

@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import httpx2
 import msgspec
 import trio
 from trio_websocket import (
@@ -14,7 +15,7 @@ from trio_websocket import (
     ConnectionRejected,
     HandshakeError,
     WebSocketConnection,
-    connect_websocket_url,
+    wrap_client_stream,
 )
 
 from trioflow.errors import Unavailable
@@ -23,6 +24,7 @@ from trioflow.events.encoding import decode_events
 from trioflow_server.client.channel import Request, error_of, error_of_reply
 from trioflow_server.messages import Command, End, Events, KeepAlive, Message, Refusal, Reply
 
+_CONNECT_SECONDS = 10
 _MAX_MESSAGE_BYTES = 1024**3
 _UNREAD_BYTES = 4 * 1024 * 1024
 """A stream this far ahead of its reader is dropped and taken up again, and so holds nothing else up."""
@@ -103,7 +105,6 @@ class _Link:
             self.is_lost = True
             for inbox in self._inboxes.values():
                 inbox.sender.close()
-            await trio.aclose_forcefully(self._socket)
 
     async def _write(self) -> None:
         with suppress(ConnectionClosed):
@@ -137,9 +138,9 @@ class WebSocketChannel:
         silence_seconds: float,
     ) -> None:
         self._nursery = nursery
-        self._url = f"ws{url.removeprefix('http').rstrip('/')}/v1/ws"
+        self._url = httpx2.URL(url)
         self._headers = [(name.encode(), value.encode()) for name, value in headers.items()]
-        self._tls = tls
+        self._tls = (tls or httpx2.create_ssl_context()) if self._url.scheme == "https" else None
         self._silence_seconds = silence_seconds
         self._connecting = trio.Lock()
         self._link: _Link | None = None
@@ -164,21 +165,42 @@ class WebSocketChannel:
     async def _connected(self) -> _Link:
         async with self._connecting:
             if self._link is None or self._link.is_lost:
-                self._link = _Link(await self._open())
-                self._nursery.start_soon(self._link.run, self._silence_seconds)
+                self._link = await self._nursery.start(self._hold_link)
+            assert self._link is not None
             return self._link
 
-    async def _open(self) -> WebSocketConnection:
+    async def _hold_link(self, task_status: trio.TaskStatus[_Link]) -> None:
+        """The stream is opened here, since trio-websocket leaves its own open when a handshake fails."""
+        url, link = self._url, None
         try:
-            with trio.fail_after(self._silence_seconds):
-                return await connect_websocket_url(
-                    self._nursery,
-                    self._url,
-                    self._tls,
-                    extra_headers=self._headers,
-                    max_message_size=_MAX_MESSAGE_BYTES,
-                )
-        except ConnectionRejected as rejected:
-            raise error_of_reply(rejected.status_code, rejected.body or b"") from None
-        except (OSError, HandshakeError, ConnectionClosed, trio.TooSlowError) as error:
-            raise Unavailable(f"The server cannot be reached: {error!r}") from error
+            with trio.fail_after(_CONNECT_SECONDS) as connecting:
+                stream: Any = await trio.open_tcp_stream(url.host, url.port or (443 if self._tls else 80))
+                if self._tls is not None:
+                    stream = trio.SSLStream(
+                        stream, self._tls, server_hostname=url.host, https_compatible=True
+                    )
+                async with stream, trio.open_nursery() as nursery:
+                    socket = await wrap_client_stream(
+                        nursery,
+                        stream,
+                        url.netloc.decode(),
+                        f"{url.path.rstrip('/')}/v1/ws",
+                        extra_headers=self._headers,
+                        max_message_size=_MAX_MESSAGE_BYTES,
+                    )
+                    connecting.deadline = math.inf
+                    task_status.started(link := _Link(socket))
+                    await link.run(self._silence_seconds)
+                    nursery.cancel_scope.cancel()
+        except* (
+            OSError,
+            HandshakeError,
+            ConnectionClosed,
+            trio.TooSlowError,
+            trio.BrokenResourceError,
+        ) as errors:
+            cause = errors.exceptions[0]
+        if link is None and isinstance(cause, ConnectionRejected):
+            raise error_of_reply(cause.status_code, cause.body or b"")
+        if link is None:
+            raise Unavailable(f"The server cannot be reached: {cause!r}")

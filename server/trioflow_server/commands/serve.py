@@ -14,13 +14,12 @@ import trio
 from cyclopts import Parameter
 
 import trioflow
-from trioflow.errors import InvalidInput
 from trioflow.runtime.engine import Engine
-from trioflow_server.access import is_loopback
+from trioflow.runtime.settings import SETTINGS_FILE_NAME, read_settings
 from trioflow_server.logs import configure_logs
 from trioflow_server.settings import read_server_settings
 from trioflow_server.tokens import ADMIN_TOKEN_FILE_NAME, Tokens
-from trioflow_server.transport import listen
+from trioflow_server.transport import listen, tls_context
 
 DEFAULT_BIND = "127.0.0.1:8600"
 DEFAULT_DATA = Path(".trioflow")
@@ -67,9 +66,14 @@ def serve(
             print(f"The first admin token is in {path}")
         print(f"Listening on {url}", flush=True)
 
-    configure_logs("json")
-    opening = trioflow.open_engine(folder, data, database=database, skills=skills, settings=settings)
-    with _listen(bind, auth=not no_auth) as listener:
+    if settings is None and (folder / SETTINGS_FILE_NAME).is_file():
+        settings = folder / SETTINGS_FILE_NAME
+    chosen = trioflow.Settings() if settings is None else read_settings(settings)
+    own = read_server_settings(chosen.server)
+    tls_context(own)  # A mistake is named before the engine has begun any work.
+    opening = trioflow.open_engine(folder, data, database=database, skills=skills, settings=chosen)
+    with listen(bind, loopback_only=no_auth) as listener:
+        configure_logs(own.log_format)
         trio.run(partial(_run, opening, listener, announce, auth=not no_auth, simulated_model=False))
     return 0
 
@@ -99,19 +103,10 @@ def demo(*, data: Path = DEFAULT_DATA / "demo", bind: str = DEFAULT_BIND) -> int
 
     configure_logs("text")
     folders = sorted({flow.parent for flow in _EXAMPLES.glob("*/*.yaml")})
-    settings = trioflow.Settings(server={"log_format": "text"})
-    opening = trioflow.open_engine(folders, data, settings=settings, model=demo_model())
-    with _listen(bind, auth=False) as listener:
+    opening = trioflow.open_engine(folders, data, model=demo_model())
+    with listen(bind, loopback_only=True) as listener:
         trio.run(partial(_run, opening, listener, announce, auth=False, simulated_model=True))
     return 0
-
-
-def _listen(bind: str, *, auth: bool) -> socket.socket:
-    listener = listen(bind)
-    if not auth and not is_loopback(listener.getsockname()[0]):
-        listener.close()
-        raise InvalidInput(f"With no tokens the server listens only on a loopback address, not on {bind}.")
-    return listener
 
 
 async def _run(
@@ -125,7 +120,6 @@ async def _run(
     from trioflow_server.serving import serve_engine
 
     async with opening as engine:
-        configure_logs(read_server_settings(engine.settings.server).log_format)
         _tune_process(engine.settings.limits.open_streams)
         with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
             serving = partial(serve_engine, auth=auth, simulated_model=simulated_model)

@@ -13,8 +13,6 @@ from rich.table import Table
 from rich.text import Text
 
 from trioflow.core.limits import Limits
-from trioflow.definition.durations import seconds
-from trioflow.errors import InvalidInput
 from trioflow.runtime import retention
 from trioflow.runtime.files import Files, store_needed
 from trioflow.runtime.seams import wall_clock_ms
@@ -24,6 +22,7 @@ from trioflow.store.interface import Store
 from trioflow.store.sqlite import open_sqlite
 from trioflow.variables import Vault
 from trioflow_server.commands.serve import DEFAULT_DATA, Database
+from trioflow_server.settings import period_seconds
 from trioflow_server.tokens import Tokens, named_caller
 
 T = TypeVar("T")
@@ -40,7 +39,6 @@ def _with_store(data: Path, database: str | None, use: Callable[[Store, Blobs], 
             async with open_sqlite(data, exclusive=False) as local:
                 return await use(local, FolderBlobs(data))
         from trioflow.store.postgres.blobs import PostgresBlobs
-
         from trioflow.store.postgres.store import open_postgres
 
         async with open_postgres(database) as shared:
@@ -50,12 +48,8 @@ def _with_store(data: Path, database: str | None, use: Callable[[Store, Blobs], 
         return trio.run(open_and_use)
 
 
-def _milliseconds(duration: str) -> int:
-    if duration.strip().strip("0").isdecimal():
-        raise InvalidInput(
-            f"Give {duration} a unit, as in {duration}d, {duration}h, {duration}m or {duration}s."
-        )
-    return round(seconds(duration) * 1000)
+def _milliseconds(period: str) -> int:
+    return round(period_seconds(period) * 1000)
 
 
 def _moment(at_ms: int | None) -> str:

@@ -1,0 +1,133 @@
+"""Driven by the real `@ag-ui/client`, which checks the order of events and warns of unknown fields."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import trio
+from filelock import FileLock
+
+from tests.server.support import EXAMPLES, in_thread, serving
+from trioflow.sim.model import SimulatedModel
+from trioflow.sim.model_demo import demo_model
+
+FOLDER = Path(__file__).with_name("agui")
+
+
+@pytest.fixture(scope="module")
+def node():
+    if not shutil.which("npm"):
+        pytest.skip("Node is not installed")
+    (FOLDER / "node_modules").mkdir(exist_ok=True)
+    with FileLock(FOLDER / "node_modules" / ".installing"):
+        if not (FOLDER / "node_modules" / ".package-lock.json").exists():
+            install = ["npm", "install", "--no-package-lock", "--ignore-scripts", "--no-audit", "--no-fund"]
+            if (done := subprocess.run(install, cwd=FOLDER, capture_output=True, text=True)).returncode:
+                pytest.skip(f"@ag-ui/client could not be installed: {done.stderr}")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(["node", "drive.js"], cwd=FOLDER, **pipes) as process:
+        yield process
+
+
+@pytest.fixture
+def run(node):
+    async def run(server=None, flow_id=None, *, state=None, refused=False, **parameters):
+        if server is not None:
+            parameters["create"] = {"url": f"{server.url}/v1/agui/{flow_id}", "initialState": state or {}}
+        print(json.dumps(parameters), file=node.stdin, flush=True)
+        seen = json.loads(await in_thread(node.stdout.readline))
+        if refused:
+            return seen["error"]
+        assert (seen.get("error"), seen["warnings"]) == (None, [])
+        assert seen["events"][-1]["type"] in ("RUN_FINISHED", "RUN_ERROR")
+        return seen | seen["events"][-1] | seen["events"][-1].get("outcome", {})
+
+    return run
+
+
+def resolved(interrupt, **payload):
+    return {"interruptId": interrupt["id"], "status": "resolved", "payload": payload}
+
+
+def cancelled(interrupt):
+    return {"interruptId": interrupt["id"], "status": "cancelled"}
+
+
+def contents(seen, role):
+    return [each["content"] for each in seen["messages"] if each["role"] == role and each.get("content")]
+
+
+async def test_an_agent_is_interrupted_for_its_tools_and_its_guard_and_resumes_after_a_restart(run, tmp_path):
+    opening = {"flows": EXAMPLES / "refund_agent", "data": tmp_path, "model": demo_model(None)}
+    async with serving(**opening) as server:
+        seen = await run(server, "refund_agent", say="Please refund A-1, A-2 and A-3.")
+    first, second, third = seen["interrupts"]
+    calls = {call["id"]: call["function"] for each in seen["messages"] for call in each.get("toolCalls", [])}
+    assert first["reason"] == "tool_call" and calls[first["toolCallId"]]["name"] == "pay_refund"
+    assert json.loads(calls[second["toolCallId"]]["arguments"]) == {"order_id": "A-2", "amount": 120}
+    assert "".join(contents(seen, "assistant")).count("All three were delivered") == 1
+    assert contents(seen, "user") == [seen["state"]["message"]] and contents(seen, "reasoning")
+
+    async with serving(**opening) as server:
+        lowered = resolved(second, action="approve", data={"order_id": "A-2", "amount": 60})
+        again = {"url": f"{server.url}/v1/agui/refund_agent", "initialMessages": seen["messages"]}
+        seen = await run(create=again, resume=[resolved(first, action="approve"), lowered, cancelled(third)])
+        results = {each["toolCallId"]: each["content"] for each in seen["messages"] if each["role"] == "tool"}
+        assert "60" in results[second["toolCallId"]] and "reject" in results[third["toolCallId"]]
+        [guard] = seen["interrupts"]
+        assert guard["metadata"]["task"]["escalation"]["reasonCode"] == "tool_rounds_exhausted"
+
+        seen = await run(resume=[resolved(guard, operation="RESUME", grant=3)])
+        assert seen["type"] == "success" and seen["result"] == contents(seen, "assistant")[-1]
+        assert "".join(contents(seen, "assistant")).count("All three were delivered") == 1
+
+
+async def test_state_goes_in_and_follows_the_variables_and_a_wrong_answer_can_be_corrected(run):
+    async with serving(EXAMPLES / "expense") as server:
+        seen = await run(server, "expense", state={"amount": 720})
+        [review] = seen["interrupts"]
+        assert review["responseSchema"]["properties"]["action"] == {"enum": ["approve", "reject"]}
+        [instance] = (await server.engine.instances()).items
+        assert seen["state"] == (await server.state(instance.process_inst_id))["variables"]
+        assert "422" in await run(resume=[resolved(review, action="maybe")], refused=True)
+        assert (await run(resume=[resolved(review, action="approve")]))["result"]["paid"] == 720
+        assert (await run(forwardedProps={"variables": {"amount": 5}}))["result"]["paid"] == 5
+
+
+async def test_a_thread_gives_each_run_its_history(run):
+    async with serving(model=SimulatedModel()) as server:
+        reply = (await run(server, "chat", say="One"))["result"]["text"]
+        earlier = (await run(say="Two"))["result"]["earlier"]
+        assert earlier == [{"role": "user", "content": "One"}, {"role": "assistant", "content": reply}]
+
+
+@pytest.mark.parametrize(
+    ("flow_id", "payload", "result"), [("parent", {"action": "reject"}, "reject"), ("scene", {}, "checked")]
+)
+async def test_a_task_in_a_child_or_a_scene_interrupts(run, flow_id, payload, result):
+    async with serving() as server:
+        [task] = (await run(server, flow_id))["interrupts"]
+        assert (await run(resume=[resolved(task, **payload)]))["result"] == result
+
+
+async def test_a_cancelled_task_stays_open_for_its_assignee(run):
+    async with serving() as server:
+        [task] = (await run(server, "ask"))["interrupts"]
+        assert (await run(resume=[cancelled(task)]))["type"] == "cancelled"
+        assert len((await server.engine.tasks()).items) == 1
+
+
+async def test_a_failure_and_a_shutdown_are_errors_and_never_look_like_success(run):
+    async with serving() as server, trio.open_nursery() as nursery:
+        seen = await run(server, "clash")
+        assert (seen["type"], seen["code"]) == ("RUN_ERROR", "activity_failed")
+
+        async def shut_down_midway():
+            await server.until_metric("trioflow_open_streams", 1)
+            await server.shut_down()
+
+        nursery.start_soon(shut_down_midway)
+        seen = await run(server, "wait")
+        assert (seen["type"], seen["code"]) == ("RUN_ERROR", "unavailable")
