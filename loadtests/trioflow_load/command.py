@@ -100,4 +100,4 @@ def _next_step(options: Options) -> str:
     if options.web:
         return f"Start a test at http://{options.web}/, and press Ctrl+C here for the results."
     waiting = ", once the workers have come" if options.master else ""
-    return f"It runs {options.users:,} users for {options.duration}{waiting}."
+    return f"It runs {options.users:,} users for {options.seconds():g} s{waiting}."
