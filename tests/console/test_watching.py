@@ -76,6 +76,23 @@ def test_markup_stays_inert(admin):
     admin.excuse("Content Security Policy")
 
 
+def test_a_prompt_too_deep_to_parse_is_shown_as_text_and_can_be_answered(admin):
+    page = admin.watch("markup", text=">" * 20_000 + " deep")
+    expect(task(page, "confirm")).to_contain_text(">>> deep")
+    button(page, "Confirm").click()
+    expect_status(page, "Completed")
+
+
+def test_a_long_run_draws_its_end_and_the_rest_on_request(admin):
+    page = admin.watch("rounds", left=150)
+    expect_status(page, "Completed")
+    expect(node(page, "count").locator(".node-state")).to_have_text("150")
+    expect(entry(page, "end")).to_be_in_viewport()
+    expect(page.locator(".entry")).to_have_count(60)
+    page.get_by_role("button", name="Show earlier").click()
+    expect(page.locator(".entry")).to_have_count(120)
+
+
 def test_an_unknown_run_is_an_error_and_nothing_more(admin):
     page = admin.open("runs/0123456789abcdef")
     expect(page.get_by_role("alert")).to_contain_text("There is no instance")

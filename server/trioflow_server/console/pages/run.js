@@ -32,7 +32,7 @@ function Side({ run, instance, transcript, reload }) {
   const artifacts = [...transcript.artifacts.values()];
   const origin = ({ processInstId, flowId }) => processInstId !== run.processInstId && html`<a href=${link("runs", processInstId)}>${flowId}</a>`;
   return html`<aside class="run-side">
-    <${TaskList} tasks=${run.tasks} origin=${origin} onAnswered=${reload} />
+    <${TaskList} tasks=${run.tasks} size=${20} origin=${origin} onAnswered=${reload} />
     ${run.recallable.map((task) => html`<${Recallable} key=${task.confirmId} run=${run} task=${task} onDone=${reload} />`)}
     ${artifacts.length > 0 &&
     html`<${Section} name="artifacts" title=${t("Artifacts")}>

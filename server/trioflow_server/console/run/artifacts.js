@@ -10,14 +10,16 @@ import "../vendor/dompurify/purify.js";
 const MOST_PREVIEW_BYTES = 2 * 1024 * 1024;
 const PAGE = /\.(html?|svg)$/i;
 const IMAGE = /\.(png|jpe?g|gif|webp|avif)$/i;
-const LOADING_NOTHING = `<!doctype html><meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">`;
+const FRAME_HEAD = `<!doctype html>
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
+<style>:where(html) { font-family: system-ui, sans-serif; }</style>`;
 const INERT = { WHOLE_DOCUMENT: true, FORBID_ATTR: ["href", "action", "formaction"] };
 
 function Content({ name, bytes, url, asSource }) {
   const text = useMemo(() => bytes.byteLength <= MOST_PREVIEW_BYTES && new TextDecoder().decode(bytes), [bytes]);
   if (IMAGE.test(name)) return html`<img src=${url} alt=${name} />`;
   if (text === false || text.includes("\0")) return html`<${Empty} icon="file-text" title=${t("No preview")}>${t("Download the file to open it.")}<//>`;
-  if (!asSource && PAGE.test(name)) return html`<iframe sandbox="" title=${name} srcdoc=${`${LOADING_NOTHING}${DOMPurify.sanitize(text, INERT)}`} />`;
+  if (!asSource && PAGE.test(name)) return html`<iframe sandbox="" title=${name} srcdoc=${`${FRAME_HEAD}${DOMPurify.sanitize(text, INERT)}`} />`;
   return !asSource && name.endsWith(".md") ? html`<${Markdown} text=${text} />` : html`<pre>${text}</pre>`;
 }
 

@@ -1,4 +1,4 @@
-// Open tasks. One that closes while it is on the page stays there, and says what became of it.
+// Open tasks. One that closes while it is on the page stays a while, and says what became of it.
 import { readPath } from "../lib/api.js";
 import { namesIn, useDefinition } from "../lib/definitions.js";
 import { useLoad } from "../lib/hooks.js";
@@ -10,6 +10,8 @@ import { Markdown } from "../ui/markdown.js";
 import { Answering } from "./answering.js";
 import { ExceptionPanel } from "./exception-panel.js";
 import { useOperations } from "./operating.js";
+
+const LINGER_MS = 20_000;
 
 async function closingOperation({ processInstId, activityId, confirmId }) {
   const latest = await readPath(`process-inst/${processInstId}/activities/${activityId}/history.json`);
@@ -30,6 +32,12 @@ function Outcome({ task, dismiss }) {
 function TaskCard({ task, closed, origin, onAnswered, dismiss }) {
   const { escalation, config } = task;
   const operations = useOperations(task, onAnswered);
+  const [hasDraft, setHasDraft] = useState(false);
+  useEffect(() => {
+    if (!closed || hasDraft) return;
+    const timer = setTimeout(dismiss, LINGER_MS);
+    return () => clearTimeout(timer);
+  }, [closed]);
   const kind = escalation ? "exception_panel" : "task";
   return html`<article class="panel task" data-kind=${kind} data-activity=${task.activityId} data-closed=${closed} aria-label=${task.activityName}>
     <header>
@@ -41,12 +49,12 @@ function TaskCard({ task, closed, origin, onAnswered, dismiss }) {
     </header>
     ${config.notice && html`<p class="note">${config.notice}</p>`}
     ${escalation ? html`<p class="text">${escalation.message}</p>` : html`<${Markdown} text=${config.prompt} />`}
-    <fieldset disabled=${closed}><${escalation ? ExceptionPanel : Answering} task=${task} operations=${operations} /></fieldset>
+    <fieldset disabled=${closed} onInput=${() => setHasDraft(true)}><${escalation ? ExceptionPanel : Answering} task=${task} operations=${operations} /></fieldset>
     ${closed && !operations.busy && html`<${Outcome} task=${task} dismiss=${dismiss} />`}
   </article>`;
 }
 
-export function TaskList({ tasks, origin, empty, onAnswered }) {
+export function TaskList({ tasks, size = Infinity, origin, empty, onAnswered }) {
   const seen = useRef(new Map()).current;
   const [dismissed, setDismissed] = useState(new Set());
   const open = new Set(tasks.map(({ confirmId }) => confirmId));
@@ -66,5 +74,5 @@ export function TaskList({ tasks, origin, empty, onAnswered }) {
     }
     return html`<${TaskCard} key=${task.confirmId} task=${task} closed=${!open.has(task.confirmId)} origin=${origin} onAnswered=${answered} dismiss=${dismiss} />`;
   }
-  return html`<div class="task-list"><${Windowed} items=${shown} size=${25}>${card}<//></div>`;
+  return html`<div class="task-list"><${Windowed} items=${shown} size=${size}>${card}<//></div>`;
 }

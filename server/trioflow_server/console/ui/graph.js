@@ -2,9 +2,9 @@
 import { activitiesOf, describe, isTerminal } from "../lib/definitions.js";
 import { t } from "../lib/i18n.js";
 import { stateLabel } from "../lib/labels.js";
-import { html, useEffect, useLayoutEffect, useMemo, useRef, useState } from "../lib/view.js";
+import { html, useEffect, useErrorBoundary, useLayoutEffect, useMemo, useRef, useState } from "../lib/view.js";
 import { moveKey } from "../run/transcript.js";
-import { Button, Empty, Icon } from "./basics.js";
+import { Button, Empty, Icon, Problem } from "./basics.js";
 import { arcBetween, layOut } from "./graph-layout.js";
 
 const MOST_ACTIVITIES = 300;
@@ -80,7 +80,7 @@ function Drawing({ definition, instance, selected, onSelect }) {
     const node = drawing.nodes.find(({ activity }) => activity.id === followed);
     const { clientWidth, clientHeight } = viewport.current;
     if (node) viewport.current.scrollTo(node.x * zoom - clientWidth / 2, node.y * zoom - clientHeight / 2);
-  }, [followed]);
+  }, [followed, room]);
 
   const nodeView = (node) =>
     html`<${Node} key=${node.activity.id} node=${node} instance=${instance} selected=${selected === node.activity.id} onSelect=${onSelect} />`;
@@ -103,6 +103,9 @@ function Drawing({ definition, instance, selected, onSelect }) {
 }
 
 export function Graph(properties) {
+  // Whatever the layout library makes of a definition, the tasks beside the graph must stay usable.
+  const [fault, reset] = useErrorBoundary();
+  if (fault) return html`<${Problem} error=${fault} retry=${reset} />`;
   if (activitiesOf(properties.definition).size <= MOST_ACTIVITIES) return html`<${Drawing} ...${properties} />`;
   return html`<${Empty} icon="workflow" title=${t("Too large to draw")}>
     ${t("The console draws flows of up to {count} activities.", { count: MOST_ACTIVITIES })}

@@ -1,7 +1,12 @@
 // Markdown from models and people. HTML in it stays text, nothing in it loads by itself, and the result is sanitised.
+import { t } from "../lib/i18n.js";
 import { html, useLayoutEffect, useMemo, useRef } from "../lib/view.js";
 import "../vendor/dompurify/purify.js";
 import { Marked } from "../vendor/marked/marked.js";
+import { Disclosure } from "./basics.js";
+
+/** Each new token has the whole text parsed again, so the rest of a longer one is plain and folded away. */
+const MOST_CHARACTERS = 150_000;
 
 const escaped = (text) => text.replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
 
@@ -33,10 +38,20 @@ function Block({ markup }) {
 }
 
 /** Drawn block by block, so that a streaming reply redraws only its last paragraph. */
-export function Markdown({ text }) {
-  const blocks = useMemo(() => {
+function blocksOf(text) {
+  try {
     const tokens = marked.lexer(text).filter(({ type }) => type !== "space");
     return tokens.map((token) => html`<${Block} markup=${marked.parser([token])} />`);
-  }, [text]);
-  return html`<div class="markdown">${blocks}</div>`;
+  } catch {
+    return html`<p class="text">${text}</p>`; // It is nested too deeply to parse.
+  }
+}
+
+export function Markdown({ text }) {
+  const head = text.slice(0, MOST_CHARACTERS);
+  const blocks = useMemo(() => blocksOf(head), [head]);
+  const rest = text.slice(MOST_CHARACTERS);
+  return html`<div class="markdown">
+    ${blocks}${rest && html`<${Disclosure} summary=${t("Show all")}><p class="text">${rest}</p><//>`}
+  </div>`;
 }
