@@ -8,7 +8,7 @@ import trio
 from benchmarks.support.measure import expect
 from benchmarks.support.workloads import CHAIN_STEPS, data_folder, one
 from trioflow.runtime.committer import Committer
-from trioflow.store.interface import Write
+from trioflow.store.interface import FamilyRow, Write
 from trioflow.store.memory import MemoryStore
 from trioflow.store.sqlite import open_sqlite
 
@@ -24,7 +24,14 @@ async def _actor(root: str, committer: Committer, events: trio.MemorySendChannel
             nursery.start_soon(step)
             event = {"eventType": "flow_step", "processInstId": root, "output": await mailbox.receive()}
             lines = msgspec.json.Encoder().encode_lines([event] * 3)
-            await committer.commit(Write(root, number, number * 3, b"[]", lines))
+            row = (
+                FamilyRow(root, "main", "running", None, "admin", 0, None, True, None)
+                if number == 1
+                else None
+            )
+            expect(
+                "written", await committer.commit(Write(root, number, number * 3, b"[]", lines, row)), True
+            )
             events.send_nowait(lines)
 
 

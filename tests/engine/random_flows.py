@@ -1,7 +1,7 @@
 """Flows made of nested blocks. How often each activity must run follows from the nesting alone."""
 
 from collections import Counter
-from itertools import count
+from itertools import count, pairwise
 
 from hypothesis import strategies as st
 
@@ -72,7 +72,7 @@ class Builder:
 
     def _sequence(self, times, parts):
         ends = [self._build(part, times) for part in parts]
-        self.routes += [f"{before[1]} > {after[0]}" for before, after in zip(ends, ends[1:], strict=False)]
+        self.routes += [f"{before[1]} > {after[0]}" for before, after in pairwise(ends)]
         return ends[0][0], ends[-1][1]
 
     def _fork(self, times, parts, join):

@@ -13,9 +13,9 @@ ALL_OPERATIONS = ["RETURN", "WITHDRAW", "DELEGATE_H2H"]
 
 
 def flow(routes, activities=None, *, id="main", **more):
-    """`routes` are lines such as `a > b, c`, `a > b if x`, `a > b else`, `a ! b` (on error) and `a < b` (back).
+    """`routes` are lines like `a > b, c`, `a > b if x`, `a > b else`, `a ! b` (error) and `a < b` (back).
 
-    An activity that `activities` leaves out is a START if its name begins so, likewise an END, or else `work()`.
+    Unless `activities` gives its type, an activity named `start…` or `end…` is that, and any other `work()`.
     """
     return trioflow.FlowText(id, json.dumps({"id": id, **level(routes, activities), **more}))
 

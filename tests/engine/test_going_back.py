@@ -214,5 +214,19 @@ async def test_recall_is_too_late_once_a_skill_has_started(autojump_clock, follo
     ) as (run, _):
         sent = (await run.task("h")).confirm_id
         assert (await run.answer("h")).recallable == []
-        with pytest.raises(trioflow.Conflict, match="too late.*'a'"):
+        with pytest.raises(trioflow.Conflict, match=r"too late.*'a'"):
             await run.operate("WITHDRAW", confirm_id=sent, recall=True)
+
+
+@pytest.mark.parametrize("routes", ["start > pay", "start > slow > pay"])
+async def test_going_back_to_a_target_on_another_branch_does_not_run_it_twice_at_once(autojump_clock, routes):
+    routes += "; start, pay > h; h < pay if output.action == 'back'; h > end else"
+    activities = {
+        "slow": work(seconds=5),
+        "pay": work(seconds=5),
+        "h": human("back", "on") | {"join": "EACH"},
+    }
+    async with started(flow(routes, activities)) as (run, calls):
+        await run.answer("h", action="back")
+        await trio.sleep(60)
+        assert calls.finished.count("pay") == 1

@@ -36,7 +36,9 @@ async def test_the_escalation_event_has_its_full_payload(autojump_clock):
             "humanModeUiType": "exception_panel", "pendingOperation": "INTERVENE_EXCEPTION",
             "operationPermissions": answers, "availableOperations": answers, "interventionRequired": True,
             "guardPausedReason": "HUMAN_ESCALATION", "globalBackwardCount": 0,
-            "exceptionContext": {"globalBackwardCount": 0, "retryExceeded": False, "availableOperations": answers},
+            "exceptionContext": {
+                "globalBackwardCount": 0, "retryExceeded": False, "availableOperations": answers,
+            },
         } == event  # fmt: skip
         assert await status(run) == "HUMAN_ESCALATION"
 
@@ -185,6 +187,7 @@ async def test_on_trip_fail_ends_the_instance_with_the_same_reason(autojump_cloc
     async with started(main) as (run, _):
         state = await run.state()
         assert (state.status, state.reason_code, await open_tasks(run)) == ("failed", "no_route_matched", [])
+        assert [each.phase for each in await run.log("flow_step") if each.activity_id == "a"][-1] == "failed"
         assert_well_formed(await run.log())
 
 

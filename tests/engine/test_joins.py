@@ -49,7 +49,8 @@ async def test_an_error_route_that_bypasses_the_join(autojump_clock, join):
 
 
 async def test_going_back_to_before_the_fork_clears_the_other_arrival(autojump_clock):
-    routes = f"start > draft > legal, finance; legal > sign if {APPROVED}; legal < draft else; finance > sign > end"
+    routes = f"""start > draft > legal, finance; finance > sign > end
+        legal > sign if {APPROVED}; legal < draft else"""
     async with started(flow(routes, {"legal": REVIEW, "finance": human()})) as (run, calls):
         await run.answer("finance")
         assert calls.names == ["draft"]
@@ -87,7 +88,7 @@ async def test_a_person_choosing_between_two_paths_is_not_a_rejection(autojump_c
         assert calls.names == ["other", "y", "join"]
 
 
-async def test_two_joins_in_a_row_after_a_skipped_branch_that_a_later_step_can_go_back_into(autojump_clock):
+async def test_two_joins_in_a_row_after_a_skipped_branch_that_can_be_gone_back_into(autojump_clock):
     routes = f"""start > fork > a, c; fork > optional if false
         a, optional > first; first, c > second > check; check < optional if not {APPROVED}; check > end else"""
     async with started(flow(routes, {"fork": PASS, "check": REVIEW})) as (run, calls):
@@ -177,3 +178,11 @@ async def test_matches_of_a_listen_never_pair_and_a_return_in_one_leaves_the_oth
         state = await run.operate("SEND", confirm_id=after["one"])
         assert state.variables["done"] == ["two", "one"]
         assert (calls.names.count("quick"), calls.names.count("prepare")) == (2, 3)
+
+
+async def test_a_match_that_completes_a_stuck_join_closes_its_escalation(autojump_clock):
+    activities = {"listen": event("LISTEN", event="go"), "join": {"join": "ALL"}}
+    async with started(flow("start > listen, join; listen > join > end", activities)) as (run, calls):
+        assert await reason(run, "join") == "join_unreachable"
+        await run.signal("go")
+        assert (calls.names, await status(run)) == (["join"], "completed")

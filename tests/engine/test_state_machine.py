@@ -16,7 +16,8 @@ from trioflow.core.log import replay
 
 INDEX = st.integers(0, 11)
 OPERATIONS = [
-    "SEND", "PAUSE", "RESUME", "SPECIAL_SEND", "RETURN", "WITHDRAW", "DELEGATE_H2H", "DELEGATE_H2T", "INTERVENE_EXCEPTION",
+    "SEND", "PAUSE", "RESUME", "SPECIAL_SEND", "RETURN", "WITHDRAW",
+    "DELEGATE_H2H", "DELEGATE_H2T", "INTERVENE_EXCEPTION",
 ]  # fmt: skip
 
 
@@ -25,7 +26,7 @@ def pick(options, index):
 
 
 class Machine(RuleBasedStateMachine):
-    """Hypothesis drives from this thread, and the engine runs in another, on a clock that only `wait` moves."""
+    """The engine runs in a thread of its own, on a clock that only `wait` moves."""
 
     def __init__(self):
         super().__init__()

@@ -13,7 +13,7 @@ from trioflow.core.facts.work import SlotCleared
 from trioflow.core.going_back import move_back, return_targets
 from trioflow.core.guards import STEP_LIMIT, allowance
 from trioflow.core.jobs import issue
-from trioflow.core.joins import arrivals_for
+from trioflow.core.joins import parked_arrivals
 from trioflow.core.jumps import jump
 from trioflow.core.routing import complete, route
 from trioflow.core.starting import drop_marker, fire
@@ -122,7 +122,7 @@ def _send(step: Step, cause: Trip, output: Any, target: str | None) -> None:
     case, instance, run = step.case, step.instance, step.run
     if cause.reason == "join_unreachable":
         drop_marker(step, "the join was started")
-        fire(case, instance, step.node, arrivals_for(instance, step.node, run.lane), early=True)
+        fire(case, instance, step.node, parked_arrivals(instance, step.node, run), early=True)
     elif cause.reason == "outcome_unknown" and cause.job is not None and cause.job.part and target is None:
         step.show("executing")
         with Evaluating(step) as behaviour:
@@ -152,7 +152,7 @@ def _go_on_at(act: Act, step: Step, cause: Trip, target_id: str) -> None:
         move_back(step, MoveBack((target_id,), act.returned(step), True), counted=False)
         return
     if cause.reason == "join_unreachable":
-        arrivals = arrivals_for(instance, node, step.run.lane)
+        arrivals = parked_arrivals(instance, node, step.run)
         case.record(ArrivalsDropped(instance.key, arrivals))
         case.record(Overtook(*step.ids, arrivals, []))
     jump(step, target, "completed" if step.run.produced else "skipped")

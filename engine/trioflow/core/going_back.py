@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from trioflow.core.facts.runs import Arrived, GroupReopened, MovedBack, Undone
 from trioflow.core.guards import allowance, trip
-from trioflow.core.lineage import ancestors, descendants, nearest
+from trioflow.core.lineage import ancestors, descendants, may_meet, nearest
 from trioflow.core.state import Arrival, MoveBack, Returned, Run, RunStatus, Trip
 from trioflow.core.step import Step
 from trioflow.core.stopping import cancel_one
@@ -65,20 +65,33 @@ def _plan(step: Step, target: Node) -> tuple[list[Run], list[Arrival]]:
     """The runs to undo, and the arrivals with which the target starts again."""
     instance = step.instance
     run = nearest(instance, step.run, target.id)
-    if run is not None:
-        if run.match == run.id:
-            return [run], []  # Its LISTEN is still subscribed, and waits for the next match.
-        run = instance.runs[run.opened_by] if run.opened_by else run
-        if run.arrivals:
-            return [run], run.arrivals
-    # The target was skipped or jumped over. What followed from that is undone, and it starts from there.
+    if run is not None and run.match == run.id:
+        return [run], []  # Its LISTEN is still subscribed, and waits for the next match.
+    if run is not None and (run := _entry_of(step, run)).arrivals:
+        return [run], run.arrivals
+    # No run of the target led here. What went on without it is undone all the same.
     nodes = step.case.graph(instance).nodes
     earlier = ancestors(instance, step.run)
     roots = [each for each in earlier if target.onward & nodes[each.activity].bit]
+    for beside in instance.runs_of(target.id):
+        if beside.arrivals and may_meet(beside.lane, step.run.lane):
+            return [*roots, beside], beside.arrivals
     before = [each for each in earlier if nodes[each.activity].leads_to(target)]
-    if not before:
+    if not before or _is_on_its_way(step, target):
         return roots, []
     return roots, [Arrival(target.id, before[-1].activity, before[-1].id, before[-1].lane)]
+
+
+def _entry_of(step: Step, run: Run) -> Run:
+    return step.instance.runs[run.opened_by] if run.opened_by else run
+
+
+def _is_on_its_way(step: Step, target: Node) -> bool:
+    """Whether other work may yet start the target, which must not start twice."""
+    instance, nodes = step.instance, step.case.graph(step.instance).nodes
+    work = [(run.activity, run.lane) for run in instance.live_runs() if not step.other(run).is_listening]
+    work += [(arrival.to, arrival.lane) for arrival in instance.pending_arrivals()]
+    return any(nodes[at].onward & target.bit and may_meet(lane, step.run.lane) for at, lane in work)
 
 
 def rewind(

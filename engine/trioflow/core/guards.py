@@ -2,10 +2,11 @@
 
 from msgspec.structs import replace
 
+from trioflow.core.facts.runs import Failed
 from trioflow.core.facts.work import TaskOpened, TimerEnded
-from trioflow.core.state import Task, Trip
+from trioflow.core.state import Failure, Task, Trip
 from trioflow.core.step import Step
-from trioflow.core.stopping import abort
+from trioflow.core.stopping import abort, stop_waiting
 from trioflow.events.contract import ExceptionContext, GuardEscalation
 
 INTERVENTION = "EXCEPTION_INTERVENTION"
@@ -19,13 +20,20 @@ def allowance(step: Step, limit: str, size: int) -> int:
     return size + step.instance.grants.get(limit, 0)
 
 
-def trip(step: Step, cause: Trip, *, retries_spent: bool = False) -> None:
+def trip(step: Step, cause: Trip, failure: Failure | None = None) -> None:
+    """`failure` is the run's, if that is what trips the guard."""
     case, instance, node = step.case, step.instance, step.node
     cause = replace(cause, message=case.message(cause.message))
     guards = case.graph(instance).guards
     if guards.on_trip == "FAIL":
+        stop_waiting(step, "the instance failed")
+        if failure is None:
+            case.record(Failed(*step.ids, Failure(cause.message, "GuardTripped")))
+        step.finish("failed")
         abort(case, instance, "failed", cause.message, cause.reason, "the instance failed")
         return
+    if failure is not None:
+        step.show("failed", failure.message)
     # The time that a person takes over an escalation is not the activity's.
     for timer_id in step.run.timers:
         if case.family.timers[timer_id].purpose == "deadline":
@@ -40,7 +48,8 @@ def trip(step: Step, cause: Trip, *, retries_spent: bool = False) -> None:
     case.agenda[instance.key] = None
     step.note(escalations={"confirmId": confirm_id, "reasonCode": cause.reason, "message": cause.message})
     step.show("paused")
-    context = ExceptionContext(instance.moves_back, retries_spent or cause.reason in _LIMIT_REASONS, ANSWERS)
+    retries_spent = cause.reason in _LIMIT_REASONS or (failure is not None and failure.retryable)
+    context = ExceptionContext(instance.moves_back, retries_spent, ANSWERS)
     step.emit(
         GuardEscalation(
             failed_activity_id=node.id,

@@ -38,6 +38,11 @@ def is_marker(run: Run) -> bool:
     return not run.arrivals and not run.opened_by
 
 
+def parked_arrivals(instance: Instance, node: Node, marker: Run) -> list[Arrival]:
+    lane = next(lane for lane in lanes_at(instance, node) if may_meet(lane, marker.lane))
+    return arrivals_for(instance, node, lane)
+
+
 def absorber(instance: Instance, node: Node, arrival: Arrival) -> Run | None:
     """The run that started this join without waiting for the arrival."""
     for run in instance.runs_of(node.id):

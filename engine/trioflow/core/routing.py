@@ -148,12 +148,10 @@ def fail(step: Step, failure: Failure, job: Job | None = None) -> None:
         taken, message = [], f"{message} Its error routes failed too, {error}"
     if taken:
         _follow(step, taken, "failed")
-        return
-    step.show("failed", failure.message)
-    if job is not None and failure.outcome_unknown and not job.idempotent:
-        trip(step, unknown_outcome(step, job, f"got no answer ({failure.message})"))
+    elif job is not None and failure.outcome_unknown and not job.idempotent:
+        trip(step, unknown_outcome(step, job, f"got no answer ({failure.message})"), failure)
     else:
-        trip(step, Trip("activity_failed", message, job=job), retries_spent=failure.retryable)
+        trip(step, Trip("activity_failed", message, job=job), failure)
 
 
 def unknown_outcome(step: Step, job: Job, what_happened: str) -> Trip:

@@ -61,7 +61,10 @@ def _check_join(case: Case, instance: Instance, node: Node) -> bool:
                 case.record(ArrivalsDropped(instance.key, [arrival]))
                 case.record(Overtook(instance.key, run.id, [arrival], []))
                 return True
-    for lane in lanes_at(instance, node):
+    lanes = lanes_at(instance, node)
+    for index, lane in enumerate(lanes):
+        if any(inner[: len(lane)] == lane for inner in lanes[:index]):
+            continue  # Its arrivals have been judged with a match's, and wait with those.
         verdict = judge(case, instance, node, lane)
         marker = _marker(case, instance, node, lane)
         if marker is not None and (verdict.outcome == "start" or verdict.work_is_coming):
@@ -90,7 +93,7 @@ def fire(case: Case, instance: Instance, node: Node, arrivals: list[Arrival], *,
 
 def _marker(case: Case, instance: Instance, node: Node, lane: Lane) -> Step | None:
     for run in instance.runs_of(node.id):
-        if run.status == "live" and is_marker(run) and run.lane[: len(lane)] == lane:
+        if run.status == "live" and is_marker(run) and may_meet(run.lane, lane):
             return Step(case, instance, run)
     return None
 

@@ -74,7 +74,7 @@ class Alarms:
 
 
 class LongStays:
-    """Gives a pacemaker to each crew that is still at work after one interval. All wait alike, so they queue."""
+    """Gives a pacemaker to each crew that is still at work after one interval."""
 
     def __init__(self, interval_seconds: float) -> None:
         self._interval_seconds = interval_seconds

@@ -49,7 +49,7 @@ class RunningJob:
         return self._report
 
     async def emit(self, event: ActivityEvent) -> None:
-        """Yielding at every token would cost more than all the rest of its way, so a burst yields now and then."""
+        """Yielding at every token would cost more than the rest of its way, so a burst seldom yields."""
         events = (self._report if self._mailbox is self._actor.mailbox else self._open_report()).events
         events.append(event)
         count = len(events)
