@@ -1,6 +1,6 @@
 import pytest
 
-from tests.store.postgres_server import find_programs, running_postgres
+from tests.store.postgres_server import find_programs, run_sql, running_postgres
 
 
 @pytest.fixture(scope="session")
@@ -13,4 +13,6 @@ def postgres():
 
 @pytest.fixture
 def database_url(postgres):
-    return postgres.create_database()
+    """Emptied for each test, since a new database is hundreds of files to copy and to delete."""
+    run_sql(url := postgres.url("postgres"), "DROP SCHEMA IF EXISTS trioflow CASCADE")
+    return url

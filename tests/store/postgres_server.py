@@ -60,7 +60,7 @@ class PostgresServer:
 
 def run_sql(url, statement):
     with psycopg.connect(url, autocommit=True) as connection:
-        cursor = connection.execute(statement)
+        cursor = connection.execute(statement).set_result(-1)
         return cursor.fetchall() if cursor.description else None
 
 

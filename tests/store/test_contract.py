@@ -228,3 +228,23 @@ async def test_pruning_removes_every_trace_of_the_oldest_ended_families(store):
     assert await store.kept_uploads(["own", "shared"]) == ["shared"]
     await store.commit([first("a")])
     assert await roots(store, visible_to=["legal"]) == []
+
+
+async def test_a_write_to_a_pruned_family_is_left_out(store):
+    await store.commit([first("a", ended_at_ms=10), first("b")])
+    await store.prune(20, 9)
+    archived = entry("a", 2, row=row("a", status="archived", ended_at_ms=10))
+    assert list(await store.commit([archived, entry("b", 2)])) == ["a"]
+    assert await store.load("a") is None
+    assert await roots(store) == ["b"]
+
+
+async def test_a_prune_that_races_with_writes_leaves_no_half_family(store):
+    names = [f"{index:02}" for index in range(30)]
+    await store.commit([first(name, ended_at_ms=10) for name in names])
+    for name in names:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(store.prune, 20, 1)
+            await store.family(name)
+            await store.commit([entry(name, 2)])
+        assert await store.load(name) is None

@@ -25,7 +25,8 @@ from trioflow.store.sqlite import open_sqlite
 ENDLESS_WRITER = """
 async def main():
     async with open_sqlite(Path(sys.argv[1])) as store:
-        for number in range(1, 100_000):
+        await store.commit([first("a"), first("b")])
+        for number in range(2, 100_000):
             await store.commit([entry("a", number), entry("b", number)])
             print(number, flush=True)
 trio.run(main)

@@ -53,6 +53,10 @@ class FolderBlobs:
         name = bytes.fromhex(key).hex()  # Nothing but hexadecimal digits can reach the file system.
         return self._root / name[:2] / name
 
+    def paths(self) -> list[Path]:
+        """Of every whole file. Each is named by its key."""
+        return sorted(self._root.glob(f"??/{'[0-9a-f]' * 32}"))
+
     async def put(self, key: str, chunks: AsyncIterable[bytes]) -> None:
         path = self._path(key)
         with _as_store_error():

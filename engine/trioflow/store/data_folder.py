@@ -41,7 +41,7 @@ def connect(path: Path) -> sqlite3.Connection:
 
 
 @contextmanager
-def _explained(folder: Path) -> Iterator[None]:
+def explained(folder: Path) -> Iterator[None]:
     try:
         yield
     except Timeout:
@@ -90,7 +90,7 @@ def _create_if_blank(path: Path) -> None:
 def claim(folder: Path, *, exclusive: bool) -> Iterator[None]:
     """Make sure that `folder` holds a store. The system drops the lock when its process dies."""
     with ExitStack() as stack:
-        with _explained(folder):
+        with explained(folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             if exclusive:
                 stack.enter_context(FileLock(folder / _LOCK_NAME, timeout=0, mode=0o600, thread_local=False))
@@ -113,9 +113,9 @@ def back_up(folder: Path, target: Path) -> None:
         raise Conflict(f"{target} already exists. A backup goes into a new folder.")
     if target.resolve().is_relative_to(folder.resolve()):
         raise InvalidInput(f"{target} is inside the data folder. A backup goes outside it.")
-    with _explained(folder), closing(connect(path)) as connection:
+    with explained(folder), closing(connect(path)) as connection:
         _is_blank(connection, path)
-        with _explained(target):
+        with explained(target):
             target.mkdir(mode=0o700, parents=True)
             unfinished = target / f"{DATABASE_NAME}.unfinished"
             unfinished.touch(mode=0o600)

@@ -16,7 +16,7 @@ class StoreError(Exception):
 
 
 class FamilyRow(Struct, frozen=True, gc=False):
-    """The root instance, as lists and recovery need it. Written only when it changes."""
+    """The root instance, as lists and recovery need it. Written with entry 1, and when it changes."""
 
     root: str
     flow_id: str
@@ -82,7 +82,7 @@ class Store(Protocol):
         """Make the writes durable in one transaction. There is at most one for each family.
 
         Returns the roots whose writes were left out, whole, because their entry number or one of their
-        receipt keys was already taken.
+        receipt keys was already taken, or because their family has been pruned.
         """
 
     async def load(self, root: str, *, whole_log: bool = False) -> StoredFamily | None:

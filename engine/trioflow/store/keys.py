@@ -10,6 +10,7 @@ import hmac
 import os
 import re
 import secrets
+from collections.abc import Sequence
 from pathlib import Path
 
 from trioflow.errors import InvalidInput, NotFound
@@ -37,7 +38,14 @@ def fingerprint(key: bytes) -> str:
 
 
 async def load_keys(store: Store, data_folder: Path | None) -> list[bytes]:
-    """The keys for a durable store, newest first. A key file is made only for a store that never had one."""
+    """The keys for a durable store, newest first."""
+    keys = await find_keys(store, data_folder)
+    await record_newest_key(store, keys)
+    return keys
+
+
+async def find_keys(store: Store, data_folder: Path | None) -> list[bytes]:
+    """This leaves the store as it is. A key file is made only for a store that never had one."""
     keys, source = _given_keys(data_folder)
     used = await store.records(_RECORDS)
     if missing := sorted(used.keys() - map(fingerprint, keys)):
@@ -53,9 +61,12 @@ async def load_keys(store: Store, data_folder: Path | None) -> list[bytes]:
                 f"Set {KEY_VARIABLE}, to the same value on every node. `trioflow key new` prints a key."
             )
         keys = _put_new_key_first(data_folder, [])
-    if fingerprint(keys[0]) not in used:
-        await store.put_record(_RECORDS, fingerprint(keys[0]), b"")
     return keys
+
+
+async def record_newest_key(store: Store, keys: Sequence[bytes]) -> None:
+    if await store.record(_RECORDS, fingerprint(keys[0])) is None:
+        await store.put_record(_RECORDS, fingerprint(keys[0]), b"")
 
 
 def rotate_key_file(data_folder: Path) -> list[bytes]:

@@ -87,7 +87,7 @@ class MemoryStore:
         for write in writes:
             family = self._families.get(write.root)
             indexes = write.indexes
-            if (family is not None and write.number <= len(family.entries)) or (
+            if write.number != (1 if family is None else len(family.entries) + 1) or (
                 indexes is not None and any(key in self._receipts for key, _ in indexes.receipts)
             ):
                 left_out.append(write.root)

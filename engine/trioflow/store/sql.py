@@ -97,7 +97,7 @@ class SqlStore(ABC):
 
     @abstractmethod
     async def _write(self, writes: Sequence[Write]) -> bool:
-        """All the writes, or none and False if a unique key was taken."""
+        """All the writes, or none and False if one of them must be left out."""
 
     @abstractmethod
     async def _change(self, statement: str, **values: object) -> list[Any]:
@@ -128,7 +128,7 @@ class SqlStore(ABC):
             claimed_keys: set[str] = set()
             for write in writes:
                 keys = [key for key, _ in write.indexes.receipts] if write.indexes else []
-                if claimed_keys.isdisjoint(keys) and not await self._is_taken(write, keys):
+                if claimed_keys.isdisjoint(keys) and not await self._is_refused(write, keys):
                     claimed_keys.update(keys)
                     free.append(write)
                 else:
@@ -136,9 +136,11 @@ class SqlStore(ABC):
             writes = free
         raise StoreError(f"Other writers took this commit's keys {_COMMIT_ATTEMPTS} times in a row.")
 
-    async def _is_taken(self, write: Write, receipt_keys: list[str]) -> bool:
+    async def _is_refused(self, write: Write, receipt_keys: list[str]) -> bool:
         query = "SELECT 1 FROM entries WHERE root = :root AND number = :number"
         if await self._row(query, root=write.root, number=write.number):
+            return True
+        if write.number > 1 and await self.family(write.root) is None:
             return True
         for key in receipt_keys:
             if await self.receipt(key) is not None:

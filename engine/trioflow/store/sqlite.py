@@ -25,6 +25,8 @@ from trioflow.store.threads import run_at_once
 _TRIGGERS = """
 CREATE TEMP VIEW batches ({fields}) AS SELECT {nulls};
 CREATE TEMP TRIGGER spread INSTEAD OF INSERT ON batches BEGIN
+    SELECT RAISE(ABORT, 'pruned') FROM json_each(new.entries)
+        WHERE {1} > 1 AND NOT EXISTS (SELECT 1 FROM families WHERE families.root = {0});
     INSERT INTO entries
         SELECT {0}, {1}, {2}, substr(new.payload, {3}, {4}), substr(new.payload, {3} + {4}, {5})
         FROM json_each(new.entries);

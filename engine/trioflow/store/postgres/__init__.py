@@ -1,1 +1,8 @@
 """The store that many nodes share, and the tables through which they work together."""
+
+from importlib.util import find_spec
+
+from trioflow.errors import InvalidInput
+
+if find_spec("psycopg") is None:
+    raise InvalidInput("PostgreSQL needs a driver. Install it with: pip install 'trioflow[postgres]'")

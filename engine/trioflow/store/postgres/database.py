@@ -1,13 +1,11 @@
-"""Connections to PostgreSQL. psycopg's async mode needs asyncio, so its sync driver runs on threads.
+"""The pool of connections to PostgreSQL.
 
 Every call is one statement that commits by itself. A node that freezes between two calls therefore holds
 no lock that the others would wait for.
 """
 
-import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
+from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
 import psycopg
@@ -16,9 +14,10 @@ from psycopg.conninfo import conninfo_to_dict
 
 from trioflow.errors import InvalidInput
 from trioflow.store.interface import StoreError
+from trioflow.store.postgres.connection import Connection
 
 T = TypeVar("T")
-Connection = psycopg.Connection[Any]
+Driver = psycopg.Connection[Any]
 
 ANSWER_TIMEOUT_S = 30
 _SHARED_CONNECTIONS = 6
@@ -50,23 +49,17 @@ SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('sync
 
 
 class KeyTaken(StoreError):
-    """A unique index refused the statement."""
+    """A unique index refused the statement, or an entry's family has been pruned."""
 
 
-@cache
-def _for_psycopg(statement: str) -> str:
-    return re.sub(r"(?<!:):(\w+)", r"%(\1)s", statement)
-
-
-def execute(connection: Connection, statement: str, **values: object) -> list[Any]:
-    """Run a statement whose parameters are written `:name`."""
-    # PostgreSQL's text has no NUL, so a name that contains one must find nothing rather than fail.
-    cleaned = {
-        name: value.replace("\0", "\ufffd") if isinstance(value, str) else value
-        for name, value in values.items()
-    }
-    cursor = connection.execute(_for_psycopg(statement), cleaned, binary=True)
-    return cursor.fetchall() if cursor.rownumber is not None else []
+@contextmanager
+def failures() -> Iterator[None]:
+    try:
+        yield
+    except psycopg.errors.IntegrityError as error:
+        raise KeyTaken(str(error)) from error
+    except psycopg.Error as error:
+        raise StoreError(f"PostgreSQL failed: {' '.join(str(error).split())}") from error
 
 
 class Database:
@@ -84,56 +77,81 @@ class Database:
         self._closed = False
         self._shared = trio.CapacityLimiter(_SHARED_CONNECTIONS)
 
-    def connect(self) -> Connection:
-        connection = psycopg.connect(autocommit=True, prepare_threshold=1, **self._parameters)
+    def _connect(self) -> Driver:
+        driver = psycopg.connect(autocommit=True, **self._parameters)
         try:
-            connection.execute(_SESSION)
+            driver.execute(_SESSION)
         except psycopg.Error:
-            connection.close()
+            driver.close()
             raise
-        return connection
+        return driver
 
-    @contextmanager
-    def failures(self) -> Iterator[None]:
+    async def connect(self) -> Connection:
+        """The caller closes it."""
+        handover: list[Driver] = []
+        is_wanted = True
+
+        def connect() -> None:
+            handover.append(self._connect())
+            if not is_wanted:
+                handover[0].close()
+
         try:
-            yield
-        except psycopg.errors.UniqueViolation as error:
-            raise KeyTaken(str(error)) from error
-        except psycopg.Error as error:
-            raise StoreError(f"PostgreSQL failed: {' '.join(str(error).split())}") from error
+            # A limiter of its own, since slow skills may fill the default one.
+            await trio.to_thread.run_sync(connect, abandon_on_cancel=True, limiter=trio.CapacityLimiter(1))
+        except trio.Cancelled:
+            is_wanted = False
+            for driver in handover:
+                driver.close()
+            raise
+        return Connection(handover[0])
 
-    async def call(self, work: Callable[[Connection], T], lane: trio.CapacityLimiter | None = None) -> T:
-        """Work that must not queue behind the rest, such as a commit, brings a `lane` of its own."""
-        with self.failures(), trio.move_on_after(ANSWER_TIMEOUT_S):
-            return await trio.to_thread.run_sync(
-                self._on_connection, work, limiter=lane or self._shared, abandon_on_cancel=True
-            )
-        raise StoreError(f"PostgreSQL did not answer within {ANSWER_TIMEOUT_S} s.")
+    async def on_thread(self, work: Callable[[Driver], T]) -> T:
+        """For the rare work that needs a transaction of several statements."""
+
+        def connect_and_work() -> T:
+            with closing(self._connect()) as driver:
+                return work(driver)
+
+        with failures():
+            return await trio.to_thread.run_sync(connect_and_work)
 
     async def run(
         self, statement: str, lane: trio.CapacityLimiter | None = None, /, **values: object
     ) -> list[Any]:
-        return await self.call(lambda connection: execute(connection, statement, **values), lane)
+        """Work that must not queue behind the rest, such as a commit, brings a `lane` of its own."""
+        lane = lane or self._shared
+        with failures(), trio.move_on_after(ANSWER_TIMEOUT_S):
+            # Waiting for a free lane would let every ready task run before the database gets to work.
+            try:
+                lane.acquire_nowait()
+            except trio.WouldBlock:
+                await lane.acquire()
+            try:
+                return await self._run(statement, values)
+            finally:
+                lane.release()
+        raise StoreError(f"PostgreSQL did not answer within {ANSWER_TIMEOUT_S} s.")
 
-    def _on_connection(self, work: Callable[[Connection], T]) -> T:
-        connection = self._take_idle() or self.connect()
+    async def _run(self, statement: str, values: dict[str, object]) -> list[Any]:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        connection = self._idle.pop() if self._idle else await self.connect()
         try:
-            return work(connection)
-        finally:
-            self._idle.append(connection)
+            return await connection.run(statement, values)
+        except psycopg.Error:
             # What broke one connection, such as a restart, has most likely broken the others.
-            if connection.closed or self._closed:
+            if not connection.is_idle:
                 self._close_idle()
-
-    def _take_idle(self) -> Connection | None:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return None
+            raise
+        finally:
+            if connection.is_idle and not self._closed:
+                self._idle.append(connection)
+            else:
+                connection.close()
 
     def _close_idle(self) -> None:
-        while connection := self._take_idle():
-            connection.close()
+        while self._idle:
+            self._idle.pop().close()
 
     def close(self) -> None:
         self._closed = True

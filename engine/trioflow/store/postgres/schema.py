@@ -1,13 +1,14 @@
 """The schema `trioflow`, which the first node to arrive creates."""
 
 from trioflow.errors import InvalidInput
-from trioflow.store.postgres.database import Connection
-from trioflow.store.sql import FORMAT_VERSION, check_format, schema
+from trioflow.store.postgres.database import Driver
+from trioflow.store.sql import FAMILY_TABLES, FORMAT_VERSION, check_format, schema
 
 SHARD_COUNT = 64
 """Part of the stored format, and the most nodes that can share the work."""
+SHARDS_CHANNEL = "trioflow_shards"
 
-_CREATION_LOCK = int.from_bytes(b"trioflow")
+_CREATION_LOCK, _JOINING_LOCK, _PRUNING_LOCK = (int.from_bytes(b"trioflow") + index for index in range(3))
 _TEXT = 'TEXT COLLATE "C"'
 
 _TABLES = f"""
@@ -18,7 +19,18 @@ ALTER TABLE entries SET (toast_tuple_target = 8160);
 CREATE TABLE format (version INTEGER NOT NULL);
 INSERT INTO format VALUES ({FORMAT_VERSION});
 
-CREATE TABLE nodes (node {_TEXT} PRIMARY KEY, expires_at TIMESTAMPTZ NOT NULL);
+CREATE TABLE blobs (name {_TEXT} PRIMARY KEY, version {_TEXT} NOT NULL);
+CREATE TABLE blob_parts (
+    name {_TEXT}, version {_TEXT}, start BIGINT, body BYTEA NOT NULL, PRIMARY KEY (name, version, start));
+
+-- Nothing in the mail has been acknowledged to anyone, so it need not outlive a crash or wait for the disk.
+CREATE UNLOGGED TABLE mail (
+    address {_TEXT}, number BIGSERIAL, expires_at TIMESTAMPTZ NOT NULL, body TEXT NOT NULL,
+    PRIMARY KEY (address, number));
+ALTER TABLE mail ALTER body SET STORAGE EXTERNAL;
+
+CREATE TABLE nodes (
+    node {_TEXT} PRIMARY KEY, keys TEXT[] NOT NULL, lease INTERVAL NOT NULL, renewed_at TIMESTAMPTZ NOT NULL);
 CREATE TABLE shards (shard INTEGER PRIMARY KEY, node {_TEXT}, epoch BIGINT NOT NULL DEFAULT 0);
 INSERT INTO shards SELECT generate_series(0, {SHARD_COUNT - 1});
 
@@ -28,7 +40,7 @@ CREATE FUNCTION shard_of(root TEXT) RETURNS INTEGER LANGUAGE sql STABLE
 
 # Returns the shards whose epoch has moved on, and writes only if there is none. The lock on the others
 # lasts until the commit ends, so whoever takes one of them over sees all that was written before.
-_COMMIT = """
+_COMMIT = f"""
 CREATE FUNCTION commit_batch(
     leases JSONB, payload BYTEA, new_entries JSONB, new_families JSONB, new_snapshots JSONB,
     opened_tasks JSONB, closed_tasks JSONB, resubscribed JSONB, new_links JSONB, new_receipts JSONB
@@ -40,7 +52,11 @@ DECLARE
             SELECT shard FROM jsonb_array_elements(leases) r
             JOIN shards ON shard = (r->0)::int AND epoch = (r->1)::bigint FOR SHARE OF shards) held);
 BEGIN
-    IF lost <> '{}' THEN RETURN lost; END IF;
+    IF lost <> '{{}}' THEN RETURN lost; END IF;
+    PERFORM pg_advisory_xact_lock_shared({_PRUNING_LOCK});
+    PERFORM FROM jsonb_array_elements(new_entries) r
+        WHERE (r->1)::bigint > 1 AND NOT EXISTS (SELECT FROM families WHERE root = r->>0);
+    IF FOUND THEN RAISE foreign_key_violation; END IF;
     INSERT INTO entries
         SELECT r->>0, (r->1)::bigint, (r->2)::bigint, substr(payload, (r->3)::int, (r->4)::int),
             substr(payload, (r->3)::int + (r->4)::int, (r->5)::int)
@@ -71,8 +87,43 @@ BEGIN
 END $$;
 """
 
+_PRUNE = f"""
+CREATE FUNCTION delete_families(roots TEXT[]) RETURNS VOID LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock({_PRUNING_LOCK});
+    {" ".join(f"DELETE FROM {table} WHERE root = ANY (roots);" for table in FAMILY_TABLES)}
+END $$;
+"""
 
-def prepare(connection: Connection) -> None:
+# Nobody could renew while the database was down, so every lease starts afresh when it comes back.
+_MEMBERSHIP = f"""
+CREATE VIEW live_nodes AS
+    SELECT * FROM nodes WHERE greatest(renewed_at, pg_postmaster_start_time()) + lease > now();
+
+CREATE FUNCTION renew_lease(me TEXT, my_keys TEXT[], seconds FLOAT8) RETURNS VOID LANGUAGE sql AS $$
+    INSERT INTO nodes VALUES (me, my_keys, make_interval(secs => seconds), now())
+        ON CONFLICT (node) DO UPDATE SET renewed_at = now();
+    DELETE FROM nodes WHERE node IN (
+        SELECT node FROM nodes WHERE node NOT IN (SELECT node FROM live_nodes) FOR UPDATE SKIP LOCKED);
+$$;
+
+-- Returns a node that could not read this one's secrets, or the other way round, and joins if there is none.
+CREATE FUNCTION join_cluster(me TEXT, my_keys TEXT[], seconds FLOAT8) RETURNS SETOF nodes
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock({_JOINING_LOCK});
+    RETURN QUERY SELECT * FROM live_nodes WHERE my_keys[1] <> ALL (keys) OR keys[1] <> ALL (my_keys) LIMIT 1;
+    IF NOT FOUND THEN PERFORM renew_lease(me, my_keys, seconds); END IF;
+END $$;
+
+CREATE FUNCTION hint_reshuffle() RETURNS TRIGGER LANGUAGE plpgsql
+    AS $$ BEGIN NOTIFY {SHARDS_CHANNEL}; RETURN NULL; END $$;
+CREATE TRIGGER hint AFTER INSERT OR DELETE ON nodes FOR EACH ROW EXECUTE FUNCTION hint_reshuffle();
+CREATE TRIGGER hint AFTER UPDATE ON shards FOR EACH ROW EXECUTE FUNCTION hint_reshuffle();
+"""
+
+
+def prepare(connection: Driver) -> None:
     """Create the schema unless it is there, and refuse one that this version cannot use."""
     place = f"The database {connection.info.dbname}"
     encoding = connection.info.parameter_status("server_encoding")
@@ -92,4 +143,4 @@ def prepare(connection: Connection) -> None:
             # An operator may have made the schema for a role that is not allowed to make one.
             if not connection.execute("SELECT 1 FROM pg_namespace WHERE nspname = 'trioflow'").fetchall():
                 connection.execute("CREATE SCHEMA trioflow")
-            connection.execute(_TABLES + _COMMIT)
+            connection.execute(_TABLES + _COMMIT + _PRUNE + _MEMBERSHIP)

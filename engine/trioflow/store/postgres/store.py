@@ -1,6 +1,6 @@
 """The PostgreSQL store. A commit is one call of `commit_batch`: one round trip and one flush."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, closing
 from hashlib import sha256
 from typing import Any
@@ -12,17 +12,19 @@ from trioflow.store.batch import Batch, pack
 from trioflow.store.interface import Write
 from trioflow.store.postgres.database import Database, KeyTaken
 from trioflow.store.postgres.schema import SHARD_COUNT, prepare
-from trioflow.store.sql import FAMILY_TABLES, SqlStore
+from trioflow.store.sql import SqlStore
 
 _COMMIT = f"SELECT commit_batch(:leases, {', '.join(f':{name}' for name in Batch._fields)})"
-_DELETE_FAMILIES = "WITH {} SELECT".format(
-    ", ".join(f"from_{table} AS (DELETE FROM {table} WHERE root = ANY (:roots))" for table in FAMILY_TABLES)
-)
+_PROGRESS = """
+SELECT root, (SELECT last_seq FROM entries WHERE root = families.root ORDER BY number DESC LIMIT 1),
+    ended_at_ms IS NOT NULL
+FROM families WHERE root = ANY (:roots)
+"""
 
 
 def shard_of(root: str) -> int:
     """The same as the SQL function of this name."""
-    return sha256(root.encode()).digest()[0] % SHARD_COUNT
+    return sha256(root.encode(errors="replace")).digest()[0] % SHARD_COUNT
 
 
 class PostgresStore(SqlStore):
@@ -33,6 +35,8 @@ class PostgresStore(SqlStore):
         self.epochs: dict[int, int] | None = None
         """On a node, the shards that it holds. Writes to any other are left out, and `executing` and
         `alarms` pass over their families."""
+        self.fenced: Callable[[int, int], None] = lambda shard, epoch: None
+        """Told of an epoch that a commit found to be over. It must take that out of `epochs`."""
         self._commits = trio.CapacityLimiter(1)
 
     async def _write(self, writes: Sequence[Write]) -> bool:
@@ -49,17 +53,21 @@ class PostgresStore(SqlStore):
         except KeyTaken:
             return False
         for shard, epoch in leases:
-            if shard in lost and self.epochs and self.epochs.get(shard) == epoch:
-                del self.epochs[shard]
+            if shard in lost:
+                self.fenced(shard, epoch)
         return not lost
 
-    async def _is_taken(self, write: Write, receipt_keys: list[str]) -> bool:
+    async def _is_refused(self, write: Write, receipt_keys: list[str]) -> bool:
         is_foreign = self.epochs is not None and shard_of(write.root) not in self.epochs
-        return is_foreign or await super()._is_taken(write, receipt_keys)
+        return is_foreign or await super()._is_refused(write, receipt_keys)
 
     def _own_families(self) -> tuple[str, dict[str, Any]]:
         shards = range(SHARD_COUNT) if self.epochs is None else self.epochs
-        return "shard_of(root) = ANY (:shards)", {"shards": list(shards)}
+        return ("shard_of(root) = ANY (:shards)" if shards else "FALSE"), {"shards": list(shards)}
+
+    async def progress(self, roots: list[str]) -> list[tuple[str, int, bool]]:
+        """For each of these families that exists: its root, its last `seq`, and whether it has ended."""
+        return await self.database.run(_PROGRESS, roots=roots)
 
     async def _change(self, statement: str, **values: object) -> list[Any]:
         return await self.database.run(statement, **values)
@@ -71,11 +79,11 @@ class PostgresStore(SqlStore):
         return await self.database.run(query, **values)
 
     async def _delete_families(self, roots: list[str]) -> None:
-        await self.database.run(_DELETE_FAMILIES, roots=roots)
+        await self.database.run("SELECT FROM delete_families(:roots)", roots=roots)
 
 
 @asynccontextmanager
 async def open_postgres(url: str) -> AsyncIterator[PostgresStore]:
     with closing(Database(url)) as database:
-        await database.call(prepare)
+        await database.on_thread(prepare)
         yield PostgresStore(database)

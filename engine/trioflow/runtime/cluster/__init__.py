@@ -1,0 +1,22 @@
+"""Many nodes as one engine. They are identical, and each talks only to PostgreSQL.
+
+Every family belongs to a shard, and every shard is leased to one node, which runs its families. Any node
+reads any family from the store. Requests and news reach the node that they are for through the mail table.
+"""
+
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from functools import partial
+
+from trioflow.runtime.cluster.host import ClusterHost
+from trioflow.runtime.host import Host
+from trioflow.runtime.seams import Seams
+from trioflow.store.keys import find_keys
+from trioflow.store.postgres.blobs import PostgresBlobs
+from trioflow.store.postgres.store import open_postgres
+
+
+async def open_cluster_storage(stack: AsyncExitStack, url: str) -> tuple[Seams, Callable[..., Host]]:
+    store = await stack.enter_async_context(open_postgres(url))
+    seams = Seams(store=store, blobs=PostgresBlobs(store.database), keys=await find_keys(store, None))
+    return seams, partial(ClusterHost, store, stack)

@@ -1,0 +1,185 @@
+"""A host that runs the families of its own shards, and reaches the others by mail."""
+
+import os
+import socket
+from collections.abc import Collection
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from typing import Any
+
+import msgspec
+import trio
+
+from trioflow.activities.performer import Performer
+from trioflow.core.case import Surroundings, root_id
+from trioflow.core.commands import Tick
+from trioflow.errors import Refused, Unavailable
+from trioflow.runtime.actor import Actor
+from trioflow.runtime.catalogue import Catalogue
+from trioflow.runtime.cluster.chores import Chore
+from trioflow.runtime.cluster.leases import Leases
+from trioflow.runtime.cluster.letters import (
+    Answer,
+    Ask,
+    Letter,
+    Refresh,
+    Watch,
+    decode_request,
+    encode_request,
+)
+from trioflow.runtime.cluster.post import Post
+from trioflow.runtime.cluster.questions import Questions
+from trioflow.runtime.cluster.relay import Relay
+from trioflow.runtime.files import store_needed
+from trioflow.runtime.host import Host
+from trioflow.runtime.requests import REPLY_TYPES, Envelope, Request
+from trioflow.runtime.seams import Seams
+from trioflow.runtime.settings import Settings
+from trioflow.runtime.streams import Chunk, Feed
+from trioflow.store.keys import record_newest_key
+from trioflow.store.postgres.mail import Mail
+from trioflow.store.postgres.store import PostgresStore, shard_of
+
+# Long enough for a request to outwait a dead node's lease, and be taken by the next holder.
+_LEASES_PER_REQUEST = 2
+_ANNOUNCING_SECONDS = 2
+
+
+class ClusterHost(Host):
+    def __init__(
+        self,
+        store: PostgresStore,
+        stack: AsyncExitStack,
+        nursery: trio.Nursery,
+        seams: Seams,
+        settings: Settings,
+        surroundings: Surroundings,
+        catalogue: Catalogue,
+        performer: Performer,
+    ) -> None:
+        super().__init__(nursery, seams, settings, surroundings, catalogue, performer)
+        lease_seconds, mail = settings.lease_seconds, Mail(store.database)
+        node = self.node = f"{socket.gethostname()}-{os.getpid()}-{seams.random_bytes(4).hex()}"
+        self.leases = Leases(self, store, node, seams.keys, lease_seconds)
+        lifetime_seconds = _LEASES_PER_REQUEST * lease_seconds
+        self._post = Post(mail, surroundings.vault, lifetime_seconds, self._addresses, self._receive)
+        self._questions = Questions(self._post, self.limits.executing_instances)
+        self._relay = Relay(store, self._post, node, self.feeds, self.actors.__contains__, lease_seconds)
+        self._recovery = Chore("Recovery", self._wake_abandoned, lease_seconds)
+        listen = partial(mail.listen, node, self._post.collection.hint, self.leases.renewal.hint)
+        self._chores = (
+            self.leases.renewal,
+            self._post.collection,
+            self._relay.renewal,
+            Chore("Listening for hints", listen, lease_seconds),
+            Chore("Taking up deployed flows", catalogue.refresh, lease_seconds),
+            Chore("Discarding old mail", mail.discard_expired, lifetime_seconds),
+        )
+        catalogue.announce = self._announce_deployment
+        stack.push_async_callback(self.leases.leave)
+
+    async def start(self) -> None:
+        with store_needed():
+            await self.leases.join()
+            await record_newest_key(self.store, self.seams.keys)
+        await super().start()
+        for service in (self.leases.watchdog, self._post.run, *(chore.run for chore in self._chores)):
+            self._nursery.start_soon(service)
+
+    def close(self) -> None:
+        super().close()
+        self._questions.close()
+
+    def owns(self, root: str) -> bool:
+        return shard_of(root) in self.leases.shards
+
+    def new_id(self) -> str:
+        """A family starts on the node that was asked, so that most requests and streams need no mail."""
+        shards = self.leases.for_starts
+        while True:
+            if shard_of(root := super().new_id()) in shards or not shards:
+                return root
+
+    async def recover(self) -> None:
+        await self._recovery.run()
+
+    async def _wake_abandoned(self) -> None:
+        """Not only after taking shards: a commit that was given up on can land later, with work or timers."""
+        self.alarms.set(0)
+        for root in await self.store.executing():
+            if root not in self.actors and self.owns(root):
+                self._actor(root).post(Envelope(Tick()))
+
+    def shards_moved(self) -> None:
+        for chore in (self._recovery, self._post.collection, self._relay.renewal):
+            chore.hint()
+
+    def stop_work(self, shards: Collection[int]) -> None:
+        for actor in [actor for root, actor in self.actors.items() if shard_of(root) in shards]:
+            actor.scope.cancel()
+            self.forget(actor)
+
+    def busy_shards(self, *, unrepeatable: bool) -> set[int]:
+        actors = self.actors.values()
+        return {shard_of(actor.root) for actor in actors if not unrepeatable or not _can_repeat(actor)}
+
+    async def deliver(self, request: Request, receipt_key: str | None) -> Any:
+        root = root_id(request.instance_id)
+        if self.is_closed or self.owns(root):
+            return await super().deliver(request, receipt_key)
+        encoded = encode_request(request)
+        answer = await self._questions.ask(
+            str(shard_of(root)), lambda number: Ask(self.node, number, encoded, receipt_key)
+        )
+        return msgspec.json.decode(answer, type=REPLY_TYPES[type(request)])
+
+    def _addresses(self) -> list[str]:
+        return [self.node, *map(str, self.leases.shards)]
+
+    def _receive(self, letter: Letter) -> None:
+        start, answer = self._nursery.start_soon, self._questions.answer
+        match letter:
+            case Ask(request=request, receipt_key=key):
+                start(answer, letter, lambda: self.deliver(decode_request(request), key))
+            case Refresh():
+                start(answer, letter, self.catalogue.refresh)
+            case Answer():
+                self._questions.hear(letter)
+            case Watch():
+                start(self._relay.serve, letter)
+            case _:
+                self._relay.hear(letter)
+
+    async def _announce_deployment(self) -> None:
+        """A node that does not answer takes the flow up within a lease."""
+
+        async def tell(node: str) -> None:
+            with suppress(Refused, Unavailable):
+                await self._questions.ask(node, partial(Refresh, self.node))
+
+        with trio.move_on_after(_ANNOUNCING_SECONDS):
+            async with trio.open_nursery() as nursery:
+                for node in self.leases.other_nodes:
+                    nursery.start_soon(tell, node)
+
+    def feed(self, root: str) -> Feed:
+        is_new = root not in self.feeds
+        feed = super().feed(root)
+        if is_new and not self.owns(root):
+            self._relay.watch([(root, feed)])
+        return feed
+
+    def publish(self, root: str, feed: Feed, chunk: Chunk, ended: bool) -> None:
+        super().publish(root, feed, chunk, ended)
+        self._relay.pass_on(root, chunk, ended)
+
+    def publish_heartbeat(self, root: str, feed: Feed, line: bytes) -> None:
+        super().publish_heartbeat(root, feed, line)
+        self._relay.pass_on_beat(root, feed, line)
+
+
+def _can_repeat(actor: Actor) -> bool:
+    """The state may be ahead of the running jobs, by the commit that is under way."""
+    if not actor.is_loaded or actor.has_unrepeatable_work:
+        return False
+    return all(job.idempotent for job in actor.case.family.jobs.values())
