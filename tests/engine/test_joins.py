@@ -88,7 +88,7 @@ async def test_a_person_choosing_between_two_paths_is_not_a_rejection(autojump_c
         assert calls.names == ["other", "y", "join"]
 
 
-async def test_two_joins_in_a_row_after_a_skipped_branch_that_can_be_gone_back_into(autojump_clock):
+async def test_two_joins_after_a_skipped_branch_that_can_be_gone_back_into(autojump_clock):
     routes = f"""start > fork > a, c; fork > optional if false
         a, optional > first; first, c > second > check; check < optional if not {APPROVED}; check > end else"""
     async with started(flow(routes, {"fork": PASS, "check": REVIEW})) as (run, calls):
@@ -152,7 +152,7 @@ async def test_an_escalated_activity_is_live_work(autojump_clock):
         assert calls.names.count("join") == 1
 
 
-async def test_matches_of_a_listen_never_pair_and_a_return_in_one_leaves_the_other_alone(autojump_clock):
+async def test_matches_of_a_listen_never_pair_and_go_back_apart(autojump_clock):
     routes = "start > stay > end; start > listen > quick, prepare; prepare > ask; quick, ask > join > end2"
     activities = {
         "stay": human(),
