@@ -1,5 +1,6 @@
 """Read flows from files, text or structs, and refuse them with every problem at once."""
 
+import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,13 @@ from trioflow.definition.checks import check_flow
 from trioflow.definition.checks.subject import CheckDefault, SkillSignature, Subject, Surroundings
 from trioflow.definition.documents import Document, read_document, read_text
 from trioflow.definition.kinds import SUB_MODES
-from trioflow.definition.problems import DEFAULT_LIMITS, DefinitionError, DefinitionLimits, Problem
+from trioflow.definition.problems import (
+    DEFAULT_LIMITS,
+    DefinitionError,
+    DefinitionLimits,
+    Problem,
+    unreadable,
+)
 from trioflow.definition.shapes import fit_document, read_typed
 from trioflow.definition.structs import ActivityDefinition, FlowDefinition
 
@@ -85,8 +92,11 @@ def load_flows(
     flows = {**known, **{flow_id: subject.flow for flow_id, subject in by_id.items()}}
     surroundings = Surroundings(skills, flows, models, mcp_servers, event_names, check_default, limits)
     for subject, _, _ in drafts:
-        check_flow(subject, surroundings)
-        problems += subject.document.problems
+        try:
+            check_flow(subject, surroundings)
+            subject.document.raise_problems()
+        except DefinitionError as error:
+            problems += error.problems
     if problems:
         raise DefinitionError(problems)
     return {
@@ -125,13 +135,7 @@ def _flow_files(folder: Path) -> list[Path]:
 
 def _read(source: FlowSource, limits: DefinitionLimits) -> _Draft:
     if isinstance(source, FlowDefinition):
-        name = f"flow {source.id!r}"
-        try:
-            encoded = msgspec.json.encode(source)
-        except (TypeError, ValueError, RecursionError) as error:
-            raise DefinitionError([Problem(name, None, f"JSON cannot hold this: {error}")]) from None
-        text = msgspec.json.format(encoded).decode()
-        document = Document(name, msgspec.json.decode(encoded))
+        document, text = _read_struct(source, limits)
     else:
         name, text = (str(source), read_text(source, limits)) if isinstance(source, Path) else source
         document = read_document(name, text, limits)
@@ -139,6 +143,22 @@ def _read(source: FlowSource, limits: DefinitionLimits) -> _Draft:
     if flow is None:
         raise DefinitionError(document.problems)
     return _Draft(Subject(document, flow), text, source)
+
+
+def _read_struct(flow: FlowDefinition, limits: DefinitionLimits) -> tuple[Document, str]:
+    """As JSON, so that it meets the same checks and limits as a file. Nobody has seen that text's lines."""
+    name = f"flow {flow.id!r}"
+    try:
+        # msgspec would write an infinite number as null, and so as the default.
+        value = msgspec.to_builtins(flow, str_keys=True)
+        document = read_document(name, json.dumps(value, ensure_ascii=False, separators=(",", ":")), limits)
+    except DefinitionError as error:
+        raise DefinitionError(replace(problem, line=None) for problem in error.problems) from None
+    except (TypeError, ValueError, RecursionError) as error:
+        raise unreadable(name, None, f"JSON cannot hold this: {error}") from None
+    document.lines.clear()
+    document.problems = [replace(problem, line=None) for problem in document.problems]
+    return document, json.dumps(value, ensure_ascii=False, indent=2)
 
 
 def _add_neighbours(
@@ -155,12 +175,12 @@ def _add_neighbours(
                 continue
             if origin.parent not in folders:
                 folders[origin.parent] = _read_folder(origin.parent, limits)
-            neighbours, unreadable = folders[origin.parent]
+            neighbours, faults = folders[origin.parent]
             if callee in neighbours:
                 present.add(callee)
                 drafts.append(neighbours[callee])
             else:
-                problems += unreadable
+                problems += faults
 
 
 def _read_folder(folder: Path, limits: DefinitionLimits) -> tuple[dict[str, _Draft], list[Problem]]:

@@ -101,8 +101,10 @@ def calculate(budget: Budget, sign: str, left: Any, right: Any) -> Any:
 
 
 def format_text(pattern: str, *values: Any) -> str:
-    if any(re.search(r"\*|\d{4}", width) for width in _FORMAT_FIELD.findall(pattern)):
+    widths = " ".join(_FORMAT_FIELD.findall(pattern))
+    if re.search(r"\*|\d{4}", widths):
         raise ExpressionError("a width or precision in a format has at most three digits")
+    require_text_fits(sum(map(int, re.findall(r"\d+", widths))))
     return pattern % tuple(value if type(value) in _NUMBER_TYPES else as_text(value) for value in values)
 
 

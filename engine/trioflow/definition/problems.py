@@ -35,3 +35,11 @@ class DefinitionError(InvalidInput):
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = sorted(dict.fromkeys(problems), key=lambda problem: (problem.file, problem.line or 0))
         super().__init__("\n".join(map(str, self.problems)))
+
+
+def unreadable(name: str, line: int | None, message: str) -> DefinitionError:
+    return DefinitionError([Problem(name, line, message)])
+
+
+def too_deep(limits: DefinitionLimits) -> str:
+    return f"this is nested deeper than the limit of {limits.nesting} levels"

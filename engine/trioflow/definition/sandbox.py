@@ -52,6 +52,11 @@ class _Environment(ImmutableSandboxedEnvironment):
 
     getattr = getitem  # type: ignore[assignment]
 
+    def call_filter(self, name: str, *arguments: Any, **keywords: Any) -> Any:
+        """`map` names a filter by text, and must not reach the hidden ones."""
+        _require_known("filter", name, FILTERS)
+        return super().call_filter(name, *arguments, **keywords)
+
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         return calculate(budget_of(context), operator, left, right)
 
@@ -67,7 +72,7 @@ def _paying(function: Callable[..., Any]) -> Callable[..., Any]:
     return pass_context(lambda context, *arguments: function(budget_of(context), *arguments))
 
 
-_HIDDEN_FILTERS = {
+_HIDDEN_FILTERS: dict[str, Callable[..., Any]] = {
     "made": Budget.made,
     "list": lambda budget, *elements: budget.collect(elements),
     "object": lambda budget, keys, members: dict(zip(map(as_text, keys), members, strict=True)),

@@ -15,6 +15,8 @@ from msgspec.structs import FieldInfo
 
 from trioflow.definition.documents import Document, Place, read_document
 from trioflow.definition.problems import DEFAULT_LIMITS, DefinitionLimits
+from trioflow.definition.spelling import nearest
+from trioflow.definition.structs import VariableDefinition
 from trioflow.definition.values import kind_of
 
 Shape = TypeVar("Shape", bound=Struct)
@@ -22,6 +24,16 @@ Shape = TypeVar("Shape", bound=Struct)
 _MISFIT: Any = object()
 _NOUNS = {str: "text", bool: "true or false", int: "a whole number", float: "a number"}
 _SEQUENCES = (list, tuple, set, frozenset)
+
+
+class _Unheard(Document):
+    """For fitting a value whose own problems would only follow from one that is already reported."""
+
+    def __init__(self) -> None:
+        super().__init__("")
+
+    def report(self, place: Place, message: str) -> None:
+        pass
 
 
 def read_typed(name: str, text: str, shape: type[Shape], limits: DefinitionLimits = DEFAULT_LIMITS) -> Shape:
@@ -93,13 +105,16 @@ def _fit_struct(document: Document, value: dict[str, Any], shape: type[Struct], 
             continue
         field = fields[meant]
         if meant != key:
-            members[field.name] = _fit(Document("", member), member, field.type, ())
-            document.lines[*place, meant] = document.lines.get((*place, key), 1)
+            members[field.name] = _fit(_Unheard(), member, field.type, ())
+            if (*place, key) in document.lines:
+                document.lines[*place, meant] = document.lines[*place, key]
         elif member is not None or field.required:
             members[field.name] = _fit(document, member, field.type, (*place, key))
         elif document.spellings.get((*place, key)) == "" and str in _options(field.type):
             # A route whose `when` was left empty would otherwise be taken every time.
             document.report((*place, key), "this has no value; give it one, or remove the key")
+    if shape is VariableDefinition and members.get("type") == "string" and "default" in members:
+        members["default"] = document.spellings.get((*place, "default"), members["default"])
     for key, field in fields.items():
         if field.required and field.name not in members:
             document.report((*place, key), "this key is required")
@@ -132,7 +147,7 @@ def _fit_scalar(document: Document, value: Any, options: tuple[Any, ...], place:
                 if bound := re.search(r"[<>]=? \S+$", str(error)):
                     document.report(place, f"this must be {bound[0]}, {cause}")
                     return _MISFIT
-        if words and not scalars:
+        if words and (not scalars or nearest(text, [str(word) for word in words])):
             return document.report_unknown(place, "value", text, [str(word) for word in words]) or _MISFIT
     nouns = [*map(str, words), *filter(None, map(_noun, options))]
     document.report(place, f"expected {' or '.join(nouns)}, {cause}")
@@ -149,7 +164,7 @@ def _noun(option: Any) -> str | None:
 def _blank(wanted: Any) -> Any:
     base = _base(_options(wanted)[0])
     if _is_struct(base):
-        return _fit_struct(Document(""), {}, base, ())
+        return _fit_struct(_Unheard(), {}, base, ())
     return base() if base in (*_SEQUENCES, *_NOUNS, dict) else ""
 
 

@@ -4,6 +4,7 @@ Most are Jinja's own. Those that could multiply a value's size, write Python's s
 (`None`, `True`) or turn a mistake into zero are replaced.
 """
 
+import json
 from collections.abc import Callable, Mapping, Sized
 from functools import lru_cache
 from typing import Any
@@ -14,13 +15,14 @@ from jinja2.filters import FILTERS as JINJA_FILTERS
 from jinja2.runtime import Context
 from jinja2.tests import TESTS as JINJA_TESTS
 
-from trioflow.definition.operators import Budget, compare, format_text
+from trioflow.definition.operators import STEP_COST, Budget, compare, format_text
 from trioflow.definition.values import (
     ExpressionError,
     Missing,
     as_text,
     kind_of,
     look_up,
+    plain,
     require_text_fits,
     to_json,
 )
@@ -29,8 +31,12 @@ BUDGET_KEY = "#budget"
 """Where a Jinja context holds its budget. No expression can spell this name."""
 _MAX_DIGITS = 100
 _MAX_INDENT = 16
+_MAX_TRIMMED_CHARS = 100
+_PROGRAM_STEPS_PER_UNIT = 16
 
 Function = Callable[..., Any]
+_FILTERS_BY_ATTRIBUTE = ("groupby", "map", "max", "min", "rejectattr", "selectattr", "sort", "unique")
+"""Each follows a path such as `a.b,c` into every element."""
 
 
 def budget_of(context: Context) -> Budget:
@@ -114,13 +120,47 @@ def _sum(value: Any, attribute: Any = None, start: Any = 0) -> Any:
 
 
 def _to_json(value: Any, indent: int | None = None) -> str:
-    text = to_json(value).decode()
-    return text if indent is None else msgspec.json.format(text, indent=min(indent, _MAX_INDENT))
+    if indent is None:
+        return to_json(value).decode()
+    # Piece by piece, since indenting multiplies the size by the depth.
+    encoder = json.JSONEncoder(ensure_ascii=False, indent=min(indent, _MAX_INDENT))
+    pieces, size_chars = [], 0
+    for piece in encoder.iterencode(plain(value)):
+        require_text_fits(size_chars := size_chars + len(piece))
+        pieces.append(piece)
+    return "".join(pieces)
 
 
-def _regex_search(value: Any, pattern: str) -> Any:
-    match = compile_pattern(pattern).search(_expect(value, "text"))
+def _search(context: Context, value: Any, pattern: Any) -> Any:
+    """RE2 is linear in the text, but its worst case is that times the size of the pattern's program."""
+    compiled = compile_pattern(_expect(pattern, "text"))
+    budget_of(context).spend(len(_expect(value, "text")) * compiled.programsize // _PROGRAM_STEPS_PER_UNIT)
+    return compiled.search(value)
+
+
+@pass_context
+def _regex_search(context: Context, value: Any, pattern: Any) -> Any:
+    match = _search(context, value, pattern)
     return match and match.group(1 if match.groups() else 0)
+
+
+@pass_context
+def _matches(context: Context, value: Any, pattern: Any) -> bool:
+    return _search(context, value, pattern) is not None
+
+
+def _trim(value: Any, chars: Any = None) -> str:
+    if chars is not None and len(_expect(chars, "text")) > _MAX_TRIMMED_CHARS:
+        raise ExpressionError(f"give at most {_MAX_TRIMMED_CHARS} characters to remove")
+    return as_text(value).strip(chars)
+
+
+@pass_context
+def _map(context: Context, value: Any, *arguments: Any, **keywords: Any) -> Any:
+    """Jinja's own `default` knows only Jinja's own kind of missing value."""
+    default = keywords.pop("default", ...) if "attribute" in keywords else ...
+    mapped = _JINJA["map"](context, value, *arguments, **keywords)
+    return mapped if default is ... else (_default(each, default) for each in mapped)
 
 
 def _affix_test(method: Function) -> Function:
@@ -151,6 +191,8 @@ def _metered(name: str, function: Function, *, pays: bool = True) -> Function:
             for argument in (*arguments, *keywords.values()):
                 kind_of(argument)
                 budget.read(argument)
+                if name in _FILTERS_BY_ATTRIBUTE and type(argument) is str and type(arguments[0]) is list:
+                    budget.spend(len(arguments[0]) * STEP_COST * (argument.count(".") + argument.count(",")))
             result = function(*leading, *arguments, **keywords)
             return result if type(result) is Missing else budget.made(result)
         except (ExpressionError, TypeError, ValueError, AttributeError) as error:
@@ -176,23 +218,25 @@ def _table(paying: Mapping[str, Function], free: Mapping[str, Function]) -> dict
 
 _JINJA: Mapping[str, Any] = JINJA_FILTERS
 _UNCHANGED_FILTERS = (
-    "abs", "dictsort", "groupby", "items", "list", "map", "max", "min", "reject", "rejectattr", "reverse",
+    "abs", "dictsort", "groupby", "items", "max", "min", "reject", "rejectattr", "reverse",
     "select", "selectattr", "sort", "truncate", "unique", "urlencode",
 )  # fmt: skip
-_TEXT_FILTERS = ("capitalize", "escape", "lower", "title", "trim", "upper", "wordcount")
+_TEXT_FILTERS = ("capitalize", "escape", "lower", "title", "upper", "wordcount")
 _AFFIX_TESTS = {"startswith": _affix_test(str.startswith), "endswith": _affix_test(str.endswith)}
 
 FILTERS = _table(
     {name: _JINJA[name] for name in _UNCHANGED_FILTERS}
     | {name: _on_text(_JINJA[name]) for name in _TEXT_FILTERS}
     | {
-        "batch": lambda value, size: _JINJA["batch"](value, size),
+        "batch": lambda value, size: (value[at : at + size] for at in range(0, len(_sized(value)), size)),
         "float": _float,
         "format": format_text,
         "fromjson": lambda text: msgspec.json.decode(_expect(text, "text")),
         "indent": _indent,
         "int": _int,
         "join": _join,
+        "list": lambda value: iter(_sized(value)),
+        "map": _map,
         "regex_search": _regex_search,
         "replace": _replace,
         "round": _round,
@@ -200,6 +244,7 @@ FILTERS = _table(
         "string": as_text,
         "sum": _sum,
         "tojson": _to_json,
+        "trim": _trim,
     },
     free={
         "count": lambda value: len(_sized(value)),
@@ -230,8 +275,7 @@ def _number_test(function: Function) -> Function:
 
 
 TESTS = _table(
-    _AFFIX_TESTS
-    | {"matches": lambda value, pattern: compile_pattern(pattern).search(_expect(value, "text")) is not None},
+    _AFFIX_TESTS | {"matches": _matches},
     free={name: _kind_test(kind) for name, kind in _KIND_TESTS.items()}
     | {name: _number_test(JINJA_TESTS[name]) for name in ("odd", "even", "divisibleby")}  # type: ignore[arg-type]
     | {alias: _comparison(name) for name, aliases in _COMPARISON_TESTS.items() for alias in aliases}
@@ -253,9 +297,9 @@ def _method(name: str, kind: str) -> Function:
 
 METHODS = _table(
     _AFFIX_TESTS
-    | {name: _method(name, "text") for name in ("lower", "upper", "strip", "split", "splitlines")}
+    | {name: _method(name, "text") for name in ("lower", "upper", "split", "splitlines")}
     | {name: _method(name, "an object") for name in ("keys", "values", "items")}
-    | {"replace": _replace},
+    | {"replace": _replace, "strip": _trim},
     free={"get": _method("get", "an object")},
 )
 FUNCTIONS = _table({"range": range}, free={})

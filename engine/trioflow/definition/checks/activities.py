@@ -10,7 +10,7 @@ from trioflow.definition.documents import Place
 from trioflow.definition.durations import seconds
 from trioflow.definition.expressions import is_template
 from trioflow.definition.kinds import KINDS, SUB_MODES
-from trioflow.definition.structs import ActivityConfig, Duration, Update
+from trioflow.definition.structs import ActivityConfig, ActivityDefinition, Duration, Retry, Update
 from trioflow.errors import InvalidInput
 
 _CONFIG_FIELDS = {field.encode_name: field.name for field in msgspec.structs.fields(ActivityConfig)}
@@ -21,6 +21,8 @@ _URL_OPENING = re.compile(r"https?://[^/?#\s]|\{[{%]", re.IGNORECASE)
 def check_activities(subject: Subject, surroundings: Surroundings) -> None:
     for entry in subject.entries:
         _check_kind(subject, entry)
+        _check_common_keys(subject, entry)
+        _check_lists(subject, entry)
         _check_durations(subject, entry)
         _check_callees(subject, surroundings, entry)
         _check_tools(subject, surroundings, entry)
@@ -55,6 +57,40 @@ def _check_kind(subject: Subject, entry: Entry) -> None:
                 else f"it reads {', '.join(_keys_of(entry.kind)) or 'no config'}"
             )
             subject.report(entry.config_place(key), f"{_title(entry)} does not read this key; {advice}")
+
+
+def _check_common_keys(subject: Subject, entry: Entry) -> None:
+    activity, unread = entry.activity, {}
+    if activity.type in ("START", "END") or entry.kind == "PASS":
+        unread = {
+            "timeout": activity.timeout,
+            "estimate": activity.estimate,
+            "retry": activity.retry != Retry(),
+        }
+    elif activity.retry != Retry() and activity.retry.attempts is None and not _asks_a_model(activity):
+        subject.report(
+            (*entry.place, "retry", "attempts"), "give the number of attempts, or nothing is retried"
+        )
+    for key in filter(unread.get, unread):
+        subject.report((*entry.place, key), f"{_title(entry)} takes no time, so nothing reads this key")
+    if activity.type == "END" and activity.split == "ALL":
+        subject.report((*entry.place, "split"), "no route leaves an END, so nothing reads this key")
+
+
+def _asks_a_model(activity: ActivityDefinition) -> bool:
+    return activity.type == "LLM_AGENT" or activity.config.delegate_agent is not None
+
+
+def _check_lists(subject: Subject, entry: Entry) -> None:
+    """The usual slip is a variable's name without its braces."""
+    items, files = entry.activity.config.items, entry.activity.config.files
+    if not isinstance(items, list | None) and not (isinstance(items, str) and is_template(items)):
+        subject.report(entry.config_place("items"), 'give a list, or an expression such as "{{ orders }}"')
+    for link in files if isinstance(files, list) else [] if files is None else [files]:
+        if not isinstance(link, str) or not _URL_OPENING.match(link):
+            subject.report(
+                entry.config_place("files"), 'give URLs, or an expression such as "{{ contract }}"'
+            )
 
 
 def _keys_of(kind: str) -> tuple[str, ...]:
@@ -121,6 +157,10 @@ def _check_tools(subject: Subject, surroundings: Surroundings, entry: Entry) -> 
             subject.report(place, "a tool names exactly one of `skill`, `flow` and `mcp`")
         if tool.tool is not None and tool.mcp is None:
             subject.report((*place, "tool"), "this picks a tool of an MCP server, so it needs `mcp`")
+        if tool.flow is not None and tool.idempotent is not None:
+            subject.report(
+                (*place, "idempotent"), "a flow's own activities say this, so nothing reads it here"
+            )
         subject.require_known((*place, "skill"), "skill", tool.skill, surroundings.skills)
         subject.require_known((*place, "flow"), "flow", tool.flow, surroundings.flows)
         subject.require_known((*place, "mcp"), "MCP server", tool.mcp, surroundings.mcp_servers)

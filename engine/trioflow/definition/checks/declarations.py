@@ -1,6 +1,7 @@
 """The names that a flow brings in: ids, variables, form fields and scenes."""
 
 from collections.abc import Mapping
+from unicodedata import normalize
 
 from trioflow.definition.checks.subject import Subject, Surroundings
 from trioflow.definition.documents import Place
@@ -15,7 +16,11 @@ _MAX_ID_CHARS = 128
 def check_declarations(subject: Subject, surroundings: Surroundings) -> None:
     flow = subject.flow
     _check_id(subject, ("id",), flow.id, forbidden="/\\")
+    by_normal_form: dict[str, str] = {}
     for key in flow.variables:
+        # Python, which expressions are compiled to, takes a full-width letter and a plain one for the same.
+        if (first_key := by_normal_form.setdefault(normalize("NFKC", key), key)) != key:
+            subject.report(("variables", key), f"expressions could not tell this name from {first_key!r}")
         if key in _RESERVED_NAMES:
             subject.report(("variables", key), f"{key!r} has a meaning in expressions; choose another name")
         elif not key.isidentifier():
@@ -34,6 +39,11 @@ def check_declarations(subject: Subject, surroundings: Surroundings) -> None:
             where = f", first on line {line}" if line else ""
             subject.report((*entry.place, "id"), f"duplicate id {activity.id!r}{where}")
         _check_variables(subject, surroundings, entry.config_place("fields"), config.fields)
+        for key, field in config.fields.items():
+            for unread in ["merge"] * (field.merge is not None) + ["internal"] * field.internal:
+                subject.report(
+                    entry.config_place("fields", key, unread), "nothing reads this in a form's field"
+                )
         _check_displays(subject, surroundings, entry.place, activity.event_display_configs)
         if config.scene is not None:
             _check_id(subject, entry.config_place("scene"), config.scene)

@@ -8,6 +8,8 @@ from trioflow.definition.kinds import actions_of
 from trioflow.definition.structs import Answer
 from trioflow.errors import InvalidInput
 
+_GIVEN_TO_A_DELEGATE = ("prompt", "actions", "fields", "comment")
+
 
 def check_human_tasks(subject: Subject, surroundings: Surroundings) -> None:
     subject.require_distinct(("guards", "assignees"), "assignee", subject.flow.guards.assignees)
@@ -41,7 +43,11 @@ def _check_operations(subject: Subject, surroundings: Surroundings, entry: Entry
             subject.report(at(key), f"the operation {operation} needs this key")
         elif is_given and operation not in config.operations:
             subject.report(at("operations"), f"list {operation} here, or nothing reads `{key}`")
-    subject.require_known(at("delegateSkill"), "skill", config.delegate_skill, surroundings.skills)
+    name = config.delegate_skill
+    is_known = subject.require_known(at("delegateSkill"), "skill", name, surroundings.skills)
+    if name and is_known and (missing := surroundings.skills[name].required.difference(_GIVEN_TO_A_DELEGATE)):
+        needed, given = ", ".join(sorted(missing)), ", ".join(_GIVEN_TO_A_DELEGATE)
+        subject.report(at("delegateSkill"), f"it needs {needed}, and a delegate gets only {given}")
     if config.delegate_agent is not None:
         model = config.delegate_agent.model
         subject.require_known(at("delegateAgent", "model"), "model", model, surroundings.models)

@@ -64,6 +64,10 @@ class _LevelChecker:
             self._check_special_targets(entry)
         if not self._level.routes:
             self._subject.report((*self._level.place, "routes"), "there are none; lead from START to an END")
+        elif self._entries.keys() <= self._with_exit and all(
+            entry.activity.type not in ("END", "") for entry in self._level.entries
+        ):
+            self._subject.report((*self._level.place, "activities"), "one of these must have `type: END`")
 
     def _check_start(self) -> None:
         starts = [entry for entry in self._level.entries if entry.activity.type == "START"]
