@@ -90,7 +90,8 @@ async def test_a_person_choosing_between_two_paths_is_not_a_rejection(autojump_c
 
 async def test_two_joins_after_a_skipped_branch_that_can_be_gone_back_into(autojump_clock):
     routes = f"""start > fork > a, c; fork > optional if false
-        a, optional > first; first, c > second > check; check < optional if not {APPROVED}; check > end else"""
+        a, optional > first; first, c > second > check
+        check < optional if not {APPROVED}; check > end else"""
     async with started(flow(routes, {"fork": PASS, "check": REVIEW})) as (run, calls):
         assert calls.names[-2:] == ["first", "second"]
         await run.answer("check", action="reject")

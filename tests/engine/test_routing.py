@@ -1,3 +1,5 @@
+from contextvars import ContextVar
+
 import pytest
 import trio
 
@@ -219,3 +221,17 @@ async def test_a_bad_start_is_refused_and_leaves_nothing(autojump_clock, variabl
         with pytest.raises(trioflow.NotFound, match="main"):
             await engine.start("mian")
         assert [each.process_inst_id for each in (await engine.instances()).items] == [run.id]
+
+
+async def test_a_skill_sees_no_context_variable_of_a_caller_or_of_an_earlier_skill(autojump_clock):
+    variable, seen = ContextVar("variable", default="unset"), []
+
+    async def peek():
+        seen.append(variable.get())
+        variable.set("a skill's")
+
+    activities = {"h": human(), "a": work(skill="peek"), "b": work(skill="peek")}
+    async with started(flow("start > h > a > b > end", activities), skills={"peek": peek}) as (run, _):
+        variable.set("a caller's")
+        await run.answer("h")
+        assert seen == ["unset", "unset"]

@@ -50,6 +50,10 @@ class Actor:
         self._journal = Journal()
         self._doorbell = Doorbell()
         self._turn: list[Envelope] = []
+        self._last_number = 0
+        self._is_trusted = True
+        """False from the start of a turn until all of it is committed."""
+        self._is_lent = False
         self._failures = 0
         self._is_busy = False
         """It has asked itself for another turn, and must let others have theirs first."""
@@ -60,7 +64,8 @@ class Actor:
 
     def post(self, envelope: Envelope) -> None:
         self.mailbox.append(envelope)
-        self._doorbell.ring()
+        if not self._is_lent:
+            self._doorbell.ring()
 
     async def run(self) -> None:
         with self.scope:
@@ -85,53 +90,70 @@ class Actor:
                 return
             if self.is_loaded and self.case.family.jobs:
                 self.mailbox.insert(0, Envelope(Recover(list(self.case.family.jobs))))
-        while self.mailbox or self.crew.jobs:
-            if not self.mailbox:
+        while self.mailbox or self.crew.jobs or not self._is_trusted:
+            if not self._is_trusted:
+                if not await self._start_over():
+                    return
+            elif not self.mailbox:
                 await self._doorbell.wait()
-            elif self._is_busy:
-                self._is_busy = False
-                await trio.lowlevel.checkpoint()
-            self._turn, self.mailbox, self.waiting_callers = self.mailbox, [], 0
-            if self.mailbox_emptied:
-                self.mailbox_emptied.unpark_all()
-            last_number = self._journal.number
-            if not await self._take_turn() and not await self._start_over(last_number):
-                return
-            self._turn = []
+            else:
+                if self._is_busy:
+                    self._is_busy = False
+                    await trio.lowlevel.checkpoint()
+                turn, self.mailbox, self.waiting_callers = self.mailbox, [], 0
+                if self.mailbox_emptied:
+                    self.mailbox_emptied.unpark_all()
+                await self._take_turn(turn)
 
-    async def _take_turn(self) -> bool:
-        """False if the state in memory can no longer be trusted."""
+    async def hand_in(self, envelope: Envelope) -> None:
+        """A worker that finds the actor idle takes the turn in its place, which saves two task switches."""
+        if self._is_lent or not self._doorbell.is_awaited:
+            self.post(envelope)
+            return
+        self._is_lent = True
+        await self._take_turn([envelope])
+        self._is_lent = False
+        if self.mailbox or not self.crew.jobs or not self._is_trusted:
+            self._doorbell.ring()
+
+    async def _take_turn(self, turn: list[Envelope]) -> None:
+        self._turn, self._is_trusted, self._last_number = turn, False, self._journal.number
+        host = self.host
         outcomes: list[Outcome] = []
         receipts: dict[str, bytes] = {}
         after_seq = self.case.seq if self.is_loaded else 0
         envelope: Envelope | None = None
         try:
-            for envelope in self._turn:
+            for envelope in turn:
                 if envelope.reply is not None:
                     outcomes.append(await self._hear(envelope, receipts))
                 elif self.is_loaded:
-                    decide(self.case, envelope.command, self.host.now_ms())  # type: ignore[arg-type]
+                    decide(self.case, envelope.command, host.now_ms())  # type: ignore[arg-type]
             envelope = None
-            if self.is_loaded and not await self._commit(after_seq, receipts):
-                return False
+            if self.is_loaded and ((case := self.case).facts or case.events or receipts):
+                write = self._journal.next_write(case, receipts)
+                if not await host.committer.commit(write):
+                    return
+                if write.events:
+                    ended = case.family.instances[0].ended_at_ms is not None
+                    host.publish(self.root, self.feed, Chunk(after_seq, write.last_seq, write.events), ended)
         except StoreError as error:
-            self._turn_away(self._turn, Unavailable(str(error)))
-            return False
+            self._turn_away(turn, Unavailable(str(error)))
+            return
         except Exception:
-            _logger.exception("The engine failed on instance %s, and dropped what caused it.", self.root)
-            culprits = self._turn if envelope is None else [envelope]
-            self._turn_away(
-                culprits, Unavailable("The engine failed on this request. Its log has the cause.")
-            )
-            dropped = {id(each) for each in culprits if not isinstance(each.command, Recover)}
-            self._turn = [each for each in self._turn if id(each) not in dropped]
-            return False
+            self._drop(turn if envelope is None else [envelope])
+            return
         for envelope, value, refusal in outcomes:
             self._reply(envelope, value, refusal)
         if self.is_loaded:
             self._follow_state()
-        self._failures = 0
-        return True
+        self._turn, self._is_trusted, self._failures = [], True, 0
+
+    def _drop(self, culprits: list[Envelope]) -> None:
+        _logger.exception("The engine failed on instance %s, and dropped what caused it.", self.root)
+        self._turn_away(culprits, Unavailable("The engine failed on this request. Its log has the cause."))
+        dropped = {id(each) for each in culprits if not isinstance(each.command, Recover)}
+        self._turn = [each for each in self._turn if id(each) not in dropped]
 
     async def _hear(self, envelope: Envelope, receipts: dict[str, bytes]) -> Outcome:
         """Decide a caller's command. Even a refusal waits for the commit, since it may rest on the others."""
@@ -162,18 +184,6 @@ class Actor:
             receipts[key] = write_receipt(command, value)
         return envelope, value, None
 
-    async def _commit(self, after_seq: int, receipts: dict[str, bytes]) -> bool:
-        case = self.case
-        if not (case.facts or case.events or receipts):
-            return True
-        write = self._journal.next_write(case, list(receipts.items()))
-        if not await self.host.committer.commit(write):
-            return False
-        if write.events:
-            ended = case.family.instances[0].ended_at_ms is not None
-            self.host.publish(self.root, self.feed, Chunk(after_seq, write.last_seq, write.events), ended)
-        return True
-
     def _reply(self, envelope: Envelope, value: Any, refusal: Exception | None) -> None:
         assert envelope.reply is not None
         if isinstance(envelope.command, Inspect):
@@ -195,9 +205,9 @@ class Actor:
             else:
                 self.host.alarms.set(row.wake_at_ms)
 
-    async def _start_over(self, last_number: int) -> bool:
+    async def _start_over(self) -> bool:
         """Read the state again. Jobs go on meanwhile, and what they said is heard again if it was lost."""
-        self.is_loaded, self._journal = False, Journal()
+        last_number, self.is_loaded, self._journal = self._last_number, False, Journal()
         await self._pause()
         if not await self._load(insist=True) or self._journal.number > last_number + 1:
             return False
@@ -206,6 +216,7 @@ class Actor:
         self.mailbox[:0] = [each for each in unheard if not (landed and isinstance(each.command, Report))]
         if self.is_loaded and not any(isinstance(each.command, Recover) for each in unheard):
             self._follow_state()
+        self._turn, self._is_trusted = [], True
         return True
 
     async def _load(self, *, insist: bool) -> bool:

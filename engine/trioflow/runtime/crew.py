@@ -25,8 +25,12 @@ if TYPE_CHECKING:
     from trioflow.runtime.actor import Actor
 
 
+_JOBS_BETWEEN_YIELDS = 16
+"""In memory, neither a job nor its commit need ever wait, and other instances must still get their turn."""
+
+
 class Worker:
-    __slots__ = ("_actor", "doorbell", "has_deadline", "scope", "started_at_ms", "work")
+    __slots__ = ("_actor", "doorbell", "has_deadline", "is_free", "scope", "started_at_ms", "work")
 
     def __init__(self, actor: "Actor") -> None:
         self._actor = actor
@@ -35,10 +39,11 @@ class Worker:
         self.work: RunningJob | None = None
         self.started_at_ms = 0
         self.has_deadline = False
+        self.is_free = False
 
     async def run(self) -> None:
         actor, task = self._actor, trio.lowlevel.current_task()
-        host, untouched = actor.host, task.context.copy()
+        host, untouched, done = actor.host, task.context.copy(), 0
         with self.scope as scope:
             while (work := self.work) is not None and host.owns(actor.root):
                 try:
@@ -48,12 +53,18 @@ class Worker:
                 if self.work is None:
                     return
                 self.work = None
-                actor.post(Envelope(result))
                 if self.has_deadline:
+                    actor.post(Envelope(result))
                     return
+                self.is_free = True
+                await actor.hand_in(Envelope(result))
+                done += 1
                 # The next job must not see the context variables that this one set.
-                task.context = untouched.copy()
-                await self.doorbell.wait()
+                if task.context != untouched or not done % _JOBS_BETWEEN_YIELDS:
+                    task.context = untouched.copy()
+                    await trio.lowlevel.cancel_shielded_checkpoint()
+                if self.is_free:
+                    await self.doorbell.wait()
         if scope.cancelled_caught and (work := self.work) is not None:
             actor.post(Envelope(FinishJob(work.job.id, None, timed_out(work.job.timeout_ms))))
 
@@ -66,6 +77,7 @@ class Worker:
 
     def dismiss(self) -> None:
         if self.work is None:
+            self.is_free = False
             self.doorbell.ring()
         else:
             self.work = None
@@ -117,7 +129,7 @@ class Crew:
         for job_id in list(running):
             if job_id not in family.jobs:
                 job, worker = running.pop(job_id)
-                if worker.doorbell.is_awaited and job.instance not in free:
+                if worker.is_free and job.instance not in free:
                     free[job.instance] = worker
                 else:
                     worker.dismiss()
@@ -138,6 +150,7 @@ class Crew:
             worker = Worker(actor)
             self._nursery_of(job.instance).start_soon(worker.run)
         else:
+            worker.is_free = False
             worker.doorbell.ring()
         worker.work, worker.started_at_ms = RunningJob(actor, job), host.now_ms()
         self.jobs[job.id] = job, worker

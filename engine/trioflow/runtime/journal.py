@@ -39,7 +39,7 @@ class Journal:
         self._tasks = list(family.tasks) if family else []
         self._signal_names = _signal_names(family) if family else []
 
-    def next_write(self, case: Case, receipts: list[tuple[str, bytes]]) -> Write:
+    def next_write(self, case: Case, receipts: dict[str, bytes]) -> Write:
         """If its commit fails, this journal and the case are both spent."""
         family = case.family
         facts, events, uploads = case.drain()
@@ -48,7 +48,9 @@ class Journal:
         if (row := row_of(family)) != self.row:
             write.row = self.row = row
         if receipts or uploads or family.tasks or self._tasks or family.subscriptions or self._signal_names:
-            write.indexes = self._index_changes(family, IndexChanges(receipts=receipts, uploads=uploads))
+            write.indexes = self._index_changes(
+                family, IndexChanges(receipts=list(receipts.items()), uploads=uploads)
+            )
         # A snapshot waits until the tail is as large as the last one, so all of them cost linear time.
         self._tail_bytes += len(write.facts)
         if self._tail_bytes > MIN_TAIL_BYTES and self._tail_bytes > self._snapshot_bytes:
