@@ -8,10 +8,12 @@ async def test_a_claim_is_paid(autojump_clock):
         assert (await run.result())["paid"] == 720
 """
 
+import copy
 import math
-import random
-from collections.abc import AsyncIterator, Callable, Mapping
+import os
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any
 
 import trio
@@ -20,55 +22,82 @@ import trio.testing
 from trioflow.activities.skill_loading import SkillSources, load_skills
 from trioflow.core.state import ADMIN, Caller
 from trioflow.core.views import InstanceView, TaskView
+from trioflow.definition.documents import Document, read_document, read_text
 from trioflow.events.contract import Event
 from trioflow.events.encoding import decode_events
 from trioflow.runtime.catalogue import FlowSources, flow_sources
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.instance import Instance
-from trioflow.runtime.opening import Project, run_engine
+from trioflow.runtime.opening import Project
 from trioflow.runtime.seams import Seams
 from trioflow.runtime.settings import Settings
-from trioflow.store.blobs import MemoryBlobs
+from trioflow.sim.ledger import Ledger, record_effect, recorder
+from trioflow.sim.machine import EPOCH_MS, Machine, virtual_seams
+from trioflow.sim.virtual_time import in_lockstep
 from trioflow.store.memory import MemoryStore
-from trioflow.variables import KEY_BYTES
 
-EPOCH_MS = 1_800_000_000_000
-"""What the engine's clock shows when a lab opens."""
+__all__ = ["EPOCH_MS", "Lab", "LabRun", "check_chaos", "open_lab", "record_effect"]
 
 
 class Lab:
     """An engine that can be killed and started again on the same store."""
 
-    engine: Engine
-
-    def __init__(self, nursery: trio.Nursery, project: Project, seams: Seams) -> None:
-        self.project = project
+    def __init__(self, project: Project, seams: Seams) -> None:
         self.seams = seams
-        self._nursery = nursery
-        self._scope = trio.CancelScope()
-        self._stopped = trio.Event()
-        self._stopped.set()
+        self.ledger = Ledger()
+        """What skills gave to `record_effect`, by name. It survives crashes."""
+        self.crashes = 0
+        self._machine = Machine(_for_this_clock(project), seams)
+        self._fatal_effect: str | None = None
+
+    @property
+    def engine(self) -> Engine:
+        return self._machine.engine
+
+    async def _run(self) -> None:
+        recorder.set(self._record)
+        await self._machine.run()
+
+    def _record(self, name: str, key: str | None, details: dict[str, Any]) -> bool:
+        is_new = self.ledger.record(name, key, details)
+        if name == self._fatal_effect:
+            self._fatal_effect = None
+            self._kill()
+        return is_new
+
+    def _kill(self, down_seconds: float = 0) -> None:
+        self.crashes += 1
+        self._machine.kill(down_seconds)
 
     async def settle(self) -> None:
         """Wait until nothing more can happen without time passing."""
+        await self._machine.running()
         await trio.testing.wait_all_tasks_blocked()
 
     async def crash(self, *, down_for_seconds: float = 0, project: Project | None = None) -> None:
         """Lose all that is in memory, and start again, perhaps with other flows."""
-        self._scope.cancel()
-        await self._stopped.wait()
-        await trio.sleep(down_for_seconds)
-        self.project = project or self.project
-        self._scope, self._stopped = trio.CancelScope(), trio.Event()
-        await self._nursery.start(self._run)
+        await self._machine.running()
+        if project is not None:
+            self._machine.project = _for_this_clock(project)
+        self._kill(down_for_seconds)
         await self.settle()
 
-    async def _run(self, task_status: trio.TaskStatus[None]) -> None:
-        with self._scope:
-            async with run_engine(self.project, self.seams) as self.engine:
-                task_status.started()
-                await trio.sleep_forever()
-        self._stopped.set()
+    def crash_after_effect(self, name: str) -> None:
+        """Crash once, when a skill has recorded this effect and the engine does not yet know of it."""
+        self._fatal_effect = name
+
+    def crash_on(self, event_type: str, **fields: Any) -> None:
+        """Crash once, just after the commit of an event of this type that has these fields."""
+
+        def listen(event: Event) -> None:
+            matches = event.event_type == event_type and all(
+                getattr(event, k) == v for k, v in fields.items()
+            )
+            if matches and listen in self.seams.listeners:
+                self.seams.listeners = [each for each in self.seams.listeners if each is not listen]
+                self._kill()
+
+        self.seams.listeners = [*self.seams.listeners, listen]
 
     async def start(
         self, flow_id: str, variables: Mapping[str, Any] | None = None, **options: Any
@@ -131,6 +160,13 @@ class LabRun:
         return [event for event in events if not event_types or event.event_type in event_types]
 
 
+def _for_this_clock(project: Project) -> Project:
+    clock, project = trio.lowlevel.current_clock(), copy.copy(project)
+    if isinstance(clock, trio.testing.MockClock) and clock.autojump_threshold < math.inf:
+        project.skills = {name: in_lockstep(each) for name, each in project.skills.items()}
+    return project
+
+
 @asynccontextmanager
 async def open_lab(
     flows: FlowSources,
@@ -142,26 +178,58 @@ async def open_lab(
     **seams: Any,
 ) -> AsyncIterator[Lab]:
     """`stand_ins` replace skills by name. Other keywords, such as `model`, are fields of `Seams`."""
-    paths = [source for source in flow_sources(flows) if hasattr(source, "parent")]
-    project = Project(flows, load_skills(skills, paths) | load_skills(stand_ins, ()), settings)  # type: ignore[arg-type]
-    dice, opened_at = random.Random(seed), trio.current_time()
-    defaults: dict[str, Any] = {
-        "store": MemoryStore(),
-        "blobs": MemoryBlobs(),
-        "keys": [dice.randbytes(KEY_BYTES)],
-        "now_ms": lambda: EPOCH_MS + round((trio.current_time() - opened_at) * 1000),
-        "random_bytes": dice.randbytes,
-        "clock_check_seconds": math.inf,
-        "sweeps_uploads": False,
-    }
-    raised: Exception | None = None
+    loaded = load_skills(skills, [source for source in flow_sources(flows) if isinstance(source, Path)])
+    replacements = load_skills(stand_ins, ())
+    for name, stand_in in replacements.items():
+        if name in loaded and stand_in is not stand_ins[name]:
+            stand_in.idempotent = loaded[name].idempotent
+    project = Project(flows, loaded | replacements, settings)
+    lab = Lab(project, virtual_seams(seed, **{"store": MemoryStore(), **seams}))
+    raised: BaseException | None = None
     async with trio.open_nursery() as nursery:
-        lab = Lab(nursery, project, Seams(**defaults | seams))
+        nursery.start_soon(lab._run)
         try:
-            await lab.crash()
+            await lab.settle()
             yield lab
-        except Exception as error:
+        except trio.Cancelled:
+            raise
+        except BaseException as error:
+            # A test's own failure is raised as it is, and not inside this nursery's group.
             raised = error
         nursery.cancel_scope.cancel()
     if raised is not None:
         raise raised
+
+
+def check_chaos(
+    flow: str | os.PathLike[str],
+    scenario: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    *,
+    seeds: int | range = 200,
+    faults: Sequence[str] | None = None,
+    skills: SkillSources | None = None,
+    stand_ins: Mapping[str, Callable[..., Any]] = {},
+) -> dict[str, Any]:
+    """`trioflow chaos` for a plain `def` test. It returns the JSON report, or fails at the first bad seed."""
+    from trioflow.sim.chaos import Findings, explain, run_seeds
+    from trioflow.sim.chaos_report import ChaosReport
+    from trioflow.sim.plan import Plan
+
+    project, command = Project(Path(flow), skills), ["trioflow", "chaos", str(flow)]
+    if scenario is None or isinstance(scenario, Mapping):
+        document, folder = Document("scenario", dict(scenario or {})), Path(flow).parent
+    else:
+        document, folder = read_document(str(scenario), read_text(Path(scenario))), Path(scenario).parent
+        command += ["--scenario", str(scenario)]
+    plan, findings = Plan(project, document, folder, load_skills(stand_ins, ())), Findings()
+    for seed in range(seeds) if isinstance(seeds, int) else seeds:
+        findings.add(run_seeds(plan, range(seed, seed + 1), faults))
+        if findings.failures:
+            break
+    explain(plan, findings, faults)
+    # The command line cannot be given what only this call knows.
+    is_in_files = not (stand_ins or skills or isinstance(scenario, Mapping))
+    report = ChaosReport(plan, findings, command if is_in_files else None, faults)
+    for headline, lines in report.explanations():
+        raise AssertionError("\n".join([headline, *lines]))
+    return report.as_json()

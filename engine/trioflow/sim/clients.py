@@ -1,4 +1,4 @@
-"""Requests as a careful client makes them: each with an idempotency key, and repeated until it is answered."""
+"""Requests as a careful client makes them: each has an idempotency key, and is repeated until answered."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from random import Random
@@ -71,7 +71,7 @@ async def start(story: Story) -> None:
         except ScenarioError as error:
             return story.world.stop(error)
         if refusal is None:
-            return
+            return None
         if not may_have_expired(began):
             return story.world.stop(ScenarioError(f"The engine refused to start an instance: {refusal}"))
 

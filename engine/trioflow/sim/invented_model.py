@@ -1,4 +1,4 @@
-"""A model with no script. It calls tools with invented arguments, and then gives the answer that it is handed."""
+"""A model with no script. It calls tools with invented arguments, then gives the answer it is handed."""
 
 from random import Random
 from typing import Any
@@ -60,7 +60,7 @@ class InventedModel:
 
 
 class InventedToolServers:
-    """A server has the tools that the activity names, or else one. None is idempotent unless the flow says so."""
+    """A server has the tools that the activity names, or else one. It calls none of them idempotent."""
 
     def __init__(self, node: Node) -> None:
         self._node = node

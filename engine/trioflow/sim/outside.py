@@ -1,4 +1,4 @@
-"""Skills, requests, models and tool servers as the engine meets them in a simulation. Nothing real is called."""
+"""Skills, requests, models and tool servers as the engine meets them in a simulation."""
 
 from contextlib import nullcontext
 from random import Random
@@ -73,7 +73,14 @@ class _Call:
         shared = self.plan.skills.get(self.job.name, UNWRITTEN) if self.job.kind == "skill" else UNWRITTEN
         self.conduct = Conduct(own.written, own.delay or shared.delay, own.output or shared.output)
         self.has_own_output = own.output is not None
-        self.quote = story.passwords[-1] if story.passwords else ""
+        self.quote = self._password_given() if story.passwords else ""
+
+    def _password_given(self) -> str:
+        """A careless service repeats it, in its output and in its errors."""
+        case, job = self.work.case, self.job
+        talk = case.family.instances[job.instance].runs[job.run].talk if job.id in case.family.jobs else None
+        given = str(case.keeper.unseal(talk.messages if talk and job.kind == "model" else job.input))
+        return next((password for password in self.story.passwords if password in given), "")
 
     async def make(self) -> Any:
         world, job, is_model = self.world, self.job, self.job.kind == "model"

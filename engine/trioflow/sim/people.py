@@ -174,7 +174,8 @@ class Person:
             return
         if self.times_asked > 2 * _PATIENCE:
             why = f"{self.label} escalated {self.times_asked} times, whatever people answered."
-            return await give_up(self.story, self.instance.id, why)
+            await give_up(self.story, self.instance.id, why)
+            return
         refusals = []
         for operation in self._answers(view, dice):
             if operation.operation == "SEND" and view.reason_code != "join_unreachable":

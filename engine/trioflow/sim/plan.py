@@ -28,7 +28,10 @@ from trioflow.sim.scenario import ActivityScenario, Delay, Latency, Scenario
 from trioflow.sim.virtual_time import in_lockstep
 
 T = TypeVar("T")
-EXPECT_NAMES = ("status", "result", "error", "inputs", "variables", "outputs", "effects", "escalations", "operations")  # fmt: skip
+EXPECT_NAMES = (
+    "status", "result", "error", "inputs", "variables",
+    "outputs", "effects", "escalations", "operations",
+)  # fmt: skip
 _WORK_KEYS, _PEOPLE_KEYS = ("latency", "output"), ("latency", "actions", "data", "operations")
 _CALLING_KINDS = ("SKILL", "HTTP", "CHAT", "INTENT")
 _KEYS_BY_KIND = {

@@ -87,7 +87,7 @@ def _between(ends: Any) -> Recipe:
 
 
 def _count(written: Any) -> Recipe:
-    ends = written.get("between") if isinstance(written, dict) else [written, written]
+    ends: Any = written.get("between") if isinstance(written, dict) else [written, written]
     if not _are_numbers(ends, 2) or not all(type(end) is int and 0 <= end <= MAX_LIST for end in ends):
         raise ValueError(f"`count` takes a whole number up to {MAX_LIST:,}, or `between` with two of them")
     return _between(ends)

@@ -6,6 +6,7 @@ from statistics import NormalDist
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec import field
 
 from trioflow.definition.durations import seconds
 from trioflow.definition.structs import Duration, Part, Positive, TaskOperation
@@ -70,17 +71,17 @@ class ActivityScenario(Part, frozen=True):
     latency: Latency | None = None
     output: Any = None
     """Of a skill, request or model, or the payload of a signal."""
-    actions: dict[str, Weight] = {}
-    data: dict[str, Any] = {}
-    operations: dict[TaskOperation, Weight] = {}
+    actions: dict[str, Weight] = field(default_factory=dict)
+    data: dict[str, Any] = field(default_factory=dict)
+    operations: dict[TaskOperation, Weight] = field(default_factory=dict)
     signals: Annotated[int, msgspec.Meta(ge=0, le=1_000)] | None = None
     """How many a LISTEN is sent."""
 
 
 class PeopleScenario(Part, frozen=True):
     latency: Latency | None = None
-    operations: dict[TaskOperation, Weight] = {}
-    escalations: dict[EscalationAnswer, Weight] = {}
+    operations: dict[TaskOperation, Weight] = field(default_factory=dict)
+    escalations: dict[EscalationAnswer, Weight] = field(default_factory=dict)
 
 
 class ModelScenario(Part, frozen=True):
@@ -105,14 +106,14 @@ class Sweep(Part, frozen=True):
 
 
 class Scenario(Part, frozen=True):
-    inputs: dict[str, Any] = {}
+    inputs: dict[str, Any] = field(default_factory=dict)
     stand_ins: str | None = None
-    skills: dict[str, SkillScenario] = {}
-    activities: dict[str, ActivityScenario] = {}
+    skills: dict[str, SkillScenario] = field(default_factory=dict)
+    activities: dict[str, ActivityScenario] = field(default_factory=dict)
     people: PeopleScenario = PeopleScenario()
     model: ModelScenario = ModelScenario()
-    pools: dict[str, Positive] = {}
-    faults: dict[str, Share] = {}
+    pools: dict[str, Positive] = field(default_factory=dict)
+    faults: dict[str, Share] = field(default_factory=dict)
     # chaos
     instances: Annotated[int, msgspec.Meta(ge=1, le=1_000)] = 3
     max_faults: Annotated[int, msgspec.Meta(ge=0, le=100_000)] = 20

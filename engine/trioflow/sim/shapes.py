@@ -6,7 +6,10 @@ from typing import Any
 _MAX_DEPTH = 6
 _MAX_LENGTH = 1_000
 _WORDS = ("alpha", "bravo", "合同", "delta", "{{ echo }}")
-_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minItems", "maxItems", "minLength", "maxLength")  # fmt: skip
+_BOUNDS = (
+    "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum",
+    "minItems", "maxItems", "minLength", "maxLength",
+)  # fmt: skip
 _NUMBERS = ("number", "integer")
 
 

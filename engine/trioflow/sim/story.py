@@ -94,8 +94,12 @@ class Settled(Struct):
 
 class Violation(Exception):
     def __init__(self, invariant: str, message: str) -> None:
-        super().__init__(message)
+        super().__init__(invariant, message)
         self.invariant = invariant
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
 
 
 def on(*types: type) -> Callable[[Handler], Handler]:
@@ -113,7 +117,7 @@ class Observer:
 
 
 @cache
-def _handlers(observers: tuple[type[Observer], ...]) -> dict[type, list[tuple[int, Any]]]:
+def _handlers(observers: tuple[type, ...]) -> dict[type, list[tuple[int, Any]]]:
     table = defaultdict(list)
     for index, observer in enumerate(observers):
         for handler in vars(observer).values():
@@ -130,6 +134,8 @@ class Story:
         self.world = world
         self.number = number
         self.root = ""
+        self.flows: dict[str, str] = {}
+        """The flow of each instance, by its id."""
         self.log = bytearray()
         self.entries = 0
         self.last_seq = 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 
 from trioflow.core.facts.instances import Ended
 from trioflow.core.facts.runs import Started
-from trioflow.events.contract import FlowRoute, FlowStart, FlowStep, GuardEscalation, HumanOperation
+from trioflow.events.contract import FlowRoute, FlowStep, GuardEscalation, HumanOperation
 from trioflow.sim.story import GaveUp, Observer, Story, on
 
 
@@ -24,6 +24,13 @@ class Tally:
     examples: dict[tuple[str, str, str], tuple[int, str]] = field(default_factory=dict)
     """For each kind of escalation, the first seed that had it and its message."""
 
+    @property
+    def reasons(self) -> Counter[str]:
+        reasons: Counter[str] = Counter()
+        for (_, _, reason), count in self.escalations.items():
+            reasons[reason] += count
+        return reasons
+
     def add(self, later: "Tally") -> None:
         for each in fields(self):
             if isinstance(counts := getattr(self, each.name), Counter):
@@ -35,11 +42,7 @@ class Counting(Observer):
     def __init__(self, story: Story) -> None:
         super().__init__(story)
         self._tally = story.world.tally
-        self._flows: dict[str, str] = {}
-
-    @on(FlowStart)
-    def note_flow(self, event: FlowStart) -> None:
-        self._flows[event.process_inst_id] = event.flow_id
+        self._flows = story.flows
 
     @on(Started)
     def count_start(self, started: Started) -> None:

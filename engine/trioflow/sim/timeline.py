@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+import msgspec
+
 from trioflow.events import contract as events
 from trioflow.events.encoding import decode_events
 from trioflow.sim.world import Moment
@@ -22,9 +24,13 @@ def timeline(moments: Sequence[Moment], only: int | None = None) -> list[str]:
     for seconds, number, what in moments:
         if only is None or number in (None, only):
             for child, text in [("", what)] if isinstance(what, str) else _describe(what):
-                clock = f"{int(seconds // 86_400)}d {seconds // 3_600 % 24:02.0f}:{seconds // 60 % 60:02.0f}:{seconds % 60:05.2f}"
-                lines.append(f"{clock}  {'' if number is None else f'#{number}{child}':<6} {text}")
+                lines.append(f"{_clock(seconds)}  {'' if number is None else f'#{number}{child}':<6} {text}")
     return lines
+
+
+def _clock(seconds: float) -> str:
+    minutes, hundredths = divmod(round(seconds * 100), 6_000)
+    return f"{minutes // 1_440:>3}d {minutes // 60 % 24:02}:{minutes % 60:02}:{hundredths / 100:05.2f}"
 
 
 def _describe(lines: bytes) -> Iterator[tuple[str, str]]:
@@ -39,10 +45,16 @@ def _quoted(value: object) -> str:
     return text if len(text) <= _QUOTED_CHARS else text[:_QUOTED_CHARS] + "…"
 
 
+def _shown(value: object) -> str:
+    is_password = isinstance(value, dict) and value.keys() == {"value", "secret"}
+    return "********" if is_password else msgspec.json.encode(value).decode()
+
+
 def _sentence(event: events.Event) -> str | None:
     match event:
         case events.FlowStart():
-            return f"{event.flow_id} starts with {_quoted(event.variables)}"
+            given = (f"{name}={_shown(value)}" for name, value in event.variables.items())
+            return f"{event.flow_id} starts {_quoted(', '.join(given))}".strip()
         case events.FlowRoute(origin=str()):
             how = "" if event.route_action == "FORWARD" else f" ({event.route_action})"
             return f"{event.origin} -> {', '.join(event.to) or 'nowhere'}{how}"

@@ -66,7 +66,7 @@ def run_trial(plan: Plan, seed: int, only: Sequence[str] | None = None, *, recor
     finally:
         if was_collecting:
             gc.enable()
-    cause, culprit = world.stopped_by, world.culprit and world.culprit.number
+    cause, culprit = world.stopped_by, world.culprit.number if world.culprit else None
     if not isinstance(cause, Violation | None):
         raise cause
     return Trial(seed, cause, culprit, world.faults.struck, world.tally, world.trace.digest(), world.moments)

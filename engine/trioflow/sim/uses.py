@@ -12,10 +12,16 @@ from trioflow.definition.expressions import is_template
 from trioflow.sim.shapes import Shape
 
 _PARSER = Environment()
-_LIST_FILTERS = ("length", "count", "join", "sum", "min", "max", "first", "last", "map", "selectattr", "rejectattr")  # fmt: skip
+_LIST_FILTERS = (
+    "length", "count", "join", "sum", "min", "max",
+    "first", "last", "map", "selectattr", "rejectattr",
+)  # fmt: skip
 _SAME_VALUE_FILTERS = ("default", "d", "list", "sort", "unique", "reverse", "select", "reject")
 _NUMBER_FILTERS = ("round", "abs", "int", "float")
-_TEXT_FILTERS = ("lower", "upper", "trim", "replace", "title", "capitalize", "truncate", "matches", "regex_search")  # fmt: skip
+_TEXT_FILTERS = (
+    "lower", "upper", "trim", "replace", "title",
+    "capitalize", "truncate", "matches", "regex_search",
+)  # fmt: skip
 _ORDERINGS = ("lt", "lteq", "gt", "gteq")
 
 

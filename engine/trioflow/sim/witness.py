@@ -7,6 +7,7 @@ import trio
 
 from trioflow.core.facts.instances import Founded
 from trioflow.core.log import facts_in
+from trioflow.events.contract import FlowStart
 from trioflow.events.encoding import decode_events
 from trioflow.sim.clients import interfere, starter_number
 from trioflow.sim.story import Committed, Story, Violation
@@ -98,6 +99,8 @@ class WitnessedStore:
         story.log += write.events
         story.entries, story.last_seq = write.number, write.last_seq
         for event in decode_events(write.events):
+            if type(event) is FlowStart:
+                story.flows[event.process_inst_id] = event.flow_id
             if type(event) in wanted:
                 story.tell(event)
         actor = world.machine.engine.host.actors.get(write.root)

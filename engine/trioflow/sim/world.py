@@ -117,6 +117,11 @@ class World:
         where = f"at {', '.join(dict.fromkeys(live))}" if live else "with no activity under way"
         self.stop(Violation("never_stuck", f"{what}, but the instance is still {where}."), story)
 
+    async def forget_ended(self, age_ms: int) -> None:
+        """A long run would otherwise hold every log that it ever wrote."""
+        for root in await self.store.real.prune(self.machine.seams.now_ms() - age_ms, len(self.stories)):
+            del self.stories[self.by_root.pop(root).number]
+
     def dice(self, story: Story, name: str) -> Random:
         """Each activity has its own, so that taking a fault away changes few other choices."""
         if (dice := story.dice.get(name)) is None:
@@ -137,7 +142,7 @@ class World:
 
     def remark(self, story: Story | None, what: str | bytes) -> None:
         if self.moments is not None and self.stopped_by is None:
-            self.moments.append(Moment(trio.current_time(), story and story.number, what))
+            self.moments.append(Moment(trio.current_time(), story.number if story else None, what))
 
     def _announce(self, fault: str) -> None:
         self.trace.update(fault.encode())

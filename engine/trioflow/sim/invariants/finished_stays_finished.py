@@ -1,4 +1,4 @@
-"""Finished work never runs again, work starts only once it is committed, and only its own result finishes it."""
+"""Work starts only once it is committed, ends only by its own result, and then never runs again."""
 
 from trioflow.core.facts.runs import Produced
 from trioflow.core.facts.work import JobAdded, TaskOpened

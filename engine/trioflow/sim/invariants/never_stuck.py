@@ -1,4 +1,4 @@
-"""An instance that has not ended waits for something that can come. If it waits for a person, there is a task.
+"""An instance that has not ended waits for something that can come. A wait for a person has a task.
 
 The world adds the last word: once the faults have stopped, every instance must end.
 """

@@ -45,7 +45,7 @@ class NoPasswordShown(Invariant):
             self._search(msgspec.json.encode(reply), "a reply")
 
     def _search(self, content: bytes, where: str) -> None:
-        found = b"password-" in content and _INVENTED.search(content)
+        found = b"password-" in content and _INVENTED.search(content) is not None
         for password in self.story.passwords:
             found = found or msgspec.json.encode(password)[1:-1] in content
         if found:

@@ -19,9 +19,9 @@ class ReplayEqualsLive(Invariant):
             self.broken(f"Replay differs from the live state at {_difference(family, committed.live)}.")
         # Short instances never get a snapshot, so one is tried out at an entry that the seed picks.
         is_tried = write.number == 1 + (self.world.seed + self.story.number) % 16
-        if snapshot := write.snapshot or (is_tried and encode_snapshot(family)):
-            if (restored := replay(snapshot)) != family:
-                self.broken(f"A snapshot differs from the log at {_difference(family, restored)}.")
+        snapshot = write.snapshot or (is_tried and encode_snapshot(family))
+        if snapshot and (restored := replay(snapshot)) != family:
+            self.broken(f"A snapshot differs from the log at {_difference(family, restored)}.")
 
 
 def _difference(one: object, other: object, path: str = "family") -> str:
