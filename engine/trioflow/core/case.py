@@ -52,7 +52,8 @@ class Case:
         self.surroundings = surroundings
         self.provided = provided
         self.seq = seq
-        self.now_ms = family.origin.started_at_ms
+        self.now_ms = family.latest_start_ms()
+        """It never runs backwards, whatever the clock does."""
         self.keeper = Keeper(surroundings.vault, family.secrets)
         self.facts: list[Fact] = []
         self.events: list[Event] = []
@@ -85,7 +86,8 @@ class Case:
 
     def announce(self, instance: Instance, event: Event) -> None:
         """Emit an event that is about no one activity."""
-        event.meta = self.graph(instance).flow.event_display_configs.get(event.event_type)
+        if display := self.program.graphs[instance.flow_id].flow.event_display_configs:
+            event.meta = display.get(event.event_type)
         self.emit(instance, event)
 
     def drain(self) -> tuple[list[Fact], list[Event], list[str]]:

@@ -23,7 +23,8 @@ def open_case(
 
 def decide(case: Case, command: Command, now_ms: int) -> int:
     """For a signal, this returns how many subscriptions took it."""
-    case.now_ms = max(now_ms, case.now_ms)
+    if now_ms > case.now_ms:
+        case.now_ms = now_ms
     delivered = 0
     if type(command) is FinishJob:
         results.finish_job(case, command)

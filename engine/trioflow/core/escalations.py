@@ -39,7 +39,7 @@ def send_targets(step: Step) -> list[str]:
 
 
 def intervene_targets(step: Step) -> list[str]:
-    ahead = step.case.graph(step.instance).select(step.node.onward & ~step.node.bit)
+    ahead = step.graph.select(step.node.onward & ~step.node.bit)
     return [*return_targets(step), *(node.id for node in ahead)]
 
 

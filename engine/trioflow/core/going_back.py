@@ -13,7 +13,7 @@ from trioflow.definition.graph import Node
 
 def return_targets(step: Step) -> list[str]:
     """The activities that a person can send this run back to, oldest first."""
-    nodes = step.case.graph(step.instance).nodes
+    nodes = step.graph.nodes
     earlier = [run for run in ancestors(step.instance, step.run)[:-1] if run.status not in ("live", "exited")]
     targets = (run.activity for run in earlier if nodes[run.activity].kind not in ("START", "LISTEN"))
     return list(dict.fromkeys(targets))
@@ -33,7 +33,7 @@ def move_back(step: Step, move: MoveBack, *, counted: bool = True) -> None:
     restarts: list[Arrival] = []
     for target in move.targets:
         case.record(MovedBack(instance.key, target, counted))
-        undone, arrivals = _plan(step, case.graph(instance).nodes[target])
+        undone, arrivals = _plan(step, step.graph.nodes[target])
         roots.update((root.id, root) for root in undone)
         restarts += arrivals
     why = f"the case went back to {' and '.join(move.targets)}"
@@ -41,7 +41,7 @@ def move_back(step: Step, move: MoveBack, *, counted: bool = True) -> None:
 
 
 def _limit_in_the_way(step: Step, move: MoveBack) -> Trip | None:
-    instance, graph = step.instance, step.case.graph(step.instance)
+    instance, graph = step.instance, step.graph
     for target in move.targets:
         node, limit = graph.nodes[target], f"backward:{target}"
         own = node.definition.max_backward
@@ -70,7 +70,7 @@ def _plan(step: Step, target: Node) -> tuple[list[Run], list[Arrival]]:
     if run is not None and (run := _entry_of(step, run)).arrivals:
         return [run], run.arrivals
     # No run of the target led here. What went on without it is undone all the same.
-    nodes = step.case.graph(instance).nodes
+    nodes = step.graph.nodes
     earlier = ancestors(instance, step.run)
     roots = [each for each in earlier if target.onward & nodes[each.activity].bit]
     for beside in instance.runs_of(target.id):
@@ -88,7 +88,7 @@ def _entry_of(step: Step, run: Run) -> Run:
 
 def _is_on_its_way(step: Step, target: Node) -> bool:
     """Whether other work may yet start the target, which must not start twice."""
-    instance, nodes = step.instance, step.case.graph(step.instance).nodes
+    instance, nodes = step.instance, step.graph.nodes
     work = [(run.activity, run.lane) for run in instance.live_runs() if not step.other(run).is_listening]
     work += [(arrival.to, arrival.lane) for arrival in instance.pending_arrivals()]
     return any(nodes[at].onward & target.bit and may_meet(lane, step.run.lane) for at, lane in work)

@@ -24,7 +24,7 @@ def trip(step: Step, cause: Trip, failure: Failure | None = None) -> None:
     """`failure` is the run's, if that is what trips the guard."""
     case, instance, node = step.case, step.instance, step.node
     cause = replace(cause, message=case.message(cause.message))
-    guards = case.graph(instance).guards
+    guards = step.graph.guards
     if guards.on_trip == "FAIL":
         stop_waiting(step, "the instance failed")
         if failure is None:

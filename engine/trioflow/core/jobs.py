@@ -7,7 +7,6 @@ import msgspec
 from msgspec.structs import replace
 
 from trioflow.core.case import Case
-from trioflow.core.facts.runs import Numbered
 from trioflow.core.facts.work import JobAdded
 from trioflow.core.guards import trip
 from trioflow.core.routing import backoff_ms, unknown_outcome
@@ -21,8 +20,6 @@ MAX_RETRY_AFTER_MS = 3_600_000
 def slot_of(step: Step, part: str = "") -> str:
     """Names a piece of a run's work. A RETURN frees the name for the run that takes its place."""
     run = step.run
-    if not run.ordinal:
-        step.case.record(Numbered(step.instance.key, run.id))
     return f"{step.instance.slot}{run.counter}#{run.ordinal}:{part}"
 
 
@@ -73,7 +70,7 @@ def issue(step: Step, job: Job, *, again: bool = False) -> None:
     elif not job.idempotent and job.slot in case.family.performed:
         trip(step, unknown_outcome(step, job, "it had already been started when the case came back to it"))
     else:
-        if job.id != case.next_id():
+        if job.id <= case.family.last_id:
             job = replace(job, id=case.next_id())
         case.record(JobAdded(step.instance.key, job))
         if again and not job.part:

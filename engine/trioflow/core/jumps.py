@@ -13,7 +13,7 @@ from trioflow.definition.graph import Node
 
 def jump(step: Step, target: Node, status: RunStatus) -> None:
     case, instance, run, node = step.case, step.instance, step.run, step.node
-    graph = case.graph(instance)
+    graph = step.graph
     # A jump from a join that could not start passes that join too.
     ahead = node.onward if is_marker(run) else node.onward & ~node.bit
     between = [each for each in graph.select(ahead) if each.leads_to(target)]

@@ -140,7 +140,7 @@ def _special_send(act: Act, step: Step, task: Task) -> None:
 
 
 def _return(act: Act, step: Step, task: Task) -> None:
-    targets, nodes = task_return_targets(step, task), act.case.graph(step.instance).nodes
+    targets, nodes = task_return_targets(step, task), step.graph.nodes
     people = [each for each in targets if nodes[each].definition.type == "HUMAN"]
     target = act.operation.target or (people[-1] if people else None)
     if target is None or target not in targets:

@@ -9,20 +9,16 @@ from trioflow.core.facts.instances import Postponed
 from trioflow.core.facts.runs import ArtifactKept, FilesWritten, Retried
 from trioflow.core.facts.work import JobEnded, SlotCleared, TimerEnded
 from trioflow.core.jobs import has_attempts_left, issue, retry_later
-from trioflow.core.routing import fail, unknown_outcome
+from trioflow.core.routing import EVALUATION_ERRORS, fail, fail_to_evaluate, unknown_outcome
 from trioflow.core.state import Failure, Job, Timer
 from trioflow.core.step import Step
 from trioflow.errors import Refused
 from trioflow.events.contract import FlowArtifact
 
 
-def wanted_job(case: Case, job_id: int) -> Job | None:
-    """None for an attempt that was cancelled or replaced, whose word no longer counts."""
-    return case.family.jobs.get(job_id)
-
-
 def finish_job(case: Case, command: FinishJob) -> None:
-    if (job := wanted_job(case, command.job)) is None:
+    """The state no longer holds an attempt that was cancelled or replaced, so its word does not count."""
+    if (job := case.family.jobs.get(command.job)) is None:
         return
     step = Step.at(case, job.instance, job.run)
     case.record(JobEnded(job.instance, job.id))
@@ -34,23 +30,30 @@ def finish_job(case: Case, command: FinishJob) -> None:
         except Refused as error:
             # The work was done, although its result is lost.
             failure = Failure(f"Its output cannot be kept: {error}", "InvalidOutput", False, True)
-    with Evaluating(step) as behaviour:
+    try:
         if failure is None:
-            behaviour.job_done(step, job, output)
-            return
-        in_doubt = failure.outcome_unknown and not job.idempotent
-        if not job.idempotent and not in_doubt:
-            case.record(SlotCleared(job.instance, job.slot))
-        if not has_attempts_left(job, failure):
-            behaviour.job_failed(step, job, failure)
-        elif in_doubt:
-            behaviour.job_in_doubt(step, unknown_outcome(step, job, f"got no answer ({failure.message})"))
+            BEHAVIOURS[step.node.kind].job_done(step, job, output)
         else:
-            retry_later(step, job, failure)
+            _take_failure(step, job, failure)
+    except EVALUATION_ERRORS as error:
+        fail_to_evaluate(step, error)
+
+
+def _take_failure(step: Step, job: Job, failure: Failure) -> None:
+    behaviour = BEHAVIOURS[step.node.kind]
+    in_doubt = failure.outcome_unknown and not job.idempotent
+    if not job.idempotent and not in_doubt:
+        step.case.record(SlotCleared(job.instance, job.slot))
+    if not has_attempts_left(job, failure):
+        behaviour.job_failed(step, job, failure)
+    elif in_doubt:
+        behaviour.job_in_doubt(step, unknown_outcome(step, job, f"got no answer ({failure.message})"))
+    else:
+        retry_later(step, job, failure)
 
 
 def take_report(case: Case, report: Report) -> None:
-    if (job := wanted_job(case, report.job)) is None:
+    if (job := case.family.jobs.get(report.job)) is None:
         return
     step = Step.at(case, job.instance, job.run)
     if report.files:
@@ -62,12 +65,12 @@ def take_report(case: Case, report: Report) -> None:
         if type(event) is FlowArtifact:
             artifact = {**case.keeper.seal(event.artifact), "processInstId": step.instance.id}
             case.record(ArtifactKept(*step.ids, artifact))
-        step.emit(event)
+    step.emit_all(report.events)
 
 
 def recover(case: Case, job_ids: list[int]) -> None:
     for job_id in job_ids:
-        if (job := wanted_job(case, job_id)) is None:
+        if (job := case.family.jobs.get(job_id)) is None:
             continue
         step = Step.at(case, job.instance, job.run)
         case.record(JobEnded(job.instance, job.id))

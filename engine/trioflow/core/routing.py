@@ -1,14 +1,15 @@
 """What follows when a run's work has succeeded or failed: its updates, then its routes."""
 
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any
 
-from trioflow.core.facts.runs import Arrived, Failed, Produced
+from trioflow.core.facts.runs import Failed, Produced
 from trioflow.core.going_back import move_back
 from trioflow.core.guards import trip
 from trioflow.core.jumps import jump
 from trioflow.core.plans import plan_of
-from trioflow.core.state import Arrival, Failure, Job, MoveBack, Returned, RunStatus, Trip
+from trioflow.core.state import Failure, Job, MoveBack, Returned, RunStatus, Trip
 from trioflow.core.step import RunScope, Step
 from trioflow.core.stopping import abort, clear_group, conclude, stop_waiting
 from trioflow.core.updates import apply_updates
@@ -53,11 +54,13 @@ def route(step: Step) -> None:
     if node.is_end:
         _end(step)
     elif run.steered_to is not None:
-        target = step.case.graph(step.instance).nodes[run.steered_to]
+        target = step.graph.nodes[run.steered_to]
         if run.jumps:
             jump(step, target, "completed")
         else:
-            _send_on(step, [target], "completed")
+            _send_on(step, [target.id], "completed")
+    elif targets := _fixed_targets(node):
+        _send_on(step, targets, "completed")
     else:
         try:
             taken = _choose(node, node.routes, RunScope(step, {"output": run.output}))
@@ -72,6 +75,14 @@ def route(step: Step) -> None:
                 f"{node.name!r} completed, but the condition of none of its routes holds (to {targets})."
             )
             trip(step, Trip("no_route_matched", message))
+
+
+@lru_cache(maxsize=16_384)
+def _fixed_targets(node: Node) -> list[str]:
+    """Where it always goes, or nothing if that has to be worked out each time."""
+    if any(edge.when or edge.backward for edge in node.routes):
+        return []
+    return list(dict.fromkeys(edge.target.id for edge in node.routes))
 
 
 def _end(step: Step) -> None:
@@ -97,7 +108,7 @@ def _choose(node: Node, edges: list[Edge], scope: RunScope) -> list[Edge]:
 def _follow(step: Step, edges: list[Edge], status: RunStatus) -> None:
     backward = [edge.target.id for edge in edges if edge.backward]
     if not backward:
-        _send_on(step, [edge.target for edge in edges], status)
+        _send_on(step, list(dict.fromkeys(edge.target.id for edge in edges)), status)
         return
     # Going back undoes this run, and so would undo whatever it sent forward.
     run = step.run
@@ -105,16 +116,11 @@ def _follow(step: Step, edges: list[Edge], status: RunStatus) -> None:
     move_back(step, MoveBack(tuple(dict.fromkeys(backward)), returned, False))
 
 
-def _send_on(step: Step, targets: list[Node], status: RunStatus) -> None:
-    run = step.run
-    if len(targets) > 1:
-        targets = list(dict.fromkeys(targets))
-    step.finish(status)
-    arrivals = [Arrival(target.id, run.activity, run.id, run.lane) for target in targets]
-    step.case.record(Arrived(step.instance.key, arrivals))
-    step.show_route("FORWARD", [target.id for target in targets])
+def _send_on(step: Step, targets: list[str], status: RunStatus) -> None:
+    step.finish(status, to=targets)
+    step.show_route("FORWARD", targets)
     if step.node.kind == "INTENT":
-        step.case.announce(step.instance, plan_of(targets, "intent"))
+        step.case.announce(step.instance, plan_of([step.graph.nodes[each] for each in targets], "intent"))
 
 
 def fail_to_evaluate(step: Step, error: Exception) -> None:

@@ -70,9 +70,14 @@ def _is_work(step: Step) -> bool:
 
 
 def _end(case: Case, instance: Instance) -> None:
-    graph = case.graph(instance)
-    ends = [node for node in graph.select(graph.ends) if node.group is None]
-    end = final_end([run for node in ends for run in instance.runs_of(node.id)])
+    nodes = case.graph(instance).nodes
+    end = final_end(
+        [
+            run
+            for run in instance.runs.values()
+            if nodes[run.activity].is_end and not nodes[run.activity].group
+        ]
+    )
     if end is None:
         message = "No work is left, and no branch reached an END."
         abort(case, instance, "terminated", message, "no_end_reached", "the instance ended")

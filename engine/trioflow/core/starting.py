@@ -39,7 +39,7 @@ def new_run(case: Case, instance: Instance, arrivals: list[Arrival]) -> Step:
 
 
 def begin(step: Step) -> None:
-    size = step.case.graph(step.instance).guards.max_steps
+    size = step.graph.guards.max_steps
     if step.instance.steps > size and step.instance.steps > (allowed := allowance(step, STEP_LIMIT, size)):
         message = f"{step.node.name!r} cannot start: the instance has used its maxSteps of {allowed:,}."
         trip(step, Trip("step_limit_exceeded", message, STEP_LIMIT, size))

@@ -381,6 +381,13 @@ class Family(Struct, omit_defaults=True):
     def root(self) -> Instance:
         return self.instances[0]
 
+    def latest_start_ms(self) -> int:
+        latest = self.origin.started_at_ms
+        for instance in self.instances.values():
+            if instance.runs:
+                latest = max(latest, next(reversed(instance.runs.values())).started_at_ms)
+        return latest
+
     def wake_at_ms(self) -> int | None:
         if self.postponed:
             return 0

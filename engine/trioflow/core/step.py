@@ -1,6 +1,6 @@
 """One run with all that surrounds it: what its expressions can see, and how it shows in the stream."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from trioflow.core.case import Case
@@ -16,13 +16,14 @@ _CLOSING_PHASES: dict[RunStatus, Phase] = {"completed": "completed", "returned":
 
 
 class Step:
-    __slots__ = ("case", "instance", "node", "run")
+    __slots__ = ("case", "graph", "instance", "node", "run")
 
     def __init__(self, case: Case, instance: Instance, run: Run) -> None:
         self.case = case
         self.instance = instance
         self.run = run
-        self.node: Node = case.program.graphs[instance.flow_id].nodes[run.activity]
+        self.graph = case.program.graphs[instance.flow_id]
+        self.node: Node = self.graph.nodes[run.activity]
 
     @classmethod
     def at(cls, case: Case, instance_key: int, run_id: int) -> "Step":
@@ -71,6 +72,22 @@ class Step:
             event.meta = own.get(phase) or own.get(kind) or node.display.get(phase) or node.display.get(kind)
         self.case.emit(self.instance, event)
 
+    def emit_all(self, events: list[ActivityEvent]) -> None:
+        """The same as emitting each. Tokens come by the thousand, and mostly need no more than a stamp."""
+        case = self.case
+        if self.node.display or case.keeper.guarding:
+            for event in events:
+                self.emit(event)
+            return
+        activity_id, inst_id, instance_id = self.node.id, self.run.inst_id, self.instance.id
+        parent_id, now_ms = instance_id.rpartition(".")[0] or None, case.now_ms
+        for seq, event in enumerate(events, case.seq + 1):
+            event.seq, event.timestamp = seq, now_ms
+            event.process_inst_id, event.parent_inst_id = instance_id, parent_id
+            event.activity_id, event.activity_inst_id = activity_id, inst_id
+        case.seq += len(events)
+        case.events += events
+
     def show(self, phase: Phase, error: str | None = None) -> None:
         node, run = self.node, self.run
         event = FlowStep(
@@ -82,7 +99,7 @@ class Step:
             error=error,
         )
         if phase in ("completed", "failed", "cancelled"):
-            event.duration = max(self.case.now_ms - run.started_at_ms, 0)
+            event.duration = self.case.now_ms - run.started_at_ms
             event.history_vfs_path = f"process-inst/{self.instance.id}/activities/{node.id}/history.json"
         self.emit(event, phase)
         if node.group is not None and node.group.config.scene and phase in _SCENE_ENDINGS:
@@ -95,10 +112,10 @@ class Step:
         event.meta = self.node.display.get("flow_route")
         self.case.emit(self.instance, event)
 
-    def finish(self, status: RunStatus, *, keeps_key: bool = False) -> None:
+    def finish(self, status: RunStatus, *, keeps_key: bool = False, to: Sequence[str] = ()) -> None:
         """The run must be waiting for nothing."""
         case = self.case
-        case.record(Finished(self.instance.key, self.run.id, status, case.now_ms, keeps_key))
+        case.record(Finished(self.instance.key, self.run.id, status, case.now_ms, keeps_key, to))
         case.agenda[self.instance.key] = None
         if status == "failed":
             assert self.run.error is not None

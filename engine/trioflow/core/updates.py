@@ -53,7 +53,7 @@ def apply_updates(step: Step, output: Any, settled: Collection[str], *, again: b
         return conflicts
     # An update may just have made a part of it a password.
     output = case.keeper.seal(outputs.pop(step.run.id, output))
-    if case.graph(instance).allows_recall:
+    if step.graph.allows_recall:
         case.record(ReversalsKept(*step.ids, _reversals(step, draft, outputs)))
     case.record(Produced(instance.key, step.run.id, output, True))
     for run_id, rewritten in outputs.items():

@@ -31,9 +31,12 @@ BEHAVIOURS: dict[str, Behaviour] = {
 
 def attempt(step: Step) -> None:
     step.show("executing")
-    start_deadline(step)
-    with Evaluating(step) as behaviour:
-        behaviour.begin(step)
+    if step.node.timeout_ms is not None:
+        start_deadline(step)
+    try:
+        BEHAVIOURS[step.node.kind].begin(step)
+    except EVALUATION_ERRORS as error:
+        fail_to_evaluate(step, error)
 
 
 def start_deadline(step: Step) -> None:

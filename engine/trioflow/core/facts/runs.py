@@ -37,28 +37,34 @@ class Started(Fact):
     opened_by: int = 0
 
     def apply(self, family: Family, instance: Instance) -> None:
-        family.last_id = self.run
-        _take(instance, self.arrivals)
-        parents = [instance.runs[arrival.source] for arrival in self.arrivals if arrival.source]
-        for run_id in self.also_after:
-            parents.append(instance.runs[run_id])
-        run = Run(self.run, self.activity, self.lane, self.arrivals, self.at_ms, *inherit(self.run, parents))
+        run_id, arrivals, runs = self.run, self.arrivals, instance.runs
+        family.last_id = run_id
+        _take(instance, arrivals)
+        parents = []
+        for arrival in arrivals:
+            if arrival.source:
+                parents.append(runs[arrival.source])
+        for earlier in self.also_after:
+            parents.append(runs[earlier])
+        strand, seen = inherit(run_id, parents)
+        run = runs[run_id] = Run(run_id, self.activity, self.lane, arrivals, self.at_ms, strand, seen)
         for parent in parents:
             if parent.returned_at > run.returned_at:
                 run.returned_at = parent.returned_at
             if parent.match > run.match and parent.match in run.lane:
                 run.match = parent.match
-        if self.arrivals and self.arrivals[0].direct:
-            # If this run is undone its arrivals may be restored, and must then wait like any others.
-            run.arrivals = [replace(arrival, direct=False, returned=None) for arrival in self.arrivals]
-            if returned := self.arrivals[0].returned:
-                run.returned, run.returned_at = returned, run.id
-        instance.runs[run.id] = run
-        instance.by_activity.setdefault(run.activity, {})[run.id] = None
-        instance.live[run.id] = None
+        instance.by_activity.setdefault(self.activity, {})[run_id] = None
+        instance.live[run_id] = None
         instance.steps += 1
         if self.opened_by:
             self._continue_opener(instance, run)
+        elif arrivals:
+            _number(instance, run)
+            if arrivals[0].direct:
+                # If this run is undone its arrivals may be restored, and must then wait like any others.
+                run.arrivals = [replace(arrival, direct=False, returned=None) for arrival in arrivals]
+                if returned := arrivals[0].returned:
+                    run.returned, run.returned_at = returned, run_id
 
     def _continue_opener(self, instance: Instance, run: Run) -> None:
         run.opened_by = self.opened_by
@@ -149,10 +155,14 @@ class Finished(Fact):
     status: RunStatus
     at_ms: int
     keeps_key: bool = False
+    sent_to: Sequence[str] = ()
+    """The activities at which it arrives."""
 
     def apply(self, family: Family, instance: Instance) -> None:
         run = instance.runs[self.run]
         _finish(instance, run, self.status)
+        for target in self.sent_to:
+            instance.arrivals.setdefault(target, []).append(Arrival(target, run.activity, run.id, run.lane))
         if self.keeps_key:
             _free_ordinal(instance, run)
 
@@ -204,21 +214,6 @@ class MovedBack(Fact):
         instance.writers.clear()
 
 
-class Numbered(Fact):
-    """A run that acts on the world takes the next ordinal of its activity, or one that a RETURN freed."""
-
-    run: int
-
-    def apply(self, family: Family, instance: Instance) -> None:
-        run = instance.runs[self.run]
-        counter = run.counter
-        if freed := instance.freed_ordinals.get(counter):
-            run.ordinal = min(freed)
-            freed.remove(run.ordinal)
-        else:
-            run.ordinal = instance.ordinals[counter] = instance.ordinals.get(counter, 0) + 1
-
-
 class Noted(Fact):
     """Keys for the run's history. Those in `appended` add one entry to a list."""
 
@@ -256,6 +251,16 @@ def _finish(instance: Instance, run: Run, status: RunStatus) -> None:
     del instance.live[run.id]
     if instance.critical_runs:
         instance.critical_runs = tuple(other for other in instance.critical_runs if other != run.id)
+
+
+def _number(instance: Instance, run: Run) -> None:
+    """It takes the next ordinal of its activity, or one that a RETURN has freed."""
+    counter = run.counter
+    if instance.freed_ordinals and (freed := instance.freed_ordinals.get(counter)):
+        run.ordinal = min(freed)
+        freed.remove(run.ordinal)
+    else:
+        run.ordinal = instance.ordinals[counter] = instance.ordinals.get(counter, 0) + 1
 
 
 def _free_ordinal(instance: Instance, run: Run) -> None:
