@@ -45,6 +45,10 @@ class PostgresServer:
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
         self._run("pg_ctl", "start", "--wait", "--log", self.folder / "log", "-o", options)
 
+    @property
+    def pid(self):
+        return int((self.folder / "data" / "postmaster.pid").read_text().split()[0])
+
     def crash(self):
         """Stop with no checkpoint, so that the next start must recover from the log."""
         self._run("pg_ctl", "stop", "--mode=immediate", check=False)
@@ -65,9 +69,9 @@ def run_sql(url, statement):
 
 
 @contextmanager
-def running_postgres():
+def running_postgres(parent=None):
     # Not under pytest's own folder, which another user cannot enter.
-    with tempfile.TemporaryDirectory(prefix="trioflow-postgres-") as folder:
+    with tempfile.TemporaryDirectory(prefix="trioflow-postgres-", dir=parent) as folder:
         server = PostgresServer(Path(folder))
         try:
             server.start()
