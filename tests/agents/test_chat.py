@@ -154,6 +154,25 @@ async def test_terminating_in_mid_token_inside_a_child_closes_the_connection(nur
     assert (len(model.requests), added) == (1, [])
 
 
+async def test_a_failure_beside_a_streaming_agent_closes_its_step_before_the_one_final_event(nursery):
+    streaming = trio.Event()
+
+    async def stumble():
+        await streaming.wait()
+        raise OSError("no disk")
+
+    fork = [{"from": "start", "to": "stumble"}, {"from": "agent", "to": "end"}]
+    flow = chain(agent(), task("stumble") | {"join": "EACH"}, routes=fork, guards={"onTrip": "FAIL"})
+    endless = script(replyTokens=100_000, tokensPerSecond=100)
+    async with agent_lab(nursery, flow, endless, skills=[stumble]) as (lab, _):
+        await until(run := await lab.start("main"), "flow_token")
+        streaming.set()
+        [ended] = await until(run, "flow_failed")
+        phases = {each.activity_id: each.phase for each in await run.log("flow_step")}
+        assert (await run.log())[-1] == ended and "no disk" in ended.error
+    assert phases["agent"] == "cancelled" and "executing" not in phases.values()
+
+
 async def test_an_answer_that_misses_the_schema_is_asked_for_again(nursery):
     turns = {"text": "Seven."}, {"json": {"total": "7"}}, {"text": '```json\n{"total": 7}\n```'}
     async with agent_lab(nursery, chain(agent(outputSchema=TOTAL)), script(*turns)) as (lab, model):

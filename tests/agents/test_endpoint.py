@@ -220,7 +220,7 @@ async def test_each_name_has_its_own_endpoint_and_key(nursery, monkeypatch):
         "fast": ModelSettings(
             base_url=f"{url}/?v=1", model="m-1", api_key_env="FAST_KEY", parameters={"seed": 3}
         ),
-        "local": ModelSettings(base_url=url, parameters={"stream_options": None}),
+        "local": ModelSettings(base_url=url, stream_options=False),
     }
     async with aclosing(Models(named)) as models:
         for name in ("fast", "local", None):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.agents.flows import QUICK_RETRY, agent, chain, human, result_of, until
+from tests.agents.flows import QUICK_RETRY, agent, chain, human, result_of, spoken, until
 from tests.agents.support import agent_lab, script
 from trioflow import FlowText
 
@@ -55,6 +55,8 @@ async def test_a_model_that_picks_no_intent_escalates_and_can_be_asked_again(nur
         model.script = script({"json": {"intent": "refund"}})
         await run.answer("agent", "RESUME")
         assert await result_of(run) == "paid"
+        tokens = await run.log("flow_token")
+    assert spoken(each for each in tokens if each.turn == tokens[-1].turn) == '{"intent":"refund"}'
 
 
 async def test_a_model_answers_a_delegated_task(nursery):

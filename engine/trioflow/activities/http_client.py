@@ -60,9 +60,9 @@ class HttpClient:
         answered = False
         quiet = _sending.set(True)
         try:
-            headers = {name: value.encode() for name, value in request.headers.items()}
+            headers = {name.encode(): value.encode() for name, value in request.headers.items()}
             outgoing = self._client.build_request(
-                request.method, request.url, headers=httpx2.Headers(headers), content=request.content
+                request.method, request.url, headers=headers, content=request.content
             )
             for _ in range(MAX_REDIRECTS + 1):
                 async with aclosing(await self._client.send(outgoing, stream=True)) as response:

@@ -87,7 +87,9 @@ class ModelEndpoint:
 
     def _body(self, request: ModelRequest) -> bytes:
         settings = self._settings
-        body: dict[str, Any] = {"stream_options": {"include_usage": True}, **settings.parameters}
+        body: dict[str, Any] = dict(settings.parameters)
+        if settings.stream_options:
+            body["stream_options"] = {"include_usage": True}
         body["model"] = settings.model or request.model or body.get("model")
         body["messages"] = request.messages
         body["stream"] = True

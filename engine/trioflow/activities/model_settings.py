@@ -32,8 +32,10 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     stall_timeout_seconds: float = 300
     response_format: bool = True
     """Whether the endpoint takes `response_format` with a JSON Schema."""
+    stream_options: bool = True
+    """Whether it takes `stream_options`, which asks for usage."""
     parameters: dict[str, Any] = {}
-    """Further fields of every request, such as `temperature`. A null removes a field."""
+    """Further fields of every request, such as `temperature`."""
 
     def __post_init__(self) -> None:
         address = urlsplit(self.base_url)

@@ -62,7 +62,13 @@ class Skill(Generic[P, R]):
 
     @cached_property
     def tool_schema(self) -> ToolSchema:
-        schema = msgspec.json.schema(self._arguments)
+        try:
+            schema = msgspec.json.schema(self._arguments)
+        except (TypeError, NameError) as error:
+            message = (
+                f"The skill {self.name} cannot be a tool, since an annotation has no JSON Schema: {error}"
+            )
+            raise InvalidInput(message) from None
         definitions = schema["$defs"]
         parameters = definitions.pop("Arguments")
         del parameters["title"]

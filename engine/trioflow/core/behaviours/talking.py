@@ -40,8 +40,8 @@ def begin_talk(
 
 
 def ask(step: Step) -> None:
-    turn = talk_of(step).rounds + 1
-    name = talk_of(step).model or ""
+    talk = talk_of(step)
+    turn, name = talk.first_turn + talk.rounds, talk.model or ""
     request(step, "model", name, {"turn": turn}, idempotent=True, part=f"turn{turn}", attempts=MODEL_ATTEMPTS)
 
 

@@ -15,7 +15,10 @@ class TalkBegun(Fact):
     files: list[Any]
 
     def apply(self, family: Family, instance: Instance) -> None:
-        instance.runs[self.run].talk = Talk(list(self.messages), self.model, self.schema, self.files)
+        run = instance.runs[self.run]
+        # One number is left for a turn of the earlier conversation that spoke and then failed.
+        first_turn = run.talk.first_turn + run.talk.rounds + 1 if run.talk else 1
+        run.talk = Talk(list(self.messages), self.model, self.schema, self.files, first_turn=first_turn)
 
 
 class TurnTaken(Fact):
