@@ -1,6 +1,7 @@
 """The Quart application: the table of endpoints as HTTP routes, and what is done for every request."""
 
 import logging
+import re
 import time
 from collections.abc import AsyncIterable
 from functools import cache, partial
@@ -8,8 +9,10 @@ from typing import Any
 
 import msgspec
 from quart import Request, Response, request, websocket
+from quart.wrappers import BaseRequestWebsocket
 from quart_trio import QuartTrio
 from werkzeug.exceptions import HTTPException
+from werkzeug.routing import MapAdapter
 
 from trioflow.errors import TooLarge, Unavailable
 from trioflow_server import api
@@ -21,6 +24,7 @@ from trioflow_server.pages import add_console
 from trioflow_server.problems import PROBLEM, Malformed, describe
 from trioflow_server.service import Service
 from trioflow_server.streams import EVENT_STREAM, come_back_later, event_stream
+from trioflow_server.transport import Receive, Send
 from trioflow_server.websocket import Conversation
 
 _PUBLIC_BODY_BYTES = 4096
@@ -36,8 +40,22 @@ _PREFLIGHT = {
 _access_logger = logging.getLogger("trioflow.access")
 
 
+class _Application(QuartTrio):
+    """Quart's own fails with a 500 on a `Host` or a request target that it cannot parse."""
+
+    async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
+        if not scope["path"].startswith("/"):
+            scope["path"] = "/" + re.sub("^https?://[^/]*/?", "", scope["path"])
+        await super().__call__(scope, receive, send)
+
+    def create_url_adapter(self, request: BaseRequestWebsocket | None) -> MapAdapter | None:
+        if request is None:
+            return None
+        return self.url_map.bind("any", None, None, request.scheme, request.method, request.path)
+
+
 def create_app(service: Service) -> QuartTrio:
-    app = QuartTrio(__name__, static_folder=None)
+    app = _Application(__name__, static_folder=None)
     app.asgi_http_class = Exchange
     app.config["BODY_TIMEOUT"] = service.settings.stall_seconds
     app.url_map.merge_slashes = False

@@ -159,6 +159,9 @@ class Transport:
             self._writes[write] = trio.current_time(), connection
             try:
                 await send(message)
+            except trio.BusyResourceError:
+                # Hypercorn is closing this connection, as it does when the client sends what is not HTTP.
+                connection.drop()
             finally:
                 del self._writes[write]
 

@@ -161,6 +161,16 @@ async def test_a_connection_that_breaks_hypercorn_takes_only_itself_down():
         assert (await server.get("/healthz")).status_code == 200
 
 
+async def test_an_odd_host_or_target_is_no_failure_of_the_server():
+    targets = {"http://localhost/healthz": 200, "http://[/healthz": 200, "?a": 200, "*": 404}
+    async with serving(auth=True) as server:
+        for target, status in targets.items():
+            async with await server.raw(
+                get_request(target).replace(b"Host: ", b"Host: .." + b"9" * 99)
+            ) as stream:
+                assert (await read_until(stream, b"\r\n")).startswith(b"HTTP/1.1 %d" % status), target
+
+
 async def test_shutting_down_lets_a_request_and_unrepeatable_work_finish(tmp_path):
     body = b'{"flowId":"charge"}'
     async with serving(data=tmp_path) as server:

@@ -151,3 +151,30 @@ async def test_a_full_disk_refuses_work_loses_nothing_and_passes_with_no_restart
 
 async def is_ready(api):
     return (await api.get("/readyz")).is_success
+
+
+async def test_a_password_is_in_no_reply_log_line_or_stored_byte(tmp_path):
+    password, settings = "open-sesame-7291", settings_file(tmp_path, access_log=True)
+    with ServerProcess(
+        "serve", FLOWS, "--data", tmp_path / "data", "--no-auth", "--settings", settings
+    ) as process:
+        async with http_client(process.url) as http:
+            api = Api(process.url, http)
+            instance_id, confirm_id = await api.paused(secret=password, note=f"It is {password}.")
+            run = {"threadId": "t", "runId": "r", "state": {"secret": password}}
+            replies = [
+                await api.post("/v1/agui/ask", json=run),
+                await api.post(
+                    "/v1/instances", json={"flowId": "ask", "variables": {"secret": password, "papers": 1}}
+                ),
+                await api.approve(instance_id, confirm_id, headers={"Idempotency-Key": "a"}),
+                await api.get(f"/v1/instances/{instance_id}/events"),
+                await api.get(f"/v1/vfs/process-inst/{instance_id}/activities/review/history.json"),
+            ]
+            assert [reply.status_code for reply in replies] == [200, 422, 200, 200, 200]
+            assert replies[2].json()["variables"]["note"].startswith("It is ")
+        stored = [path.read_bytes() for path in (tmp_path / "data").rglob("*") if path.is_file()]
+        assert not any(
+            password.encode() in each
+            for each in (*stored, process.log.encode(), *(r.content for r in replies))
+        )
