@@ -83,10 +83,17 @@ def has_right(case: Case, instance: Instance, caller: Caller, operation: str) ->
         return instance.paused_by == caller.user
     if caller.user == case.family.origin.user:
         return True
-    for task in case.family.tasks.values():
-        step = Step.at(case, task.instance, task.run)
-        offered = ANSWERS if task.trip else step.node.config.operations
-        if operation in offered and caller.among(task.assignees) and step.instance.within(instance.id):
+    return _is_assigned_with(case, instance, caller, operation)
+
+
+def _is_assigned_with(case: Case, instance: Instance, caller: Caller, operation: str) -> bool:
+    family, nodes = case.family, case.graph(instance).nodes
+    for run in instance.live_runs():
+        for task in map(family.tasks.__getitem__, run.tasks):
+            offered = ANSWERS if task.trip else nodes[run.activity].config.operations
+            if operation in offered and caller.among(task.assignees):
+                return True
+        if any(_is_assigned_with(case, family.instances[key], caller, operation) for key in run.children):
             return True
     return False
 
