@@ -1,15 +1,14 @@
 """Flows that nobody would draw: any activities, forked, joined and looped at random."""
 
 import json
-from pathlib import Path
 from random import Random
 
+from tests.sim.support import FLOWS
 from trioflow import DefinitionError, FlowText
 from trioflow.definition.documents import Document
 from trioflow.runtime.opening import Project
 from trioflow.sim.plan import Plan
 
-FLOWS = Path(__file__).parent / "flows"
 OPERATIONS = ["RETURN", "WITHDRAW", "DELEGATE_H2H", "DELEGATE_H2T"]
 
 

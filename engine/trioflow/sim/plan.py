@@ -20,7 +20,7 @@ from trioflow.definition.kinds import actions_of
 from trioflow.definition.shapes import fit_document
 from trioflow.errors import InvalidInput
 from trioflow.runtime.opening import Project
-from trioflow.sim.faults import OTHERS, POINT_OF
+from trioflow.sim.faults import OTHERS, POINT_OF, POINTS
 from trioflow.sim.inference import Shapes
 from trioflow.sim.model_script import ModelScript, load_script
 from trioflow.sim.recipes import Recipe, compile_recipe
@@ -225,6 +225,9 @@ class Plan:
         scenario = self.scenario
         for kind in scenario.faults:
             self._known(("faults", kind), "fault", [*POINT_OF, OTHERS])
+        for kinds in POINTS.values():
+            if sum(scenario.faults.get(kind, 0) for kind in kinds) > 1:
+                self.document.report(("faults",), f"the rates of {', '.join(kinds)} add up to more than 1")
         served = [self.label(*key) for key, node in self.nodes.items() if node.kind in _KEYS_BY_KIND]
         for graph in self.program.graphs.values():
             served += graph.guards.assignees

@@ -1,0 +1,208 @@
+"""Each bug is put into the real engine, and the invariant that it breaks must say so within 200 seeds."""
+
+import pytest
+from msgspec.structs import replace
+
+from tests.sim.support import plan_of
+from trioflow.core import going_back, guards, jobs, results, settling, starting, stopping
+from trioflow.core.case import Case
+from trioflow.core.facts.runs import WritersChanged
+from trioflow.core.state import Instance
+from trioflow.events.contract import FlowCompleted
+from trioflow.runtime import actor, crew, streams
+from trioflow.runtime.committer import Committer
+from trioflow.runtime.host import Host
+from trioflow.runtime.journal import Journal
+from trioflow.sim import outside
+from trioflow.sim.trial import run_trial
+from trioflow.store.interface import StoreError
+
+BUGS = []
+
+
+def caught_by(invariant, flow):
+    def register(plant):
+        BUGS.append(pytest.param(plant, invariant, flow, id=plant.__name__))
+
+    return register
+
+
+@caught_by("readers_get_the_log", "joins")
+def publishing_before_the_commit(wrap):
+    actors = {}
+
+    async def run(real, self):
+        actors[self.root] = self
+        await real(self)
+
+    async def commit(real, self, write):
+        after = write.last_seq - write.events.count(b"\n")
+        if write.events:
+            actors[write.root].feed.publish(streams.Chunk(after, write.last_seq, write.events), False)
+        return await real(self, write)
+
+    wrap(actor.Actor, "run", run)
+    wrap(Committer, "commit", commit)
+
+
+@caught_by("readers_get_the_log", "joins")
+def resending_a_whole_entry_on_reconnecting(wrap):
+    wrap(streams.Chunk, "past", lambda real, self, seq: self)
+
+
+@caught_by("nothing_lost", "part")
+def acknowledging_a_failed_commit(wrap):
+    async def commit(real, self, write):
+        try:
+            return await real(self, write)
+        except StoreError:
+            write.events = b""
+            return True
+
+    wrap(Committer, "commit", commit)
+
+
+@caught_by("nothing_lost", "part")
+def forgetting_idempotency_keys(wrap):
+    wrap(Journal, "next_write", lambda real, self, case, receipts: real(self, case, type(receipts)()))
+
+
+@caught_by("finished_stays_finished", "joins")
+def accepting_a_stale_result(wrap):
+    wrap(
+        results,
+        "wanted_job",
+        lambda real, case, job: real(case, job) or next(iter(case.family.jobs.values()), None),
+    )
+
+
+@caught_by("finished_stays_finished", "joins")
+def restarting_a_job_that_is_under_way(wrap):
+    def match(real, self):
+        for job, _ in list(self.jobs.values()):
+            if job.id in self._actor.case.family.jobs:
+                self.jobs.pop(job.id)[1].dismiss()
+        real(self)
+
+    wrap(crew.Crew, "match", match)
+
+
+@caught_by("never_stuck", "joins")
+def not_checking_a_join_again(wrap):
+    seen = set()
+
+    def check(real, case, instance, node):
+        arrivals = (instance.id, *instance.arrivals[node.id])
+        return arrivals not in seen and not seen.add(arrivals) and real(case, instance, node)
+
+    def move(real, case, instance):
+        """The guard against deadlock would hide the bug."""
+        if instance.arrivals and not instance.live and not instance.hold:
+            return starting.start_next(case, instance)
+        return real(case, instance)
+
+    wrap(starting, "_check_join", check)
+    wrap(settling, "_move", move)
+
+
+@caught_by("never_stuck", "part")
+def not_recovering_work_after_a_crash(wrap):
+    async def recover(real, self):
+        pass
+
+    wrap(Host, "recover", recover)
+
+
+@caught_by("join_starts_once", "joins")
+def starting_a_join_at_its_first_arrival(wrap):
+    wrap(starting, "judge", lambda real, *where: real(*where)._replace(outcome="start"))
+
+
+@caught_by("replay_equals_live", "joins")
+def changing_state_without_a_fact(wrap):
+    def record(real, self, fact):
+        real(self, fact)
+        if isinstance(fact, WritersChanged):
+            self.facts.pop()
+
+    wrap(Case, "record", record)
+
+
+@caught_by("no_double_effect", "joins")
+def a_new_idempotency_key_for_each_attempt(wrap):
+    wrap(
+        outside,
+        "idempotency_key",
+        lambda real, case, job: real(case, replace(job, slot=f"{job.slot}{job.attempt}")),
+    )
+
+
+@caught_by("no_double_effect", "joins")
+def rerunning_interrupted_work_that_is_not_idempotent(wrap):
+    def recover(real, case, job_ids):
+        for job in [case.family.jobs[each] for each in job_ids if each in case.family.jobs]:
+            step = results.Step.at(case, job.instance, job.run)
+            case.record(results.JobEnded(job.instance, job.id))
+            case.record(results.SlotCleared(job.instance, job.slot))
+            jobs.issue(step, replace(job, attempt=job.attempt + 1))
+
+    wrap(results, "recover", recover)
+
+
+@caught_by("true_escalations", "reviews")
+def going_back_once_too_often(wrap):
+    wrap(going_back, "allowance", lambda real, *limit: real(*limit) + 1)
+
+
+@caught_by("true_escalations", "joins")
+def escalating_with_attempts_left(wrap):
+    wrap(results, "has_attempts_left", lambda real, job, failure: False)
+
+
+@caught_by("true_escalations", "joins")
+def leaving_the_panel_out_of_an_escalation(wrap):
+    wrap(guards, "GuardEscalation", lambda real, **fields: real(**fields | {"human_mode_ui_type": ""}))
+
+
+@caught_by("one_final_event", "part")
+def two_final_events(wrap):
+    def conclude(real, case, instance, result):
+        real(case, instance, result)
+        case.announce(instance, FlowCompleted(status="completed"))
+
+    wrap(settling, "conclude", conclude)
+
+
+@caught_by("no_password_shown", "reviews")
+def storing_an_error_unmasked(wrap):
+    wrap(Case, "message", lambda real, self, text: text)
+
+
+@caught_by("nothing_outlives", "family")
+def leaving_work_behind_at_the_end(wrap):
+    wrap(stopping, "_cancel_all", lambda real, case, instance, why: None)
+
+
+@caught_by("pause_holds", "joins")
+def retrying_during_a_pause(wrap):
+    wrap(Instance, "holds", lambda real, self, run_id: False)
+
+
+@caught_by("no_engine_error", "joins")
+def raising_on_a_result_that_nobody_wants(wrap):
+    wrap(results, "wanted_job", lambda real, case, job: case.family.jobs[job])
+
+
+@pytest.mark.parametrize(("plant", "invariant", "flow"), BUGS)
+def test_a_planted_bug_is_caught(monkeypatch, plant, invariant, flow):
+    def wrap(owner, name, bug):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *arguments, **keywords: bug(real, *arguments, **keywords))
+
+    plan = plan_of(flow)
+    plant(wrap)
+    trials = (run_trial(plan, seed) for seed in range(200))
+    failed = next((each for each in trials if each.violation and each.violation.invariant == invariant), None)
+    assert failed is not None
+    monkeypatch.undo()
+    assert run_trial(plan, failed.seed).violation is None
