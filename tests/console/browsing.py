@@ -7,12 +7,17 @@ from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 PATIENCE_MS = 20_000
+# An emulated GPU and a process for each tab would cost more time than the tests themselves.
+_THRIFTY = ["--disable-gpu", "--disable-software-rasterizer", "--process-per-site"]
 
 
 @contextmanager
 def chromium():
     expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=CHROMIUM) as browser:
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=CHROMIUM, args=_THRIFTY) as browser,
+    ):
         yield browser
 
 
@@ -20,7 +25,7 @@ class Person:
     """One browser profile. Its tabs share cookies and connections, and all that they log is kept."""
 
     def __init__(self, browser, url, **options):
-        defaults = {"viewport": {"width": 1440, "height": 900}, "locale": "en-US", "reduced_motion": "reduce"}
+        defaults = {"viewport": {"width": 1100, "height": 700}, "locale": "en-US", "reduced_motion": "reduce"}
         self.context = browser.new_context(base_url=url, **defaults | options)
         self.context.set_default_timeout(PATIENCE_MS)
         self.errors = []

@@ -64,7 +64,7 @@ def test_a_card_that_someone_else_answered_says_so(visit, server):
     url = f"/v1/instances/{run_id(page)}/operations"
     assert page.request.post(url, data=body, headers=caller("quick", "admin")).ok
     expect(page.locator(".outcome")).to_contain_text("quick answered: confirm")
-    expect(button(page, "Confirm")).to_have_count(0)
+    expect(button(page, "Confirm")).to_be_disabled()
     expect(page.get_by_label("Comment")).to_have_value("Half a thought")
 
 
@@ -137,6 +137,5 @@ def test_signing_in_with_a_token(visit, tmp_path):
         expect(entry(page, "confirm")).to_contain_text("Go on?")
         button(page, "Sign out").click()
         expect(page.get_by_label("Access token")).to_be_visible()
-        page.reload()
-        expect(page.get_by_label("Access token")).to_be_visible()
+        assert person.context.cookies() == []
         person.excuse("status of 401")

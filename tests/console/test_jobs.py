@@ -97,12 +97,12 @@ def test_contract_review(visit, demo, folder):
     expect(edge(page, "director", "legal")).to_have_attribute("data-state", "moved")
     expect(node(page, "finance")).to_have_attribute("data-state", "completed")
 
-    editor = admin.open("flows/contract_review/edit")
-    text = editor.get_by_label("Definition")
+    page.goto("/#/flows/contract_review/edit")
+    text = page.get_by_label("Definition")
     text.fill(text.input_value().replace("Sign for", "Really sign for"))
-    button(editor, "Deploy").click()
-    expect(editor.get_by_text("is deployed")).to_be_visible()
-    editor.close()
+    button(page, "Deploy").click()
+    expect(page.get_by_text("is deployed")).to_be_visible()
+    page.go_back()
     demo.kill()
     demo.start()
 

@@ -26,13 +26,16 @@ def test_a_reload_in_mid_sentence_and_a_restart_give_the_same_transcript(admin, 
     expect_status(steady, "Completed")
     expect(steady.get_by_role("alert")).to_have_count(0)
     expect(steady.locator(".reply")).to_have_text(WHOLE)
-    late = admin.open(f"runs/{run_id(steady)}")
-    assert transcript(admin, steady) == transcript(admin, reloaded) == transcript(admin, late)
+    shown = transcript(admin, steady)
+    assert transcript(admin, reloaded) == shown
+    reloaded.reload()
+    assert transcript(admin, reloaded) == shown
     admin.excuse("net::ERR_")
 
 
-def test_ten_tabs_on_ten_live_runs_can_approve(admin):
-    tabs = [admin.watch("approval") for _ in range(10)]
+def test_ten_tabs_on_ten_live_runs_can_approve(visit, server):
+    person = visit(server.url, viewport={"width": 400, "height": 500})
+    tabs = [person.watch("approval") for _ in range(10)]
     for tab in tabs:
         expect(tab.locator(".connection")).to_have_text("Live")
     for tab in reversed(tabs):

@@ -35,8 +35,9 @@ function TaskCard({ task, closed, origin, onAnswered, dismiss }) {
   const [hasDraft, setHasDraft] = useState(false);
   useEffect(() => {
     if (!closed || hasDraft) return;
-    const timer = setTimeout(dismiss, LINGER_MS);
-    return () => clearTimeout(timer);
+    // Never while the pointer is on the list, where another card's button would slide under it.
+    const timer = setInterval(() => document.querySelector(".task-list:hover") || dismiss(), LINGER_MS);
+    return () => clearInterval(timer);
   }, [closed]);
   const kind = escalation ? "exception_panel" : "task";
   return html`<article class="panel task" data-kind=${kind} data-activity=${task.activityId} data-closed=${closed} aria-label=${task.activityName}>

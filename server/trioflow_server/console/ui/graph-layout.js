@@ -4,6 +4,7 @@ import { Graph, layout } from "../vendor/dagre/dagre.js";
 
 const STEP_SIZE = { width: 156, height: 56 };
 const TERMINAL_SIZE = { width: 104, height: 30 };
+const ARROW_LENGTH = 7;
 const LABEL_LENGTH = 24;
 const LABEL_CHARACTER_WIDTH = 5.6;
 
@@ -21,12 +22,14 @@ function port(node, towards, side) {
 
 /** A smooth line that is upright at each of its points. */
 function curve(points) {
-  const bends = points.slice(1).map(({ x, y }, index) => {
+  const tip = points.at(-1);
+  const arrowBase = { x: tip.x, y: tip.y - Math.sign(tip.y - points[0].y) * ARROW_LENGTH };
+  const bends = [...points.slice(1, -1), arrowBase].map(({ x, y }, index) => {
     const before = points[index];
     const middle = (before.y + y) / 2;
     return `C${before.x},${middle} ${x},${middle} ${x},${y}`;
   });
-  return `M${points[0].x},${points[0].y} ${bends.join(" ")}`;
+  return `M${points[0].x},${points[0].y} ${bends.join(" ")} L${tip.x},${tip.y}`;
 }
 
 function lineOf(edge, upper, lower) {
