@@ -187,3 +187,13 @@ async def test_a_match_that_completes_a_stuck_join_closes_its_escalation(autojum
         assert await reason(run, "join") == "join_unreachable"
         await run.signal("go")
         assert (calls.names, await status(run)) == (["join"], "completed")
+
+
+async def test_a_late_branch_that_is_recalled_and_sent_again_does_not_start_the_join_again(autojump_clock):
+    activities = {"h": human(), "stay": human(), "join": {"join": 1}}
+    async with started(flow("start > a, h > join > end; h > stay > end", activities)) as (run, calls):
+        sent = (await run.task("h")).confirm_id
+        await run.answer("h")
+        await run.operate("WITHDRAW", confirm_id=sent, recall=True)
+        await run.answer("h")
+        assert calls.names == ["a", "join"]

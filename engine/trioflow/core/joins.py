@@ -46,7 +46,8 @@ def parked_arrivals(instance: Instance, node: Node, marker: Run) -> list[Arrival
 def absorber(instance: Instance, node: Node, arrival: Arrival) -> Run | None:
     """The run that started this join without waiting for the arrival."""
     for run in instance.runs_of(node.id):
-        had = (each.via for each in (*run.arrivals, *run.overtaken) if each.to == node.id)
+        standing = (each for each in (*run.arrivals, *run.overtaken) if each.source in instance.runs)
+        had = (each.via for each in standing if each.to == node.id)
         if run.absorbs and run.lane[: len(arrival.lane)] == arrival.lane and arrival.via not in had:
             return run
     return None
