@@ -72,7 +72,10 @@ activities:
   - {{id: ask, type: TASK, config: {{skill: ask}}, set: [{{variable: kept, value: "{{{{ output.kept }}}}"}}]}}
   - {{id: so, type: END}}
   - {{id: not_so, type: END}}
-routes: [{{from: start, to: ask}}, {{from: ask, to: so, when: "{condition}"}}, {{from: ask, to: not_so, otherwise: true}}]
+routes:
+  - {{from: start, to: ask}}
+  - {{from: ask, to: so, when: "{condition}"}}
+  - {{from: ask, to: not_so, otherwise: true}}
 """
     report = check_chaos(saved(tmp_path, "guess.yaml", flow), CALM, seeds=10, skills={"ask": lambda: 1 / 0})
     assert (report["escalations"], report["coverage"]["routesNeverTaken"]) == ({}, [])

@@ -45,7 +45,10 @@ pools: {"role:clerk": 2}
 
 
 def test_model_concurrency_makes_the_queue_that_arithmetic_predicts(tmp_path, capsys):
-    scenario = "arrivals: {rate: 1, per: 1s, count: 50, pattern: even, warmUp: 0}\nmodel: {latency: 3s, concurrency: 1}"
+    scenario = """
+arrivals: {rate: 1, per: 1s, count: 50, pattern: even, warmUp: 0}
+model: {latency: 3s, concurrency: 1}
+"""
     report = report_of(capsys, *arguments(tmp_path, scenario, AGENT))
     model = report["pools"]["model"]
     assert (model["waitSeconds"]["mean"], model["waitSeconds"]["max"]) == (49, 98)
