@@ -8,11 +8,11 @@ from pathlib import Path
 import msgspec
 
 from trioflow.core.state import ADMIN, Caller
-from trioflow.errors import InvalidInput, NotFound
+from trioflow.errors import InvalidInput, NotFound, Unavailable
 from trioflow.runtime.files import store_needed
 from trioflow.runtime.seams import wall_clock_ms
 from trioflow.store.blobs import finish_copy, unfinished_copy
-from trioflow.store.interface import Store
+from trioflow.store.interface import Store, StoreError
 from trioflow_server.problems import Unauthenticated
 
 ADMIN_TOKEN_FILE_NAME = "admin.token"
@@ -100,8 +100,11 @@ class Tokens:
         return await self.check_again(_digest(secret.strip()))
 
     async def check_again(self, digest: str) -> Token:
-        with store_needed():
+        try:
             record = await self._store.record(_TOKENS, digest)
+        except StoreError:
+            # The store's own words can name its address, and this caller is not yet known.
+            raise Unavailable("The store does not answer, so the token cannot be checked.") from None
         if record is None:
             raise Unauthenticated("This token is not known here.", code="invalid_token")
         if (token := _decoder.decode(record)).state != "active":

@@ -5,6 +5,7 @@ from trio_websocket import ConnectionClosed
 
 from tests.server.support import FLOWS, get_request, read_until, refusal, serving
 from trioflow import Caller
+from trioflow.store.interface import StoreError
 from trioflow_server.api import ENDPOINTS
 from trioflow_server.app import create_app
 from trioflow_server.endpoints import PATH_VALUE
@@ -250,3 +251,17 @@ async def test_a_foreign_origin_is_refused_unless_it_is_configured(auth):
         assert preflight.is_success and "Idempotency-Key" in preflight.headers["Access-Control-Allow-Headers"]
         for response in (preflight, await server.get("/v1/instances/nothing", headers=friend)):
             assert response.headers["Access-Control-Allow-Origin"] == "https://app.example"
+
+
+async def test_while_the_store_is_down_nobody_gets_in_or_learns_where_it_is(monkeypatch):
+    async def fail(*_):
+        raise StoreError("No answer from 127.0.0.1:5432")
+
+    async with serving(auth=True) as server:
+        path = f"/v1/instances/{await server.start('wait')}/events"
+        for method in ("record", "alarms"):
+            monkeypatch.setattr(server.engine.store, method, fail)
+        replies = [await server.get(each) for each in ("/v1/tasks", "/readyz", path)]
+        assert [reply.status_code for reply in replies] == [503, 503, 200]
+        assert "retry: " in replies[2].text and "data:" not in replies[2].text
+        assert not any("5432" in reply.text for reply in replies)

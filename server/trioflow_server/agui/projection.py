@@ -1,6 +1,7 @@
 """Native events in, AG-UI events out. Its client insists that all that is opened is closed before the end."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any
 
 import msgspec
@@ -62,7 +63,7 @@ class Projection:
             case native.FlowStep():
                 yield from self._step(event)
             case native.FlowStart() if is_root:
-                self._variables = dict(event.variables)
+                self._variables = deepcopy(event.variables)
                 yield {"type": "STATE_SNAPSHOT", "snapshot": event.variables}
             case native.UpdateVariables():
                 yield self._update(event)
@@ -83,7 +84,7 @@ class Projection:
     def reopen(self) -> Iterator[AguiEvent]:
         """For a resume, once the events that the client already has were taken in silence."""
         self._texts.clear()
-        yield {"type": "STATE_SNAPSHOT", "snapshot": dict(self._variables)}
+        yield {"type": "STATE_SNAPSHOT", "snapshot": deepcopy(self._variables)}
         yield from ({"type": "STEP_STARTED", "stepName": name} for name in self._steps.values())
 
     def _step(self, event: native.FlowStep) -> Iterator[AguiEvent]:
@@ -160,11 +161,12 @@ class Projection:
         patch = [
             {"op": "add", "path": _pointer(key), "value": value} for key, value in event.variables.items()
         ]
-        self._variables.update(event.variables)
+        self._variables.update(deepcopy(event.variables))
         for key, added in event.appended.items():
-            if (before := self._variables.get(key)) is None:
+            if self._variables.get(key) is None:
+                self._variables[key] = []
                 patch.append({"op": "add", "path": _pointer(key), "value": []})
-            self._variables[key] = [*(before or ()), *added]
+            self._variables[key] += added
             patch += [{"op": "add", "path": f"{_pointer(key)}/-", "value": value} for value in added]
         return {"type": "STATE_DELTA", "delta": patch}
 
