@@ -59,6 +59,8 @@ class Lab:
         await self._machine.run()
 
     def _record(self, name: str, key: str | None, details: dict[str, Any]) -> bool:
+        if not trio.lowlevel.in_trio_task():
+            return trio.from_thread.run_sync(self._record, name, key, details)
         is_new = self.ledger.record(name, key, details)
         if name == self._fatal_effect:
             self._fatal_effect = None

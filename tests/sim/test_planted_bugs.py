@@ -69,11 +69,11 @@ def forgetting_idempotency_keys(wrap):
 
 @caught_by("finished_stays_finished", "joins")
 def accepting_a_stale_result(wrap):
-    wrap(
-        results,
-        "wanted_job",
-        lambda real, case, job: real(case, job) or next(iter(case.family.jobs.values()), None),
-    )
+    def finish(real, case, command):
+        wanted = case.family.jobs
+        real(case, command if command.job in wanted else replace(command, job=next(iter(wanted), 0)))
+
+    wrap(results, "finish_job", finish)
 
 
 @caught_by("finished_stays_finished", "joins")
@@ -190,7 +190,11 @@ def retrying_during_a_pause(wrap):
 
 @caught_by("no_engine_error", "joins")
 def raising_on_a_result_that_nobody_wants(wrap):
-    wrap(results, "wanted_job", lambda real, case, job: case.family.jobs[job])
+    wrap(
+        results,
+        "finish_job",
+        lambda real, case, command: case.family.jobs[command.job] and real(case, command),
+    )
 
 
 @pytest.mark.parametrize(("plant", "invariant", "flow"), BUGS)

@@ -98,6 +98,8 @@ class Uses:
             for constant in against.items if isinstance(against, nodes.List | nodes.Tuple) else [against]:
                 if isinstance(constant, nodes.Neg) and isinstance(constant.node, nodes.Const):
                     constant = nodes.Const(-constant.node.value)
+                elif isinstance(constant, nodes.Name) and constant.name == "null":
+                    constant = nodes.Const(None)
                 if not isinstance(constant, nodes.Const):
                     continue
                 shape.compare_with(constant.value)

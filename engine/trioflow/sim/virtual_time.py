@@ -14,6 +14,7 @@ from trio._core import _run as scheduler
 
 from trioflow.activities.context import Context
 from trioflow.activities.skills import Skill
+from trioflow.sim.ledger import record_effect, recorder
 
 T = TypeVar("T")
 
@@ -58,16 +59,20 @@ class _Relay:
         if not inspect.iscoroutinefunction(member):
             return member
 
-        def call(*arguments: Any, **keywords: Any) -> Any:
-            self._requests.put(("await", member(*arguments, **keywords)))
-            value, error = self._replies.get()
-            if error is not None:
-                raise error
-            return value
+        return lambda *arguments, **keywords: self._have_awaited(member(*arguments, **keywords))
 
-        return call
+    def _have_awaited(self, awaitable: Awaitable[Any]) -> Any:
+        self._requests.put(("await", awaitable))
+        value, error = self._replies.get()
+        if error is not None:
+            raise error
+        return value
 
     def _work(self, call: Callable[[], Any]) -> None:
+        async def record(name: str, key: str | None, details: dict[str, Any]) -> bool:
+            return record_effect(name, key=key, **details)
+
+        recorder.set(lambda *effect: self._have_awaited(record(*effect)))
         try:
             self._requests.put(("return", call()))
         except BaseException as error:
