@@ -11,12 +11,12 @@ from cyclopts.validators import Number
 from urllib3.exceptions import LocationParseError
 from urllib3.util import parse_url
 
+from trioflow.cli.options import Flag
 from trioflow.definition.durations import seconds
 from trioflow.errors import InvalidInput
 from trioflow_load.profiles import ProfileName
 
-Flag = Annotated[bool, Parameter(negative="", show_default=False)]
-Repeated = Annotated[tuple[str, ...], Parameter(negative="", show_default=False)]
+Repeated = Annotated[tuple[str, ...], Parameter(negative="", show_default=False, json_list=False)]
 _POSITIVE = Parameter(validator=Number(gt=0))
 
 
@@ -102,9 +102,16 @@ class Options:
 
 
 def pairs(option: str, given: Sequence[str]) -> Mapping[str, str]:
-    if odd := [each for each in given if "=" not in each]:
-        raise InvalidInput(f"{option} takes NAME=VALUE, and {odd[0]!r:.60} has no `=`.")
-    return {name.strip(): value for name, _, value in (each.partition("=") for each in given)}
+    values: dict[str, str] = {}
+    for position, each in enumerate(given, 1):
+        name, equals, value = each.partition("=")
+        if not equals:
+            # What was given may be a password, so it is not shown.
+            raise InvalidInput(f"{option} takes NAME=VALUE, and number {position} has no `=`.")
+        if name.strip() in values:
+            raise InvalidInput(f"{option} {name} is given twice.")
+        values[name.strip()] = value
+    return values
 
 
 def json_value(option: str, text: str) -> Any:

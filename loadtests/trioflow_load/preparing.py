@@ -79,6 +79,13 @@ def _calls_flows(activity: Mapping[str, Any]) -> bool:
 
 
 def _value(declaration: Mapping[str, Any], text: str) -> Any:
+    """`@PATH` and `@@` mean what they do for `trioflow run`."""
+    if text.startswith("@@"):
+        text = text[1:]
+    elif text.startswith("@"):
+        if declaration.get("type") == "file":
+            raise InvalidInput("--var: a load test uploads no files. Give the file's URL instead.")
+        text = read_text(Path(text[1:]).expanduser()).replace("\r\n", "\n").removesuffix("\n")
     if declaration.get("type") not in ("string", "password"):
         with suppress(InvalidInput):
             return json_value("--var", text)
