@@ -1,12 +1,12 @@
-"""The CPU that a durable token costs: 200 agents at once read 200 tokens each from `trioflow mock-llm`.
+"""The CPU that a durable token costs: 200 agents at once stream from `trioflow mock-llm`.
 
 The model is a process of its own on loopback, and is not counted. Counted is all the CPU of this process,
 the store's threads too, from the first start to the last result, on SQLite with default settings. The bare
 client reads the same streams with the same HTTP library, decodes each chunk with msgspec, and stores nothing.
 Afterwards every token is read back from a second engine on the same data.
 
-A paced token arrives alone, so it is the dearer one. The last workload adds what the bare client has no
-counterpart of: a live reader of each instance's events, and a password to mask.
+The slower the pace, the fewer tokens share a commit, and the dearer each is. The last workload adds what the
+bare client has no counterpart of: a live reader of each instance's events, and a password to mask.
 """
 
 import subprocess
@@ -24,8 +24,6 @@ import trioflow
 from benchmarks.support.measure import Options, Row, expect, medians, scratch_folder
 from benchmarks.support.workloads import line_flow
 
-TOKENS = 200
-PACED = ("--tokens-per-second", "25")
 FLOW = line_flow(
     [{"id": "agent", "type": "LLM_AGENT", "config": {"prompt": "Speak."}}],
     variables={"password": {"type": "password"}},
@@ -33,8 +31,9 @@ FLOW = line_flow(
 
 
 @contextmanager
-def _mock_llm(*options: str) -> Iterator[str]:
-    command = ["-m", "trioflow", "mock-llm", "--bind", "127.0.0.1:0", "--reply-tokens", str(TOKENS), *options]
+def _mock_llm(tokens: int, pace: int | None) -> Iterator[str]:
+    command = ["-m", "trioflow", "mock-llm", "--bind", "127.0.0.1:0", "--reply-tokens", str(tokens)]
+    command += ["--tokens-per-second", str(pace)] if pace else []
     with subprocess.Popen([sys.executable, *command], stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process.stdout.readline().split()[-1] + "/v1"
@@ -42,34 +41,34 @@ def _mock_llm(*options: str) -> Iterator[str]:
             process.kill()
 
 
-async def _microseconds_per_token(one_stream, streams: int) -> float:
+async def _microseconds_per_token(one_stream, streams: int, tokens: int) -> float:
     began = time.process_time()
     async with trio.open_nursery() as nursery:
         for _ in range(streams):
             nursery.start_soon(one_stream)
-    return (time.process_time() - began) * 1e6 / (streams * TOKENS)
+    return (time.process_time() - began) * 1e6 / (streams * tokens)
 
 
-async def _bare_client(url: str, streams: int) -> float:
+async def _bare_client(url: str, streams: int, tokens: int) -> float:
     async def one_stream():
-        body, tokens = {"messages": [{"role": "user", "content": "Speak."}], "stream": True}, []
+        body, heard = {"messages": [{"role": "user", "content": "Speak."}], "stream": True}, []
         async with client.stream("POST", f"{url}/chat/completions", json=body) as response:
             async for frame in httpx2.EventSource(response):
                 if frame.data != "[DONE]":
                     delta = msgspec.json.decode(frame.data)["choices"][0]["delta"]
-                    tokens += [delta["content"]] if delta.get("content") else []
-        expect("tokens read", len(tokens), TOKENS)
+                    heard += [delta["content"]] if delta.get("content") else []
+        expect("tokens read", len(heard), tokens)
 
     limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
     async with httpx2.AsyncClient(timeout=60, limits=limits) as client:
-        return await _microseconds_per_token(one_stream, streams)
+        return await _microseconds_per_token(one_stream, streams, tokens)
 
 
 async def _tokens_of(instance: trioflow.Instance) -> str:
     return "".join([event.text async for event in instance.events() if event.event_type == "flow_token"])
 
 
-async def _agents(url: str, streams: int, watched: bool) -> float:
+async def _agents(url: str, streams: int, tokens: int, watched: bool) -> float:
     ids = []
 
     async def one_stream():
@@ -80,25 +79,26 @@ async def _agents(url: str, streams: int, watched: bool) -> float:
     settings = trioflow.Settings(models={"default": trioflow.ModelSettings(base_url=url)})
     with scratch_folder() as folder:
         async with trioflow.open_engine(FLOW, folder, settings=settings) as engine:
-            figure = await _microseconds_per_token(one_stream, streams)
+            figure = await _microseconds_per_token(one_stream, streams, tokens)
         async with trioflow.open_engine(FLOW, folder) as engine:
             for instance in map(engine.instance, ids):
                 text = (await instance.state()).outputs["agent"]["text"]
-                expect("stored text", (await _tokens_of(instance), len(text.split())), (text, TOKENS))
+                expect("stored text", (await _tokens_of(instance), len(text.split())), (text, tokens))
     return figure
 
 
 def run(options: Options) -> Iterator[Row]:
     streams = options.sized(200)
-    for title, pace, watched in [
-        ("200 agents at 25 tokens a second each", PACED, False),
-        ("200 agents, as fast as the model sends", (), False),
-        ("200 paced agents, each with a reader and a password", PACED, True),
+    for title, tokens, pace, watched in [
+        ("200 agents at 25 tokens a second each", 200, 25, False),
+        ("200 agents at 5 tokens a second each", 50, 5, False),
+        ("200 agents, as fast as the model sends", 200, None, False),
+        ("200 paced agents, each with a reader and a password", 200, 25, True),
     ]:
-        with _mock_llm(*pace) as url:
+        with _mock_llm(tokens, pace) as url:
             contestants = {
-                "trioflow": partial(trio.run, _agents, url, streams, watched),
-                "bare": partial(trio.run, _bare_client, url, streams),
+                "trioflow": partial(trio.run, _agents, url, streams, tokens, watched),
+                "bare": partial(trio.run, _bare_client, url, streams, tokens),
             }
             figures = medians(contestants, options.rounds)
         target = None if watched else 2

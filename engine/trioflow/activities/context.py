@@ -1,7 +1,7 @@
 """What a skill can learn about its call, and how it speaks to those who watch."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property, partial
 from pathlib import PurePosixPath
 from typing import Any
@@ -80,8 +80,8 @@ class Context:
         self._speech = Speech(self._work, turn)
         return self._speech
 
-    async def token(self, text: str, *, meta: Display = None) -> None:
-        await (self._speech or self._speaking()).say(str(text), self._meta(meta))
+    def token(self, text: str, *, meta: Display = None) -> Awaitable[None]:
+        return (self._speech or self._speaking()).say(str(text), self._meta(meta) if meta else None)
 
     async def thinking(self, text: str, *, meta: Display = None) -> None:
         await (self._speech or self._speaking()).think(str(text), self._meta(meta))

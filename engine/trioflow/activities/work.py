@@ -1,6 +1,9 @@
 """One job under way, as the code that performs it sees the engine."""
 
+from collections.abc import Awaitable
 from typing import Any, Protocol
+
+import trio
 
 from trioflow.core.case import Case
 from trioflow.core.state import Job
@@ -8,6 +11,8 @@ from trioflow.definition.graph import Node
 from trioflow.definition.structs import Meta
 from trioflow.events.contract import ActivityEvent, FlowThinking, FlowToken
 from trioflow.variables import StreamMasker, plain
+
+_SHORT_CHARS = 1024
 
 
 class Work(Protocol):
@@ -41,15 +46,21 @@ class Speech:
         self._emit = work.emit
         self._turn = turn
         self._attempt = work.job.attempt
-        self._text = StreamMasker(work.case.keeper)
-        self._thinking = StreamMasker(work.case.keeper)
+        self._keeper = work.case.keeper
+        self._text = StreamMasker(self._keeper)
+        self._thinking = StreamMasker(self._keeper)
         # An earlier attempt's words stand until an event of this one voids them, if need be an empty one.
         self._owes_text = self._owes_thinking = self._attempt > 1
 
-    async def say(self, piece: str, meta: Meta | None = None) -> None:
-        if text := self._text.feed(plain(piece)):
-            self._owes_text = False
-            await self._emit(FlowToken(text=text, turn=self._turn, attempt=self._attempt, meta=meta))
+    def say(self, piece: str, meta: Meta | None = None) -> Awaitable[None]:
+        # Every token comes this way, so it makes no coroutine of its own, and no call that it can spare.
+        text = piece if piece.isascii() and len(piece) < _SHORT_CHARS else plain(piece)
+        if self._keeper.guarding:
+            text = self._text.feed(text)
+        if not text:
+            return trio.lowlevel.checkpoint()
+        self._owes_text = False
+        return self._emit(FlowToken(text=text, turn=self._turn, attempt=self._attempt, meta=meta))
 
     async def think(self, piece: str, meta: Meta | None = None) -> None:
         if text := self._thinking.feed(plain(piece)):

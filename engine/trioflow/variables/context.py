@@ -71,9 +71,14 @@ def system_values(
     timezone: str | None,
 ) -> Mapping[str, Any]:
     """`flow_id` is None for a flow that runs as a tool, which then has no `appId`."""
-    values = dict(
-        zip(SYSTEM_NAMES, (user, flow_id, chat_id, response_id, histories, started_at_ms), strict=True)
-    )
+    values = {
+        "userId": user,
+        "appId": flow_id,
+        "chatId": chat_id,
+        "responseChatItemId": response_id,
+        "histories": histories,
+        "cTime": started_at_ms,
+    }
     if flow_id is None:
         del values["appId"]
     return _SystemValues(values, timezone)

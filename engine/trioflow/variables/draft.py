@@ -12,7 +12,7 @@ import msgspec
 from trioflow.definition.structs import UpdateOperator, VariableDefinition
 from trioflow.variables.inputs import check_file_count
 from trioflow.variables.operators import operate
-from trioflow.variables.values import VariableError, check_size, fit_elements, plain
+from trioflow.variables.values import VariableError, check_size, fit_elements, plain, tidy_number
 
 if TYPE_CHECKING:
     from trioflow.variables.state import WorkflowVariableState
@@ -43,7 +43,9 @@ class Draft:
         if declaration is None:
             raise VariableError(f"variable {key!r} is not declared")
         try:
-            if op == "append" and self._holds_list(key, declaration):
+            if op == "add" and self._is_counting(key, declaration, value):
+                self.assigned[key] = tidy_number(self._before_appends(key) + value)
+            elif op == "append" and self._holds_list(key, declaration):
                 self._append(key, declaration, value)
             else:
                 self.assigned[key] = self._to_stored(
@@ -52,6 +54,15 @@ class Draft:
                 self.appended.pop(key, None)
         except VariableError as error:
             raise error.within(f"variable {key!r}") from None
+
+    def _is_counting(self, key: str, declaration: VariableDefinition, value: Any) -> bool:
+        """The commonest update. With no secret about, whole numbers need no converting or sealing."""
+        return (
+            type(value) is int
+            and type(self._before_appends(key)) is int
+            and declaration.type in ("number", "any")
+            and not self._state.context.keeper.guarding
+        )
 
     def _stored(self, key: str) -> Any:
         if key in self.appended:
