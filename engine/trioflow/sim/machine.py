@@ -58,6 +58,8 @@ class Machine:
         if self.is_up:
             self.is_up, self._came_up, self._down_seconds = False, trio.Event(), down_seconds
             self._life.cancel()
+            # A commit in memory never waits, so a task could otherwise make one before it notices.
+            vars(self.engine.host.committer)["commit"] = lambda write: trio.sleep_forever()
 
     async def running(self) -> Engine:
         while not self.is_up:

@@ -93,7 +93,7 @@ class _Call:
             seconds = dice.choice((timeout, timeout, timeout / 2, min(60, timeout / 2)))
         pool = world.pool(*[self.label] * self.is_own, *[job.name] * (job.kind == "skill"))
         async with pool or (world.model_pool if is_model else None) or nullcontext():
-            await trio.sleep(seconds)
+            await (trio.sleep(seconds) if seconds else trio.lowlevel.checkpoint_if_cancelled())
             if kind.endswith("_fails"):
                 await self._fail(dice)
             if kind.endswith("_hangs") and dice.random() < 0.5:
