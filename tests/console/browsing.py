@@ -57,8 +57,14 @@ class Person:
         self.errors[:] = [error for error in self.errors if not any(text in error for text in texts)]
 
 
+def _in_front(within):
+    """A tab in the background draws only once a second."""
+    getattr(within, "page", within).bring_to_front()
+    return within
+
+
 def button(within, name):
-    return within.get_by_role("button", name=name, exact=True)
+    return _in_front(within).get_by_role("button", name=name, exact=True)
 
 
 def run_id(page):
@@ -67,31 +73,31 @@ def run_id(page):
 
 
 def task(page, activity_id):
-    return page.locator(f'.task[data-activity="{activity_id}"][data-closed="false"]')
+    return _in_front(page).locator(f'.task[data-activity="{activity_id}"][data-closed="false"]')
 
 
 def node(page, activity_id):
-    return page.locator(f'.node[data-activity="{activity_id}"]')
+    return _in_front(page).locator(f'.node[data-activity="{activity_id}"]')
 
 
 def entry(page, activity_id):
-    return page.locator(f'.entry[data-activity="{activity_id}"]')
+    return _in_front(page).locator(f'.entry[data-activity="{activity_id}"]')
 
 
 def edge(page, origin, target):
-    return page.locator(f'.edge[data-from="{origin}"][data-to="{target}"]')
+    return _in_front(page).locator(f'.edge[data-from="{origin}"][data-to="{target}"]')
 
 
 def variable(page, name):
-    return page.locator(f'[data-section="variables"] > dl > [data-key="{name}"] > dd')
+    return _in_front(page).locator(f'[data-section="variables"] > dl > [data-key="{name}"] > dd')
 
 
 def expect_status(page, label):
-    expect(page.locator("h1 .badge")).to_have_text(label)
+    expect(_in_front(page).locator("h1 .badge")).to_have_text(label)
 
 
 def transcript(person, page):
     """The timeline's text, once it has caught up with the server."""
     last = person.api("GET", f"instances/{run_id(page)}")["lastEventId"]
-    expect(page.locator(".run-timeline")).to_have_attribute("data-last-event", str(last))
+    expect(_in_front(page).locator(".run-timeline")).to_have_attribute("data-last-event", str(last))
     return page.locator(".following").inner_text()

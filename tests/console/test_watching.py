@@ -40,7 +40,6 @@ def test_ten_tabs_on_ten_live_runs_can_approve(visit, server):
         expect(tab.locator(".connection")).to_have_text("Live")
     for tab in reversed(tabs):
         button(tab, "Confirm").click()
-    for tab in tabs:
         expect_status(tab, "Completed")
 
 
