@@ -92,7 +92,7 @@ def test_files_that_would_blow_up_are_refused(tmp_path):
         "itself": ("a: &a [*a]", "nested deeper"),
         "json": ("[" * 500 + "]" * 500, "nested deeper"),
         "merges": (f"a0: &a0 {{{'k' * 100}: 1}}\n{merging}", "with its aliases written out"),
-        "number": (with_value("9" * 100_000), "JSON cannot hold"),
+        "number": (with_value("9" * 100_000).replace("main", "number"), "JSON cannot hold"),
         "parentheses": (around(PASS, route=f"when: {'(' * 1900}1{')' * 1900}"), "nested too deeply"),
         "sparse": ("", "larger than the limit"),
     }

@@ -207,5 +207,6 @@ class _Builder:
                 return value
         except (ValueError, KeyError, OverflowError):
             pass
-        self.faults.append((place, f"JSON cannot hold {text!r:.60} as a {node.tag}; quote it if it is text"))
+        wanted = "a boolean" if node.tag == "bool" else "a number"
+        self.faults.append((place, f"JSON cannot hold {text[:60]!r} as {wanted}; quote it if it is text"))
         return None

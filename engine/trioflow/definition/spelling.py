@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from difflib import get_close_matches
+from unicodedata import normalize
 
 _MAX_LISTED = 12
 _MAX_COMPARED_CHARS = 60
@@ -24,4 +25,4 @@ def unknown(kind: str, name: str, valid: Collection[str]) -> str:
 
 
 def _fold(name: str) -> str:
-    return name[:_MAX_COMPARED_CHARS].casefold().replace("_", "").replace("-", "")
+    return normalize("NFKC", name[:_MAX_COMPARED_CHARS]).casefold().replace("_", "").replace("-", "")

@@ -112,8 +112,8 @@ def _explain(error: Any, text: str) -> tuple[int, str]:
     message = f"this is not valid YAML or JSON: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line != mark.line:
         message += f" ({error.context}, from line {error.context_mark.line + 1})"
-    line = "".join(text.splitlines()[mark.line : mark.line + 1])
-    suspect = line if is_late else line[: mark.column + 1]
+    previous, line = ["", *text.splitlines(), "", ""][mark.line : mark.line + 2]
+    suspect = (line if is_late else line[: mark.column + 1]) + ("" if ": " in previous else previous)
     if advice := next((advice for char, advice in _LOOKALIKES.items() if char in suspect), None):
         message += f"; {advice}"
     elif "{{" in line or error.problem.startswith("mapping values"):
