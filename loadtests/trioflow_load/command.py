@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from trioflow.errors import InvalidInput, Unavailable
-from trioflow_load.launching import role_arguments, run_locust, target_arguments
+from trioflow_load.launching import role_arguments, run_test, run_worker, target_arguments
 from trioflow_load.monitor import Monitor
 from trioflow_load.options import Options, pairs
 from trioflow_load.preparing import choose_profiles, deploy_bundled, flow_id_in, script_for
@@ -40,7 +40,7 @@ def load(file: Path | None = None, /, *, options: Options = _DEFAULTS) -> int:
 def _load(file: Path | None, options: Options) -> int:
     role = role_arguments(options)
     if options.worker:
-        return min(1, abs(run_locust(role, {}, lambda: None)))
+        return run_worker(role)
     _refuse_conflicts(file, options)
     thresholds = read_thresholds(pairs("--max", options.max), pairs("--min", options.min))
     script = options.script()
@@ -63,7 +63,7 @@ def _load(file: Path | None, options: Options) -> int:
         print(f"{subject}. {_next_step(options)}", file=sys.stderr)
         monitor = stack.enter_context(closing(Monitor(urls, model.pid if model else None)))
         tally_path = scratch / "tally.json"
-        run_locust([*role, *target_arguments(urls, profiles, tally_path)], script, monitor.sample)
+        run_test([*role, *target_arguments(urls, profiles, tally_path)], script, monitor.sample)
         if not tally_path.exists():
             raise Unavailable("Locust ended without having run a test.")
         tally = msgspec.json.decode(tally_path.read_bytes(), type=Tally)

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -56,29 +57,36 @@ def target_arguments(urls: Sequence[str], profiles: Sequence[ProfileName], tally
     return ["--host", ",".join(urls), "--trioflow-tally", tally_path, *user_classes]
 
 
-def run_locust(
-    arguments: Sequence[object], script: Mapping[str, Any], each_second: Callable[[], None]
-) -> int:
+def run_test(arguments: Sequence[object], script: Mapping[str, Any], each_second: Callable[[], None]) -> None:
     """A first Ctrl+C lets the runs under way finish, and a second does not."""
-    quiet = ("--only-summary", "--skip-log-setup", "--exit-code-on-error", 0)
-    # Variables can be passwords, and anyone on the machine can read a command line.
-    env = {"LOCUST_TRIOFLOW_SCRIPT": msgspec.json.encode(script).decode()}
-    with child("trioflow_load.generator", *quiet, *arguments, env=env, stdout=sys.stderr) as locust:
+    with _locust(arguments, script) as locust:
         try:
-            return _wait(locust, each_second)
+            _wait(locust, each_second)
         except KeyboardInterrupt:
             print("Finishing the runs under way. Press Ctrl+C again to leave them.", file=sys.stderr)
             locust.terminate()
-            return _wait(locust, each_second)
+            _wait(locust, each_second)
 
 
-def _wait(locust: subprocess.Popen[str], each_second: Callable[[], None]) -> int:
-    while True:
+def run_worker(arguments: Sequence[object]) -> int:
+    with _locust(arguments, {}) as locust:
+        return 1 if locust.wait() else 0
+
+
+def _locust(
+    arguments: Sequence[object], script: Mapping[str, Any]
+) -> AbstractContextManager[subprocess.Popen[str]]:
+    quiet = ("--only-summary", "--skip-log-setup", "--exit-code-on-error", 0)
+    # Variables can be passwords, so they stay off a further command line.
+    env = {"LOCUST_TRIOFLOW_SCRIPT": msgspec.json.encode(script).decode()}
+    return child("trioflow_load.generator", *quiet, *arguments, env=env, stdout=sys.stderr)
+
+
+def _wait(locust: subprocess.Popen[str], each_second: Callable[[], None]) -> None:
+    while locust.poll() is None:
         each_second()
-        try:
-            return locust.wait(1)
-        except subprocess.TimeoutExpired:
-            continue
+        with suppress(subprocess.TimeoutExpired):
+            locust.wait(1)
 
 
 def _free(option: str, host: str, port: int) -> tuple[str, int]:

@@ -19,7 +19,7 @@ class Approvals(FlowUser):
 
 class Escalations(FlowUser):
     flow_id = PROFILES["escalations"].flow_id
-    wait_time = constant(0)  # type: ignore[no-untyped-call]
+    wait_time = constant(0)
     answers: Mapping[str, Answer] = {
         "no_route_matched": {"operation": "INTERVENE_EXCEPTION", "variables": {"currency": "EUR"}},
         "backward_exhausted": {"operation": "RESUME"},

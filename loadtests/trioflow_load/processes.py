@@ -5,11 +5,12 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+import psutil
 
 from trioflow.errors import InvalidInput
 from trioflow.runtime.settings import SETTINGS_FILE_NAME, read_settings
@@ -41,11 +42,19 @@ def child(
         try:
             yield process
         finally:
-            process.terminate()
-            try:
-                process.wait(_STOP_SECONDS)
-            except (subprocess.TimeoutExpired, KeyboardInterrupt):
-                process.kill()
+            if process.poll() is None:
+                _stop(process)
+
+
+def _stop(process: subprocess.Popen[str]) -> None:
+    """With what it has forked, as Locust does for `--processes`."""
+    descendants = psutil.Process(process.pid).children(recursive=True)
+    process.terminate()
+    with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
+        process.wait(_STOP_SECONDS)
+    for each in (process, *descendants):
+        with suppress(psutil.NoSuchProcess):
+            each.kill()
 
 
 @contextmanager

@@ -67,8 +67,9 @@ def print_results(results: Results) -> None:
     for name, value in (_headlines(results) | _details(results)).items():
         console.print(f" {name:<20}{number(value):>10}")
     console.print()
-    console.print(table)
-    console.print()
+    if results.timings:
+        console.print(table)
+        console.print()
     for reason, count in results.failure_reasons.items():
         console.print(f"{count:,} failed. {reason}", style="red")
     for warning in results.warnings:

@@ -24,7 +24,7 @@ class FlowUser(Script, User):
     """Starts an instance, reads its stream to the end, and sends each answer and signal that it waits for."""
 
     abstract = True
-    wait_time = between(0.1, 0.5)  # type: ignore[no-untyped-call]
+    wait_time = between(0.1, 0.5)
 
     def __init__(self, environment: Any) -> None:
         super().__init__(environment)
@@ -73,7 +73,7 @@ class SharedInstanceUser(FlowUser):
     """All users of a flow in one process read the same instance. The first to finish starts the next."""
 
     abstract = True
-    wait_time = constant(0)  # type: ignore[no-untyped-call]
+    wait_time = constant(0)
     _latest: ClassVar[dict[str, Any]] = {}
     _last_read: Any = None
 

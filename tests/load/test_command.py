@@ -78,6 +78,13 @@ def eventually(ask):
         time.sleep(0.1)
 
 
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def started_on(url, **headers):
     metrics = httpx2.get(f"{url}/metrics", headers=headers).text
     return float(re.search(r"^trioflow_instances_started_total (\S+)", metrics, re.MULTILINE)[1])
@@ -110,6 +117,7 @@ def test_answers_are_yours_and_an_escalation_without_one_is_a_failure(server):
     finished = run_load(*claim, "--duration", "1s", env=server.env)
     assert finished.returncode == 1
     assert re.search(r"\d+ failed. expense: account escalated with no_route_matched", finished.stdout)
+    assert re.search(r"Lost commands +0\n", finished.stdout)
     mend = 'no_route_matched={"operation": "INTERVENE_EXCEPTION", "variables": {"currency": "EUR"}}'
     found = figures(*claim, "--answer", mend, "--answer", "review=approve", env=server.env, status=0)
     assert found["answers"] == 2 * found["escalations"] == 2 * found["instances"]
@@ -124,6 +132,16 @@ def test_a_master_counts_all_that_its_workers_did_up_to_the_last_run(server):
         assert workers.wait(30) == 0
     assert found["completed"] == found["answers"] == started_on(server.url, **headers) - before
     assert found["users"] == 4
+
+
+def test_ctrl_c_ends_every_process_of_a_worker():
+    with background("--worker", free_address(), "--processes", 2) as worker:
+        eventually(lambda: len(psutil.Process(worker.pid).children(recursive=True)) == 3)
+        children = psutil.Process(worker.pid).children(recursive=True)
+        os.killpg(worker.pid, signal.SIGINT)
+        worker.communicate(timeout=30)
+    assert worker.returncode == 130
+    eventually(lambda: not any(map(is_alive, children)))
 
 
 def test_a_locustfile_imports_the_users_and_is_told_when_it_is_the_bottleneck(server, tmp_path):
@@ -146,7 +164,7 @@ def test_the_web_ui_starts_a_test_and_ctrl_c_reports_it_and_leaves_nothing_runni
     assert load.returncode == 0
     assert found["completed"] == found["instances"] > 0
     assert len(children) == 3
-    assert not any(child.is_running() for child in children)
+    assert not any(map(is_alive, children))
 
 
 def test_nothing_is_lost_across_a_kill_and_a_restart(tmp_path):
