@@ -90,9 +90,9 @@ def test_a_long_run_draws_its_end_and_the_rest_on_request(admin):
     expect_status(page, "Completed")
     expect(node(page, "count").locator(".node-state")).to_have_text("150")
     expect(entry(page, "end")).to_be_in_viewport()
-    expect(page.locator(".entry")).to_have_count(60)
+    expect(page.locator(".entry")).to_have_count(40)
     page.get_by_role("button", name="Show earlier").click()
-    expect(page.locator(".entry")).to_have_count(120)
+    expect(page.locator(".entry")).to_have_count(80)
 
 
 def test_an_unknown_run_is_an_error_and_nothing_more(admin):

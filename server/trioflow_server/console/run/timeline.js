@@ -15,7 +15,7 @@ import { Card, Detail, displayAttributes, DisplayIcon } from "./card.js";
 import { displayOf } from "./display.js";
 import { Operation, PARTS } from "./parts.js";
 
-const ENTRIES_SHOWN = 60;
+const ENTRIES_SHOWN = 40;
 const PARTS_SHOWN = 60;
 const NEAR_END_PX = 40;
 const SAID_ELSEWHERE = ["activityId", "activityInstId", "name", "startedAt", "endedAt"];
