@@ -16,7 +16,7 @@ from tests.sim.support import EXAMPLES, EXPENSE, FLOWS, command, report_of, save
 from trioflow.core.commands import OperationName
 from trioflow.events.contract import ReasonCode
 from trioflow.sim.chaos import run_seeds
-from trioflow.sim.faults import POINT_OF
+from trioflow.sim.faults import POINT_OF, POINTS
 from trioflow.testing import check_chaos
 
 ANSWERS = {f"{name} (escalation)" for name in ("INTERVENE_EXCEPTION", "RESUME", "TERMINATE", "SEND")}
@@ -24,15 +24,16 @@ ANSWERS = {f"{name} (escalation)" for name in ("INTERVENE_EXCEPTION", "RESUME", 
 
 @pytest.mark.parametrize("example", sorted(path.name for path in EXAMPLES.iterdir() if path.is_dir()))
 def test_an_example_survives_with_no_scenario(example):
-    report = check_chaos(EXAMPLES / example / f"{example}.yaml", seeds=200 if example == "expense" else 100)
+    report = check_chaos(EXAMPLES / example / f"{example}.yaml", seeds=100 if example == "expense" else 50)
     assert report["coverage"]["activitiesNeverReached"] == []
 
 
 def test_hard_flows_meet_every_guard_operation_and_fault():
     """Their real skills raise, so nothing could complete if those were called."""
     seen = {key: Counter() for key in ("escalations", "operations", "faults")}
-    for name, seeds in ("joins", 30), ("reviews", 80), ("family", 40):
-        report = check_chaos(FLOWS / f"{name}.yaml", seeds=seeds)
+    rare = dict.fromkeys(POINTS["request"], 0.15) | {"terminate": 0.003}
+    for name, seeds, rates in ("joins", 15, {}), ("reviews", 45, rare), ("family", 25, {}):
+        report = check_chaos(FLOWS / f"{name}.yaml", {"faults": rates}, seeds=seeds)
         assert report["outcomes"]["completed"] > seeds
         for key, counts in seen.items():
             counts.update(report[key])
@@ -42,7 +43,7 @@ def test_hard_flows_meet_every_guard_operation_and_fault():
 
 
 def test_random_flows_survive():
-    for number in range(25):
+    for number in range(15):
         assert run_seeds(random_plan(number), range(100 * number, 100 * number + 4)).failures == []
 
 

@@ -77,7 +77,7 @@ routes:
   - {{from: ask, to: so, when: "{condition}"}}
   - {{from: ask, to: not_so, otherwise: true}}
 """
-    report = check_chaos(saved(tmp_path, "guess.yaml", flow), CALM, seeds=10, skills={"ask": lambda: 1 / 0})
+    report = check_chaos(saved(tmp_path, "guess.yaml", flow), CALM, seeds=12, skills={"ask": lambda: 1 / 0})
     assert (report["escalations"], report["coverage"]["routesNeverTaken"]) == ({}, [])
 
 

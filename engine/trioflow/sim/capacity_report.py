@@ -108,9 +108,7 @@ class CapacityReport:
         if self.parameter:
             unit, size = _unit(max(run.completion.p95 for run in runs.values()))
             bars = [charts.Bar(label, run.completion.p95 / size) for label, run in runs.items()]
-            drawn.insert(
-                0, charts.bar_chart(f"Completion time at p95 ({unit})", {"": bars}, stress_first=False)
-            )
+            drawn.append(charts.bar_chart(f"Completion time at p95 ({unit})", {"": bars}, stress_first=False))
         counted = [
             (title, name, count) for title, counts in self.counts().items() for name, count in counts.items()
         ]

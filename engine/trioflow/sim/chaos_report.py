@@ -13,6 +13,7 @@ from trioflow.sim.plan import Plan
 from trioflow.sim.sheets import Sheet, as_markup
 
 _MAX_LISTED_SEEDS = 10
+_WHOLE_WORDS = "<style>td { overflow-wrap: break-word }</style>"
 _TIMELINE_STYLE = "padding:12px;overflow:auto;max-height:28em;font-size:12.5px"
 
 
@@ -28,7 +29,10 @@ class ChaosReport:
             for (flow_id, _), node in plan.nodes.items()
             for edge in node.routes + node.error_routes
         }
-        self.unreached = [plan.label(*key) for key in plan.nodes if not self.tally.starts[key]]
+        reached = {flow_id: self.tally.reached(graph) for flow_id, graph in plan.program.graphs.items()}
+        self.unreached = [
+            plan.label(flow_id, each) for flow_id, each in plan.nodes if each not in reached[flow_id]
+        ]
         self.untaken = [
             f"{plan.label(flow_id, source)} -> {target}"
             for flow_id, source, target in self.routes
@@ -159,7 +163,7 @@ class ChaosReport:
         parts += [charts.heading("Where the trouble is"), f'<p class="lead">{escape(coverage)} {KEY}</p>']
         parts += [charts.notice(warning, "warning") for warning in warnings]
         parts += [draw_graph(graph, tally) for graph in self.plan.program.graphs.values()]
-        parts += [*as_markup(self.sheets()), charts.heading("What happened")]
+        parts += [_WHOLE_WORDS, *as_markup(self.sheets()), charts.heading("What happened")]
         bars = {
             title: [charts.Bar(*each) for each in counts.most_common()]
             for title, counts in self.counts().items()

@@ -33,7 +33,8 @@ def draw_graph(graph: Graph, tally: Tally) -> str:
         parts.append(
             _route_back(places[edge.source], places[edge.target], right + _LANE * (index + 1), count)
         )
-    parts += [_activity(node, *places[node], flow_id, tally) for node in nodes]
+    reached = tally.reached(graph)
+    parts += [_activity(node, *places[node], flow_id, tally, node.id in reached) for node in nodes]
     width = right + _LANE * len(graph.backward_edges) + _MARGIN
     height = max(y for _, y in places.values()) + _MARGIN
     return (
@@ -98,16 +99,22 @@ def _route(points: list[tuple[float, float]], count: int | None) -> str:
             f"V{y + half:.0f}C{x:.0f} {middle:.0f} {next_x:.0f} {middle:.0f} {next_x:.0f} {next_y - half:.0f}"
         )
     head = f"M{points[-1][0]:.0f} {points[-1][1] - half:.0f}l-4 -7h8z"
+    if len(points) > 2:
+        return _line(path, head, count, points[1][0], points[1][1] + 4)
     return _line(path, head, count, (points[0][0] + points[1][0]) / 2, points[0][1] + _ROW / 2 + 3)
 
 
 def _route_back(source: tuple[float, float], target: tuple[float, float], lane: float, count: int) -> str:
-    end_x, end_y = target[0] + _WIDTH / 2, target[1] - 8
-    path = f"M{source[0]:.0f} {source[1] + 8:.0f}H{lane:.0f}V{end_y:.0f}H{end_x:.0f}"
-    return _line(path, f"M{end_x:.0f} {end_y:.0f}l7 -4v8z", count, lane, (source[1] + target[1]) / 2 + 4)
+    """It runs between the rows and beside them, and so behind no activity."""
+    inset, half = _WIDTH / 2 - 16, _HEIGHT / 2
+    end_x, end_y = target[0] + inset, target[1] - half
+    path = (
+        f"M{source[0] + inset:.0f} {source[1]:.0f}v{half + 6:.0f}H{lane:.0f}V{end_y - 12:.0f}H{end_x:.0f}v12"
+    )
+    return _line(path, f"M{end_x:.0f} {end_y:.0f}l-4 -7h8z", count, lane, (source[1] + target[1]) / 2 + 4)
 
 
-def _activity(node: Node, x: float, y: float, flow_id: str, tally: Tally) -> str:
+def _activity(node: Node, x: float, y: float, flow_id: str, tally: Tally, is_reached: bool) -> str:
     starts, failures = tally.starts[flow_id, node.id], tally.failures[flow_id, node.id]
     reasons = {key[2]: count for key, count in tally.escalations.items() if key[:2] == (flow_id, node.id)}
     trips, detail, outline = sum(reasons.values()), f"{starts:,} runs", 'stroke="#9aa4b2"'
@@ -116,7 +123,7 @@ def _activity(node: Node, x: float, y: float, flow_id: str, tally: Tally) -> str
         fill, detail = f"hsl(5 85% {lightness:.0f}%)", f"{detail}, {trips:,} escalated"
     elif failures:
         fill, detail = "#fdf0cf", f"{detail}, {failures:,} failed"
-    elif starts:
+    elif is_reached:
         fill = "#dcf3e6"
     else:
         fill, detail, outline = "#fff", "never reached", f'{outline} stroke-dasharray="4 4"'

@@ -4,7 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field, fields
 
 from trioflow.core.facts.instances import Ended
-from trioflow.core.facts.runs import Started
+from trioflow.core.facts.runs import Started, Steered
+from trioflow.definition.graph import Graph
 from trioflow.events.contract import FlowRoute, FlowStep, GuardEscalation, HumanOperation
 from trioflow.sim.story import GaveUp, Observer, Story, on
 
@@ -14,6 +15,7 @@ class Tally:
     starts: Counter[tuple[str, str]] = field(default_factory=Counter)
     """By flow and activity."""
     routes: Counter[tuple[str, str | None, str]] = field(default_factory=Counter)
+    """Those that the flow took by itself. A person can force any, which would hide a dead one."""
     failures: Counter[tuple[str, str]] = field(default_factory=Counter)
     escalations: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     """By flow, activity and reason."""
@@ -31,6 +33,13 @@ class Tally:
             reasons[reason] += count
         return reasons
 
+    def reached(self, graph: Graph) -> set[str]:
+        flow_id = graph.flow.id
+        led_to = {target for flow, _, target in self.routes if flow == flow_id}
+        led_to.update(target for node in graph.nodes.values() for target in node.config.special_targets)
+        started = (node for node in graph.nodes.values() if self.starts[flow_id, node.id])
+        return {node.id for node in started if node.kind == "START" or node.id in led_to}
+
     def add(self, later: "Tally") -> None:
         for each in fields(self):
             if isinstance(counts := getattr(self, each.name), Counter):
@@ -43,15 +52,23 @@ class Counting(Observer):
         super().__init__(story)
         self._tally = story.world.tally
         self._flows = story.flows
+        self._steered: set[tuple[str, str | None]] = set()
 
     @on(Started)
     def count_start(self, started: Started) -> None:
         if started.arrivals or started.run in started.lane:
             self._tally.starts[self.story.family.instances[started.instance].flow_id, started.activity] += 1
 
+    @on(Steered)
+    def note_steering(self, steered: Steered) -> None:
+        instance = self.story.family.instances[steered.instance]
+        self._steered.add((instance.id, instance.runs[steered.run].activity))
+
     @on(FlowRoute)
     def count_route(self, event: FlowRoute) -> None:
-        if event.route_action in ("FORWARD", "BACKWARD"):
+        if self._steered and (event.process_inst_id, event.origin) in self._steered:
+            self._steered.remove((event.process_inst_id, event.origin))
+        elif event.route_action in ("FORWARD", "BACKWARD"):
             for target in event.to:
                 self._tally.routes[self._flows[event.process_inst_id], event.origin, target] += 1
 
