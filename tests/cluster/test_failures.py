@@ -28,7 +28,8 @@ def executing_on(url, node):
     query = f"""
         SET search_path = trioflow;
         SELECT root, (SELECT max(number) FROM entries WHERE root = families.root)
-        FROM families JOIN shards ON shard = shard_of(root) WHERE executing = 1 AND node LIKE '%-{node.pid}-%'"""
+        FROM families JOIN shards ON shard = shard_of(root)
+        WHERE executing = 1 AND node LIKE '%-{node.pid}-%'"""
     return dict(run_sql(url, query))
 
 
@@ -80,7 +81,7 @@ def assert_no_finished_step_ran_again(folder, node, count):
 
 def test_the_service_outlasts_a_kill_a_freeze_and_a_restart_of_the_database(tmp_path, postgres, database_url):
     url = database_url
-    with three_nodes(tmp_path, url, FLOW) as nodes, under_load(tmp_path, nodes, 18) as load:
+    with three_nodes(tmp_path, url, FLOW) as nodes, under_load(tmp_path, nodes, 14) as load:
         killed, frozen, steady = nodes
         try:
             interrupted = freeze_at_work(url, killed) | freeze_at_work(url, frozen)

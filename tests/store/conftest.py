@@ -7,7 +7,8 @@ from tests.store.postgres_server import find_programs, run_sql, running_postgres
 def postgres():
     if find_programs() is None:
         pytest.skip("PostgreSQL is not installed")
-    with running_postgres() as server:
+    # The tests crash the database and not the machine, so flushing would change nothing but their length.
+    with running_postgres(fsync=False) as server:
         yield server
 
 

@@ -1,6 +1,5 @@
 """A PostgreSQL server of the tests' own, on loopback, in a folder that is deleted afterwards."""
 
-import itertools
 import os
 import shutil
 import socket
@@ -24,10 +23,10 @@ def free_port():
 
 
 class PostgresServer:
-    def __init__(self, folder):
+    def __init__(self, folder, fsync):
+        self._fsync = fsync
         self.folder = folder
         self.port = free_port()
-        self._numbers = itertools.count()
         # PostgreSQL refuses to run as root.
         self._user = "nobody" if os.geteuid() == 0 else None
         if self._user:
@@ -43,6 +42,7 @@ class PostgresServer:
 
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        options += f" -c fsync={self._fsync}"
         self._run("pg_ctl", "start", "--wait", "--log", self.folder / "log", "-o", options)
 
     @property
@@ -56,11 +56,6 @@ class PostgresServer:
     def url(self, name):
         return f"postgresql://trioflow@127.0.0.1:{self.port}/{name}"
 
-    def create_database(self, options=""):
-        name = f"test_{next(self._numbers)}"
-        run_sql(self.url("postgres"), f"CREATE DATABASE {name} {options}")
-        return self.url(name)
-
 
 def run_sql(url, statement):
     with psycopg.connect(url, autocommit=True) as connection:
@@ -69,10 +64,10 @@ def run_sql(url, statement):
 
 
 @contextmanager
-def running_postgres(parent=None):
+def running_postgres(parent=None, *, fsync=True):
     # Not under pytest's own folder, which another user cannot enter.
     with tempfile.TemporaryDirectory(prefix="trioflow-postgres-", dir=parent) as folder:
-        server = PostgresServer(Path(folder))
+        server = PostgresServer(Path(folder), fsync)
         try:
             server.start()
             yield server

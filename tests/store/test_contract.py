@@ -1,6 +1,8 @@
 """What every store must do."""
 
+import itertools
 import random
+import time
 
 import pytest
 import trio
@@ -127,6 +129,26 @@ async def test_a_large_group_commits(store):
     assert await store.executing() == names
 
 
+async def test_a_crowd_of_readers_is_served_together_and_those_who_leave_harm_no_other(store):
+    names, found, passes = [f"{index:04}" for index in range(600)], {}, 0
+    await store.commit([Write(name, 1, 1, name.encode(), b"", row(name)) for name in names])
+    await store.load("warm-up")
+
+    async def read(name):
+        with trio.move_on_after(0.001 if name.endswith("0") else 60):
+            found[name] = (await store.load(name)).facts
+
+    async with trio.open_nursery() as nursery:
+        for name in names:
+            nursery.start_soon(read, name)
+        while nursery.child_tasks:
+            passes += 1
+            time.sleep(0.02)  # A busy engine, which gives each task a turn only now and then.
+            await trio.lowlevel.checkpoint()
+    assert all(found[name] == [name.encode()] for name in names if not name.endswith("0"))
+    assert passes < len(names) / 5
+
+
 async def test_families_are_filtered_and_paged_newest_first(store):
     await store.commit(
         [first("B", flow_id="x"), first("a", started_by="legal"), first("c", flow_id="x"), first("d")]
@@ -142,6 +164,24 @@ async def test_families_are_filtered_and_paged_newest_first(store):
     assert await roots(store, visible_to=["legal", "starter"], before="d", limit=2) == ["c", "a"]
     assert await roots(store, visible_to=["starter"], status="paused") == ["c"]
     assert await roots(store, visible_to=[]) == []
+
+
+async def test_every_mix_of_filters_finds_what_a_plain_search_does(store):
+    pick = random.Random(1).choices
+    rows = [
+        row(f"{index:03}", flow_id=flow, status=status, started_by=user)
+        for index, (flow, status, user) in enumerate(pick("xxxxxyyz", k=3) for _ in range(300))
+    ]
+    await store.commit([Write(each.root, 1, 0, b"", b"", each) for each in rows])
+    for flow, status, users in itertools.product([None, *"xz"], [None, *"xz"], [None, "x", "yz"]):
+        expected = [
+            each
+            for each in reversed(rows[:250])
+            if flow in (None, each.flow_id) and status in (None, each.status)
+            if users is None or each.started_by in users
+        ]
+        filters = {"flow_id": flow, "status": status, "visible_to": users and list(users)}
+        assert await store.families(**filters, before="250", limit=7) == expected[:7]
 
 
 async def test_recovery_sees_only_the_latest_row(store):

@@ -15,9 +15,11 @@ from trioflow.store.interface import Write
 from trioflow.store.sqlite import open_sqlite
 
 PRELUDE = """
-import itertools, resource, sys, trio
+import resource, sys, pytest, trio
 from pathlib import Path
 from tests.store.writes import entry, first
+from trioflow.errors import InvalidInput
+from trioflow.store.data_folder import back_up
 from trioflow.store.interface import StoreError, Write
 from trioflow.store.sqlite import open_sqlite
 """
@@ -46,6 +48,10 @@ async def main():
         assert await store.load("a") is None
         resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))
         assert not await store.commit(writes)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, most))
+        with pytest.raises(InvalidInput, match="disk"):
+            back_up(Path(sys.argv[1]), Path(sys.argv[1] + "-backup"))
+        assert not Path(sys.argv[1] + "-backup").exists()
 trio.run(main)
 """
 
@@ -139,7 +145,7 @@ async def test_a_folder_that_cannot_be_written_is_named(tmp_path):
         assert "Permission denied" in await refusal(tmp_path / "locked", InvalidInput)
 
 
-def test_a_commit_that_does_not_fit_on_the_disk_leaves_nothing_and_can_be_repeated(request, tmp_path):
+def test_a_commit_or_a_backup_that_does_not_fit_on_the_disk_leaves_nothing(request, tmp_path):
     with python(request, SHORT_OF_SPACE, tmp_path) as writer:
         assert f"{tmp_path / DATABASE_NAME} failed: disk" in writer.stdout.read()
     assert writer.returncode == 0

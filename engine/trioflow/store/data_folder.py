@@ -3,12 +3,13 @@
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from trioflow.errors import Conflict, InvalidInput, NotFound
+from trioflow.store.blobs import finish_copy, unfinished_copy
 from trioflow.store.sql import FORMAT_VERSION, check_format, schema
 
 DATABASE_NAME = "store.sqlite3"
@@ -117,10 +118,25 @@ def back_up(folder: Path, target: Path) -> None:
         _is_blank(connection, path)
         with explained(target):
             target.mkdir(mode=0o700, parents=True)
-            unfinished = target / f"{DATABASE_NAME}.unfinished"
-            unfinished.touch(mode=0o600)
-            connection.execute("VACUUM INTO ?", [str(unfinished)])
-            # Files come second: one is written before any entry refers to it, so none can be missing.
-            ignored = shutil.ignore_patterns(f"{DATABASE_NAME}*", _LOCK_NAME)
-            shutil.copytree(folder, target, ignore=ignored, dirs_exist_ok=True)
-            unfinished.rename(target / DATABASE_NAME)
+            try:
+                _copy_folder(connection, folder, target)
+            except BaseException:
+                # Half a backup would pass for an empty store, and may have filled the disk.
+                shutil.rmtree(target)
+                raise
+
+
+def _copy_folder(connection: sqlite3.Connection, folder: Path, target: Path) -> None:
+    with unfinished_copy(target / DATABASE_NAME) as database:
+        connection.execute("VACUUM INTO ?", [database.name])
+        # Files come second: one is written before any entry refers to it, so none can be missing.
+        ignored = shutil.ignore_patterns(f"{DATABASE_NAME}*", "*.unfinished", _LOCK_NAME)
+        shutil.copytree(folder, target, ignore=ignored, copy_function=_copy_file, dirs_exist_ok=True)
+        finish_copy(database, target / DATABASE_NAME)
+
+
+def _copy_file(source: str, target: str) -> None:
+    # A running engine may sweep an expired upload away meanwhile.
+    with suppress(FileNotFoundError), open(source, "rb") as original, unfinished_copy(Path(target)) as copy:
+        shutil.copyfileobj(original, copy)
+        finish_copy(copy, Path(target))

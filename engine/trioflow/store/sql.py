@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import json
 
@@ -47,6 +47,7 @@ CREATE TABLE records (kind {text}, name {text}, body {bytes} NOT NULL, PRIMARY K
 FAMILY_TABLES = ("entries", "snapshots", "families", "tasks", "links", "receipts")
 
 _LARGEST_INTEGER = 2**63 - 1
+_PAST_EVERY_ROOT = "\U0010ffff"
 _COMMIT_ATTEMPTS = 10
 
 # Walks from entry to entry, so that a page costs the same however much of the log lies beyond it.
@@ -87,9 +88,47 @@ def check_format(version: int, place: str) -> None:
         )
 
 
-def _where(*conditions: tuple[str, object]) -> str:
-    """Joins the conditions whose value is given."""
-    return " AND ".join(["TRUE", *(condition for condition, value in conditions if value is not None)])
+class _Filter(NamedTuple):
+    """The rows of an index that ends in `root`, whose earlier columns have the given values."""
+
+    table: str
+    columns: str
+    values: str
+
+    def last_root(self, comparison: str, bound: str) -> str:
+        # Given a plain equality, PostgreSQL may choose to walk all roots and test each.
+        key = f"{self.columns}, root"
+        return (
+            f"(SELECT root FROM {self.table} WHERE ({self.columns}) >= ({self.values})"
+            f" AND ({key}) {comparison} ({self.values}, coalesce({bound}, ''))"
+            f" ORDER BY {key.replace(',', ' DESC,')} DESC LIMIT 1)"
+        )
+
+    def holds(self, root: str) -> str:
+        return f"(SELECT 1 FROM {self.table} WHERE ({self.columns}, root) = ({self.values}, {root})) = 1"
+
+
+def _families_page(filters: list[_Filter]) -> str:
+    """Each filter in turn skips to the next root that it holds, so the rarest one sets the pace.
+
+    A plain query follows one index, and reads all of it when another filter holds few roots.
+    """
+    if not filters:
+        return "SELECT root, body FROM families WHERE root < :before ORDER BY root DESC LIMIT :limit"
+
+    def candidate(below: str) -> str:
+        found = filters[0].last_root("<", below)
+        for other in filters[1:]:
+            found = other.last_root("<=", found)
+        return found
+
+    holds = " AND ".join(each.holds("walk.found") for each in filters)
+    return f"""
+        WITH RECURSIVE walk (found) AS (
+            SELECT {candidate(":before")} UNION ALL
+            SELECT {candidate("walk.found")} FROM walk WHERE walk.found IS NOT NULL)
+        SELECT found, (SELECT body FROM families WHERE root = walk.found) FROM walk WHERE {holds} LIMIT :limit
+    """
 
 
 class SqlStore(ABC):
@@ -110,6 +149,10 @@ class SqlStore(ABC):
     @abstractmethod
     async def _rows(self, query: str, columns: int, **values: object) -> list[Any]:
         """Rows whose last column is bytes or NULL, and whose others are text or numbers."""
+
+    @abstractmethod
+    async def _few_rows(self, query: str, columns: int, **values: object) -> list[Any]:
+        """The same, for a short read that an instance or a stream waits for. Thousands may come at once."""
 
     @abstractmethod
     async def _delete_families(self, roots: list[str]) -> None: ...
@@ -148,7 +191,8 @@ class SqlStore(ABC):
         return False
 
     async def load(self, root: str, *, whole_log: bool = False) -> StoredFamily | None:
-        rows = sorted(await self._rows(_WHOLE_LOG if whole_log else _SNAPSHOT_AND_TAIL, 3, root=root))
+        read, query = (self._rows, _WHOLE_LOG) if whole_log else (self._few_rows, _SNAPSHOT_AND_TAIL)
+        rows = sorted(await read(query, 3, root=root))
         if not rows:
             return None
         number, last_seq, _ = rows[-1]
@@ -160,7 +204,7 @@ class SqlStore(ABC):
     async def read_events(self, root: str, after_seq: int, max_bytes: int) -> list[tuple[int, bytes]]:
         query = _EVENTS_PAGE.format(bytes=self._binary_type)
         after_seq = min(after_seq, _LARGEST_INTEGER)
-        return sorted(await self._rows(query, 2, root=root, after_seq=after_seq, max_bytes=max_bytes))
+        return sorted(await self._few_rows(query, 2, root=root, after_seq=after_seq, max_bytes=max_bytes))
 
     async def family(self, root: str) -> tuple[FamilyRow, int] | None:
         found = await self._row(
@@ -179,14 +223,13 @@ class SqlStore(ABC):
         before: str | None = None,
         limit: int,
     ) -> list[FamilyRow]:
-        source = "families" if visible_to is None else "links JOIN families USING (root)"
-        where = _where(
-            ("kind = 'viewer' AND name = :name", visible_to),
-            ("status = :status", status),
-            ("flow = :flow", flow_id),
-            ("root < :before", before),
-        )
-        query = f"SELECT root, body FROM {source} WHERE {where} ORDER BY root DESC LIMIT :limit"
+        filters = {
+            _Filter("links", "name, kind", ":name, 'viewer'"): visible_to,
+            _Filter("families", "status", ":status"): status,
+            _Filter("families", "flow", ":flow"): flow_id,
+        }
+        query = _families_page([each for each, value in filters.items() if value is not None])
+        before = _PAST_EVERY_ROOT if before is None else before
         values = {"status": status, "flow": digest(flow_id or ""), "before": before, "limit": limit}
         bodies = await self._for_names(query, visible_to, values)
         return [_decode_family(bodies[root]) for root in sorted(bodies, reverse=True)[:limit]]

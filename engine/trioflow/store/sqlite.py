@@ -102,21 +102,30 @@ class SqliteStore(SqlStore):
         with self._failures():
             return self._finder.execute(query, values).fetchone()
 
-    async def _rows(self, query: str, columns: int, **values: object) -> list[Any]:
-        labels = ", ".join(f"label{index}" for index in range(columns - 1))
-        joined = (
-            f"WITH found ({labels}, body) AS ({query}) SELECT json_group_array(json_array({labels},"
-            " coalesce(length(body), 0))), CAST(group_concat(body, '') AS BLOB) FROM found"
-        )
+    async def _few_rows(self, query: str, columns: int, **values: object) -> list[Any]:
+        await trio.lowlevel.checkpoint()
         with self._failures():
-            [(heads, bodies)] = await trio.to_thread.run_sync(
-                lambda: self._scanner.execute(joined, values).fetchall(), limiter=self._scanning
+            return _read_joined(self._finder, query, columns, values)
+
+    async def _rows(self, query: str, columns: int, **values: object) -> list[Any]:
+        with self._failures():
+            return await trio.to_thread.run_sync(
+                _read_joined, self._scanner, query, columns, values, limiter=self._scanning
             )
-        rows, start, bodies = [], 0, bodies or b""
-        for *head, size in json.decode(heads):
-            rows.append((*head, bodies[start : start + size]))
-            start += size
-        return rows
+
+
+def _read_joined(connection: sqlite3.Connection, query: str, columns: int, values: Any) -> list[Any]:
+    labels = ", ".join(f"label{index}" for index in range(columns - 1))
+    joined = (
+        f"WITH found ({labels}, body) AS ({query}) SELECT json_group_array(json_array({labels},"
+        " coalesce(length(body), 0))), CAST(group_concat(body, '') AS BLOB) FROM found"
+    )
+    [(heads, bodies)] = connection.execute(joined, values).fetchall()
+    rows, start, bodies = [], 0, bodies or b""
+    for *head, size in json.decode(heads):
+        rows.append((*head, bodies[start : start + size]))
+        start += size
+    return rows
 
 
 @asynccontextmanager

@@ -5,7 +5,7 @@ several times in each query while the engine is busy, and could not be cancelled
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -13,6 +13,9 @@ import psycopg
 import trio
 from psycopg import pq
 from psycopg.adapt import PyFormat, Transformer
+
+Query = tuple[str, Mapping[str, object]]
+Outcome = list[Any] | psycopg.Error
 
 _PARAMETER = re.compile(r"(?<!:):(\w+)")
 
@@ -34,31 +37,43 @@ class Connection:
     def __init__(self, driver: psycopg.Connection[Any]) -> None:
         self._driver = driver
         self._libpq = driver.pgconn
-        self._prepared: dict[bytes, bytes] = {}
+        self._prepared: dict[str, bytes] = {}
 
     @property
     def is_idle(self) -> bool:
-        return self._libpq.transaction_status == pq.TransactionStatus.IDLE
+        libpq = self._libpq
+        return libpq.transaction_status == pq.TransactionStatus.IDLE and not libpq.pipeline_status
 
     def close(self) -> None:
         self._driver.close()
 
-    async def run(self, statement: str, values: Mapping[str, object]) -> list[Any]:
+    async def run(self, statement: str, **values: object) -> list[Any]:
         """The rows of a statement whose parameters are written `:name`."""
-        text, names = _numbered(statement)
-        if (name := self._prepared.get(text)) is None:
-            name = b"statement_%d" % len(self._prepared)
-            self._libpq.send_prepare(name, text)
-            await self._result()
-            self._prepared[text] = name
-        given = [_without_nul(values[name]) for name in names]
-        adapter = Transformer(self._driver)
-        formats = [PyFormat.BINARY if type(value) is bytes else PyFormat.TEXT for value in given]
-        parameters = adapter.dump_sequence(given, formats)
-        self._libpq.send_query_prepared(name, parameters, adapter.formats, pq.Format.BINARY)
-        result = await self._result()
-        adapter.set_pgresult(result)
-        return adapter.load_rows(0, result.ntuples, tuple)
+        [outcome] = await self.run_all([(statement, values)])
+        if isinstance(outcome, psycopg.Error):
+            raise outcome
+        return outcome
+
+    async def run_all(self, queries: Sequence[Query]) -> list[Outcome]:
+        """In one round trip. Each is a transaction of its own, and fails alone."""
+        libpq = self._libpq
+        for statement, _ in queries:
+            if statement not in self._prepared:
+                await self._prepare(statement)
+        libpq.enter_pipeline_mode()
+        for statement, values in queries:
+            given = [_without_nul(values[name]) for name in _numbered(statement)[1]]
+            adapter = Transformer(self._driver)
+            formats = [PyFormat.BINARY if type(value) is bytes else PyFormat.TEXT for value in given]
+            parameters = adapter.dump_sequence(given, formats)
+            libpq.send_query_prepared(
+                self._prepared[statement], parameters, adapter.formats, pq.Format.BINARY
+            )
+            libpq.pipeline_sync()
+        await self._flush()
+        outcomes = [await self._outcome() for _ in queries]
+        libpq.exit_pipeline_mode()
+        return outcomes
 
     async def notified(self) -> str:
         """The channel of the next notification."""
@@ -66,21 +81,45 @@ class Connection:
             await self._receive()
         return notification.relname.decode()
 
+    async def _prepare(self, statement: str) -> None:
+        name = b"statement_%d" % len(self._prepared)
+        self._libpq.send_prepare(name, _numbered(statement)[0])
+        await self._flush()
+        while (result := await self._next_result()) is not None:
+            if result.status == pq.ExecStatus.FATAL_ERROR:
+                raise psycopg.errors.error_from_result(result)
+        self._prepared[statement] = name
+
+    async def _outcome(self) -> Outcome:
+        """Its rows count only once the sync has come, since the commit that follows them can still fail."""
+        outcome: Outcome = []
+        while (result := await self._next_result()) is None or result.status != pq.ExecStatus.PIPELINE_SYNC:
+            if result is not None and result.status == pq.ExecStatus.FATAL_ERROR:
+                outcome = psycopg.errors.error_from_result(result)
+            elif result is not None:
+                adapter = Transformer(self._driver)
+                adapter.set_pgresult(result)
+                outcome = adapter.load_rows(0, result.ntuples, tuple)
+            elif self._libpq.status == pq.ConnStatus.BAD:
+                raise psycopg.OperationalError("the connection was lost")
+        return outcome
+
+    async def _next_result(self) -> pq.abc.PGresult | None:
+        while self._libpq.is_busy():
+            await self._receive()
+        return self._libpq.get_result()
+
     async def _receive(self) -> None:
         await trio.lowlevel.wait_readable(self._libpq.socket)
         self._libpq.consume_input()
 
-    async def _result(self) -> pq.abc.PGresult:
-        libpq, results = self._libpq, []
-        while libpq.flush():
-            await trio.lowlevel.wait_writable(libpq.socket)
-        while True:
-            while libpq.is_busy():
-                await self._receive()
-            if (result := libpq.get_result()) is None:
-                break
-            results.append(result)
-        for result in results:
-            if result.status == pq.ExecStatus.FATAL_ERROR:
-                raise psycopg.errors.error_from_result(result)
-        return results[0]
+    async def _flush(self) -> None:
+        # The server may stop reading until its answers have been read, which `flush` also does.
+        while self._libpq.flush():
+            async with trio.open_nursery() as nursery:
+                for wait in (trio.lowlevel.wait_readable, trio.lowlevel.wait_writable):
+                    nursery.start_soon(self._then_cancel, wait, nursery.cancel_scope)
+
+    async def _then_cancel(self, wait: Callable[[int], Awaitable[None]], scope: trio.CancelScope) -> None:
+        await wait(self._libpq.socket)
+        scope.cancel()

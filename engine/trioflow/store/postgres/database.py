@@ -4,7 +4,7 @@ Every call is one statement that commits by itself. A node that freezes between 
 no lock that the others would wait for.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any, TypeVar
 
@@ -20,7 +20,7 @@ T = TypeVar("T")
 Driver = psycopg.Connection[Any]
 
 ANSWER_TIMEOUT_S = 30
-_SHARED_CONNECTIONS = 6
+_SHARED_CONNECTIONS = 5
 
 # What the URL may override. Without these, a database that vanishes is waited for for many minutes.
 _DEFAULT_PARAMETERS = {
@@ -28,6 +28,7 @@ _DEFAULT_PARAMETERS = {
     "connect_timeout": "5",
     "keepalives_idle": "5",
     "keepalives_interval": "2",
+    "target_session_attrs": "read-write",
     "tcp_user_timeout": "10000",
 }
 
@@ -120,7 +121,9 @@ class Database:
         self, statement: str, lane: trio.CapacityLimiter | None = None, /, **values: object
     ) -> list[Any]:
         """Work that must not queue behind the rest, such as a commit, brings a `lane` of its own."""
-        lane = lane or self._shared
+        return await self.call(lambda connection: connection.run(statement, **values), lane or self._shared)
+
+    async def call(self, work: Callable[[Connection], Awaitable[T]], lane: trio.CapacityLimiter) -> T:
         with failures(), trio.move_on_after(ANSWER_TIMEOUT_S):
             # Waiting for a free lane would let every ready task run before the database gets to work.
             try:
@@ -128,16 +131,16 @@ class Database:
             except trio.WouldBlock:
                 await lane.acquire()
             try:
-                return await self._run(statement, values)
+                return await self._on_connection(work)
             finally:
                 lane.release()
         raise StoreError(f"PostgreSQL did not answer within {ANSWER_TIMEOUT_S} s.")
 
-    async def _run(self, statement: str, values: dict[str, object]) -> list[Any]:
+    async def _on_connection(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         await trio.lowlevel.checkpoint_if_cancelled()
         connection = self._idle.pop() if self._idle else await self.connect()
         try:
-            return await connection.run(statement, values)
+            return await work(connection)
         except psycopg.Error:
             # What broke one connection, such as a restart, has most likely broken the others.
             if not connection.is_idle:

@@ -59,9 +59,9 @@ class Mail:
     async def listen(self, node: str, on_mail: Callable[[], None], on_reshuffle: Callable[[], None]) -> None:
         """Pass on the hints that there is mail, or that shards have moved, until the connection fails."""
         with failures(), closing(await self._database.connect()) as connection:
-            [(own_channel,)] = await connection.run("SELECT 'trioflow_' || md5(:node)", {"node": node})
+            [(own_channel,)] = await connection.run("SELECT 'trioflow_' || md5(:node)", node=node)
             for channel in (own_channel, SHARDS_CHANNEL):
-                await connection.run(f"LISTEN {channel}", {})
+                await connection.run(f"LISTEN {channel}")
             on_mail()
             on_reshuffle()
             while True:

@@ -11,6 +11,7 @@ from msgspec import json
 from trioflow.store.batch import Batch, pack
 from trioflow.store.interface import Write
 from trioflow.store.postgres.database import Database, KeyTaken
+from trioflow.store.postgres.reads import GroupReads
 from trioflow.store.postgres.schema import SHARD_COUNT, prepare
 from trioflow.store.sql import SqlStore
 
@@ -37,6 +38,7 @@ class PostgresStore(SqlStore):
         `alarms` pass over their families."""
         self.fenced: Callable[[int, int], None] = lambda shard, epoch: None
         """Told of an epoch that a commit found to be over. It must take that out of `epochs`."""
+        self._reads = GroupReads(database)
         self._commits = trio.CapacityLimiter(1)
 
     async def _write(self, writes: Sequence[Write]) -> bool:
@@ -67,13 +69,16 @@ class PostgresStore(SqlStore):
 
     async def progress(self, roots: list[str]) -> list[tuple[str, int, bool]]:
         """For each of these families that exists: its root, its last `seq`, and whether it has ended."""
-        return await self.database.run(_PROGRESS, roots=roots)
+        return await self._reads.read(_PROGRESS, roots=roots)
 
     async def _change(self, statement: str, **values: object) -> list[Any]:
         return await self.database.run(statement, **values)
 
     async def _row(self, query: str, **values: object) -> Any:
-        return next(iter(await self.database.run(query, **values)), None)
+        return next(iter(await self._reads.read(query, **values)), None)
+
+    async def _few_rows(self, query: str, columns: int, **values: object) -> list[Any]:
+        return await self._reads.read(query, **values)
 
     async def _rows(self, query: str, columns: int, **values: object) -> list[Any]:
         return await self.database.run(query, **values)
