@@ -6,6 +6,7 @@ the only one that reaches below Hypercorn's documented interface.
 """
 
 import logging
+import os
 import socket
 import ssl
 import struct
@@ -17,6 +18,7 @@ from typing import Any
 import trio
 from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.config import Config
+from hypercorn.events import Event, RawData
 from hypercorn.protocol import h2, ws_stream
 from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
@@ -30,6 +32,8 @@ Receive = Callable[[], Awaitable[Any]]
 Send = Callable[[Any], Awaitable[None]]
 Application = Callable[[Any, Receive, Send], Awaitable[None]]
 _BACKLOG = 65_535
+_ACCEPTED_AT_ONCE = 128
+_ACCEPT_PAUSE_SECONDS = 0.25
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 _logger = logging.getLogger("trioflow.server")
 
@@ -55,6 +59,22 @@ class _BoundedMessage(ws_stream.WebsocketBuffer):
 
 h2.StreamBuffer = _BoundedBuffer  # type: ignore[misc]
 ws_stream.WebsocketBuffer = _BoundedMessage  # type: ignore[misc]
+
+
+class _PlainServer(TCPServer):
+    """Most writes fit the kernel's buffer. For those, Hypercorn's lock and checkpoints are the main cost."""
+
+    async def protocol_send(self, event: Event) -> None:
+        if type(event) is RawData and not self.send_lock.locked():
+            stream: Any = self.stream
+            try:
+                sent = os.write(stream.socket.fileno(), event.data)
+            except OSError:
+                sent = 0  # Hypercorn's own write then waits, or meets the same error and deals with it.
+            if sent == len(event.data):
+                return
+            event = RawData(event.data[sent:])
+        await super().protocol_send(event)
 
 
 def listen(bind: str, *, loopback_only: bool = False) -> socket.socket:
@@ -120,13 +140,27 @@ class Transport:
 
     async def serve(self, listener: socket.socket) -> None:
         """Returns once `stop` has been called and the last connection has closed."""
-        listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(listener))]
         async with trio.open_nursery() as watching:
             watching.start_soon(self._drop_stalled)
             async with trio.open_nursery() as connections:
-                with self._accepting:
-                    await trio.serve_listeners(self._serve_one, listeners, handler_nursery=connections)
+                with self._accepting, listener:
+                    await self._accept(listener, connections)
             watching.cancel_scope.cancel()
+
+    async def _accept(self, listener: socket.socket, connections: trio.Nursery) -> None:
+        """`trio.serve_listeners` takes one a turn, so a busy server would leave newcomers waiting."""
+        listener.setblocking(False)
+        while True:
+            await trio.lowlevel.wait_readable(listener)
+            try:
+                for _ in range(_ACCEPTED_AT_ONCE):
+                    accepted = trio.socket.from_stdlib_socket(listener.accept()[0])
+                    connections.start_soon(self._serve_one, trio.SocketStream(accepted))
+            except (BlockingIOError, ConnectionError):
+                pass
+            except OSError as error:  # Most likely, no descriptors are left.
+                _logger.error("A connection could not be accepted: %s", error)
+                await trio.sleep(_ACCEPT_PAUSE_SECONDS)
 
     async def stop(self) -> None:
         """Accept no more, and close each connection as soon as it has no request."""
@@ -140,17 +174,19 @@ class Transport:
     async def _serve_one(self, accepted: trio.SocketStream) -> None:
         connection = _Connection(accepted)
         stream: Any = accepted
+        server = _PlainServer if self._tls is None else TCPServer
         if self._tls is not None:
             stream = trio.SSLStream(accepted, self._tls, server_side=True, https_compatible=True)
         application = ASGIWrapper(partial(self._call, connection))
         self.connections.add(connection)
         try:
             with connection.scope:
-                await TCPServer(application, self._config, self._context, ConnectionState({}), stream).run()
+                await server(application, self._config, self._context, ConnectionState({}), stream).run()
         except Exception as error:
             _logger.warning("A connection was closed on %.300r.", error)
         finally:
             self.connections.remove(connection)
+            accepted.socket.close()
 
     async def _call(self, connection: _Connection, scope: Any, receive: Receive, send: Send) -> None:
         async def watched_send(message: Any) -> None:

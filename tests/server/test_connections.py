@@ -1,7 +1,9 @@
 """Limits, and the ways in which Quart and Hypercorn would lose or leak a connection if left to themselves."""
 
 import json
+import socket
 import ssl
+from contextlib import ExitStack
 
 import h2.config
 import h2.connection
@@ -50,6 +52,17 @@ async def test_a_connection_closes_when_asked_to_and_when_idle():
         for request in (get_request("/healthz"), b"GET /healthz HTTP/1.1\r\nHost: loc"):
             async with await server.raw(request) as stream:
                 assert (b"200" in await read_until(stream)) == request.endswith(b"\n")
+
+
+async def test_a_crowd_that_arrives_at_once_is_let_in_within_a_few_turns():
+    async with serving() as server:
+        await server.get("/healthz")
+        with ExitStack() as stack:
+            # The server gets no turn meanwhile, so they all wait in its backlog.
+            address = "127.0.0.1", server.port
+            for _ in range(300):
+                stack.enter_context(socket.create_connection(address, timeout=0.9))
+            assert await server.metric("trioflow_connections") > 200
 
 
 async def test_a_command_goes_through_although_its_client_has_left():
