@@ -52,7 +52,8 @@ def _stop(process: subprocess.Popen[str]) -> None:
     process.terminate()
     with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
         process.wait(_STOP_SECONDS)
-    for each in (process, *descendants):
+    process.kill()
+    for each in descendants:
         with suppress(psutil.NoSuchProcess):
             each.kill()
 

@@ -17,7 +17,8 @@ from locust.runners import STATE_MISSING, MasterRunner, WorkerRunner
 from trioflow_load.tally import TIMINGS, Strain, Tally, Timing
 
 _FINISH, _TALLY = "trioflow_finish", "trioflow_tally"
-_TICKS_PER_SECOND = 10
+_TICK_SECONDS = 0.1
+_STRAIN_SECONDS = 0.5
 _POLL_SECONDS = 0.05
 _logger = logging.getLogger("trioflow.load")
 
@@ -113,14 +114,14 @@ class Recorder:
         strains: list[Strain] = []
         self.tally.generators.append(strains)
         while True:
-            began, cpu_began = time.monotonic(), time.process_time()
-            for _ in range(_TICKS_PER_SECOND):
-                gevent.sleep(1 / _TICKS_PER_SECOND)
-            elapsed = time.monotonic() - began
+            began, cpu_began, ticks = time.monotonic(), time.process_time(), 0
+            while (elapsed := time.monotonic() - began) < _STRAIN_SECONDS:
+                gevent.sleep(_TICK_SECONDS)
+                ticks += 1
             cpu_percent = 100 * (time.process_time() - cpu_began) / elapsed
-            late_ms = 1000 * (elapsed - 1) / _TICKS_PER_SECOND
+            late_ms = 1000 * (elapsed / max(1, ticks) - _TICK_SECONDS)
             users = self._environment.runner.user_count
-            strains.append(Strain(int(time.time()), users, cpu_percent, late_ms))
+            strains.append(Strain(time.time(), users, cpu_percent, late_ms))
 
 
 def _add_options(parser: Any) -> None:

@@ -142,9 +142,9 @@ def _cost_plots(tally: Tally, monitor: Monitor) -> Iterator[str]:
     }
     users: Counter[int] = Counter()
     for index, strains in enumerate(tally.generators, 1):
-        cpu[f"generator {index}"] = in_test([(each.second, each.cpu_percent) for each in strains])
+        cpu[f"generator {index}"] = in_test([(each.at, each.cpu_percent) for each in strains])
         for each, following in pairwise(strains):
-            users.update(dict.fromkeys(range(each.second, following.second), each.users))
+            users.update(dict.fromkeys(range(int(each.at), int(following.at)), each.users))
     cpu["simulated model"] = in_test(monitor.model_cpu_percent)
     streams = {f"streams at {url}": points for url, points in of_servers("trioflow_open_streams").items()}
     yield line_chart("Server memory (MiB)", of_servers("process_resident_memory_bytes", _MIB))

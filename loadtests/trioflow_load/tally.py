@@ -47,9 +47,9 @@ class Measures(Struct):
 
 
 class Strain(Struct):
-    """One second in the life of one generator."""
+    """Half a second in the life of one generator."""
 
-    second: int
+    at: float
     users: int
     cpu_percent: float
     late_ms: float
