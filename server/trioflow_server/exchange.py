@@ -17,7 +17,6 @@ from trioflow_server.transport import Receive, Send
 
 WRITE_BYTES = 256 * 1024
 """A client has stalled when one write takes too long, so no write may be huge."""
-_LINGER_SECONDS = 5
 _END = {"type": "http.response.body", "body": b"", "more_body": False}
 
 
@@ -62,7 +61,8 @@ class Incoming(AsyncIterator[bytes]):
 
 class Exchange(TrioASGIHTTPConnection):
     async def __call__(self, receive: Receive, send: Send) -> None:
-        incoming = self.scope["state"]["body"] = Incoming(receive, self.app.config["BODY_TIMEOUT"])
+        stall_seconds = self.app.config["BODY_TIMEOUT"]
+        incoming = self.scope["state"]["body"] = Incoming(receive, stall_seconds)
         response: Any = await self.app.handle_request(self._create_request_from_scope(send))
         body = response.response
         head = {"status": response.status_code, "headers": encode_headers(response.headers)}
@@ -74,7 +74,7 @@ class Exchange(TrioASGIHTTPConnection):
             return
         if not incoming.is_complete:
             # Closing on a client that is still sending would reset it before it has read the refusal.
-            with trio.move_on_after(_LINGER_SECONDS):
+            with trio.move_on_after(stall_seconds):
                 await incoming.discard()
         if incoming.is_complete:
             await send(_END)

@@ -99,14 +99,12 @@ async def test_a_body_past_the_limit_is_refused_whether_or_not_it_says_its_lengt
             assert b" 413 " in await read_until(stream, b"limits.value_bytes")
 
 
-async def test_a_client_that_never_stops_sending_is_refused_and_let_go(mock_clock):
-    mock_clock.rate = 25
-    async with serving(limits={"value_bytes": 1000}, idle_seconds=10_000, stall_seconds=10_000) as server:
+async def test_a_client_that_never_stops_sending_is_refused_and_let_go():
+    async with serving(limits={"value_bytes": 1000}, stall_seconds=0.2) as server:
         async with await server.raw(post_head("/v1/instances", 10**12)) as stream:
             with pytest.raises(trio.BrokenResourceError):
                 for _ in range(100_000):
                     await stream.send_all(b" " * 65_536)
-        server.http.timeout = None
         await server.until_metric("trioflow_connections", 1)
 
 
