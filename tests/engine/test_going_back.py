@@ -230,3 +230,14 @@ async def test_going_back_to_a_target_on_another_branch_does_not_run_it_twice_at
         await run.answer("h", action="back")
         await trio.sleep(60)
         assert calls.finished.count("pay") == 1
+
+
+async def test_going_back_to_what_a_jump_passed_over_opens_its_destination_once(autojump_clock):
+    routes = "start > h > middle > last; last < middle if output.action == 'back'; last > end else"
+    activities = {"h": special("last"), "middle": human(), "last": human("back", "on")}
+    async with started(flow(routes, activities)) as (run, _):
+        await run.answer("h", "SPECIAL_SEND", target="last")
+        await run.answer("last", action="back")
+        assert await open_tasks(run) == ["middle"]
+        await run.answer("middle")
+        assert await open_tasks(run) == ["last"]

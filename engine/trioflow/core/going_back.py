@@ -112,7 +112,7 @@ def rewind(
     case.record(Undone(instance.key, [run.id for run in undone], keeps_keys))
     restored: list[Arrival] = []
     for run in reversed(undone):
-        restored += [arrival for arrival in run.arrivals if arrival not in restarts]
+        restored += [each for each in run.arrivals if not _is_superseded(step, each, restarts)]
         # Work that lost the race to a join stays lost, or it could win this time and undo the move.
         if recalling or not run.absorbs:
             restored += run.overtaken
@@ -124,6 +124,14 @@ def rewind(
         if entry is not None and entry.status == "exited":
             _reopen(step.other(entry))
     case.agenda[instance.key] = None
+
+
+def _is_superseded(step: Step, arrival: Arrival, restarts: list[Arrival]) -> bool:
+    """It starts a target, or is a jump's over a target, which will now fill that input itself."""
+    source, nodes = step.instance.runs.get(arrival.source), step.graph.nodes
+    if source is None or source.activity == arrival.via or not arrival.via:
+        return arrival in restarts
+    return arrival in restarts or any(nodes[each.to].onward & nodes[arrival.via].bit for each in restarts)
 
 
 def _reopen(group: Step) -> None:
