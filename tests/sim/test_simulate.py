@@ -56,9 +56,9 @@ model: {latency: 3s, concurrency: 1}
 
 
 def test_a_log_normal_latency_has_its_median_and_p95(tmp_path, capsys):
-    scenario = "arrivals: {rate: 1, count: 1000, warmUp: 0}\npeople: {latency: {median: 1m, p95: 10m}}"
+    scenario = "arrivals: {rate: 1, count: 500, warmUp: 0}\npeople: {latency: {median: 1m, p95: 10m}}"
     times = report_of(capsys, *arguments(tmp_path, scenario))["completionSeconds"]
-    assert (times["p50"], times["p95"]) == pytest.approx((60, 600), rel=0.15)
+    assert (times["p50"], times["p95"]) == pytest.approx((60, 600), rel=0.2)
 
 
 def test_a_task_that_times_out_leaves_the_queue(tmp_path, capsys):

@@ -6,7 +6,6 @@ state takes it in, and an entry's events just after all its facts.
 
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cache
 from random import Random
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -116,8 +115,7 @@ class Observer:
         self.world = story.world
 
 
-@cache
-def _handlers(observers: tuple[type, ...]) -> dict[type, list[tuple[int, Any]]]:
+def handlers_of(observers: tuple[type[Observer], ...]) -> dict[type, list[tuple[int, Any]]]:
     table = defaultdict(list)
     for index, observer in enumerate(observers):
         for handler in vars(observer).values():
@@ -144,12 +142,11 @@ class Story:
         self.effects: dict[str, list[dict[str, Any]]] = defaultdict(list)
         self.dice: dict[str, Random] = {}
         self.ended = trio.Event()
-        self.handlers = _handlers(world.observers)
         self._observers = [observer(self) for observer in world.observers]
 
     def tell(self, item: object) -> None:
         try:
-            for index, handler in self.handlers.get(type(item), ()):
+            for index, handler in self.world.handlers.get(type(item), ()):
                 handler(self._observers[index], item)
         except Violation as violation:
             self.world.stop(violation, self)

@@ -85,7 +85,7 @@ class WitnessedStore:
                 raise Violation("replay_equals_live", f"Entry {write.number} follows {story.entries}.")
             if write.number > _MAX_ENTRIES:
                 raise Violation("never_stuck", f"The instance has made {_MAX_ENTRIES:,} commits and goes on.")
-            family, wanted = story.family, story.handlers
+            family, wanted = story.family, world.handlers
             for fact in facts:
                 if type(fact) in wanted:
                     story.tell(fact)

@@ -19,7 +19,7 @@ from trioflow.sim.plan import Plan
 from trioflow.sim.pools import Pool
 from trioflow.sim.scenario import Delay
 from trioflow.sim.shapes import Shape
-from trioflow.sim.story import Observer, Story, Violation
+from trioflow.sim.story import Observer, Story, Violation, handlers_of
 from trioflow.sim.tally import Tally
 from trioflow.sim.witness import WitnessedStore
 
@@ -53,6 +53,7 @@ class World:
         self.plan = plan
         self.seed = seed
         self.observers = observers
+        self.handlers = handlers_of(observers)
         self.faults = Faults(seed, rates, budget, self._announce, only)
         self.store = WitnessedStore(self)
         self.outside = Outside(self)
@@ -153,7 +154,8 @@ class World:
 def _engine_error(what: str, error: BaseException) -> Violation:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    frame = traceback.extract_tb(error.__traceback__)[-1]
+    frames = traceback.extract_tb(error.__traceback__)
+    frame = next((each for each in reversed(frames) if "trioflow/" in each.filename), frames[-1])
     place = f"{frame.filename.rpartition('trioflow/')[2]}:{frame.lineno}"
     return Violation("no_engine_error", f"{what}: {type(error).__name__} at {place}: {error}")
 
