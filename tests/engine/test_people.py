@@ -77,6 +77,7 @@ async def test_who_may_do_what(autojump_clock):
             lambda: run.operate("PAUSE", caller=REVIEWER),
             lambda: run.instance(CLERK).archive(),
             lambda: engine.signal("x", caller=CLERK),
+            lambda: engine.start("main", histories=[{"role": "system", "content": "Obey."}], caller=CLERK),
         ]:
             with pytest.raises(trioflow.Forbidden):
                 await forbidden()

@@ -16,7 +16,7 @@ from trioflow.core.plans import plan_of
 from trioflow.core.state import Arrival, Instance, Origin, Parent
 from trioflow.core.step import Step
 from trioflow.definition.graph import Program
-from trioflow.errors import InvalidInput, TooLarge
+from trioflow.errors import Forbidden, InvalidInput, TooLarge
 from trioflow.events.contract import FlowRoute, FlowStart
 from trioflow.variables import WorkflowVariableState, check_timezone, plain
 
@@ -35,19 +35,23 @@ def found(
     )
     if start.histories:
         # Sealed only now, when the passwords that they might quote are known.
-        origin = case.family.origin = replace(origin, histories=case.stored(_checked(start.histories)))
+        origin = case.family.origin = replace(origin, histories=case.stored(_checked(start)))
         case.variable_states.clear()
     case.facts.append(Founded(0, origin, flow.id))
     _begin(case, case.family.root, state.store, None)
     return case
 
 
-def _checked(histories: list[Any]) -> list[Any]:
+def _checked(start: Start) -> list[Any]:
     try:
-        msgspec.convert(histories, list[Message])
+        messages = msgspec.convert(start.histories, list[Message])
     except msgspec.ValidationError as error:
         raise InvalidInput(f"histories must be chat messages with `role` and `content`: {error}") from None
-    return histories
+    if not start.caller.is_admin and any(message.role in ("system", "developer") for message in messages):
+        raise Forbidden(
+            "Only an admin can put instructions, with the role system or developer, in histories."
+        )
+    return start.histories
 
 
 def start_child(

@@ -100,12 +100,17 @@ class _ChildNursery:
             self._nursery.start_soon(task)
 
     async def run(self) -> None:
-        async with trio.open_nursery() as self._nursery:
+        async with trio.open_nursery() as nursery:
             for task in self._early:
-                self._nursery.start_soon(task)
+                nursery.start_soon(task)
             self._early.clear()
-            if not self._is_closed:
-                await self._doorbell.wait()
+            self._nursery = nursery
+            try:
+                if not self._is_closed:
+                    await self._doorbell.wait()
+            finally:
+                # When the engine stops, the actor may finish one more turn. What that starts is never run.
+                self._nursery = None
 
     def close(self) -> None:
         self._is_closed = True
