@@ -32,7 +32,11 @@ def test_hard_flows_meet_every_guard_operation_and_fault():
     """Their real skills raise, so nothing could complete if those were called."""
     seen = {key: Counter() for key in ("escalations", "operations", "faults")}
     rare = dict.fromkeys(POINTS["request"], 0.15) | {"terminate": 0.003}
-    for name, seeds, rates in ("joins", 15, {}), ("reviews", 45, rare), ("family", 25, {}):
+    for name, seeds, rates in (
+        ("joins", 15, {}),
+        ("reviews", 45, rare),
+        ("family", 20, {"model_rambles": 0.15}),
+    ):
         report = check_chaos(FLOWS / f"{name}.yaml", {"faults": rates}, seeds=seeds)
         assert report["outcomes"]["completed"] > seeds
         for key, counts in seen.items():

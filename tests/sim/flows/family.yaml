@@ -12,7 +12,7 @@ activities:
     config:
       prompt: Settle it.
       maxRounds: 3
-      maxTokens: 400
+      maxTokens: 150
       tools: [{skill: work}, {skill: send, confirm: true}, {flow: part}]
   - id: group
     type: SCENE_GROUP
