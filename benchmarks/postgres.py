@@ -1,7 +1,7 @@
 """The durable chain of `steps` on PostgreSQL: one node, beside SQLite, and beside DBOS on the same database.
 
 The database is started here, on loopback and with its default settings, so every commit is flushed. It shares
-the machine's cores with the engine. Its CPU time is that of all its processes, over the timed part of the run.
+the machine's cores with the engine. Its CPU time is that of all its processes, while the chain runs.
 
 The number of nodes is an estimate, and no such cluster is run. It is the steps a second that one core of the
 database could take, over those of one node. It leaves out requests and streams that cross nodes, checkpoints,

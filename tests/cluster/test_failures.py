@@ -16,9 +16,10 @@ FLOW = flow("start > a > b, c > ask > d > end", {"ask": human()})
 STEPS = "abcd"
 
 
-def under_load(folder, nodes, seconds):
+def under_load(folder, nodes):
+    """Until it is interrupted, and for a minute at most."""
     hosts = [word for node in nodes for word in ("--host", node.url)]
-    options = f"--users 30 --duration {seconds}s --resume-within 40s --json".split()
+    options = ["--users=24", "--spawn-rate=50", "--duration=60s", "--resume-within=40s", "--json"]
     command = [sys.executable, "-m", "trioflow", "load", folder / "main.json", *hosts, *options]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
@@ -38,18 +39,14 @@ def have_moved_on(url, lengths):
     return all(now[root] > length for root, length in lengths.items())
 
 
-def freeze_at_work(url, node):
-    """Returns the families that it was running."""
-    caught = {}
-
-    def catch():
-        node.process.send_signal(signal.SIGCONT)
-        wait_until(lambda: len(executing_on(url, node)) > 2)
+def freeze_at_work(url, nodes):
+    """Returns the families that they were running."""
+    wait_until(lambda: run_sql(url, "SELECT count(*) > 48 FROM trioflow.families") == [(True,)])
+    wait_until(lambda: all(len(executing_on(url, node)) > 2 for node in nodes))
+    for node in nodes:
         node.process.send_signal(signal.SIGSTOP)
-        caught.update(executing_on(url, node))
-        return caught
-
-    wait_until(catch)
+    caught = {root: length for node in nodes for root, length in executing_on(url, node).items()}
+    assert caught
     return caught
 
 
@@ -81,10 +78,10 @@ def assert_no_finished_step_ran_again(folder, node, count):
 
 def test_the_service_outlasts_a_kill_a_freeze_and_a_restart_of_the_database(tmp_path, postgres, database_url):
     url = database_url
-    with three_nodes(tmp_path, url, FLOW) as nodes, under_load(tmp_path, nodes, 14) as load:
+    with three_nodes(tmp_path, url, FLOW) as nodes, under_load(tmp_path, nodes) as load:
         killed, frozen, steady = nodes
         try:
-            interrupted = freeze_at_work(url, killed) | freeze_at_work(url, frozen)
+            interrupted = freeze_at_work(url, [killed, frozen])
             killed.kill()
             assert wait_until(lambda: have_moved_on(url, interrupted)) < 2 * LEASE_SECONDS
             wait_until(lambda: shares(url) == {steady.pid: 64})
@@ -103,6 +100,7 @@ def test_the_service_outlasts_a_kill_a_freeze_and_a_restart_of_the_database(tmp_
                 postgres.start()
             wait_until(lambda: all(status(node, "GET", "/readyz") == 200 for node in nodes))
             wait_until(lambda: are_sharing(url, nodes))
+            load.send_signal(signal.SIGINT)
             printed, complaints = load.communicate(timeout=80)
         finally:
             load.terminate()

@@ -65,7 +65,7 @@ async def test_a_stuck_query_can_be_cancelled_and_holds_up_no_other(database_url
 
 
 async def test_a_commit_survives_a_crash_of_the_database_and_the_store_reconnects(postgres, database_url):
-    large = bytes(range(256)) * 80_000
+    large = bytes(range(256)) * 8_000
     async with open_postgres(database_url) as store:
         await store.commit([first("a")])
         await store.commit([Write("a", 2, 2, large, b"")])

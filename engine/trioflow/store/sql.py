@@ -3,13 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
+import trio
 from msgspec import json
 
 from trioflow.errors import Conflict
 from trioflow.store.batch import EVERYONE, digest
 from trioflow.store.interface import FamilyRow, StoredFamily, StoreError, TaskRow, Write
+from trioflow.store.listing import Filter, families_page
 
 FORMAT_VERSION = 1
 
@@ -88,47 +90,8 @@ def check_format(version: int, place: str) -> None:
         )
 
 
-class _Filter(NamedTuple):
-    """The rows of an index that ends in `root`, whose earlier columns have the given values."""
-
-    table: str
-    columns: str
-    values: str
-
-    def last_root(self, comparison: str, bound: str) -> str:
-        # Given a plain equality, PostgreSQL may choose to walk all roots and test each.
-        key = f"{self.columns}, root"
-        return (
-            f"(SELECT root FROM {self.table} WHERE ({self.columns}) >= ({self.values})"
-            f" AND ({key}) {comparison} ({self.values}, coalesce({bound}, ''))"
-            f" ORDER BY {key.replace(',', ' DESC,')} DESC LIMIT 1)"
-        )
-
-    def holds(self, root: str) -> str:
-        return f"(SELECT 1 FROM {self.table} WHERE ({self.columns}, root) = ({self.values}, {root})) = 1"
-
-
-def _families_page(filters: list[_Filter]) -> str:
-    """Each filter in turn skips to the next root that it holds, so the rarest one sets the pace.
-
-    A plain query follows one index, and reads all of it when another filter holds few roots.
-    """
-    if not filters:
-        return "SELECT root, body FROM families WHERE root < :before ORDER BY root DESC LIMIT :limit"
-
-    def candidate(below: str) -> str:
-        found = filters[0].last_root("<", below)
-        for other in filters[1:]:
-            found = other.last_root("<=", found)
-        return found
-
-    holds = " AND ".join(each.holds("walk.found") for each in filters)
-    return f"""
-        WITH RECURSIVE walk (found) AS (
-            SELECT {candidate(":before")} UNION ALL
-            SELECT {candidate("walk.found")} FROM walk WHERE walk.found IS NOT NULL)
-        SELECT found, (SELECT body FROM families WHERE root = walk.found) FROM walk WHERE {holds} LIMIT :limit
-    """
+def _receipt_keys(write: Write) -> list[str]:
+    return [key for key, _ in write.indexes.receipts] if write.indexes else []
 
 
 class SqlStore(ABC):
@@ -167,11 +130,11 @@ class SqlStore(ABC):
         for _ in range(_COMMIT_ATTEMPTS):
             if not writes or await self._write(writes):
                 return left_out
-            free = []
+            refused, free = await self._refused_roots(writes), []
             claimed_keys: set[str] = set()
             for write in writes:
-                keys = [key for key, _ in write.indexes.receipts] if write.indexes else []
-                if claimed_keys.isdisjoint(keys) and not await self._is_refused(write, keys):
+                keys = _receipt_keys(write)
+                if claimed_keys.isdisjoint(keys) and write.root not in refused:
                     claimed_keys.update(keys)
                     free.append(write)
                 else:
@@ -179,13 +142,29 @@ class SqlStore(ABC):
             writes = free
         raise StoreError(f"Other writers took this commit's keys {_COMMIT_ATTEMPTS} times in a row.")
 
-    async def _is_refused(self, write: Write, receipt_keys: list[str]) -> bool:
+    async def _refused_roots(self, writes: Sequence[Write]) -> set[str]:
+        """Looked up all at once, since every commit of the engine waits meanwhile."""
+        refused = set()
+
+        async def check(write: Write) -> None:
+            if await self._is_refused(write):
+                refused.add(write.root)
+
+        try:
+            async with trio.open_nursery() as nursery:
+                for write in writes:
+                    nursery.start_soon(check, write)
+        except* StoreError as failures:
+            raise failures.exceptions[0] from None
+        return refused
+
+    async def _is_refused(self, write: Write) -> bool:
         query = "SELECT 1 FROM entries WHERE root = :root AND number = :number"
         if await self._row(query, root=write.root, number=write.number):
             return True
         if write.number > 1 and await self.family(write.root) is None:
             return True
-        for key in receipt_keys:
+        for key in _receipt_keys(write):
             if await self.receipt(key) is not None:
                 return True
         return False
@@ -224,11 +203,11 @@ class SqlStore(ABC):
         limit: int,
     ) -> list[FamilyRow]:
         filters = {
-            _Filter("links", "name, kind", ":name, 'viewer'"): visible_to,
-            _Filter("families", "status", ":status"): status,
-            _Filter("families", "flow", ":flow"): flow_id,
+            Filter("links", "name, kind", ":name, 'viewer'"): visible_to,
+            Filter("families", "status", ":status"): status,
+            Filter("families", "flow", ":flow"): flow_id,
         }
-        query = _families_page([each for each, value in filters.items() if value is not None])
+        query = families_page([each for each, value in filters.items() if value is not None])
         before = _PAST_EVERY_ROOT if before is None else before
         values = {"status": status, "flow": digest(flow_id or ""), "before": before, "limit": limit}
         bodies = await self._for_names(query, visible_to, values)

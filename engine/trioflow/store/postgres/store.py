@@ -59,9 +59,9 @@ class PostgresStore(SqlStore):
                 self.fenced(shard, epoch)
         return not lost
 
-    async def _is_refused(self, write: Write, receipt_keys: list[str]) -> bool:
+    async def _is_refused(self, write: Write) -> bool:
         is_foreign = self.epochs is not None and shard_of(write.root) not in self.epochs
-        return is_foreign or await super()._is_refused(write, receipt_keys)
+        return is_foreign or await super()._is_refused(write)
 
     def _own_families(self) -> tuple[str, dict[str, Any]]:
         shards = range(SHARD_COUNT) if self.epochs is None else self.epochs
