@@ -3,10 +3,11 @@
 import json
 import re
 import shlex
+import subprocess
 
 import pytest
 
-from tests.cli.support import EXPENSE, events_in, project
+from tests.cli.support import COMMAND, EXPENSE, events_in, project
 from tests.engine.support import child, event, flow, gives, group, human, work
 
 VARIABLES = {
@@ -199,6 +200,21 @@ def test_a_stored_instance_goes_on_step_by_step(cli, tmp_path):
     events = events_in(cli(*going_on(first), "--json").out)
     assert [each["seq"] for each in events] == list(range(1, len(events) + 1))
     assert sum(each.get("activityId") == "score" and each.get("phase") == "completed" for each in events) == 1
+
+
+def test_a_killed_run_goes_on_and_repeats_nothing_that_finished(cli, tmp_path):
+    gate, data = tmp_path / "gate", tmp_path / "data"
+    activities = {"b": work(skill="wait_for_file", path=str(gate)), "end": gives("done")}
+    path = project(tmp_path, flow("start > a > b > end", activities))
+    with subprocess.Popen(
+        [*COMMAND, "run", path, "--data", data, "--json"], stdout=subprocess.PIPE
+    ) as killed:
+        begun = next(each for each in map(json.loads, killed.stdout) if each.get("activityId") == "b")
+        killed.kill()
+    gate.touch()
+    status, out, err = cli("run", path, "--data", data, "--resume", begun["processInstId"])
+    assert (status, out) == (0, '"done"\n')
+    assert "a skill's own print" not in err
 
 
 def test_a_stored_instance_stays_on_its_version_when_the_file_changes(cli, tmp_path):
