@@ -1,0 +1,4 @@
+replies:
+  - turns:
+      - toolCalls: [{name: work, arguments: {}}]
+      - text: worked
