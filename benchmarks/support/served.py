@@ -4,15 +4,15 @@ import json
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
+import urllib3
 
 from benchmarks.support.measure import ROOT, WrongResult, scratch_folder
 from benchmarks.support.workloads import line_flow
 from tests.server.process import ServerProcess
-from trioflow_load.api import Api
 from trioflow_load.processes import child, simulated_model
 from trioflow_load.profiles import BUNDLED_FLOWS
 
@@ -54,8 +54,12 @@ def profile_server() -> Iterator[ServerProcess]:
 
 
 def ask(server: ServerProcess, path: str, body: object = None):
-    with closing(Api([server.url], 60)) as api:
-        return json.loads(api.ask("POST", path, json.dumps(body).encode()) if body else api.ask("GET", path))
+    response = urllib3.request(
+        "POST" if body else "GET", server.url + path, json=body, retries=False, timeout=60
+    )
+    if response.status >= 300:
+        raise WrongResult(f"{path} gave {response.status}: {response.data!r:.300}")
+    return response.json()
 
 
 def start_speaker(server: ServerProcess, tokens: int) -> str:
