@@ -223,3 +223,25 @@ async def test_sqlite_keeps_a_waiting_instance_and_refuses_a_second_engine(tmp_p
         assert (
             await engine.instance(instance_id).operate("SEND", confirm_id=task.confirm_id)
         ).result == "done"
+
+
+@pytest.mark.parametrize("ticks", range(3))
+async def test_stopping_just_as_a_commit_returns_starts_no_job_a_second_time(autojump_clock, ticks):
+    class SlowStore(MemoryStore):
+        async def commit(self, writes):
+            await trio.sleep(1)
+            return await super().commit(writes)
+
+    activities = {"sub": child(), "pay": work(seconds=99, idempotent=False)}
+    inner = flow("start > a > b > end", {"a": work(seconds=5), "b": work(seconds=99)}, id="child")
+    # trio runs the tasks of one tick in a random order.
+    for _ in range(20):
+        async with started(flow("start > sub, pay > end", activities), inner, store=SlowStore()) as (
+            run,
+            calls,
+        ):
+            await trio.sleep(6)
+            for _ in range(ticks):
+                await trio.lowlevel.checkpoint()
+            await run.lab.crash()
+            assert calls.names.count("pay") == 1

@@ -124,11 +124,14 @@ class Crew:
         self._children: dict[int, _ChildNursery] = {}
         self._pacemaker: trio.CancelScope | None = None
         self._is_watched = False
+        self._is_dismissed = False
         self.jobs: dict[int, tuple[Job, Worker]] = {}
         """A job that has finished stays here until its result is committed."""
 
     def match(self) -> None:
         """Start what is missing, and cancel what is no longer wanted."""
+        if self._is_dismissed:
+            return  # A worker has finished a turn after the actor left. These jobs have already been started.
         family, running = self._actor.case.family, self.jobs
         free: dict[int, Worker] = {}
         for job_id in list(running):
@@ -197,6 +200,7 @@ class Crew:
                 await trio.sleep(min(min(due.values(), default=math.inf) - now_ms, interval_ms) / 1000)
 
     def dismiss(self) -> None:
+        self._is_dismissed = True
         while self.jobs:
             self.jobs.popitem()[1][1].dismiss()
         for child in self._children.values():

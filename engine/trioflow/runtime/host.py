@@ -104,6 +104,10 @@ class Host:
                 _logger.error("Recovery waits for the store: %s", error)
                 await trio.sleep(LONGEST_PAUSE_SECONDS)
         for root in roots:
+            self.wake(root)
+
+    def wake(self, root: str) -> None:
+        if not self.is_closed:
             self._actor(root).post(Envelope(Tick()))
 
     async def deliver(self, request: Request, receipt_key: str | None) -> Any:
