@@ -12,7 +12,6 @@ import trio
 
 from trioflow.activities.performer import Performer
 from trioflow.core.case import Surroundings, root_id
-from trioflow.core.commands import Tick
 from trioflow.errors import Refused, Unavailable
 from trioflow.runtime.actor import Actor
 from trioflow.runtime.catalogue import Catalogue
@@ -32,7 +31,7 @@ from trioflow.runtime.cluster.questions import Questions
 from trioflow.runtime.cluster.relay import Relay
 from trioflow.runtime.files import store_needed
 from trioflow.runtime.host import Host
-from trioflow.runtime.requests import REPLY_TYPES, Envelope, Request
+from trioflow.runtime.requests import REPLY_TYPES, Request
 from trioflow.runtime.seams import Seams
 from trioflow.runtime.settings import Settings
 from trioflow.runtime.streams import Chunk, Feed
@@ -108,7 +107,7 @@ class ClusterHost(Host):
         self.alarms.set(0)
         for root in await self.store.executing():
             if root not in self.actors and self.owns(root):
-                self._actor(root).post(Envelope(Tick()))
+                self.wake(root)
 
     def shards_moved(self) -> None:
         for chore in (self._recovery, self._post.collection, self._relay.renewal):
