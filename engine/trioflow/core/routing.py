@@ -70,10 +70,8 @@ def route(step: Step) -> None:
         if taken:
             _follow(step, taken, "completed")
         else:
-            targets = ", ".join(dict.fromkeys(repr(edge.target.name) for edge in node.routes))
-            message = (
-                f"{node.name!r} completed, but the condition of none of its routes holds (to {targets})."
-            )
+            names = ", ".join(dict.fromkeys(repr(edge.target.name) for edge in node.routes))
+            message = f"{node.name!r} completed, but the condition of none of its routes holds (to {names})."
             trip(step, Trip("no_route_matched", message))
 
 
