@@ -57,11 +57,12 @@ class Machine(RuleBasedStateMachine):
     def state(self):
         return self.call(self.run.state)
 
-    def attempt(self, operation, **arguments):
+    def attempt(self, operation, on=None, **arguments):
         """The refusal, if there is one."""
-        before = self.state()
+        before, lab = self.state(), self.run.lab
         try:
-            self.call(self.run.operate, operation, **arguments)
+            self.call(lab.engine.instance(on or self.run.id).operate, operation, **arguments)
+            self.call(lab.settle)
         except trioflow.Refused as refusal:
             assert self.state() == before
             return refusal
@@ -82,7 +83,7 @@ class Machine(RuleBasedStateMachine):
             "RETURN": {"target": pick(task.return_targets, detail)},
             "DELEGATE_H2H": {"to": "role:other"},
         }.get(name, {})
-        assert self.attempt(name, confirm_id=task.confirm_id, **arguments) is None
+        assert self.attempt(name, task.process_inst_id, confirm_id=task.confirm_id, **arguments) is None
 
     def answer_escalation(self, task, name, detail):
         """An answer that would only trip the guard again is refused, but some answer must work."""
@@ -136,7 +137,9 @@ class Machine(RuleBasedStateMachine):
         assert family == replay(None, self.call(engine.store.load, self.run.id, whole_log=True).facts)
         assert len(self.call(engine.tasks, limit=1000).items) == len(state.tasks)
         if state.ended_at is None:
-            is_paused = state.paused_reason == "OPERATOR" and "RESUME" in state.available_operations
+            is_paused = state.paused_reason == "OPERATOR" and any(
+                each.paused_by for each in family.instances.values()
+            )
             assert is_paused or family.jobs or family.timers or family.tasks or family.subscriptions
             assert state.paused_reason in (None, "OPERATOR") or state.tasks
         else:

@@ -23,6 +23,7 @@ export const CHINESE = {
   "Back from {from} to {to}": "从 {from} 退回到 {to}",
   "Cancel": "取消",
   "Cancelled": "已取消",
+  "Cancels this sub-process, and the step that called it fails. This cannot be undone.": "取消此子流程，调用它的步骤随之失败，且无法撤销。",
   "Cancels the whole run. This cannot be undone.": "取消整个实例，且无法撤销。",
   "Change variables, then try again or go on at another step.": "修改变量后重试，或转到其他步骤。",
   "Choose a flow to start it or to read its definition.": "选择一个流程，启动它或查看其定义。",

@@ -7,7 +7,7 @@ import { html, useState } from "../lib/view.js";
 import { Button, Problem } from "../ui/basics.js";
 import { declarationsFor, useFields } from "../ui/fields.js";
 import { Value } from "../ui/value.js";
-import { OPERATION_ICONS, Picker, SendButton, TargetPicker, TextField } from "./operating.js";
+import { OPERATION_ICONS, Picker, SendButton, TargetPicker, terminateWarning, TextField } from "./operating.js";
 
 const AT_ONCE = ["PAUSE", "RESUME"];
 const ON_THE_RUN = [...AT_ONCE, "TERMINATE"];
@@ -15,7 +15,7 @@ const ON_THE_RUN = [...AT_ONCE, "TERMINATE"];
 const actionLabel = (action) =>
   new Map([["approve", t("Approve")], ["reject", t("Reject")], ["confirm", t("Confirm")]]).get(action) ?? sentenceCase(action);
 
-const explanation = (operation) =>
+const explanation = (operation, task) =>
   ({
     SPECIAL_SEND: t("Completes this task and skips the steps before the one you pick."),
     RETURN: t("The step you pick runs again, with everything that followed from it."),
@@ -23,7 +23,7 @@ const explanation = (operation) =>
     DELEGATE_H2H: t("The task leaves your inbox for theirs."),
     DELEGATE_H2A: t("A model answers in your place. If it fails, the task comes back."),
     DELEGATE_H2T: t("A skill answers in your place. If it fails, the task comes back."),
-    TERMINATE: t("Cancels the whole run. This cannot be undone."),
+    TERMINATE: terminateWarning(task),
   })[operation];
 
 /** Asks for the arguments of an operation other than SEND, or just for confirmation. */
@@ -47,7 +47,7 @@ function OtherOperation({ task, operation, operations, readData, onCancel }) {
   }[operation] ?? [];
 
   return html`<div class="other-operation form">
-    <p class="hint">${explanation(operation)}</p>
+    <p class="hint">${explanation(operation, task)}</p>
     ${controls}${operations.commentBox}
     <${Problem} error=${operations.error ?? definition.error} />
     <div class="row">

@@ -7,16 +7,16 @@ import { operationLabel } from "../lib/labels.js";
 import { html, useState } from "../lib/view.js";
 import { Loaded, Problem } from "../ui/basics.js";
 import { useFields } from "../ui/fields.js";
-import { OPERATION_ICONS, Picker, SendButton, TargetPicker } from "./operating.js";
+import { OPERATION_ICONS, Picker, SendButton, TargetPicker, terminateWarning } from "./operating.js";
 
 const WORTH_RETRYING = ["activity_failed", "outcome_unknown"];
 
-const wording = (operation) =>
+const wording = (operation, task) =>
   ({
     INTERVENE_EXCEPTION: [t("Edit"), t("Apply and continue"), t("Change variables, then try again or go on at another step.")],
     RESUME: [t("Retry"), t("Resume"), t("Tries again what tripped the guard.")],
     SEND: [t("Move on"), t("Move on"), t("Goes on as if the step had completed.")],
-    TERMINATE: [operationLabel("TERMINATE"), operationLabel("TERMINATE"), t("Cancels the whole run. This cannot be undone.")],
+    TERMINATE: [operationLabel("TERMINATE"), operationLabel("TERMINATE"), terminateWarning(task)],
   })[operation];
 
 function firstChoice({ limitSize, reasonCode }) {
@@ -54,11 +54,11 @@ function Answers({ task, operations, definition, values }) {
     TERMINATE: [],
   }[operation];
 
-  const [, verb, explanation] = wording(operation);
+  const [, verb, explanation] = wording(operation, task);
   const offered = ["INTERVENE_EXCEPTION", "RESUME", "SEND", "TERMINATE"].filter((each) => task.availableOperations.includes(each));
   return html`<div class="form">
     <div class="segments stretched" role="group" aria-label=${t("Answer")}>
-      ${offered.map((each) => html`<button type="button" data-operation=${each} aria-pressed=${each === operation} onClick=${() => setOperation(each)}>${wording(each)[0]}</button>`)}
+      ${offered.map((each) => html`<button type="button" data-operation=${each} aria-pressed=${each === operation} onClick=${() => setOperation(each)}>${wording(each, task)[0]}</button>`)}
     </div>
     <p class="hint">${explanation}</p>
     ${controls}${operations.commentBox}

@@ -21,6 +21,12 @@ export const OPERATION_ICONS = {
   INTERVENE_EXCEPTION: "pencil",
 };
 
+/** A task's operations act on its own instance, which may be a child. */
+export const terminateWarning = (task) =>
+  task.processInstId.includes(".")
+    ? t("Cancels this sub-process, and the step that called it fails. This cannot be undone.")
+    : t("Cancels the whole run. This cannot be undone.");
+
 export const operationsUrl = (instanceId) => path`instances/${instanceId}/operations`;
 
 /** `send` takes a function for the arguments, so that a field that cannot be read is shown as an error. */
