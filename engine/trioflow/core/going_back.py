@@ -1,5 +1,7 @@
 """Going back: undo the target's run with all that descends from it, and leave the rest standing."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from trioflow.core.facts.runs import Arrived, GroupReopened, MovedBack, Undone
@@ -61,7 +63,7 @@ def _limit_in_the_way(step: Step, move: MoveBack) -> Trip | None:
     return None
 
 
-def _plan(step: Step, target: Node) -> tuple[list[Run], list[Arrival]]:
+def _plan(step: Step, target: Node) -> tuple[list[Run], Sequence[Arrival]]:
     """The runs to undo, and the arrivals with which the target starts again."""
     instance = step.instance
     run = nearest(instance, step.run, target.id)
@@ -97,7 +99,7 @@ def _is_on_its_way(step: Step, target: Node) -> bool:
 def rewind(
     step: Step,
     roots: list[Run],
-    restarts: list[Arrival],
+    restarts: Sequence[Arrival],
     returned: Returned | None,
     why: str,
     *,
@@ -126,7 +128,7 @@ def rewind(
     case.agenda[instance.key] = None
 
 
-def _is_superseded(step: Step, arrival: Arrival, restarts: list[Arrival]) -> bool:
+def _is_superseded(step: Step, arrival: Arrival, restarts: Sequence[Arrival]) -> bool:
     """It starts a target, or is a jump's over a target, which will now fill that input itself."""
     source, nodes = step.instance.runs.get(arrival.source), step.graph.nodes
     if source is None or source.activity == arrival.via or not arrival.via:

@@ -216,13 +216,13 @@ class Talk(Struct):
     """The number that events give its first turn. A run's later conversation counts on from the earlier."""
 
 
-class Run(Struct, omit_defaults=True):
+class Run(Struct, omit_defaults=True, gc=False):
     """One run of an activity. It stays in the state for as long as it stands."""
 
     id: int
     activity: str
     lane: Lane
-    arrivals: list[Arrival]
+    arrivals: tuple[Arrival, ...]
     started_at_ms: int
     strand: int
     seen: dict[int, int]

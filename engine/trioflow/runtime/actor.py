@@ -75,6 +75,8 @@ class Actor:
                     await self._serve()
                 finally:
                     self._leave()
+        # The crew refers back to it. Left in a cycle, the whole family would stay until the next collection.
+        del self.crew
 
     def _leave(self) -> None:
         """It leaves before its cancelled jobs have unwound, so that no command finds it closing."""

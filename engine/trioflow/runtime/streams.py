@@ -8,6 +8,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Self
 
+from msgspec import Struct
+
 from trioflow.errors import NotFound, Unavailable
 from trioflow.events.contract import Event
 from trioflow.events.encoding import decode_events, head, sse_frames
@@ -22,16 +24,13 @@ _HEARTBEATS_KEPT = 256
 _FINAL_EVENTS = (b"flow_completed", b"flow_failed")
 
 
-class Chunk:
+class Chunk(Struct, gc=False):
     """The events after `after_seq` up to `last_seq`. Its frames are made once, for all readers."""
 
-    __slots__ = ("_frames", "after_seq", "last_seq", "lines")
-
-    def __init__(self, after_seq: int, last_seq: int, lines: bytes) -> None:
-        self.after_seq = after_seq
-        self.last_seq = last_seq
-        self.lines = lines
-        self._frames: bytes | None = None
+    after_seq: int
+    last_seq: int
+    lines: bytes
+    _frames: bytes | None = None
 
     def frames(self) -> bytes:
         if self._frames is None:

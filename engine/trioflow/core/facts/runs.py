@@ -47,7 +47,7 @@ class Started(Fact):
         for earlier in self.also_after:
             parents.append(runs[earlier])
         strand, seen = inherit(run_id, parents)
-        run = runs[run_id] = Run(run_id, self.activity, self.lane, arrivals, self.at_ms, strand, seen)
+        run = runs[run_id] = Run(run_id, self.activity, self.lane, tuple(arrivals), self.at_ms, strand, seen)
         for parent in parents:
             if parent.returned_at > run.returned_at:
                 run.returned_at = parent.returned_at
@@ -62,7 +62,7 @@ class Started(Fact):
             _number(instance, run)
             if arrivals[0].direct:
                 # If this run is undone its arrivals may be restored, and must then wait like any others.
-                run.arrivals = [replace(arrival, direct=False, returned=None) for arrival in arrivals]
+                run.arrivals = tuple(replace(arrival, direct=False, returned=None) for arrival in arrivals)
                 if returned := arrivals[0].returned:
                     run.returned, run.returned_at = returned, run_id
 
