@@ -19,9 +19,11 @@ def encode_events(events: Sequence[Event]) -> bytes:
 
 
 def decode_events(lines: bytes) -> list[Event]:
-    if b'"crudEventType"' not in lines:
+    try:
         return _decoder.decode_lines(lines)
-    return [_decode_line(line) for line in lines.splitlines()]
+    except msgspec.ValidationError:
+        # A scene's events are named by its flow, so no decoder knows them beforehand.
+        return [_decode_line(line) for line in lines.splitlines()]
 
 
 def _decode_line(line: bytes) -> Event:

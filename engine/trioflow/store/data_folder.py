@@ -18,7 +18,7 @@ _APPLICATION_ID = int.from_bytes(b"trio")
 _BUSY_TIMEOUT_S = 30
 
 # Entries are a kilobyte or two. On SQLite's usual 4 KiB pages, up to half of the file would be padding.
-_PAGE_BYTES = 16 * 1024
+_PAGE_BYTES = 8 * 1024
 _CHECKPOINT_BYTES = 4 * 1024 * 1024
 
 

@@ -1,6 +1,7 @@
 """Blocking database calls, made from trio."""
 
 from collections.abc import Callable
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import trio
@@ -16,10 +17,17 @@ async def run_at_once(call: Callable[[], T]) -> T:
     """
     task = trio.lowlevel.current_task()
     token = trio.lowlevel.current_trio_token()
+    begun: SimpleQueue[None] = SimpleQueue()
+
+    def work() -> T:
+        begun.put(None)
+        return call()
 
     def deliver(result: Any) -> None:
         token.run_sync_soon(trio.lowlevel.reschedule, task, result)
 
-    trio.lowlevel.start_thread_soon(call, deliver, name="trioflow store")
+    trio.lowlevel.start_thread_soon(work, deliver, name="trioflow store")
+    # Otherwise a busy event loop keeps the interpreter lock, and the thread from beginning, for milliseconds.
+    begun.get()
     result: T = await trio.lowlevel.wait_task_rescheduled(lambda _: trio.lowlevel.Abort.FAILED)
     return result
