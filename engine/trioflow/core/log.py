@@ -1,6 +1,6 @@
 """Facts and snapshots as bytes, and the state that they add up to."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Union
 
 import msgspec
@@ -15,17 +15,11 @@ _KINDS = [
     if isinstance(kind, type) and issubclass(kind, Fact) and kind is not Fact
 ]
 _AnyFact: Any = Union[tuple(_KINDS)]  # noqa: UP007
-_encode = msgspec.json.Encoder().encode
 _decode_facts = msgspec.json.Decoder(list[_AnyFact]).decode
 _decode_family = msgspec.json.Decoder(Family).decode
 
-
-def encode_facts(facts: Sequence[Fact]) -> bytes:
-    return _encode(facts)
-
-
-def encode_snapshot(family: Family) -> bytes:
-    return _encode(family)
+encode_facts: Callable[[Sequence[Fact]], bytes] = msgspec.json.Encoder().encode
+encode_snapshot: Callable[[Family], bytes] = msgspec.json.Encoder().encode
 
 
 def facts_in(entries: Iterable[bytes]) -> Iterator[Fact]:

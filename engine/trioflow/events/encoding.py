@@ -1,7 +1,7 @@
 """An event becomes one line of JSON, once. The store and every reader get those same bytes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Union
 
 import msgspec
@@ -9,13 +9,10 @@ import msgspec
 from trioflow.events.contract import EVENT_TYPES, Event, SceneEvent, scene_event
 
 _AnyEvent: Any = Union[tuple(EVENT_TYPES.values())]  # noqa: UP007
-_encoder = msgspec.json.Encoder()
 _decoder = msgspec.json.Decoder(_AnyEvent)
 _HEAD = re.compile(rb'\{"eventType":"([^"]*)",(?:"seq":(\d+),)?"processInstId":"([^"]*)"')
 
-
-def encode_events(events: Sequence[Event]) -> bytes:
-    return _encoder.encode_lines(events)
+encode_events: Callable[[Sequence[Event]], bytes] = msgspec.json.Encoder().encode_lines
 
 
 def decode_events(lines: bytes) -> list[Event]:
