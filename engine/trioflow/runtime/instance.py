@@ -77,9 +77,7 @@ class Instance:
         """Waits for the end, and raises `InstanceFailed` unless the instance completed."""
         state = await self.state()
         if state.ended_at is None:
-            reader = await self.reader(state.last_event_id)
-            while await reader.lines():
-                pass
+            await (await self.reader(state.last_event_id)).skip_to_end()
             state = await self.state()
         if state.error is not None:
             raise InstanceFailed(state.error, state.status, state.reason_code)

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Self
 
+import trio
 from msgspec import Struct
 
 from trioflow.errors import NotFound, Unavailable
@@ -49,6 +50,7 @@ class Feed:
     __slots__ = (
         "__weakref__",
         "_bytes",
+        "_over",
         "beat_count",
         "beats",
         "chunks",
@@ -66,6 +68,7 @@ class Feed:
         self.beats: list[Chunk] = []
         self.beat_count = 0
         self._bytes = 0
+        self._over: trio.Event | None = None
         self.waiting: dict[Doorbell, None] = {}
 
     def publish(self, chunk: Chunk, ended: bool) -> None:
@@ -84,6 +87,14 @@ class Feed:
         self.ended = self.ended or ended
         for doorbell in self.waiting:
             doorbell.ring()
+        if self._over is not None and (self.ended or self.closed):
+            self._over.set()
+
+    async def until_over(self) -> None:
+        """Unlike a reader, this is not woken by each commit."""
+        if not self.ended and not self.closed:
+            self._over = self._over or trio.Event()
+            await self._over.wait()
 
     def trim(self, max_bytes: int) -> None:
         dropped = 0
@@ -137,6 +148,13 @@ class Reader:
         """For a child that has ended. This reads ahead, so that `finished` is true if nothing is left."""
         self._stop_at = self._feed.last_seq
         self._ready = await self._chunks()
+
+    async def skip_to_end(self) -> None:
+        if self._child is None:
+            await self._feed.until_over()
+            self.cursor = self._feed.last_seq
+        while await self._chunks():
+            pass
 
     async def lines(self) -> bytes:
         """One line of JSON for each event, or nothing once finished."""
