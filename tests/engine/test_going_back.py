@@ -241,3 +241,16 @@ async def test_going_back_to_what_a_jump_passed_over_opens_its_destination_once(
         assert await open_tasks(run) == ["middle"]
         await run.answer("middle")
         assert await open_tasks(run) == ["last"]
+
+
+async def test_going_back_to_a_parked_join_that_was_jumped_starts_it_once(autojump_clock):
+    routes = "start > a, b, c > join > d > end"
+    activities = {"c": human(), "join": {**work(value="{{ outputs.a }}{{ outputs.b }}"), "join": "ALL"}}
+    async with started(flow(routes, activities | {"d": human()})) as (run, calls):
+        await run.operate("WITHDRAW", confirm_id=(await run.task("c")).confirm_id)
+        parked = await run.task("join")
+        await run.operate("INTERVENE_EXCEPTION", confirm_id=parked.confirm_id, target="d")
+        await run.operate("RETURN", confirm_id=(await run.task("d")).confirm_id, target="join")
+        assert await open_tasks(run) == ["d"]
+        assert calls.names.count("join") == 1
+        assert (await run.state()).outputs["join"] == "ab"

@@ -71,6 +71,8 @@ def _plan(step: Step, target: Node) -> tuple[list[Run], Sequence[Arrival]]:
         return [run], []  # Its LISTEN is still subscribed, and waits for the next match.
     if run is not None and (run := _entry_of(step, run)).arrivals:
         return [run], run.arrivals
+    if run is not None and (waited := [each for each in run.overtaken if each.to == target.id]):
+        return [run], waited  # The join was parked with these, and a person jumped on from it.
     # No run of the target led here. What went on without it is undone all the same.
     nodes = step.graph.nodes
     earlier = ancestors(instance, step.run)
@@ -117,7 +119,7 @@ def rewind(
         restored += [each for each in run.arrivals if not _is_superseded(step, each, restarts)]
         # Work that lost the race to a join stays lost, or it could win this time and undo the move.
         if recalling or not run.absorbs:
-            restored += run.overtaken
+            restored += [each for each in run.overtaken if each not in restarts]
     arrivals = [replace(arrival, direct=True, returned=returned) for arrival in restarts] + restored
     if standing := [arrival for arrival in arrivals if not arrival.source or arrival.source in instance.runs]:
         case.record(Arrived(instance.key, standing))

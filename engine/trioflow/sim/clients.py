@@ -149,7 +149,9 @@ async def operate(
     *,
     site: str = "operator",
     rival: Rival | None = None,
+    then: Callable[[], Awaitable[None]] | None = None,
 ) -> Refused | None:
+    """`then` follows each acceptance, since a request that was refused may be accepted when it comes again."""
     key = operation.comment = _next_request(story)
 
     async def send() -> Refused | None:
@@ -160,6 +162,8 @@ async def operate(
         if refusal is not None:
             story.world.remark(story, f"{operation.operation} by {caller.user} is refused ({refusal.code})")
         story.tell(Replied(operation, reply))
+        if refusal is None and then is not None:
+            await then()
         return refusal
 
     _mischief(story, "operation", site, send, rival)
@@ -194,11 +198,15 @@ async def signal(
 async def interfere(story: Story, kind: str, dice: Random) -> None:
     """An operator terminates the root or a child, or pauses it for a while."""
     instance_id = dice.choice(list(story.family.instances.values())).id
-    if kind == "terminate":
-        await operate(story, instance_id, Operation(operation="TERMINATE"))
-    elif await operate(story, instance_id, Operation(operation="PAUSE")) is None:
+
+    async def resume() -> None:
         await trio.sleep(dice.choice((0, *_LATE_SECONDS)))
         await operate(story, instance_id, Operation(operation="RESUME"))
+
+    if kind == "terminate":
+        await operate(story, instance_id, Operation(operation="TERMINATE"))
+    else:
+        await operate(story, instance_id, Operation(operation="PAUSE"), then=resume)
 
 
 async def give_up(story: Story, instance_id: str, why: str) -> None:
