@@ -114,13 +114,17 @@ def rewind(
         if run.status == "live":
             cancel_one(step.other(run), why)
     case.record(Undone(instance.key, [run.id for run in undone], keeps_keys))
-    restored: list[Arrival] = []
-    for run in reversed(undone):
-        restored += [each for each in run.arrivals if not _is_superseded(step, each, restarts)]
-        # Work that lost the race to a join stays lost, or it could win this time and undo the move.
-        if recalling or not run.absorbs:
-            restored += [each for each in run.overtaken if each not in restarts]
-    arrivals = [replace(arrival, direct=True, returned=returned) for arrival in restarts] + restored
+    arrivals = [replace(arrival, direct=True, returned=returned) for arrival in restarts]
+    seen = {(each.to, each.via, each.source) for each in restarts}
+    taken = [each for run in reversed(undone) for each in run.arrivals]
+    seen.update((each.to, each.via, each.source) for each in taken if _jumped_over(step, each, restarts))
+    # Work that lost the race to a join stays lost, or it could win this time and undo the move.
+    racers = [run for run in reversed(undone) if not run.absorbs or (recalling and run is not undone[-1])]
+    # A run that was cut short and is undone as well has its arrivals in both lists.
+    for each in (*taken, *(each for run in racers for each in run.overtaken)):
+        if (each.to, each.via, each.source) not in seen:
+            seen.add((each.to, each.via, each.source))
+            arrivals.append(each)
     if standing := [arrival for arrival in arrivals if not arrival.source or arrival.source in instance.runs]:
         case.record(Arrived(instance.key, standing))
     for run in undone:
@@ -130,12 +134,12 @@ def rewind(
     case.agenda[instance.key] = None
 
 
-def _is_superseded(step: Step, arrival: Arrival, restarts: Sequence[Arrival]) -> bool:
-    """It starts a target, or is a jump's over a target, which will now fill that input itself."""
+def _jumped_over(step: Step, arrival: Arrival, restarts: Sequence[Arrival]) -> bool:
+    """It is a jump's over a target, which will now fill that input itself."""
     source, nodes = step.instance.runs.get(arrival.source), step.graph.nodes
     if source is None or source.activity == arrival.via or not arrival.via:
-        return arrival in restarts
-    return arrival in restarts or any(nodes[each.to].onward & nodes[arrival.via].bit for each in restarts)
+        return False
+    return any(nodes[each.to].onward & nodes[arrival.via].bit for each in restarts)
 
 
 def _reopen(group: Step) -> None:

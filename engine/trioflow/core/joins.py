@@ -7,7 +7,7 @@ from trioflow.core.case import Case
 from trioflow.core.lineage import descends, may_meet
 from trioflow.core.state import Arrival, Instance, Lane, Run
 from trioflow.definition.graph import Graph, Node
-from trioflow.definition.reach import onward_avoiding, still_reachable_inputs
+from trioflow.definition.reach import may_repeat, onward_avoiding, still_reachable_inputs
 
 
 class Verdict(NamedTuple):
@@ -25,12 +25,25 @@ def lanes_at(instance: Instance, node: Node) -> list[Lane]:
 
 
 def arrivals_for(instance: Instance, node: Node, lane: Lane) -> list[Arrival]:
-    """The oldest on each filled input."""
+    """The oldest on each filled input. A LISTEN's match takes its own before the main line's."""
     first: dict[str, Arrival] = {}
     for arrival in instance.arrivals.get(node.id, ()):
-        if lane[: len(arrival.lane)] == arrival.lane:
-            first.setdefault(arrival.via, arrival)
+        is_closer = arrival.via not in first or len(arrival.lane) > len(first[arrival.via].lane)
+        if is_closer and lane[: len(arrival.lane)] == arrival.lane:
+            first[arrival.via] = arrival
     return list(first.values())
+
+
+def _without_borrowing_early(
+    graph: Graph, instance: Instance, lane: Lane, arrivals: list[Arrival]
+) -> list[Arrival]:
+    """A match takes the main line's arrival only for an input that it cannot fill itself."""
+    ahead = 0
+    work = [(run.activity, run.lane) for run in instance.live_runs() if not is_marker(run)]
+    for activity, within in work + [(each.to, each.lane) for each in instance.pending_arrivals()]:
+        if within[: len(lane)] == lane:
+            ahead |= graph.nodes[activity].onward
+    return [each for each in arrivals if each.lane == lane or not graph.nodes[each.via].bit & ahead]
 
 
 def is_marker(run: Run) -> bool:
@@ -45,10 +58,21 @@ def parked_arrivals(instance: Instance, node: Node, marker: Run) -> list[Arrival
 
 def absorber(instance: Instance, node: Node, arrival: Arrival) -> Run | None:
     """The run that started this join without waiting for the arrival."""
-    for run in instance.runs_of(node.id):
+    for run in sorted(instance.runs_of(node.id), key=lambda run: len(run.lane)):
         standing = (each for each in (*run.arrivals, *run.overtaken) if each.source in instance.runs)
-        had = (each.via for each in standing if each.to == node.id)
+        had = (each.via for each in standing if each.to == node.id and len(each.lane) >= len(arrival.lane))
         if run.absorbs and run.lane[: len(arrival.lane)] == arrival.lane and arrival.via not in had:
+            return run
+    return None
+
+
+def premature(graph: Graph, instance: Instance, node: Node, arrival: Arrival) -> Run | None:
+    """The run that started this join because nothing could bring the arrival, before the case went back."""
+    if node.definition.join not in (None, "ARRIVING") or may_repeat(graph, node):
+        return None
+    for run in instance.runs_of(node.id):
+        had = [each.via for each in run.arrivals]
+        if had and arrival.via not in had and run.lane == arrival.lane and run.status != "cancelled":
             return run
     return None
 
@@ -56,6 +80,8 @@ def absorber(instance: Instance, node: Node, arrival: Arrival) -> Run | None:
 def judge(case: Case, instance: Instance, node: Node, lane: Lane) -> Verdict:
     graph, join = case.graph(instance), node.definition.join
     arrivals = arrivals_for(instance, node, lane)
+    if lane and any(arrival.lane != lane for arrival in arrivals):
+        arrivals = _without_borrowing_early(graph, instance, lane, arrivals)
     filled = 0
     for arrival in arrivals:
         filled |= graph.nodes[arrival.via].bit

@@ -7,7 +7,7 @@ from trioflow.core.acts import Act
 from trioflow.core.behaviours import start_deadline
 from trioflow.core.behaviours.humans import audit
 from trioflow.core.case import Case
-from trioflow.core.facts.runs import OutputRewritten
+from trioflow.core.facts.runs import OutputRewritten, Overtook, StartedEarly
 from trioflow.core.going_back import rewind
 from trioflow.core.lineage import descendants
 from trioflow.core.starting import new_run
@@ -60,6 +60,9 @@ def recall(act: Act, within: Instance) -> None:
     rewind(step, [run], run.arrivals, run.returned, why, keeps_keys=True, recalling=True)
     restarts = [each for each in instance.arrivals[run.activity] if each.direct][-len(run.arrivals) :]
     reopened = new_run(case, instance, restarts)
+    if run.absorbs:
+        case.record(StartedEarly(*reopened.ids))
+        case.record(Overtook(*reopened.ids, list(run.overtaken), []))
     reopened.show("executing")
     start_deadline(reopened)
     open_task(reopened, task.mode, task.config, task.assignees)

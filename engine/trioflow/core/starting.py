@@ -3,8 +3,9 @@
 from trioflow.core.behaviours import attempt
 from trioflow.core.case import Case
 from trioflow.core.facts.runs import ArrivalsDropped, Overtook, Started, StartedEarly, Undone
+from trioflow.core.going_back import rewind
 from trioflow.core.guards import STEP_LIMIT, allowance, trip
-from trioflow.core.joins import Verdict, absorber, arrivals_for, is_marker, judge, lanes_at
+from trioflow.core.joins import Verdict, absorber, arrivals_for, is_marker, judge, lanes_at, premature
 from trioflow.core.jumps import overtake
 from trioflow.core.lineage import may_meet
 from trioflow.core.state import Arrival, Instance, Lane, Trip
@@ -60,6 +61,10 @@ def _check_join(case: Case, instance: Instance, node: Node) -> bool:
             if run := absorber(instance, node, arrival):
                 case.record(ArrivalsDropped(instance.key, [arrival]))
                 case.record(Overtook(instance.key, run.id, [arrival], []))
+                return True
+            if run := premature(case.graph(instance), instance, node, arrival):
+                why = f"{node.name!r} starts again, with an input that it lacked"
+                rewind(Step(case, instance, run), [run], [], None, why, keeps_keys=True)
                 return True
     lanes = lanes_at(instance, node)
     for index, lane in enumerate(lanes):

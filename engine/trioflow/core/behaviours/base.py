@@ -23,10 +23,12 @@ class Behaviour:
 
     def advance_when_free(self, step: Step) -> None:
         timers = step.case.family.timers
-        if not step.instance.holds(step.run.id):
-            self.advance(step)
-        elif all(timers[timer_id].purpose != "advance" for timer_id in step.run.timers):
+        if any(timers[timer_id].purpose == "advance" for timer_id in step.run.timers):
+            return  # One was put off during a pause, and a second would start the same work again.
+        if step.instance.holds(step.run.id):
             step.set_timer("advance")
+        else:
+            self.advance(step)
 
     def job_done(self, step: Step, job: Job, output: Any) -> None:
         """`output` is in its stored form."""

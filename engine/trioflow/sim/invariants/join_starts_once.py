@@ -2,7 +2,7 @@
 
 from trioflow.core.facts.runs import Started
 from trioflow.core.facts.work import TaskClosed
-from trioflow.definition.graph import Graph, Node
+from trioflow.definition.reach import may_repeat
 from trioflow.sim.invariants.base import Invariant
 from trioflow.sim.story import Story, on
 
@@ -32,12 +32,8 @@ class JoinStartsOnce(Invariant):
             needed = join if isinstance(join, int) else node.inputs.bit_count()
             if len(started.arrivals) < needed and (instance.key, node.id) not in self._forced:
                 self.broken(f"{node.id} needs {needed} arrivals, and started with {len(started.arrivals)}.")
-        if instance.by_activity.get(node.id) and not node.is_end and not _may_repeat(graph, node):
+        if instance.by_activity.get(node.id) and not node.is_end and not may_repeat(graph, node):
             for run in instance.runs_of(node.id):
                 # Work that was cut short starts again when what cut it short is undone.
                 if run.arrivals and run.lane == started.lane and run.status != "cancelled":
                     self.broken(f"{node.id} started again, although its earlier run still stands.")
-
-
-def _may_repeat(graph: Graph, node: Node) -> bool:
-    return any(other.definition.join == "EACH" and other.onward & node.bit for other in graph.nodes.values())
