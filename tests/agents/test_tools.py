@@ -192,6 +192,21 @@ async def test_a_flow_is_a_tool_that_runs_as_a_child(nursery, skills):
     assert done == "paid 5, false" and "required" in refused and "terminated" in terminated
 
 
+async def test_tools_that_end_on_both_sides_of_a_pause_lead_to_one_more_turn(nursery):
+    flows = [chain(agent(tools=[{"flow": "ask"}])), chain(human(), id="ask")]
+    turn = calls(("ask", {}), ("ask", {}))
+    async with agent_lab(nursery, flows, script(turn, DONE, DONE)) as (lab, model):
+        run = await lab.start("main")
+        first, second = await until(run, "human_confirm", 2)
+        await run.operate("PAUSE")
+        await lab.engine.instance(first.process_inst_id).operate("TERMINATE")
+        await run.operate("SEND", confirm_id=second.confirm_id)
+        await run.operate("RESUME")
+        await result_of(run)
+        assert spoken(await run.log("flow_token")) == "Done."
+        assert len(model.requests) == 2
+
+
 async def test_a_model_cannot_set_a_flows_internal_variable(nursery):
     child = chain(human(), id="refund", variables={"approved": {"type": "boolean", "internal": True}})
     flows = [chain(agent(tools=[{"flow": "refund"}])), child]

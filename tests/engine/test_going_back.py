@@ -254,3 +254,41 @@ async def test_going_back_to_a_parked_join_that_was_jumped_starts_it_once(autoju
         assert await open_tasks(run) == ["d"]
         assert calls.names.count("join") == 1
         assert (await run.state()).outputs["join"] == "ab"
+
+
+async def test_a_recall_at_an_early_join_leaves_the_race_as_it_ended(autojump_clock):
+    activities = {"slow": work(seconds=60), "late": work(seconds=5), "first": {**human(), "join": 1}}
+    routes = "start > fast, slow, late > first > next > end; late > end"
+    async with started(flow(routes, activities | {"next": human()})) as (run, calls):
+        answered = await run.task("first")
+        await run.answer("first")
+        await run.operate("WITHDRAW", confirm_id=answered.confirm_id, recall=True)
+        await trio.sleep(100)
+        assert await open_tasks(run) == ["first"]
+        assert calls.names.count("slow") == 1
+
+
+async def test_a_new_route_to_a_join_that_has_started_does_not_pay_twice(autojump_clock):
+    routes = """
+        start > order, check; order > pay > end; check > review > end
+        check > pay if returned
+    """
+    async with started(flow(routes, {"review": human()})) as (run, calls):
+        await run.operate("RETURN", confirm_id=(await run.task("review")).confirm_id, target="check")
+        await run.answer("review")
+        assert await status(run) == "completed"
+        assert len(set(calls.keys("pay"))) == 1
+        assert calls.names.count("order") == 1
+
+
+async def test_going_back_into_a_group_subscribes_its_listener_once(autojump_clock):
+    inner = group(
+        "start2 > a, listen; a > listen > heard > end2; a > end2",
+        {"listen": event("LISTEN", event="ping"), "a": human()},
+    )
+    async with started(flow("start > g > review > end", {"g": inner, "review": human()})) as (run, _):
+        await run.answer("a")
+        await run.operate("RETURN", confirm_id=(await run.task("review")).confirm_id, target="a")
+        await run.answer("a")
+        events = await run.log()
+        assert [each.stage for each in events if each.event_type == "flow_hook"] == ["onRegistered"] * 2

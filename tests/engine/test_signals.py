@@ -2,7 +2,7 @@ import pytest
 import trio
 
 import trioflow
-from tests.engine.support import child, event, flow, gives, human, sets, started, status
+from tests.engine.support import child, event, flow, gives, human, sets, started, status, work
 from trioflow import Caller
 
 WAITING = {
@@ -98,3 +98,15 @@ async def test_a_timer_holds_its_branch_across_restarts(autojump_clock):
         await run.lab.crash(down_for_seconds=86_400)
         await run.result()
         assert trio.current_time() == pytest.approx(3 * 86_400)
+
+
+async def test_a_match_meets_its_own_work_at_a_join_and_not_the_main_lines(autojump_clock):
+    routes = "start > listen, a; listen > a, join; a > join > hold > end"
+    activities = {"listen": event("LISTEN", event="ping"), "a": work(seconds=10), "hold": human()}
+    async with started(flow(routes, activities)) as (run, calls):
+        await trio.sleep(5)
+        await run.signal("ping")
+        await trio.sleep(7)
+        assert calls.names == ["a", "a"]
+        await trio.sleep(10)
+        assert calls.names == ["a", "a", "join", "join"]

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from trioflow.core.facts.runs import Arrived, GroupReopened, MovedBack, Undone
 from trioflow.core.guards import allowance, trip
+from trioflow.core.joins import is_by_jump
 from trioflow.core.lineage import ancestors, descendants, may_meet, nearest
 from trioflow.core.state import Arrival, MoveBack, Returned, Run, RunStatus, Trip
 from trioflow.core.step import Step
@@ -136,10 +137,10 @@ def rewind(
 
 def _jumped_over(step: Step, arrival: Arrival, restarts: Sequence[Arrival]) -> bool:
     """It is a jump's over a target, which will now fill that input itself."""
-    source, nodes = step.instance.runs.get(arrival.source), step.graph.nodes
-    if source is None or source.activity == arrival.via or not arrival.via:
-        return False
-    return any(nodes[each.to].onward & nodes[arrival.via].bit for each in restarts)
+    nodes = step.graph.nodes
+    return is_by_jump(step.instance, arrival) and any(
+        nodes[each.to].onward & nodes[arrival.via].bit for each in restarts
+    )
 
 
 def _reopen(group: Step) -> None:

@@ -66,13 +66,19 @@ def absorber(instance: Instance, node: Node, arrival: Arrival) -> Run | None:
     return None
 
 
+def is_by_jump(instance: Instance, arrival: Arrival) -> bool:
+    """It fills the input of an activity that was jumped over."""
+    source = instance.runs.get(arrival.source)
+    return source is not None and bool(arrival.via) and source.activity != arrival.via
+
+
 def premature(graph: Graph, instance: Instance, node: Node, arrival: Arrival) -> Run | None:
     """The run that started this join because nothing could bring the arrival, before the case went back."""
     if node.definition.join not in (None, "ARRIVING") or may_repeat(graph, node):
         return None
     for run in instance.runs_of(node.id):
-        had = [each.via for each in run.arrivals]
-        if had and arrival.via not in had and run.lane == arrival.lane and run.status != "cancelled":
+        had = [each.via for each in run.arrivals if not is_by_jump(instance, each)]
+        if run.arrivals and arrival.via not in had and run.lane == arrival.lane and run.status != "cancelled":
             return run
     return None
 

@@ -63,8 +63,7 @@ def _check_join(case: Case, instance: Instance, node: Node) -> bool:
                 case.record(Overtook(instance.key, run.id, [arrival], []))
                 return True
             if run := premature(case.graph(instance), instance, node, arrival):
-                why = f"{node.name!r} starts again, with an input that it lacked"
-                rewind(Step(case, instance, run), [run], [], None, why, keeps_keys=True)
+                _take_back(Step(case, instance, run), arrival)
                 return True
     lanes = lanes_at(instance, node)
     for index, lane in enumerate(lanes):
@@ -84,10 +83,19 @@ def _check_join(case: Case, instance: Instance, node: Node) -> bool:
     return False
 
 
+def _take_back(join: Step, late: Arrival) -> None:
+    """Starting it a second time would double its work. Undone, it starts once, and keeps its keys."""
+    run, why = join.run, f"{join.node.name!r} starts again, with an input that it lacked"
+    rewind(join, [run], [], None, why, keeps_keys=True)
+    waiting = join.instance.arrivals[run.activity]
+    if replaced := [each for each in run.arrivals if each.via == late.via and each in waiting]:
+        join.case.record(ArrivalsDropped(join.instance.key, replaced))
+
+
 def fire(case: Case, instance: Instance, node: Node, arrivals: list[Arrival], *, early: bool) -> None:
     """A join that starts `early` cancels the work that could only have led to it."""
     step = new_run(case, instance, arrivals)
-    if early and len(arrivals) < node.inputs.bit_count():
+    if early and sum(each.lane == step.run.lane for each in arrivals) < node.inputs.bit_count():
         graph = case.graph(instance)
         case.record(StartedEarly(*step.ids))
         busy = dict.fromkeys([*(run.activity for run in instance.live_runs()), *instance.arrivals])
