@@ -47,7 +47,7 @@ def test_hard_flows_meet_every_guard_operation_and_fault():
 
 
 def test_random_flows_survive():
-    for number in range(15):
+    for number in range(100):
         assert run_seeds(random_plan(number), range(100 * number, 100 * number + 4)).failures == []
 
 

@@ -151,7 +151,7 @@ async def operate(
     rival: Rival | None = None,
     then: Callable[[], Awaitable[None]] | None = None,
 ) -> Refused | None:
-    """`then` follows each acceptance, since a request that was refused may be accepted when it comes again."""
+    """`then` follows each acceptance, since a refused request may be accepted when it comes again."""
     key = operation.comment = _next_request(story)
 
     async def send() -> Refused | None:
