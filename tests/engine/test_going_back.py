@@ -292,3 +292,16 @@ async def test_going_back_into_a_group_subscribes_its_listener_once(autojump_clo
         await run.answer("a")
         events = await run.log()
         assert [each.stage for each in events if each.event_type == "flow_hook"] == ["onRegistered"] * 2
+
+
+async def test_a_step_that_was_jumped_to_does_not_run_beside_itself_when_its_route_is_taken(autojump_clock):
+    routes = "start > a, b; a, b > join > last > end"
+    activities = {"a": human(), "b": special("last"), "last": human()}
+    async with started(flow(routes, activities | {"join": {"join": "ALL"}})) as (run, _):
+        answered = await run.task("a")
+        await run.answer("a")
+        await run.operate("SPECIAL_SEND", confirm_id=(await run.task("b")).confirm_id, target="last")
+        await run.operate("WITHDRAW", confirm_id=answered.confirm_id, recall=True)
+        await run.answer("a")
+        await run.answer("join")
+        assert await open_tasks(run) == ["last"]

@@ -73,8 +73,8 @@ def is_by_jump(instance: Instance, arrival: Arrival) -> bool:
 
 
 def premature(graph: Graph, instance: Instance, node: Node, arrival: Arrival) -> Run | None:
-    """The run that started this join because nothing could bring the arrival, before the case went back."""
-    if node.definition.join not in (None, "ARRIVING") or may_repeat(graph, node):
+    """The run that started here when nothing could bring the arrival, before the case went back."""
+    if node.is_end or node.definition.join not in (None, "ARRIVING") or may_repeat(graph, node):
         return None
     for run in instance.runs_of(node.id):
         had = [each.via for each in run.arrivals if not is_by_jump(instance, each)]

@@ -20,7 +20,8 @@ def start_next(case: Case, instance: Instance) -> bool:
     nodes = case.graph(instance).nodes
     for target, waiting in instance.arrivals.items():
         if not nodes[target].waits:
-            begin(new_run(case, instance, [waiting[0]]))
+            if not (instance.by_activity.get(target) and _take_back(case, instance, waiting[0])):
+                begin(new_run(case, instance, [waiting[0]]))
             return True
         for first in waiting:
             if first.direct:
@@ -62,8 +63,7 @@ def _check_join(case: Case, instance: Instance, node: Node) -> bool:
                 case.record(ArrivalsDropped(instance.key, [arrival]))
                 case.record(Overtook(instance.key, run.id, [arrival], []))
                 return True
-            if run := premature(case.graph(instance), instance, node, arrival):
-                _take_back(Step(case, instance, run), arrival)
+            if _take_back(case, instance, arrival):
                 return True
     lanes = lanes_at(instance, node)
     for index, lane in enumerate(lanes):
@@ -83,13 +83,19 @@ def _check_join(case: Case, instance: Instance, node: Node) -> bool:
     return False
 
 
-def _take_back(join: Step, late: Arrival) -> None:
-    """Starting it a second time would double its work. Undone, it starts once, and keeps its keys."""
-    run, why = join.run, f"{join.node.name!r} starts again, with an input that it lacked"
-    rewind(join, [run], [], None, why, keeps_keys=True)
-    waiting = join.instance.arrivals[run.activity]
-    if replaced := [each for each in run.arrivals if each.via == late.via and each in waiting]:
-        join.case.record(ArrivalsDropped(join.instance.key, replaced))
+def _take_back(case: Case, instance: Instance, late: Arrival) -> bool:
+    """Undo a run that started without this arrival. It then starts once more, with the same keys."""
+    graph = case.graph(instance)
+    node = graph.nodes[late.to]
+    if late.direct or (run := premature(graph, instance, node, late)) is None:
+        return False
+    why = f"{node.name!r} starts again, with an input that it lacked"
+    rewind(Step(case, instance, run), [run], [], None, why, keeps_keys=True)
+    others = {each.id for each in graph.select(node.inputs)} - {late.via}
+    waiting = instance.arrivals[node.id]
+    if stand_ins := [each for each in run.arrivals if each.via not in others and each in waiting]:
+        case.record(ArrivalsDropped(instance.key, stand_ins))
+    return True
 
 
 def fire(case: Case, instance: Instance, node: Node, arrivals: list[Arrival], *, early: bool) -> None:
