@@ -1,10 +1,11 @@
 """Whether the arrivals at a join may start it, must wait, or can never start it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from operator import or_
 from typing import Literal, NamedTuple
 
 from trioflow.core.case import Case
-from trioflow.core.lineage import descends, may_meet
+from trioflow.core.lineage import descends, lies_in, may_meet
 from trioflow.core.state import Arrival, Instance, Lane, Run
 from trioflow.definition.graph import Graph, Node
 from trioflow.definition.reach import may_repeat, onward_avoiding, still_reachable_inputs
@@ -29,21 +30,9 @@ def arrivals_for(instance: Instance, node: Node, lane: Lane) -> list[Arrival]:
     first: dict[str, Arrival] = {}
     for arrival in instance.arrivals.get(node.id, ()):
         is_closer = arrival.via not in first or len(arrival.lane) > len(first[arrival.via].lane)
-        if is_closer and lane[: len(arrival.lane)] == arrival.lane:
+        if is_closer and lies_in(lane, arrival.lane):
             first[arrival.via] = arrival
     return list(first.values())
-
-
-def _without_borrowing_early(
-    graph: Graph, instance: Instance, lane: Lane, arrivals: list[Arrival]
-) -> list[Arrival]:
-    """A match takes the main line's arrival only for an input that it cannot fill itself."""
-    ahead = 0
-    work = [(run.activity, run.lane) for run in instance.live_runs() if not is_marker(run)]
-    for activity, within in work + [(each.to, each.lane) for each in instance.pending_arrivals()]:
-        if within[: len(lane)] == lane:
-            ahead |= graph.nodes[activity].onward
-    return [each for each in arrivals if each.lane == lane or not graph.nodes[each.via].bit & ahead]
 
 
 def is_marker(run: Run) -> bool:
@@ -61,7 +50,7 @@ def absorber(instance: Instance, node: Node, arrival: Arrival) -> Run | None:
     for run in sorted(instance.runs_of(node.id), key=lambda run: len(run.lane)):
         standing = (each for each in (*run.arrivals, *run.overtaken) if each.source in instance.runs)
         had = (each.via for each in standing if each.to == node.id and len(each.lane) >= len(arrival.lane))
-        if run.absorbs and run.lane[: len(arrival.lane)] == arrival.lane and arrival.via not in had:
+        if run.absorbs and lies_in(run.lane, arrival.lane) and arrival.via not in had:
             return run
     return None
 
@@ -74,7 +63,7 @@ def is_by_jump(instance: Instance, arrival: Arrival) -> bool:
 
 def premature(graph: Graph, instance: Instance, node: Node, arrival: Arrival) -> Run | None:
     """The run that started here when nothing could bring the arrival, before the case went back."""
-    if node.is_end or node.definition.join not in (None, "ARRIVING") or may_repeat(graph, node):
+    if node.is_end or may_repeat(graph, node):
         return None
     for run in instance.runs_of(node.id):
         had = [each.via for each in run.arrivals if not is_by_jump(instance, each)]
@@ -87,14 +76,16 @@ def judge(case: Case, instance: Instance, node: Node, lane: Lane) -> Verdict:
     graph, join = case.graph(instance), node.definition.join
     arrivals = arrivals_for(instance, node, lane)
     if lane and any(arrival.lane != lane for arrival in arrivals):
-        arrivals = _without_borrowing_early(graph, instance, lane, arrivals)
+        # A match takes the main line's arrival only for an input that it cannot fill itself.
+        own = or_(*_work_ahead(case, instance, lane, lies_in))
+        arrivals = [each for each in arrivals if each.lane == lane or not graph.nodes[each.via].bit & own]
     filled = 0
     for arrival in arrivals:
         filled |= graph.nodes[arrival.via].bit
     needed = join if isinstance(join, int) else node.inputs.bit_count()
     if len(arrivals) >= needed:
         return Verdict("start", arrivals[:needed])
-    moving, parked = _work_ahead(case, instance, lane)
+    moving, parked = _work_ahead(case, instance, lane, may_meet)
     empty = node.inputs & ~filled
     reachable = (moving | parked) & empty
     if reachable != empty and graph.backward_edges:
@@ -116,7 +107,9 @@ def judge(case: Case, instance: Instance, node: Node, lane: Lane) -> Verdict:
     return Verdict("start", arrivals)
 
 
-def _work_ahead(case: Case, instance: Instance, lane: Lane) -> tuple[int, int]:
+def _work_ahead(
+    case: Case, instance: Instance, lane: Lane, counts: Callable[[Lane, Lane], bool]
+) -> tuple[int, int]:
     """What lies ahead of the work that is moving, and ahead of the work that is parked at joins."""
     nodes, subscriptions = case.graph(instance).nodes, case.family.subscriptions
     moving = parked = 0
@@ -124,10 +117,10 @@ def _work_ahead(case: Case, instance: Instance, lane: Lane) -> tuple[int, int]:
         run = instance.runs[run_id]
         node = nodes[run.activity]
         is_listening = node.kind == "LISTEN" and run_id in subscriptions
-        if not is_listening and not is_marker(run) and (run.lane == lane or may_meet(run.lane, lane)):
+        if not is_listening and not is_marker(run) and (run.lane == lane or counts(run.lane, lane)):
             moving |= node.onward
     for target, arrivals in instance.arrivals.items():
-        if any(may_meet(arrival.lane, lane) for arrival in arrivals):
+        if any(counts(arrival.lane, lane) for arrival in arrivals):
             parked |= nodes[target].onward
     return moving, parked
 

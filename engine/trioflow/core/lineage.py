@@ -64,6 +64,11 @@ def inside(instance: Instance, group: Run) -> list[Run]:
     return [run for run in since(instance, group.id) if group.id in run.lane]
 
 
+def lies_in(inner: Lane, outer: Lane) -> bool:
+    """A lane counts as lying in itself."""
+    return inner[: len(outer)] == outer
+
+
 def may_meet(one: Lane, other: Lane) -> bool:
     """Work in two matches of a LISTEN, or in two runs of a group, never meets at a join."""
     return one[: len(other)] == other[: len(one)]

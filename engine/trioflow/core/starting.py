@@ -7,7 +7,7 @@ from trioflow.core.going_back import rewind
 from trioflow.core.guards import STEP_LIMIT, allowance, trip
 from trioflow.core.joins import Verdict, absorber, arrivals_for, is_marker, judge, lanes_at, premature
 from trioflow.core.jumps import overtake
-from trioflow.core.lineage import may_meet
+from trioflow.core.lineage import lies_in, may_meet
 from trioflow.core.state import Arrival, Instance, Lane, Trip
 from trioflow.core.step import Step
 from trioflow.core.stopping import cancel_one
@@ -67,7 +67,7 @@ def _check_join(case: Case, instance: Instance, node: Node) -> bool:
                 return True
     lanes = lanes_at(instance, node)
     for index, lane in enumerate(lanes):
-        if any(inner[: len(lane)] == lane for inner in lanes[:index]):
+        if any(lies_in(inner, lane) for inner in lanes[:index]):
             continue  # Its arrivals have been judged with a match's, and wait with those.
         verdict = judge(case, instance, node, lane)
         marker = _marker(case, instance, node, lane)
