@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import pytest
 import trio
 
@@ -151,3 +154,14 @@ async def test_the_callers_exception_comes_out_of_open_engine_as_it_is(autojump_
     with pytest.raises(KeyError):
         async with trioflow.open_engine(flow("start > end")):
             raise KeyError
+
+
+async def test_a_finished_instance_is_freed_without_the_collector(autojump_clock):
+    async with started(flow("start > a > end", {"a": work(seconds=1)})) as (run, _):
+        case = await run.lab.engine.host.inspect(run.id, weakref.ref)
+        gc.disable()
+        try:
+            await trio.sleep(2)
+            assert case() is None
+        finally:
+            gc.enable()
