@@ -9,6 +9,7 @@ from cyclopts import App, CycloptsError
 
 from trioflow.definition.spelling import unknown
 from trioflow.errors import InvalidInput, Refused, Unavailable
+from trioflow.store.interface import StoreError
 
 FAILED = 1
 USAGE_ERROR = 2
@@ -53,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(error, BrokenPipeError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return PIPE_CLOSED
-        if not isinstance(error, Refused | Unavailable | OSError):
+        if not isinstance(error, Refused | Unavailable | StoreError | OSError):
             raise
         print(error, file=sys.stderr)
         return USAGE_ERROR if isinstance(error, Refused) else FAILED

@@ -8,7 +8,6 @@ import trio
 from cyclopts import Parameter
 
 from trioflow.cli.key import DEFAULT_DATA
-from trioflow.runtime.files import store_needed
 from trioflow.store.data_folder import require_store
 from trioflow.store.keys import KEY_FILE_NAME, KEY_VARIABLE
 
@@ -33,8 +32,7 @@ def copy_store(
             return await store.database.on_thread(partial(copy_folder, data))
 
     require_store(data)
-    with store_needed():
-        copied = trio.run(copy)
+    copied = trio.run(copy)
     print(
         f"Instances copied: {copied.instances:,} ({copied.unfinished:,} unfinished). Files: {copied.files:,}."
     )

@@ -7,7 +7,6 @@ import trio
 from cyclopts import App, Parameter
 
 from trioflow.errors import NotFound
-from trioflow.runtime.files import store_needed
 from trioflow.store.data_folder import DATABASE_NAME
 from trioflow.store.keys import fingerprint, forget_key, new_key_text, rotate_key_file
 from trioflow.store.sqlite import open_sqlite
@@ -55,8 +54,7 @@ def forget(
     database
         The URL of a PostgreSQL store, in place of the data folder.
     """
-    with store_needed():
-        trio.run(_forget, lost, data, database)
+    trio.run(_forget, lost, data, database)
     print(f"The store no longer asks for the key {lost}.")
 
 

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from trioflow.core.limits import Limits
 from trioflow.runtime import retention
-from trioflow.runtime.files import Files, store_needed
+from trioflow.runtime.files import Files
 from trioflow.runtime.seams import wall_clock_ms
 from trioflow.store.blobs import Blobs, FolderBlobs
 from trioflow.store.data_folder import back_up, require_store
@@ -44,8 +44,7 @@ def _with_store(data: Path, database: str | None, use: Callable[[Store, Blobs], 
         async with open_postgres(database) as shared:
             return await use(shared, PostgresBlobs(shared.database))
 
-    with store_needed():
-        return trio.run(open_and_use)
+    return trio.run(open_and_use)
 
 
 def _milliseconds(period: str) -> int:
