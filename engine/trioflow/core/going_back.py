@@ -1,6 +1,7 @@
 """Going back: undo the target's run with all that descends from it, and leave the rest standing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -12,6 +13,8 @@ from trioflow.core.state import Arrival, MoveBack, Returned, Run, RunStatus, Tri
 from trioflow.core.step import Step
 from trioflow.core.stopping import cancel_one
 from trioflow.definition.graph import Node
+
+_identity = attrgetter("to", "via", "source")
 
 
 def return_targets(step: Step) -> list[str]:
@@ -115,17 +118,10 @@ def rewind(
         if run.status == "live":
             cancel_one(step.other(run), why)
     case.record(Undone(instance.key, [run.id for run in undone], keeps_keys))
-    arrivals = [replace(arrival, direct=True, returned=returned) for arrival in restarts]
-    seen = {(each.to, each.via, each.source) for each in restarts}
-    taken = [each for run in reversed(undone) for each in run.arrivals]
-    seen.update((each.to, each.via, each.source) for each in taken if _jumped_over(step, each, restarts))
     # Work that lost the race to a join stays lost, or it could win this time and undo the move.
     racers = [run for run in reversed(undone) if not run.absorbs or (recalling and run is not undone[-1])]
-    # A run that was cut short and is undone as well has its arrivals in both lists.
-    for each in (*taken, *(each for run in racers for each in run.overtaken)):
-        if (each.to, each.via, each.source) not in seen:
-            seen.add((each.to, each.via, each.source))
-            arrivals.append(each)
+    arrivals = [replace(arrival, direct=True, returned=returned) for arrival in restarts]
+    arrivals += _restored(step, undone, racers, restarts)
     if standing := [arrival for arrival in arrivals if not arrival.source or arrival.source in instance.runs]:
         case.record(Arrived(instance.key, standing))
     for run in undone:
@@ -133,6 +129,19 @@ def rewind(
         if entry is not None and entry.status == "exited":
             _reopen(step.other(entry))
     case.agenda[instance.key] = None
+
+
+def _restored(
+    step: Step, undone: list[Run], racers: list[Run], restarts: Sequence[Arrival]
+) -> Iterator[Arrival]:
+    """What the undone runs took, and what the racers cut short. An arrival can be both, and comes once."""
+    taken = [each for run in reversed(undone) for each in run.arrivals]
+    superseded = [*restarts, *(each for each in taken if _jumped_over(step, each, restarts))]
+    seen = set(map(_identity, superseded))
+    for arrival in (*taken, *(each for run in racers for each in run.overtaken)):
+        if _identity(arrival) not in seen:
+            seen.add(_identity(arrival))
+            yield arrival
 
 
 def _jumped_over(step: Step, arrival: Arrival, restarts: Sequence[Arrival]) -> bool:

@@ -8,7 +8,7 @@ from trioflow.core.case import Case
 from trioflow.core.lineage import descends, lies_in, may_meet
 from trioflow.core.state import Arrival, Instance, Lane, Run
 from trioflow.definition.graph import Graph, Node
-from trioflow.definition.reach import may_repeat, onward_avoiding, still_reachable_inputs
+from trioflow.definition.reach import onward_avoiding, still_reachable_inputs
 
 
 class Verdict(NamedTuple):
@@ -63,7 +63,7 @@ def is_by_jump(instance: Instance, arrival: Arrival) -> bool:
 
 def premature(graph: Graph, instance: Instance, node: Node, arrival: Arrival) -> Run | None:
     """The run that started here when nothing could bring the arrival, before the case went back."""
-    if node.is_end or may_repeat(graph, node):
+    if node.is_end or node.bit & graph.repeating:
         return None
     for run in instance.runs_of(node.id):
         had = [each.via for each in run.arrivals if not is_by_jump(instance, each)]

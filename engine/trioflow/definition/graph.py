@@ -6,7 +6,9 @@ bit for each activity. Joins and jumps are then a few bitwise operations, whatev
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import reduce
 from graphlib import TopologicalSorter
+from operator import or_
 from typing import Any
 
 import msgspec
@@ -87,6 +89,8 @@ class Graph:
         self.start = self._add(flow.activities, flow.routes, None)
         nodes = self.nodes.values()
         self.ends = sum(node.bit for node in nodes if node.is_end)
+        self.repeating = reduce(or_, (node.onward for node in nodes if node.definition.join == "EACH"), 0)
+        """The activities that can start more than once in a pass."""
         self.may_ask = [n for n in nodes if n.definition.type in ("HUMAN", "SUBPROCESS", "SCENE_GROUP")]
         self.has_groups = any(node.start for node in nodes)
         self.allows_recall = any("WITHDRAW" in node.config.operations for node in nodes)

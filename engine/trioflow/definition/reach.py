@@ -38,11 +38,6 @@ def leads_only_to(graph: Graph, node: Node, join: Node) -> bool:
     return node.leads_to(join) and not onward_avoiding(node, join.bit) & graph.ends
 
 
-def may_repeat(graph: Graph, node: Node) -> bool:
-    """Whether it can start more than once in a pass."""
-    return any(other.definition.join == "EACH" and other.onward & node.bit for other in graph.nodes.values())
-
-
 def likely_path(starts: Iterable[Node]) -> list[Node]:
     """A guess at the path from `starts`, which takes the first forward route wherever there is a choice."""
     path = dict.fromkeys(starts)

@@ -2,7 +2,6 @@
 
 from trioflow.core.facts.runs import Started
 from trioflow.core.facts.work import TaskClosed
-from trioflow.definition.reach import may_repeat
 from trioflow.sim.invariants.base import Invariant
 from trioflow.sim.story import Story, on
 
@@ -32,7 +31,7 @@ class JoinStartsOnce(Invariant):
             needed = join if isinstance(join, int) else node.inputs.bit_count()
             if len(started.arrivals) < needed and (instance.key, node.id) not in self._forced:
                 self.broken(f"{node.id} needs {needed} arrivals, and started with {len(started.arrivals)}.")
-        if instance.by_activity.get(node.id) and not node.is_end and not may_repeat(graph, node):
+        if instance.by_activity.get(node.id) and not node.is_end and not node.bit & graph.repeating:
             for run in instance.runs_of(node.id):
                 # Work that was cut short starts again when what cut it short is undone.
                 if run.arrivals and run.lane == started.lane and run.status != "cancelled":
