@@ -305,3 +305,30 @@ async def test_a_step_that_was_jumped_to_does_not_run_beside_itself_when_its_rou
         await run.answer("a")
         await run.answer("join")
         assert await open_tasks(run) == ["last"]
+
+
+async def test_going_back_to_a_jumped_join_that_has_since_run_undoes_that_run(autojump_clock):
+    routes = """
+        start > a, b; a > join if returned; a > review else; b > join > after > end
+        join ! repair; review, repair > end
+    """
+    activities = {"join": {"join": "ALL"}} | {name: human() for name in ("review", "after", "repair")}
+    async with started(flow(routes, activities)) as (run, _):
+        parked = await run.task("join")
+        await run.operate("INTERVENE_EXCEPTION", confirm_id=parked.confirm_id, target="repair")
+        await run.operate("RETURN", confirm_id=(await run.task("review")).confirm_id, target="a")
+        await run.answer("join")
+        assert await open_tasks(run) == ["after", "repair"]
+        await run.operate("RETURN", confirm_id=(await run.task("repair")).confirm_id, target="join")
+        assert await open_tasks(run) == ["after"]
+
+
+async def test_a_parked_join_that_was_jumped_and_then_runs_opens_what_follows_once(autojump_clock):
+    routes = "start > a, b; a > join if returned; a > review else; b > join > after > end; review > end"
+    activities = {"join": {"join": "ALL"}, "review": human(), "after": human()}
+    async with started(flow(routes, activities)) as (run, _):
+        parked = await run.task("join")
+        await run.operate("INTERVENE_EXCEPTION", confirm_id=parked.confirm_id, target="after")
+        await run.operate("RETURN", confirm_id=(await run.task("review")).confirm_id, target="a")
+        await run.answer("join")
+        assert await open_tasks(run) == ["after"]

@@ -75,8 +75,6 @@ def _plan(step: Step, target: Node) -> tuple[list[Run], Sequence[Arrival]]:
         return [run], []  # Its LISTEN is still subscribed, and waits for the next match.
     if run is not None and (run := _entry_of(step, run)).arrivals:
         return [run], run.arrivals
-    if run is not None and (waited := [each for each in run.overtaken if each.to == target.id]):
-        return [run], waited  # The join was parked with these, and a person jumped on from it.
     # No run of the target led here. What went on without it is undone all the same.
     nodes = step.graph.nodes
     earlier = ancestors(instance, step.run)
@@ -84,6 +82,8 @@ def _plan(step: Step, target: Node) -> tuple[list[Run], Sequence[Arrival]]:
     for beside in instance.runs_of(target.id):
         if beside.arrivals and may_meet(beside.lane, step.run.lane):
             return [*roots, beside], beside.arrivals
+    if run is not None and (waited := [each for each in run.overtaken if each.to == target.id]):
+        return roots, waited  # The join was parked with these, and a person jumped on from it.
     before = [each for each in earlier if nodes[each.activity].leads_to(target)]
     if not before or _is_on_its_way(step, target):
         return roots, []

@@ -56,9 +56,9 @@ def absorber(instance: Instance, node: Node, arrival: Arrival) -> Run | None:
 
 
 def is_by_jump(instance: Instance, arrival: Arrival) -> bool:
-    """It fills the input of an activity that was jumped over."""
+    """It fills the input of an activity that was jumped over, which can be a parked join."""
     source = instance.runs.get(arrival.source)
-    return source is not None and bool(arrival.via) and source.activity != arrival.via
+    return source is not None and bool(arrival.via) and (source.activity != arrival.via or is_marker(source))
 
 
 def premature(graph: Graph, instance: Instance, node: Node, arrival: Arrival) -> Run | None:
