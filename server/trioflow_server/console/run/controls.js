@@ -5,7 +5,7 @@ import { t } from "../lib/i18n.js";
 import { operationLabel } from "../lib/labels.js";
 import { useIsAdmin } from "../lib/session.js";
 import { html, useState } from "../lib/view.js";
-import { OPERATION_ICONS, operationsUrl, SendButton, TextField } from "../tasks/operating.js";
+import { OPERATION_ICONS, operationsUrl, SendButton, terminateWarning, TextField } from "../tasks/operating.js";
 import { Button, Dialog, Form, Icon, Problem } from "../ui/basics.js";
 import { useFields } from "../ui/fields.js";
 
@@ -16,7 +16,7 @@ function Terminating({ run, onClose }) {
     command.perform((post) => post(operationsUrl(run.processInstId), { operation: "TERMINATE", comment: comment.trim() || undefined }).then(onClose));
   return html`<${Dialog} title=${t("Terminate this run?")} onClose=${onClose}>
     <${Form} onSubmit=${terminate}>
-      <p class="hint">${t("Cancels the whole run. This cannot be undone.")}</p>
+      <p class="hint">${terminateWarning(run)}</p>
       <${TextField} label=${t("Comment")} value=${comment} change=${setComment} />
       <${Problem} error=${command.error} />
       <${Button} type="submit" look="danger" disabled=${command.busy}>${operationLabel("TERMINATE")}<//>

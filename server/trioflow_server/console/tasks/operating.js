@@ -21,9 +21,9 @@ export const OPERATION_ICONS = {
   INTERVENE_EXCEPTION: "pencil",
 };
 
-/** A task's operations act on its own instance, which may be a child. */
-export const terminateWarning = (task) =>
-  task.processInstId.includes(".")
+/** For a task or a run. Its operations act on its own instance, which may be a child. */
+export const terminateWarning = ({ processInstId }) =>
+  processInstId.includes(".")
     ? t("Cancels this sub-process, and the step that called it fails. This cannot be undone.")
     : t("Cancels the whole run. This cannot be undone.");
 
