@@ -1,5 +1,6 @@
 """What a skill can do through `ctx`, as a coroutine and as a plain function in a thread."""
 
+import gc
 import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ import trioflow
 from tests.agents.flows import QUICK_RETRY, call, chain, human, lab_on_disk, result_of, task, until
 from tests.variables.support import pieces
 from trioflow.core.state import ADMIN
+from trioflow.store.blobs import MemoryBlobs
 from trioflow.testing import open_lab
 
 PAGE = "<h1>页</h1>" + "x" * 200
@@ -143,3 +145,21 @@ async def test_a_skills_traceback_is_logged(caplog):
         [escalation] = await until(await lab.start("main"), "guard_escalation")
     assert "KeyError" in caplog.text and 'return {}["absent"]' in caplog.text
     assert "KeyError: 'absent'" in escalation.message
+
+
+async def test_a_write_that_is_stopped_halfway_leaves_no_generator_open(autojump_clock, recwarn):
+    class StalledDisk(MemoryBlobs):
+        async def put(self, key, chunks):
+            received.append(await anext(chunks))
+            await trio.sleep_forever()
+
+    async def write(ctx):
+        await ctx.write_file("a.txt", "half")
+
+    received = []
+    async with open_lab(chain(task("write")), skills=[write], blobs=StalledDisk()) as lab:
+        await lab.start("main")
+        await lab.settle()
+    gc.collect()
+    assert received == [b"half"]
+    assert [str(each.message) for each in recwarn] == []

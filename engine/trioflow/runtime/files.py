@@ -84,19 +84,30 @@ class Files:
         self._random_bytes = random_bytes
 
     async def upload(
-        self, name: str, chunks: AsyncIterable[bytes], caller: Caller, *, idempotency_key: str | None = None
+        self,
+        name: str,
+        content: bytes | AsyncIterable[bytes],
+        caller: Caller,
+        *,
+        idempotency_key: str | None = None,
     ) -> UploadedFile:
-        """The name is only ever a label, so any text will do."""
+        """The name is only ever a label, so any text will do. A generator is its caller's to close."""
         if not 0 < len(plain(name)) <= MAX_NAME_LENGTH:
             raise InvalidInput(f"A file needs a name of 1 to {MAX_NAME_LENGTH:,} characters.")
         key, size_bytes, receipt = self._random_bytes(16).hex(), 0, None
 
-        async def counted() -> AsyncGenerator[bytes]:
+        def counted(chunk: bytes) -> bytes:
             nonlocal size_bytes
-            async for chunk in chunks:
-                size_bytes += len(chunk)
-                self.check_size(size_bytes)
-                yield chunk
+            size_bytes += len(chunk)
+            self.check_size(size_bytes)
+            return chunk
+
+        async def counted_chunks() -> AsyncGenerator[bytes]:
+            if isinstance(content, bytes):
+                yield counted(content)
+            else:
+                async for chunk in content:
+                    yield counted(chunk)
 
         with store_needed():
             if idempotency_key is not None:
@@ -105,8 +116,8 @@ class Files:
                     return msgspec.json.decode(first, type=UploadedFile)
             # The first hold lets a sweep find whatever a crash leaves half written.
             await self._hold(key, self._now_ms() + UPLOAD_LIFETIME_MS)
-            async with aclosing(counted()) as content:
-                await self._blobs.put(key, content)
+            async with aclosing(counted_chunks()) as chunks:
+                await self._blobs.put(key, chunks)
             file = StoredFile(
                 key, name, size_bytes, caller.user, self._now_ms() + UPLOAD_LIFETIME_MS, receipt
             )

@@ -1,6 +1,5 @@
 """One job under way. This is the `Work` that activities see, and their way into the actor's mailbox."""
 
-from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
 
 import trio
@@ -71,12 +70,7 @@ class RunningJob:
         return await self._actor.host.files.read(key_or_link)
 
     async def write_file(self, path: str, content: bytes) -> None:
-        async def chunks() -> AsyncIterator[bytes]:
-            yield content
-
-        files = self._actor.host.files
-        files.check_size(len(content))
-        key = (await files.upload(path, chunks(), _ENGINE))["key"]
+        key = (await self._actor.host.files.upload(path, content, _ENGINE))["key"]
         self._written[path] = self._open_report().files[path] = key
 
     def file(self, path: str) -> str | None:

@@ -1,6 +1,6 @@
 """Requests as a careful client makes them: each has an idempotency key, and is repeated until answered."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from random import Random
 from typing import Any, TypeVar
 
@@ -132,10 +132,7 @@ async def _uploaded(story: Story, file: Any, caller: Caller) -> Any:
         except OSError as error:
             story.world.stop(ScenarioError(f"The scenario's file {path} cannot be read: {error.strerror}"))
 
-    async def chunks() -> AsyncIterator[bytes]:
-        yield content
-
-    reply = await insist(story, lambda engine: engine.files.upload(name, chunks(), caller))
+    reply = await insist(story, lambda engine: engine.files.upload(name, content, caller))
     if isinstance(reply, Refused):
         story.world.stop(ScenarioError(f"The upload of {name} was refused: {reply}"))
     return reply

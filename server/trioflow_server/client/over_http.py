@@ -1,15 +1,15 @@
 """Commands as requests, and a stream as server-sent events."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import aclosing, asynccontextmanager, contextmanager
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import httpx2
 import msgspec
-import trio
 
+from trioflow.activities.responses import unwinding
 from trioflow.errors import Unavailable
 from trioflow.events.contract import Event
 from trioflow.events.encoding import decode_events
@@ -70,21 +70,10 @@ class HttpChannel:
                             yield batch
 
 
-@asynccontextmanager
-async def _unwinding(chunks: AsyncIterator[bytes]) -> AsyncIterator[AsyncIterator[bytes]]:
-    """Closing httpx2's generator would abandon those inside it. A cancelled read unwinds them all."""
-    try:
-        yield chunks
-    finally:
-        with trio.move_on_after(0):
-            async for _ in chunks:
-                pass
-
-
 async def _batches(response: httpx2.Response) -> AsyncGenerator[list[Event]]:
     """A comment gives an empty batch, which shows that the stream is alive. Each event's data is one line."""
     unfinished = bytearray()
-    async with _unwinding(response.aiter_bytes()) as chunks:
+    async with unwinding(response.aiter_bytes()) as chunks:
         async for chunk in chunks:
             unfinished += chunk
             if b"\n" not in chunk:

@@ -1,6 +1,7 @@
 """Text that someone typed, after `--var` or into a form, as the value of a declared variable."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
 from pathlib import Path
 from typing import Any
 
@@ -106,15 +107,15 @@ class TypedValues:
             raise VariableError(f"cannot read {shown}: {_cause(error)}; {advice}") from None
 
     async def _upload(self, name: str) -> Any:
-        async def chunks() -> AsyncIterator[bytes]:
+        async def read() -> AsyncGenerator[bytes]:
             while chunk := await file.read(CHUNK_BYTES):
                 yield chunk
 
         try:
             path = Path(name).expanduser()
             self._engine.files.check_size(path.stat().st_size)
-            async with await trio.open_file(path, "rb") as file:
-                return await self._engine.files.upload(path.name, chunks(), self._caller)
+            async with await trio.open_file(path, "rb") as file, aclosing(read()) as chunks:
+                return await self._engine.files.upload(path.name, chunks, self._caller)
         except (OSError, RuntimeError) as error:
             raise VariableError(f"cannot read {name!r}: {_cause(error)}") from None
 
