@@ -332,3 +332,45 @@ async def test_a_parked_join_that_was_jumped_and_then_runs_opens_what_follows_on
         await run.operate("RETURN", confirm_id=(await run.task("review")).confirm_id, target="a")
         await run.answer("join")
         assert await open_tasks(run) == ["after"]
+
+
+async def test_a_match_gives_back_the_main_lines_arrival_when_its_own_comes(autojump_clock):
+    routes = """
+        start, listen > a, b; start > listen; b > join > hold > end
+        a > review if output.action == 'off'; a > join else; review > end
+    """
+    activities = {
+        "listen": event("LISTEN", event="ping"),
+        "a": human("main", "match", "off"),
+        "b": human("main", "match"),
+        "review": human(),
+        "join": PASS | {"join": "ALL"},
+        "hold": human(prompt="{{ outputs.a.action }} and {{ outputs.b.action }}"),
+    }
+    async with started(flow(routes, activities)) as (run, _):
+        await run.answer("a", action="main")
+        await run.signal("ping")
+        await run.answer("a", action="off")
+        [match_b] = [each for each in (await run.state()).tasks if each.activity_id == "b"][1:]
+        await run.operate("SEND", confirm_id=match_b.confirm_id, action="match")
+        await run.answer("b", action="main")
+        await run.operate("RETURN", confirm_id=(await run.task("review")).confirm_id, target="a")
+        await run.answer("a", action="match")
+        prompts = sorted(each.config["prompt"] for each in (await run.state()).tasks)
+        assert prompts == ["main and main", "match and match"]
+
+
+async def test_a_restart_that_a_pause_holds_is_not_added_again(autojump_clock):
+    inner = group(
+        "start2 > listen, h; listen > h; h < listen if output.action == 'back'; h > end2 else",
+        {"listen": event("LISTEN", event="ping"), "h": human("back", "on") | {"join": "EACH"}},
+    )
+    async with started(flow("start > g > review > end", {"g": inner, "review": human()})) as (run, _):
+        answered = await run.task("h")
+        await run.answer("h", action="on")
+        await run.operate("PAUSE")
+        await run.operate("WITHDRAW", confirm_id=answered.confirm_id, recall=True)
+        await run.answer("h", action="back")
+        await run.operate("RESUME")
+        await run.signal("ping")
+        assert await open_tasks(run) == ["h", "h"]

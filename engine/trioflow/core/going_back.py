@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from trioflow.core.facts.runs import Arrived, GroupReopened, MovedBack, Undone
+from trioflow.core.facts.runs import ArrivalsDropped, Arrived, GroupReopened, MovedBack, Undone
 from trioflow.core.guards import allowance, trip
 from trioflow.core.joins import is_by_jump
 from trioflow.core.lineage import ancestors, descendants, may_meet, nearest
@@ -123,6 +123,10 @@ def rewind(
     arrivals = [replace(arrival, direct=True, returned=returned) for arrival in restarts]
     arrivals += _restored(step, undone, racers, restarts)
     if standing := [arrival for arrival in arrivals if not arrival.source or arrival.source in instance.runs]:
+        # What an earlier move restored may still be waiting, and must not arrive twice.
+        coming = set(map(_identity, standing))
+        if waiting := [each for each in instance.pending_arrivals() if _identity(each) in coming]:
+            case.record(ArrivalsDropped(instance.key, waiting))
         case.record(Arrived(instance.key, standing))
     for run in undone:
         entry = instance.runs.get(run.opened_by)

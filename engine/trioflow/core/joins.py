@@ -66,7 +66,8 @@ def premature(graph: Graph, instance: Instance, node: Node, arrival: Arrival) ->
     if node.is_end or node.bit & graph.repeating:
         return None
     for run in instance.runs_of(node.id):
-        had = [each.via for each in run.arrivals if not is_by_jump(instance, each)]
+        # A jump's arrival, or one that a match took from the main line, only stood in for the real one.
+        had = [each.via for each in run.arrivals if each.lane == run.lane and not is_by_jump(instance, each)]
         if run.arrivals and arrival.via not in had and run.lane == arrival.lane and run.status != "cancelled":
             return run
     return None

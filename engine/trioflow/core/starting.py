@@ -93,7 +93,8 @@ def _take_back(case: Case, instance: Instance, late: Arrival) -> bool:
     rewind(Step(case, instance, run), [run], [], None, why, keeps_keys=True)
     others = {each.id for each in graph.select(node.inputs)} - {late.via}
     waiting = instance.arrivals[node.id]
-    if stand_ins := [each for each in run.arrivals if each.via not in others and each in waiting]:
+    own = [each for each in run.arrivals if each.lane == run.lane]
+    if stand_ins := [each for each in own if each.via not in others and each in waiting]:
         case.record(ArrivalsDropped(instance.key, stand_ins))
     return True
 
