@@ -140,6 +140,8 @@ def test_expressions_that_would_blow_up_fail_by_themselves():
         "{{ many | select('in', many) }}": TOO_MUCH,
         "{{ many | sort(attribute='0,' * 50000 ~ '0') }}": TOO_MUCH,
         "{{ big is matches('[ab]*a[ab]{900}c') }}": TOO_MUCH,
+        "{{ big[:20000] is matches('([ab]*)' * 500 ~ '$') }}": TOO_MUCH,
+        "{{ big[:900000] is matches('[ab]*a[ab]{900}c') }}": TOO_MUCH,
         "{{ (big ~ '!') is matches('^(a+)+$') }}": "False",
     }
     lines = capped(["-c", EVALUATE_EACH_LINE], text="\n".join(templates)).stdout.splitlines()

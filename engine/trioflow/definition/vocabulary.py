@@ -32,7 +32,8 @@ BUDGET_KEY = "#budget"
 _MAX_DIGITS = 100
 _MAX_INDENT = 16
 _MAX_TRIMMED_CHARS = 100
-_PROGRAM_STEPS_PER_UNIT = 16
+_PROGRAM_STEPS_PER_UNIT = 4
+_GROUPS_COPIED_PER_STEP = 16
 
 Function = Callable[..., Any]
 _FILTERS_BY_ATTRIBUTE = ("groupby", "map", "max", "min", "rejectattr", "selectattr", "sort", "unique")
@@ -132,9 +133,10 @@ def _to_json(value: Any, indent: int | None = None) -> str:
 
 
 def _search(context: Context, value: Any, pattern: Any) -> Any:
-    """RE2 is linear in the text, but its worst case is that times the size of the pattern's program."""
+    """At worst RE2 runs the pattern's whole program at each character, and copies every group each time."""
     compiled = compile_pattern(_expect(pattern, "text"))
-    budget_of(context).spend(len(_expect(value, "text")) * compiled.programsize // _PROGRAM_STEPS_PER_UNIT)
+    steps = compiled.programsize * (1 + compiled.groups // _GROUPS_COPIED_PER_STEP)
+    budget_of(context).spend(len(_expect(value, "text")) * steps // _PROGRAM_STEPS_PER_UNIT)
     return compiled.search(value)
 
 
