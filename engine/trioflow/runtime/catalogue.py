@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Set
 from pathlib import Path
 from typing import get_args
 
@@ -20,8 +20,8 @@ from trioflow.definition.structs import FlowDefinition
 from trioflow.errors import Conflict, Forbidden, InvalidInput, NotFound
 from trioflow.events.contract import EVENT_TYPES, Phase
 from trioflow.runtime.files import store_needed
+from trioflow.runtime.seams import Seams
 from trioflow.runtime.settings import Settings
-from trioflow.store.interface import Store
 from trioflow.variables import check_default
 
 FlowSources = str | os.PathLike[str] | FlowSource | Iterable[str | os.PathLike[str] | FlowSource]
@@ -66,8 +66,9 @@ def _digest(flow: LoadedFlow | None) -> str | None:
 
 
 class Catalogue:
-    def __init__(self, store: Store, own: dict[str, LoadedFlow], skills: Skills, settings: Settings) -> None:
-        self._store = store
+    def __init__(self, seams: Seams, own: dict[str, LoadedFlow], skills: Skills, settings: Settings) -> None:
+        self._store = seams.store
+        self._run_blocking = seams.run_blocking
         self._own = own
         self._skills = skills
         self._settings = settings
@@ -122,24 +123,31 @@ class Catalogue:
         if len(self._stored) > _VERSIONS_IN_MEMORY:
             self._stored.popitem(last=False)
 
-    def check(self, flow_id: str, text: str) -> LoadedFlow:
+    async def check(self, flow_id: str, text: str) -> LoadedFlow:
         """What deploying this text would give. The flows that call it must still load."""
-        known = {other: flow.definition for other, flow in self._flows.items() if other != flow_id}
-        [(written_id, flow)] = check_flows(
-            [FlowText(flow_id, text)], self._skills, self._settings, known
-        ).items()
+        others = {other: flow for other, flow in self._flows.items() if other != flow_id}
+        callers = [other for other in others if flow_id in (self._reach(other) or ())]
+        [(written_id, flow)] = (await self._load([FlowText(flow_id, text)], others)).items()
         if written_id != flow_id:
             raise InvalidInput(f"The text defines the flow {written_id!r}, and not {flow_id!r}.")
-        callers = [other for other in known if other not in self._broken and self._calls(other, flow_id)]
-        texts = [FlowText(other, self._flows[other].source) for other in callers]
-        check_flows(texts, self._skills, self._settings, known | {flow_id: flow.definition})
+        texts = [FlowText(other, others[other].source) for other in callers]
+        await self._load(texts, others | {flow_id: flow})
         return flow
 
-    def _calls(self, caller_id: str, callee_id: str) -> bool:
+    async def _load(self, texts: list[FlowText], beside: Mapping[str, LoadedFlow]) -> dict[str, LoadedFlow]:
+        """A large flow takes seconds to read, and the instances must go on meanwhile."""
+        known = {flow_id: flow.definition for flow_id, flow in beside.items()}
+        loaded: dict[str, LoadedFlow] = await self._run_blocking(
+            lambda: check_flows(texts, self._skills, self._settings, known)
+        )
+        return loaded
+
+    def _reach(self, flow_id: str) -> Set[str] | None:
+        """The flow and all that it can call, or None if one of them is broken."""
         try:
-            return callee_id in self.program(caller_id).graphs
+            return self.program(flow_id).graphs.keys()
         except Conflict:
-            return False
+            return None
 
     async def deploy(self, flow_id: str, text: str, caller: Caller = ADMIN) -> Program:
         """New instances start on it. Those under way stay on their own version."""
@@ -147,12 +155,13 @@ class Catalogue:
             raise Forbidden("Only an admin can deploy a flow.")
         async with self._deploying:
             await self.refresh()
-            self.check(flow_id, text)
+            await self.check(flow_id, text)
             record = msgspec.json.encode(Deployment(text, caller.user, _digest(self._own.get(flow_id))))
-            with store_needed():
+            # A caller who leaves must not leave a stored version that is not served.
+            with trio.CancelScope(shield=True), store_needed():
                 await self._store.put_record(_DEPLOYED, flow_id, record)
-            _logger.info("%s deployed the flow %s.", caller.user, flow_id)
-            await self.refresh()
+                _logger.info("%s deployed the flow %s.", caller.user, flow_id)
+                await self.refresh()
             program = self.program(flow_id)
         await self.announce()
         return program
@@ -163,27 +172,32 @@ class Catalogue:
             with store_needed():
                 records = await self._store.records(_DEPLOYED)
             if records != self._deployed:
-                self._take_up(records)
+                await self._take_up(records)
 
-    def _take_up(self, records: dict[str, bytes]) -> None:
-        texts = {}
-        for flow_id, record in records.items():
-            deployment = msgspec.json.decode(record, type=Deployment)
+    async def _take_up(self, records: dict[str, bytes]) -> None:
+        """Only what has changed, and what calls it, is read again."""
+        changed = {flow_id for flow_id, _ in records.items() ^ self._deployed.items()} | self._broken.keys()
+        reaches = {flow_id: self._reach(flow_id) for flow_id in self._flows}
+        untouched = {key for key, reach in reaches.items() if reach and reach.isdisjoint(changed)}
+        flows = self._own | {key: flow for key, flow in self._flows.items() if key in untouched}
+        texts, broken = {}, {}
+        for flow_id in sorted(records.keys() - untouched):
+            deployment = msgspec.json.decode(records[flow_id], type=Deployment)
             if flow_id not in self._own or deployment.replaces == _digest(self._own[flow_id]):
                 texts[flow_id] = FlowText(flow_id, deployment.text)
-        self._deployed, self._programs, self._broken = records, {}, {}
         while True:
-            own = {key: flow for key, flow in self._own.items() if key not in self._broken}
-            known = {key: flow.definition for key, flow in own.items()}
             try:
-                self._flows = own | check_flows(texts.values(), self._skills, self._settings, known)
-                return
+                flows |= await self._load(list(texts.values()), flows)
+                break
             except DefinitionError as error:
                 for flow_id in dict.fromkeys(problem.file for problem in error.problems):
-                    problems = DefinitionError(each for each in error.problems if each.file == flow_id)
-                    _logger.error("The deployed flow %s no longer loads:\n%s", flow_id, problems)
-                    self._broken[flow_id] = problems
+                    broken[flow_id] = DefinitionError(each for each in error.problems if each.file == flow_id)
+                    _logger.error("The deployed flow %s no longer loads:\n%s", flow_id, broken[flow_id])
+                    flows.pop(flow_id, None)
                     del texts[flow_id]
+        self._flows = {key: flows[key] for key in (*self._own, *sorted(records)) if key in flows}
+        self._programs = {key: self._programs[key] for key in untouched}
+        self._deployed, self._broken = records, broken
 
 
 class _Definitions(dict[str, FlowDefinition]):

@@ -104,7 +104,7 @@ async def run_engine(
     settings = project.settings
     public_url = settings.public_url or DEFAULT_PUBLIC_URL
     vault = Vault(seams.keys, public_url=public_url, now_ms=seams.now_ms, random_bytes=seams.random_bytes)
-    catalogue = Catalogue(seams.store, project.flows, project.skills, settings)
+    catalogue = Catalogue(seams, project.flows, project.skills, settings)
     await catalogue.refresh()
     models, http = Models(settings.models), HttpClient(settings.limits.value_bytes)
     raised: BaseException | None = None

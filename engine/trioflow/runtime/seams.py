@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
+import trio
 from msgspec import Struct
 
 from trioflow.activities.http import Http
@@ -43,6 +44,7 @@ class Seams(Struct, kw_only=True):
     tool_servers: ToolServers | None = None
     now_ms: Callable[[], int] = wall_clock_ms
     random_bytes: Callable[[int], bytes] = os.urandom
+    run_blocking: Callable[[Callable[[], Any]], Awaitable[Any]] = trio.to_thread.run_sync
     clock_check_seconds: float = 30
     """The longest sleep on trio's clock, which does not follow a corrected wall clock or a suspend."""
     sweeps_uploads: bool = True

@@ -18,6 +18,11 @@ EPOCH_MS = 1_800_000_000_000
 """What the engine's clock shows when a simulation begins."""
 
 
+async def _in_place(call: Callable[[], Any]) -> Any:
+    """A virtual clock would jump past a thread."""
+    return call()
+
+
 def virtual_seams(seed: int, **given: Any) -> Seams:
     dice, clock = Random(seed), trio.lowlevel.current_clock().current_time
     opened_at = clock()
@@ -26,6 +31,7 @@ def virtual_seams(seed: int, **given: Any) -> Seams:
         "keys": [dice.randbytes(KEY_BYTES)],
         "now_ms": lambda: EPOCH_MS + round((clock() - opened_at) * 1000),
         "random_bytes": dice.randbytes,
+        "run_blocking": _in_place,
         "clock_check_seconds": math.inf,
         "sweeps_uploads": False,
     }

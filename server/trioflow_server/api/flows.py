@@ -80,7 +80,7 @@ async def deploy(call: Call, params: Deployment, body: str) -> FlowView:
         return _view(await flows.deploy(params.id, body, call.caller), body)
     if not call.caller.is_admin:
         raise Forbidden("Only an admin can check a flow for deployment.")
-    checked = flows.check(params.id, body).definition
+    checked = (await flows.check(params.id, body)).definition
     others = {flow_id: flows.flow(flow_id).definition for flow_id in flows.ids}
     return _view(Program(params.id, others | {params.id: checked}), body)
 
