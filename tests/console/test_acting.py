@@ -55,6 +55,20 @@ def test_each_operation_has_its_effect(admin):
     expect_status(page, "Terminated")
 
 
+def test_terminating_a_child_says_and_does_no_more_than_that(admin):
+    root = admin.watch("calling")
+    button(root.locator(".page-head"), "Terminate").click()
+    expect(root.get_by_role("dialog")).to_contain_text("Cancels the whole run")
+    expect(task(root, "confirm")).to_be_attached()
+    [asked] = admin.api("GET", f"instances/{run_id(root)}")["tasks"]
+    child = admin.open(f"runs/{asked['processInstId']}")
+    button(child.locator(".page-head"), "Terminate").click()
+    expect(child.get_by_role("dialog")).to_contain_text("Cancels this sub-process")
+    button(child.get_by_role("dialog"), "Terminate").click()
+    expect_status(child, "Terminated")
+    expect(node(root, "call")).to_have_attribute("data-state", "escalated")
+
+
 def test_a_card_that_someone_else_answered_says_so(visit, server):
     person = visit(server.url, extra_http_headers=caller("slow"))
     page = person.watch("approval")
