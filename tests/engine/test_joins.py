@@ -181,6 +181,22 @@ async def test_matches_of_a_listen_never_pair_and_go_back_apart(autojump_clock):
         assert (calls.names.count("quick"), calls.names.count("prepare")) == (2, 3)
 
 
+async def test_a_stuck_join_whose_arrival_another_run_absorbs_closes_its_escalation(autojump_clock):
+    routes = """
+        start > listen, slow, join; listen > slow, join; slow > join, end
+        join < join if output.action == 'again'; join > end else
+    """
+    activities = {"listen": event("LISTEN", event="ping"), "slow": human()}
+    async with started(flow(routes, activities | {"join": human("again", "on") | {"join": 2}})) as (run, _):
+        await run.signal("ping")
+        main, asked, matched = (await run.state()).tasks
+        for each in (matched, main):
+            await run.operate("SEND", confirm_id=each.confirm_id)
+        assert [each.type for each in (await run.state()).tasks] == ["CHOICE", "EXCEPTION_INTERVENTION"]
+        await run.operate("SEND", confirm_id=asked.confirm_id, action="again")
+        assert [each.type for each in (await run.state()).tasks] == ["CHOICE"]
+
+
 async def test_a_match_that_completes_a_stuck_join_closes_its_escalation(autojump_clock):
     activities = {"listen": event("LISTEN", event="go"), "join": {"join": "ALL"}}
     async with started(flow("start > listen, join; listen > join > end", activities)) as (run, calls):

@@ -4,7 +4,7 @@ from trioflow.core.behaviours import Evaluating
 from trioflow.core.behaviours.groups import has_run_out, leave
 from trioflow.core.case import Case
 from trioflow.core.facts.instances import HoldChanged, Postponed, StatusChanged
-from trioflow.core.starting import park_deadlock, start_next
+from trioflow.core.starting import park_deadlock, start_next, unpark_deserted
 from trioflow.core.state import Instance, Run
 from trioflow.core.step import Step
 from trioflow.core.stopping import abort, conclude, final_end, release_child
@@ -43,10 +43,12 @@ def _move(case: Case, instance: Instance) -> bool:
         with Evaluating(step) as behaviour:
             behaviour.child_ended(step, child)
         return True
+    if instance.arrivals and not instance.hold and start_next(case, instance):
+        return True
+    if case.family.tasks and unpark_deserted(case, instance):
+        return True
     if instance.hold:
         return False
-    if instance.arrivals and start_next(case, instance):
-        return True
     graph = case.graph(instance)
     if graph.has_groups:
         for run in instance.live_runs():

@@ -131,6 +131,17 @@ def drop_marker(marker: Step, why: str) -> None:
     marker.case.record(Undone(marker.instance.key, [marker.run.id], False))
 
 
+def unpark_deserted(case: Case, instance: Instance) -> bool:
+    """Close the escalation of a join whose arrivals have all been taken by other work."""
+    for run_id in instance.live:
+        if is_marker(run := instance.runs[run_id]):
+            waiting = instance.arrivals.get(run.activity, ())
+            if not any(may_meet(each.lane, run.lane) for each in waiting):
+                drop_marker(Step(case, instance, run), "nothing waits at the join any more")
+                return True
+    return False
+
+
 def park_deadlock(case: Case, instance: Instance) -> None:
     """Only arrivals are left, each waiting for another. The earliest join in the flow is escalated."""
     nodes = case.graph(instance).nodes
