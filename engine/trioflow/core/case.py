@@ -12,7 +12,9 @@ from msgspec import Struct
 from trioflow.core.facts import Fact
 from trioflow.core.facts.instances import SecretsKept
 from trioflow.core.limits import Limits
+from trioflow.core.lineage import Kin
 from trioflow.core.log import encode_snapshot, replay
+from trioflow.core.matches import Matches
 from trioflow.core.state import Family, Instance, Parent
 from trioflow.definition.graph import Graph, Program
 from trioflow.errors import Conflict, NotFound
@@ -61,6 +63,8 @@ class Case:
         self.agenda: dict[int, None] = {}
         """The instances in which something has moved since they were last settled."""
         self.variable_states: dict[int, WorkflowVariableState] = {}
+        self._matches: dict[int, Matches] = {}
+        self._kin: dict[int, Kin] = {}
         self.released: dict[int, Instance] = {}
         """The children that have left the state since the last drain, for the replies that show them."""
         if provided.external or provided.runtime_only:
@@ -72,6 +76,8 @@ class Case:
         family = self.family
         fact.apply(family, family.instances[fact.instance])
         self.facts.append(fact)
+        if self._matches and fact.instance in self._matches:
+            self._matches[fact.instance].notice(fact)
 
     def emit(self, instance: Instance, event: Event) -> None:
         event.seq = self.seq = self.seq + 1
@@ -100,7 +106,8 @@ class Case:
         self.facts, self.events, self.uploads = [], [], []
         if self.released:
             for key in self.released:
-                self.variable_states.pop(key, None)
+                for derived in (self.variable_states, self._matches, self._kin):
+                    derived.pop(key, None)
             self.released = {}
         return drained
 
@@ -112,6 +119,16 @@ class Case:
 
     def instance(self, key: int) -> Instance:
         return self.family.instances.get(key) or self.released[key]
+
+    def matches(self, instance: Instance) -> Matches:
+        if instance.key not in self._matches:
+            self._matches[instance.key] = Matches(instance)
+        return self._matches[instance.key]
+
+    def kin(self, instance: Instance) -> Kin:
+        if instance.key not in self._kin or not self._kin[instance.key].is_of(instance):
+            self._kin[instance.key] = Kin(instance)
+        return self._kin[instance.key]
 
     def variables(self, instance: Instance) -> WorkflowVariableState:
         state = self.variable_states.get(instance.key)

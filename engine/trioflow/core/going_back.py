@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from trioflow.core.facts.runs import ArrivalsDropped, Arrived, GroupReopened, MovedBack, Undone
 from trioflow.core.guards import allowance, trip
 from trioflow.core.joins import is_by_jump
-from trioflow.core.lineage import ancestors, descendants, may_meet, nearest
+from trioflow.core.lineage import may_meet, nearest
 from trioflow.core.state import Arrival, MoveBack, Returned, Run, RunStatus, Trip
 from trioflow.core.step import Step
 from trioflow.core.stopping import cancel_one
@@ -20,7 +20,8 @@ _identity = attrgetter("to", "via", "source")
 def return_targets(step: Step) -> list[str]:
     """The activities that a person can send this run back to, oldest first."""
     nodes = step.graph.nodes
-    earlier = [run for run in ancestors(step.instance, step.run)[:-1] if run.status not in ("live", "exited")]
+    ancestors = step.case.kin(step.instance).ancestors(step.run)
+    earlier = [run for run in ancestors[:-1] if run.status not in ("live", "exited")]
     targets = (run.activity for run in earlier if nodes[run.activity].kind not in ("START", "LISTEN"))
     return list(dict.fromkeys(targets))
 
@@ -77,7 +78,7 @@ def _plan(step: Step, target: Node) -> tuple[list[Run], Sequence[Arrival]]:
         return [run], run.arrivals
     # No run of the target led here. What went on without it is undone all the same.
     nodes = step.graph.nodes
-    earlier = ancestors(instance, step.run)
+    earlier = step.case.kin(instance).ancestors(step.run)
     roots = [each for each in earlier if target.onward & nodes[each.activity].bit]
     for beside in instance.runs_of(target.id):
         if beside.arrivals and may_meet(beside.lane, step.run.lane):
@@ -113,7 +114,7 @@ def rewind(
     recalling: bool = False,
 ) -> None:
     case, instance = step.case, step.instance
-    undone = descendants(instance, roots)
+    undone = case.kin(instance).descendants(roots)
     for run in undone:
         if run.status == "live":
             cancel_one(step.other(run), why)

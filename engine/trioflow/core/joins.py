@@ -1,6 +1,7 @@
 """Whether the arrivals at a join may start it, must wait, or can never start it."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 from operator import or_
 from typing import Literal, NamedTuple
 
@@ -20,9 +21,9 @@ class Verdict(NamedTuple):
     """Some run, and not just an arrival at another join, is on its way here."""
 
 
-def lanes_at(instance: Instance, node: Node) -> list[Lane]:
+def lanes_of(arrivals: list[Arrival]) -> list[Lane]:
     """Innermost first, so that a LISTEN's match gets the main line's arrival before that starts alone."""
-    return sorted(dict.fromkeys(each.lane for each in instance.arrivals[node.id]), key=len, reverse=True)
+    return sorted(dict.fromkeys(each.lane for each in arrivals), key=len, reverse=True)
 
 
 def arrivals_for(instance: Instance, node: Node, lane: Lane) -> list[Arrival]:
@@ -41,7 +42,7 @@ def is_marker(run: Run) -> bool:
 
 
 def parked_arrivals(instance: Instance, node: Node, marker: Run) -> list[Arrival]:
-    lane = next(lane for lane in lanes_at(instance, node) if may_meet(lane, marker.lane))
+    lane = next(lane for lane in lanes_of(instance.arrivals[node.id]) if may_meet(lane, marker.lane))
     return arrivals_for(instance, node, lane)
 
 
@@ -95,10 +96,10 @@ def judge(case: Case, instance: Instance, node: Node, lane: Lane) -> Verdict:
     if is_strict and len(arrivals) + reachable.bit_count() < needed:
         lost = _names(graph.select(empty & ~reachable))
         problem = f"{node.name!r} needs {needed} arrivals and has {len(arrivals)}. None can come from {lost}."
-        return Verdict("stuck", arrivals, problem, tuple(_diverted(graph, instance, node, arrivals, empty)))
+        return Verdict("stuck", arrivals, problem, tuple(_diverted(case, instance, node, arrivals, empty)))
     if reachable:
         return Verdict("wait", arrivals, work_is_coming=bool(moving & empty))
-    if join is None and (diverted := tuple(_diverted(graph, instance, node, arrivals, empty))):
+    if join is None and (diverted := tuple(_diverted(case, instance, node, arrivals, empty))):
         people = _names([graph.nodes[run.activity] for run in diverted])
         problem = (
             f"{node.name!r} would start without {people}, whose branch went elsewhere after a person was "
@@ -127,9 +128,10 @@ def _work_ahead(
 
 
 def _diverted(
-    graph: Graph, instance: Instance, join: Node, arrivals: list[Arrival], empty: int
+    case: Case, instance: Instance, join: Node, arrivals: list[Arrival], empty: int
 ) -> Iterator[Run]:
     """Runs that asked a person, on a parallel branch that could have come here and did not."""
+    graph, whole = case.graph(instance), case.instance(instance.key)
     sources = [instance.runs[arrival.source] for arrival in arrivals]
     lane = max((arrival.lane for arrival in arrivals), key=len)
     for node in graph.may_ask:
@@ -140,14 +142,15 @@ def _diverted(
                 run.asked
                 and run.status != "live"
                 and may_meet(run.lane, lane)
-                and not any(descends(later, run) for later in sources + _real_runs(instance, join))
+                and not any(descends(later, run) for later in chain(sources, _real_runs(whole, join)))
                 and onward_avoiding(node, _joins_behind(graph, instance, sources)) & empty
             ):
                 yield run
 
 
-def _real_runs(instance: Instance, join: Node) -> list[Run]:
-    return [run for run in instance.runs_of(join.id) if not is_marker(run)]
+def _real_runs(instance: Instance, join: Node) -> Iterator[Run]:
+    """Those of other matches too, since one of them may have taken the main line's arrival."""
+    yield from (run for run in instance.runs_of(join.id) if not is_marker(run))
 
 
 def _joins_behind(graph: Graph, instance: Instance, sources: list[Run]) -> int:

@@ -6,9 +6,13 @@ only a fork or a join makes a new one.
 """
 
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from itertools import takewhile
+from operator import attrgetter
 
 from trioflow.core.state import Instance, Lane, Run
+
+_by_age = attrgetter("id")
 
 
 def inherit(run_id: int, parents: list[Run]) -> tuple[int, dict[int, int]]:
@@ -43,20 +47,50 @@ def nearest(instance: Instance, run: Run, activity: str) -> Run | None:
     return None
 
 
-def ancestors(instance: Instance, run: Run) -> list[Run]:
-    """Oldest first, and `run` itself last."""
-    return [earlier for earlier in instance.runs.values() if descends(run, earlier)]
+class Kin:
+    """The standing runs by strand, so that a question about one does not read them all."""
+
+    def __init__(self, instance: Instance) -> None:
+        self._mark = _mark(instance)
+        self._strands: dict[int, list[Run]] = {}
+        for run in instance.runs.values():
+            self._strands.setdefault(run.strand, []).append(run)
+
+    def is_of(self, instance: Instance) -> bool:
+        """False once a run has started or been undone."""
+        return self._mark == _mark(instance)
+
+    def ancestors(self, run: Run) -> list[Run]:
+        """Oldest first, and `run` itself last."""
+        related = (each for strand in {run.strand, *run.seen} for each in self._strands.get(strand, ()))
+        return sorted((each for each in related if descends(run, each)), key=_by_age)
+
+    def descendants(self, roots: Collection[Run]) -> list[Run]:
+        """The roots and all that descends from them, newest first."""
+        strands = {
+            strand for root in roots for strand in (root.strand, *self._followers.get(root.strand, ()))
+        }
+        related = (each for strand in strands for each in self._strands[strand])
+        found = (each for each in related if any(descends(each, root) for root in roots))
+        return sorted(found, key=_by_age, reverse=True)
+
+    @cached_property
+    def _followers(self) -> dict[int, list[int]]:
+        """The strands that have seen each strand. A strand's last run has seen all that its others have."""
+        followers: dict[int, list[int]] = {}
+        for strand, runs in self._strands.items():
+            for seen in runs[-1].seen:
+                followers.setdefault(seen, []).append(strand)
+        return followers
+
+
+def _mark(instance: Instance) -> tuple[int, int]:
+    return len(instance.runs), next(reversed(instance.runs), 0)
 
 
 def since(instance: Instance, run_id: int) -> Iterator[Run]:
     """The standing runs from that one on, newest first."""
     return takewhile(lambda run: run.id >= run_id, reversed(instance.runs.values()))
-
-
-def descendants(instance: Instance, roots: Collection[Run]) -> list[Run]:
-    """The roots and all that descends from them, newest first."""
-    recent = since(instance, min(root.id for root in roots))
-    return [run for run in recent if any(descends(run, root) for root in roots)]
 
 
 def inside(instance: Instance, group: Run) -> list[Run]:

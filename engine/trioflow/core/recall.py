@@ -9,7 +9,6 @@ from trioflow.core.behaviours.humans import audit
 from trioflow.core.case import Case
 from trioflow.core.facts.runs import OutputRewritten, Overtook, StartedEarly
 from trioflow.core.going_back import rewind
-from trioflow.core.lineage import descendants
 from trioflow.core.starting import new_run
 from trioflow.core.state import Caller, Instance, Reversal
 from trioflow.core.step import Step
@@ -73,7 +72,7 @@ def _restored_values(step: Step, caller: Caller) -> tuple[dict[str, Any], dict[i
     instance = step.instance
     if not (caller.is_admin or caller.user == step.run.sent_by):
         raise Forbidden("Only whoever sent a task can recall it.")
-    later = descendants(instance, [step.run])
+    later = step.case.kin(instance).descendants([step.run])
     for run in later[:-1]:
         if run.acted or run.returned:
             name = step.other(run).node.name

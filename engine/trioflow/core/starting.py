@@ -5,10 +5,10 @@ from trioflow.core.case import Case
 from trioflow.core.facts.runs import ArrivalsDropped, Overtook, Started, StartedEarly, Undone
 from trioflow.core.going_back import rewind
 from trioflow.core.guards import STEP_LIMIT, allowance, trip
-from trioflow.core.joins import Verdict, absorber, arrivals_for, is_marker, judge, lanes_at, premature
+from trioflow.core.joins import Verdict, absorber, arrivals_for, is_marker, judge, lanes_of, premature
 from trioflow.core.jumps import overtake
 from trioflow.core.lineage import lies_in, may_meet
-from trioflow.core.state import Arrival, Instance, Lane, Trip
+from trioflow.core.state import Arrival, Instance, Lane, Run, Trip
 from trioflow.core.step import Step
 from trioflow.core.stopping import cancel_one
 from trioflow.definition.graph import Node
@@ -57,37 +57,48 @@ def _restart_join(case: Case, instance: Instance, node: Node, arrivals: list[Arr
 
 
 def _check_join(case: Case, instance: Instance, node: Node) -> bool:
+    matches = case.matches(instance) if case.graph(instance).has_listeners else None
+    arrivals = instance.arrivals[node.id] if matches is None else matches.unjudged(node.id)
     if instance.by_activity.get(node.id):
-        for arrival in instance.arrivals[node.id]:
-            if run := absorber(instance, node, arrival):
+        for arrival in arrivals:
+            if run := absorber(_around(case, instance, arrival.lane), node, arrival):
                 case.record(ArrivalsDropped(instance.key, [arrival]))
                 case.record(Overtook(instance.key, run.id, [arrival], []))
                 return True
             if _take_back(case, instance, arrival):
                 return True
-    lanes = lanes_at(instance, node)
-    for index, lane in enumerate(lanes):
-        if any(lies_in(inner, lane) for inner in lanes[:index]):
-            continue  # Its arrivals have been judged with a match's, and wait with those.
-        verdict = judge(case, instance, node, lane)
-        marker = _marker(case, instance, node, lane)
-        if marker is not None and (verdict.outcome == "start" or verdict.work_is_coming):
-            drop_marker(marker, "the join is no longer stuck")
-            return True
-        if verdict.outcome == "start":
-            fire(case, instance, node, verdict.arrivals, early=isinstance(node.definition.join, int))
-            return True
-        if verdict.outcome == "stuck" and marker is None:
-            _park(case, instance, node, lane, verdict)
-            return True
+    if any(_check_lane(case, instance, node, lane) for lane in lanes_of(arrivals)):
+        return True
+    if matches is not None:
+        matches.note_judged(node.id, arrivals)
     return False
+
+
+def _around(case: Case, instance: Instance, lane: Lane) -> Instance:
+    return case.matches(instance).around(lane) if lane and case.graph(instance).has_listeners else instance
+
+
+def _check_lane(case: Case, instance: Instance, node: Node, lane: Lane) -> bool:
+    near = _around(case, instance, lane)
+    if any(each.lane != lane and lies_in(each.lane, lane) for each in near.arrivals[node.id]):
+        return False  # Its arrivals have been judged with a match's, and wait with those.
+    verdict, marker = judge(case, near, node, lane), _marker(near, node, lane)
+    if marker is not None and (verdict.outcome == "start" or verdict.work_is_coming):
+        drop_marker(Step(case, instance, marker), "the join is no longer stuck")
+    elif verdict.outcome == "start":
+        fire(case, instance, node, verdict.arrivals, early=isinstance(node.definition.join, int))
+    elif verdict.outcome == "stuck" and marker is None:
+        _park(case, instance, node, lane, verdict)
+    else:
+        return False
+    return True
 
 
 def _take_back(case: Case, instance: Instance, late: Arrival) -> bool:
     """Undo a run that started without this arrival. It then starts once more, with the same keys."""
     graph = case.graph(instance)
     node = graph.nodes[late.to]
-    if late.direct or (run := premature(graph, instance, node, late)) is None:
+    if late.direct or (run := premature(graph, _around(case, instance, late.lane), node, late)) is None:
         return False
     why = f"{node.name!r} starts again, with an input that it lacked"
     rewind(Step(case, instance, run), [run], [], None, why, keeps_keys=True)
@@ -111,10 +122,10 @@ def fire(case: Case, instance: Instance, node: Node, arrivals: list[Arrival], *,
     begin(step)
 
 
-def _marker(case: Case, instance: Instance, node: Node, lane: Lane) -> Step | None:
+def _marker(instance: Instance, node: Node, lane: Lane) -> Run | None:
     for run in instance.runs_of(node.id):
         if run.status == "live" and is_marker(run) and may_meet(run.lane, lane):
-            return Step(case, instance, run)
+            return run
     return None
 
 
@@ -146,6 +157,6 @@ def park_deadlock(case: Case, instance: Instance) -> None:
     """Only arrivals are left, each waiting for another. The earliest join in the flow is escalated."""
     nodes = case.graph(instance).nodes
     node = max((nodes[target] for target in instance.arrivals), key=lambda each: each.onward.bit_count())
-    lane = lanes_at(instance, node)[0]
+    lane = lanes_of(instance.arrivals[node.id])[0]
     problem = f"{node.name!r} waits for work that is itself waiting at a join, so neither can start."
     _park(case, instance, node, lane, Verdict("stuck", arrivals_for(instance, node, lane), problem))

@@ -93,6 +93,7 @@ class Graph:
         """The activities that can start more than once in a pass."""
         self.may_ask = [n for n in nodes if n.definition.type in ("HUMAN", "SUBPROCESS", "SCENE_GROUP")]
         self.has_groups = any(node.start for node in nodes)
+        self.has_listeners = any(node.kind == "LISTEN" for node in nodes)
         self.allows_recall = any("WITHDRAW" in node.config.operations for node in nodes)
 
     def _add(
