@@ -197,6 +197,29 @@ async def test_a_stuck_join_whose_arrival_another_run_absorbs_closes_its_escalat
         assert [each.type for each in (await run.state()).tasks] == ["CHOICE"]
 
 
+async def test_hundreds_of_matches_that_come_at_once_each_join_their_own_work(autojump_clock):
+    routes = "start > gate > listen, hold; listen > a, b > join > end; hold > end"
+    activities = {
+        "gate": human(),
+        "hold": human(),
+        "listen": event("LISTEN", event="ping"),
+        "a": work(value="{{ outputs.listen }}", seconds="{{ outputs.listen % 7 }}"),
+        "b": work(value="{{ outputs.listen }}", seconds="{{ outputs.listen % 5 }}"),
+        "join": work(skill="pair", a="{{ outputs.a }}", b="{{ outputs.b }}"),
+    }
+    pairs = []
+
+    async def pair(a, b):
+        pairs.append((a, b))
+
+    async with started(flow(routes, activities), skills={"pair": pair}) as (run, _):
+        for number in range(300):
+            await run.signal("ping", number)
+        await run.answer("gate")
+        await trio.sleep(10)
+        assert sorted(pairs) == [(number, number) for number in range(300)]
+
+
 async def test_a_match_that_completes_a_stuck_join_closes_its_escalation(autojump_clock):
     activities = {"listen": event("LISTEN", event="go"), "join": {"join": "ALL"}}
     async with started(flow("start > listen, join; listen > join > end", activities)) as (run, calls):

@@ -16,6 +16,7 @@ from tests.engine.support import (
     work,
 )
 from trioflow import Caller
+from trioflow.runtime.requests import receipt_key
 
 CLERK, REVIEWER, STRANGER = Caller("clerk"), Caller("reviewer", ("finance",)), Caller("stranger")
 REVIEW = flow("start > h > last > end", {"h": human(assignees=["role:finance"]), "last": human()})
@@ -119,6 +120,38 @@ async def test_a_repeated_command_gets_the_first_reply_also_after_a_restart(auto
         with pytest.raises(trioflow.InvalidInput, match="another request"):
             await run.operate("TERMINATE", idempotency_key="k")
         assert await open_tasks(run) == ["last"]
+
+
+async def test_a_repeat_shows_the_state_as_it_was_whatever_came_in_that_turn_or_later(autojump_clock):
+    question = flow("start > ask > end", {"ask": human()}, id="child")
+    async with started(flow("start > each > end", {"each": child("EACH", items=[1, 2, 3])}), question) as (
+        run,
+        _,
+    ):
+        tasks, replies = (await run.state()).tasks, {}
+
+        async def send(instance_id, task):
+            instance, key = run.lab.engine.instance(instance_id), task.confirm_id
+            reply = await instance.operate("SEND", confirm_id=key, idempotency_key=key)
+            replies.setdefault(key, []).append(reply)
+
+        answers = [(run.id, tasks[0]), (run.id, tasks[1]), (tasks[2].process_inst_id, tasks[2])]
+        async with trio.open_nursery() as nursery:
+            for answer in answers * 2:
+                nursery.start_soon(send, *answer)
+        await run.lab.crash()
+        for answer in answers:
+            await send(*answer)
+        assert all(each == [each[0]] * 3 for each in replies.values())
+        assert len({each[0].last_event_id for each in replies.values()}) == 3
+        assert replies[tasks[2].confirm_id][0].status == "completed"
+
+
+async def test_an_idempotency_key_does_not_store_the_state_again(autojump_clock):
+    large = flow("start > h > last > end", {"h": human(), "last": human()}, variables={"text": {}})
+    async with started(large, variables={"text": "x" * 100_000}) as (run, _):
+        await run.operate("SEND", confirm_id=(await run.task("h")).confirm_id, idempotency_key="k")
+        assert len(await run.lab.engine.store.receipt(receipt_key("admin", "k"))) < 200
 
 
 async def test_a_childs_first_answer_sent_twice_leaves_its_second_question_open(autojump_clock):

@@ -178,11 +178,14 @@ class Case:
 
     def rehearsal(self) -> "Case":
         """A copy on which a command can be tried."""
-        family = replay(encode_snapshot(self.family))
-        family.secrets += self.keeper.unsaved_secrets()
-        copy = Case(self.program, family, self.surroundings, self.provided, self.seq)
-        copy.now_ms = self.now_ms
-        return copy
+        return self.with_state(replay(encode_snapshot(self.family)), self.seq)
+
+    def with_state(self, family: Family, seq: int) -> "Case":
+        """The same family in another state. It knows every secret that this one does."""
+        family.secrets = self.family.secrets + self.keeper.unsaved_secrets()
+        other = Case(self.program, family, self.surroundings, self.provided, seq)
+        other.now_ms = self.now_ms
+        return other
 
 
 def root_id(instance_id: str) -> str:

@@ -18,7 +18,6 @@ from trioflow.core.facts.runs import (
 )
 from trioflow.core.facts.talks import TalkBegun
 from trioflow.core.facts.work import JobAdded, TaskOpened
-from trioflow.core.log import facts_in, founded
 from trioflow.core.state import Family, Instance
 from trioflow.definition.graph import Node
 
@@ -28,24 +27,27 @@ Record = dict[str, Any]
 class Past:
     """All that one instance of a family has done. Values are in their stored form."""
 
-    def __init__(self, entries: Iterable[bytes], key: int) -> None:
+    def __init__(self, founded: Family, key: int) -> None:
+        self.family = founded
         self.runs: dict[str, list[Record]] = {}
         self.operations: list[Record] = []
+        self._key = key
         self._by_id: dict[int, Record] = {}
-        facts = facts_in(entries)
-        self.family: Family = founded(facts)
-        self.instance: Instance | None = None
-        lineage: dict[int, Instance] = {}
+        self._at_release: dict[int, Instance] = {}
+
+    def take(self, facts: Iterable[Fact]) -> None:
         for fact in facts:
-            if isinstance(fact, ChildReleased) and fact.key == key:
-                lineage = dict(self.family.instances)
+            if isinstance(fact, ChildReleased) and fact.key == self._key:
+                self._at_release = dict(self.family.instances)
             apply(self.family, fact)
-            if fact.instance == key:
-                self.instance = self.family.instances[key]
-                self._note(fact, self.instance)
-        # An ended child has left the state. It is put back, with its ancestors, so that it can be viewed.
-        while key in lineage and key not in self.family.instances:
-            child = self.family.instances[key] = lineage[key]
+            if fact.instance == self._key:
+                self._note(fact, self.family.instances[self._key])
+
+    def put_back(self) -> None:
+        """An ended child has left the state. It returns, with its ancestors, so that it can be viewed."""
+        key = self._key
+        while key in self._at_release and key not in self.family.instances:
+            child = self.family.instances[key] = self._at_release[key]
             key = child.parent.instance if child.parent else 0
 
     def _note(self, fact: Fact, instance: Instance) -> None:

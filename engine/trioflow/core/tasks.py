@@ -37,14 +37,14 @@ def open_task(
     case.agenda[step.instance.key] = None
     if not part:
         step.show("paused")
-    targets = task_return_targets(step, task)
+    targets, general = task_return_targets(step, task), instance_operations(case, step.instance, ADMIN)
     step.emit(
         HumanConfirm(
             confirm_id=confirm_id,
             type=mode,
             config=config,
             assignees=list(assignees),
-            available_operations=task_operations(step, task, ADMIN, targets),
+            available_operations=task_operations(step, task, ADMIN, targets, general),
             return_targets=targets,
         )
     )
@@ -54,8 +54,10 @@ def task_return_targets(step: Step, task: Task) -> list[str]:
     return [] if task.part else return_targets(step)
 
 
-def task_operations(step: Step, task: Task, caller: Caller, targets: list[str]) -> list[str]:
-    """What this caller can do now. `targets` are the task's return targets."""
+def task_operations(
+    step: Step, task: Task, caller: Caller, targets: list[str], general: list[str]
+) -> list[str]:
+    """What this caller can do now. `targets` are for RETURN, and `general` are the instance's operations."""
     is_assignee = caller.among(task.assignees)
     if task.trip is not None:
         return list(ANSWERS) if is_assignee else []
@@ -65,7 +67,7 @@ def task_operations(step: Step, task: Task, caller: Caller, targets: list[str]) 
         for name in listed
         if name not in ("SEND", *INSTANCE_OPERATIONS) and (name != "RETURN" or targets)
     ]
-    return ["SEND"] * is_assignee + instance_operations(step.case, step.instance, caller) + own
+    return ["SEND"] * is_assignee + general + own
 
 
 def instance_operations(case: Case, instance: Instance, caller: Caller) -> list[str]:

@@ -1,5 +1,7 @@
 """An instance and its tasks as one caller sees them."""
 
+from collections.abc import Collection
+
 from trioflow.core.case import Case
 from trioflow.core.escalations import intervene_targets, send_targets
 from trioflow.core.recall import can_recall, sent_tasks
@@ -10,10 +12,8 @@ from trioflow.core.views import ActivityView, ChildView, EscalationView, Instanc
 from trioflow.events.contract import FlowHeartbeat
 
 
-def view_instance(case: Case, instance: Instance, caller: Caller, *, links: bool = True) -> InstanceView:
-    """A view that is to be stored must have no signed `links`."""
-    family = case.family
-    show = case.keeper.preview if links else case.keeper.mask
+def view_instance(case: Case, instance: Instance, caller: Caller) -> InstanceView:
+    family, show = case.family, case.keeper.preview
     tasks = [task for task in family.tasks.values() if family.instances[task.instance].within(instance.id)]
     return InstanceView(
         process_inst_id=instance.id,
@@ -41,7 +41,7 @@ def view_instance(case: Case, instance: Instance, caller: Caller, *, links: bool
             for run in instance.live_runs()
         ],
         children=_children(case, instance),
-        tasks=[view_task(case, task, caller, links=links) for task in tasks],
+        tasks=view_tasks(case, tasks, caller),
         recallable=[
             SentTaskView(
                 confirm_id=step.run.task.confirm_id, activity_id=step.node.id, activity_name=step.node.name
@@ -76,7 +76,13 @@ def _children(case: Case, instance: Instance) -> list[ChildView]:
     return [rows[key] for key in sorted(rows)]
 
 
-def view_task(case: Case, task: Task, caller: Caller, *, links: bool = True) -> TaskView:
+def view_tasks(case: Case, tasks: Collection[Task], caller: Caller) -> list[TaskView]:
+    keys = {task.instance for task in tasks}
+    general = {key: instance_operations(case, case.instance(key), caller) for key in keys}
+    return [_view_task(case, task, caller, general[task.instance]) for task in tasks]
+
+
+def _view_task(case: Case, task: Task, caller: Caller, general: list[str]) -> TaskView:
     step = Step.at(case, task.instance, task.run)
     targets = task_return_targets(step, task)
     escalation = None
@@ -96,10 +102,10 @@ def view_task(case: Case, task: Task, caller: Caller, *, links: bool = True) -> 
         activity_name=step.node.name,
         activity_inst_id=step.run.inst_id,
         type=task.mode,
-        config=(case.keeper.preview if links else case.keeper.mask)(task.config),
+        config=case.keeper.preview(task.config),
         assignees=case.keeper.mask(list(task.assignees)),
         opened_at=task.opened_at_ms,
-        available_operations=task_operations(step, task, caller, targets),
+        available_operations=task_operations(step, task, caller, targets, general),
         return_targets=targets,
         escalation=escalation,
     )

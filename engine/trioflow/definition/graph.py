@@ -6,7 +6,7 @@ bit for each activity. Joins and jumps are then a few bitwise operations, whatev
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import reduce
+from functools import cached_property, reduce
 from graphlib import TopologicalSorter
 from operator import or_
 from typing import Any
@@ -26,9 +26,14 @@ class Edge:
     def __init__(self, route: Route, source: "Node", target: "Node") -> None:
         self.source = source
         self.target = target
-        self.when = None if route.when is None else compile_condition(route.when)
+        self.condition = route.when
         self.otherwise = route.otherwise
         self.backward = route.backward
+
+    @cached_property
+    def when(self) -> Callable[[Scope], bool] | None:
+        """Compiled at its first use, since listing or deploying flows builds the graphs of all."""
+        return None if self.condition is None else compile_condition(self.condition)
 
 
 class Node:

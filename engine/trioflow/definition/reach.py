@@ -45,7 +45,7 @@ def likely_path(starts: Iterable[Node]) -> list[Node]:
     while unvisited:
         node = unvisited.pop()
         forward = [edge for edge in node.routes if not edge.backward]
-        choices = [edge for edge in forward if edge.when or edge.otherwise]
+        choices = [edge for edge in forward if edge.condition is not None or edge.otherwise]
         following = [edge.target for edge in forward if edge not in choices[1:]]
         for successor in [node.start, *following] if node.start else following:
             if successor not in path:

@@ -16,10 +16,10 @@ from trioflow.core.commands import Recover, Report, Start, Tick
 from trioflow.core.decide import decide
 from trioflow.errors import NotFound, Refused, Unavailable
 from trioflow.runtime.crew import Crew
-from trioflow.runtime.intake import answer, repeat_of, with_uploads_checked
+from trioflow.runtime.intake import answer, repeat_of, reply_at, with_uploads_checked
 from trioflow.runtime.journal import Journal
 from trioflow.runtime.parking import Doorbell
-from trioflow.runtime.requests import Envelope, Inspect, Request, write_receipt
+from trioflow.runtime.requests import Envelope, Inspect, Place, Request, write_receipt
 from trioflow.runtime.streams import Chunk
 from trioflow.store.interface import StoreError
 
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 FIRST_PAUSE_SECONDS = 0.05
 LONGEST_PAUSE_SECONDS = 2.0
+_HEARD_BETWEEN_YIELDS = 16
 _logger = logging.getLogger("trioflow")
 
 Outcome = tuple[Envelope, Any, Exception | None]
@@ -125,8 +126,12 @@ class Actor:
         receipts: dict[str, bytes] = {}
         after_seq = self.case.seq if self.is_loaded else 0
         envelope: Envelope | None = None
+        heard = 0
         try:
             for envelope in turn:
+                # In a large family, a turn of many would hold up all other instances.
+                if (heard := heard + 1) % _HEARD_BETWEEN_YIELDS == 0:
+                    await trio.lowlevel.checkpoint()
                 if envelope.reply is not None:
                     outcomes.append(await self._hear(envelope, receipts))
                 elif self.is_loaded:
@@ -170,6 +175,8 @@ class Actor:
         recorded = len(self.case.facts) if self.is_loaded else 0
         try:
             if key is not None and (first := await repeat_of(host, command, key, receipts)) is not None:
+                if isinstance(first, Place):
+                    first = await reply_at(host, self.case, command, first)
                 return envelope, first, None
             if isinstance(command, Start):
                 self.case = await host.open_case(command)
@@ -181,9 +188,10 @@ class Actor:
             if self.is_loaded and len(self.case.facts) > recorded:
                 raise
             return envelope, None, refusal
-        value = answer(self.case, command, delivered, links=key is None)
+        value = answer(self.case, command, delivered)
         if key is not None:
-            receipts[key] = write_receipt(command, value)
+            place = Place(self._journal.number + 1, len(self.case.facts), self.case.seq)
+            receipts[key] = write_receipt(command, value, place)
         return envelope, value, None
 
     def _reply(self, envelope: Envelope, value: Any, refusal: Exception | None) -> None:

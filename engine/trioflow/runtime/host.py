@@ -33,6 +33,7 @@ from trioflow.store.interface import StoreError
 
 T = TypeVar("T")
 _NOTHING_PROVIDED = Provided()
+_LARGE_SNAPSHOT_BYTES = 256 * 1024
 _logger = logging.getLogger("trioflow")
 
 
@@ -74,6 +75,7 @@ class Host:
         self._nursery = nursery
         self._surroundings = surroundings
         self._admitted = 0
+        self._large_loads = trio.Lock()
         self._context = contextvars.copy_context()
 
     async def start(self) -> None:
@@ -169,6 +171,10 @@ class Host:
             stored = await self.store.load(root) if root.isascii() else None
         if stored is None:
             return None
+        if len(stored.snapshot or b"") > _LARGE_SNAPSHOT_BYTES:
+            # Many callers can be here at once. The lock lets them through one to a pass of the event loop.
+            async with self._large_loads:
+                await trio.lowlevel.checkpoint()
         family = replay(stored.snapshot, stored.facts)
         return await self.case_of(family, stored.last_seq), Journal(stored, family)
 

@@ -1,27 +1,43 @@
 """What an actor does for a caller before deciding, and what it replies."""
 
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from trioflow.core.case import Case, instance_key
 from trioflow.core.commands import Archive, Operate, Signal, Start
+from trioflow.core.log import encode_facts, facts_in
 from trioflow.core.step import Step
 from trioflow.core.tasks import require_viewer
 from trioflow.core.viewing import view_instance
-from trioflow.core.views import StartedView
+from trioflow.core.views import InstanceView, StartedView
+from trioflow.errors import NotFound
 from trioflow.runtime.files import store_needed
-from trioflow.runtime.requests import Request, read_receipt
+from trioflow.runtime.replaying import replay_past
+from trioflow.runtime.requests import Place, Request, read_receipt
 
 if TYPE_CHECKING:
     from trioflow.runtime.host import Host
 
 
 async def repeat_of(host: "Host", request: Request, key: str, uncommitted: dict[str, bytes]) -> Any:
-    """The first reply to this idempotency key, or None if there has been none."""
+    """The first reply to this idempotency key or its `Place`, or None if there has been none."""
     with store_needed():
         receipt = uncommitted.get(key) or await host.store.receipt(key)
     return None if receipt is None else read_receipt(request, receipt)
+
+
+async def reply_at(host: "Host", case: Case, request: Request, place: Place) -> InstanceView:
+    with store_needed():
+        stored = await host.store.load(case.family.origin.root, whole_log=True)
+    if stored is None:
+        raise NotFound("The instance has been pruned.")
+    # The first request may be in the turn that is still being decided.
+    *earlier, last = [*stored.facts, encode_facts(case.facts)][: place.entry]
+    facts = chain(facts_in(earlier), islice(facts_in([last]), place.facts))
+    then = case.with_state((await replay_past(facts, request.instance_id)).family, place.seq)
+    return _view(then, request)
 
 
 async def with_uploads_checked(
@@ -41,10 +57,11 @@ async def with_uploads_checked(
     return replace(command, operation=replace(given, data=data, variables=variables))
 
 
-def answer(case: Case, request: Request, delivered: int, *, links: bool) -> Any:
+def answer(case: Case, request: Request, delivered: int) -> Any:
     if isinstance(request, Start):
         return StartedView(process_inst_id=request.instance_id, status=case.family.root.status)
-    if isinstance(request, Signal):
-        return delivered
-    instance = case.instance(instance_key(request.instance_id))
-    return view_instance(case, instance, request.caller, links=links)
+    return delivered if isinstance(request, Signal) else _view(case, request)
+
+
+def _view(case: Case, request: Request) -> InstanceView:
+    return view_instance(case, case.instance(instance_key(request.instance_id)), request.caller)

@@ -9,14 +9,16 @@ import msgspec
 
 from trioflow.core.case import Case, instance_key, root_id
 from trioflow.core.history import Past
+from trioflow.core.log import facts_in
 from trioflow.core.state import Caller, Instance
 from trioflow.core.tasks import require_viewer
-from trioflow.core.viewing import view_instance, view_task
+from trioflow.core.viewing import view_instance, view_tasks
 from trioflow.core.views import InstanceSummary, InstanceView, Page, TaskView
 from trioflow.errors import InvalidInput, NotFound, Refused
 from trioflow.events.contract import Status
 from trioflow.runtime.files import store_needed
 from trioflow.runtime.host import Host
+from trioflow.runtime.replaying import replay_past
 from trioflow.runtime.streams import Reader
 
 T = TypeVar("T")
@@ -46,7 +48,7 @@ async def _past(host: Host, instance_id: str, caller: Caller) -> tuple[Case, Ins
         )
     if stored is None:
         raise NotFound(f"There is no instance {instance_id!r:.100}.")
-    past = Past(stored.facts, instance_key(instance_id))
+    past = await replay_past(facts_in(stored.facts), instance_id)
     case = await host.case_of(past.family, stored.last_seq)
     instance = _find(case, instance_id, caller)
     assert instance is not None
@@ -185,12 +187,12 @@ async def list_tasks(host: Host, caller: Caller, cursor: str | None, limit: int)
         rows = await host.store.tasks(
             assigned_to=None if caller.is_admin else caller.names, after=after, limit=limit + 1
         )
-    page, views = rows[:limit], {}
+    page = rows[:limit]
+    views: dict[str, TaskView] = {}
 
     def view_listed(case: Case) -> None:
-        for row in page:
-            if task := case.family.tasks.get(row.confirm_id):
-                views[row.confirm_id] = view_task(case, task, caller)
+        tasks = [task for row in page if (task := case.family.tasks.get(row.confirm_id))]
+        views.update((view.confirm_id, view) for view in view_tasks(case, tasks, caller))
 
     for root in dict.fromkeys(row.root for row in page):
         try:

@@ -50,14 +50,28 @@ def _purpose(request: Request) -> list[str | None]:
     return ["archive", request.instance_id]
 
 
-def write_receipt(request: Request, reply: Any) -> bytes:
-    return msgspec.json.encode([_purpose(request), reply])
+class Place(Struct, array_like=True):
+    """Where in the log a command ended.
+
+    A receipt holds this for a reply that shows the state, which can be megabytes at each of many answers.
+    """
+
+    entry: int
+    facts: int
+    """How many of that entry's had been recorded."""
+    seq: int
+
+
+def write_receipt(request: Request, reply: Any, place: Place) -> bytes:
+    return msgspec.json.encode([_purpose(request), place if isinstance(reply, InstanceView) else reply])
 
 
 def read_receipt(request: Request, receipt: bytes) -> Any:
+    """The reply, or its `Place`."""
     purpose, reply = msgspec.json.decode(receipt, type=tuple[list[str | None], msgspec.Raw])
     if purpose != _purpose(request):
         raise InvalidInput(
             "This idempotency key was used for another request.", code="idempotency_key_reused"
         )
-    return msgspec.json.decode(reply, type=REPLY_TYPES[type(request)])
+    kind = REPLY_TYPES[type(request)]
+    return msgspec.json.decode(reply, type=Place if kind is InstanceView else kind)

@@ -13,6 +13,7 @@ Span = tuple[int, int]
 
 _PERCENT = "%(?:25)*"
 _BACKSLASH = rf"(?:\\|{_PERCENT}5[Cc])"
+_ESCAPE_OPENERS = "\\%&+"
 _UNFINISHED_ESCAPE = r"(?:[\\%&][\\%#0-9A-Za-z]*)?$"
 _LETTER_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
 _LONGEST_ESCAPE = 32
@@ -27,6 +28,7 @@ class Spellings:
         self._pieces = [secret[start : start + _PIECE_LENGTH] for start in starts]
         self.landmark: str = max(re.findall("[A-Za-z0-9]*", secret), key=len)
         """Every spelling contains this, so most text is cleared without a pattern."""
+        self._openers = frozenset([*_ESCAPE_OPENERS, *(piece[0] for piece in self._pieces)])
 
     @cached_property
     def _whole(self) -> list[Any]:
@@ -44,6 +46,8 @@ class Spellings:
 
     def unfinished_from(self, text: str) -> int:
         """Where the text's end starts to look like the secret. Its length, if it does not."""
+        if self._openers.isdisjoint(text):
+            return len(text)
         earliest = max(len(text) - _LONGEST_ESCAPE * len(self._pieces[0]), 0)
         ending = _encodable(text[earliest:])
         return earliest + min(int(pattern.search(ending).start()) for pattern in self._unfinished)

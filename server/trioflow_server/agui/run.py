@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 import msgspec
 
 from trioflow.core.case import Case
-from trioflow.core.viewing import view_task
+from trioflow.core.viewing import view_tasks
 from trioflow.core.views import TaskView
 from trioflow.events.contract import GuardEscalation, HumanConfirm
 from trioflow.events.encoding import decode_events
@@ -68,7 +68,7 @@ class Run:
         family = case.family
         if case.seq > self._reader.cursor or family.jobs or family.postponed:
             return []
-        return [view_task(case, task, self._call.caller) for task in family.tasks.values()]
+        return view_tasks(case, family.tasks.values(), self._call.caller)
 
     def _interrupt(self, tasks: list[TaskView]) -> None:
         raised = [

@@ -27,7 +27,7 @@ class Expectations(Invariant):
         story = self.story
         if not self.world.plan.expectations:
             return
-        view = view_instance(story.case(), story.family.root, ADMIN, links=False)
+        view = view_instance(story.case(), story.family.root, ADMIN)
         scope = {
             "status": view.status,
             "result": view.result,
