@@ -8,6 +8,7 @@ from tests.engine.support import (
     event,
     flow,
     gives,
+    group,
     human,
     open_tasks,
     reason,
@@ -218,6 +219,20 @@ async def test_hundreds_of_matches_that_come_at_once_each_join_their_own_work(au
         await run.answer("gate")
         await trio.sleep(10)
         assert sorted(pairs) == [(number, number) for number in range(300)]
+
+
+async def test_a_deadlock_in_a_group_is_escalated_there_and_not_at_the_join_after_it(autojump_clock):
+    routes = """
+        start2 > listen, a, b; listen > a, b; a, b > end2
+        a !< listen; b !< listen
+    """
+    inner = group(routes, {"listen": event("LISTEN", event="ping")})
+    activities = {"g": inner, "last": human()}
+    async with started(flow("start > g, join; g > join > c > last > end", activities)) as (run, _):
+        [stuck] = await open_tasks(run)
+        assert stuck in ("a", "b") and await reason(run, stuck) == "join_unreachable"
+        await run.operate("SEND", confirm_id=(await run.task(stuck)).confirm_id)
+        assert await open_tasks(run) == ["last"]
 
 
 async def test_a_match_that_completes_a_stuck_join_closes_its_escalation(autojump_clock):

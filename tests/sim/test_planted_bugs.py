@@ -105,6 +105,11 @@ def not_checking_a_join_again(wrap):
     wrap(settling, "_move", move)
 
 
+@caught_by("never_stuck", "joins")
+def parking_and_freeing_a_join_for_ever(wrap):
+    wrap(starting, "judge", lambda real, *where: real(*where)._replace(outcome="stuck", work_is_coming=True))
+
+
 @caught_by("never_stuck", "part")
 def not_recovering_work_after_a_crash(wrap):
     async def recover(real, self):

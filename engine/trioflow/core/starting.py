@@ -154,9 +154,12 @@ def unpark_deserted(case: Case, instance: Instance) -> bool:
 
 
 def park_deadlock(case: Case, instance: Instance) -> None:
-    """Only arrivals are left, each waiting for another. The earliest join in the flow is escalated."""
-    nodes = case.graph(instance).nodes
-    node = max((nodes[target] for target in instance.arrivals), key=lambda each: each.onward.bit_count())
+    """Only arrivals are left, each waiting for another. The earliest join is escalated.
+
+    It is one of the innermost group, since a join outside rightly waits for that group to end.
+    """
+    joins = map(case.graph(instance).nodes.__getitem__, instance.arrivals)
+    node = max(joins, key=lambda each: (each.depth, each.onward.bit_count()))
     lane = lanes_of(instance.arrivals[node.id])[0]
     problem = f"{node.name!r} waits for work that is itself waiting at a join, so neither can start."
     _park(case, instance, node, lane, Verdict("stuck", arrivals_for(instance, node, lane), problem))

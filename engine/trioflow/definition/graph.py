@@ -47,6 +47,7 @@ class Node:
         self.is_end = activity.type == "END"
         self.config = activity.config
         self.group = group
+        self.depth: int = 0 if group is None else group.depth + 1
         self.bit = bit
         self.onward = bit
         """This activity and all that forward routes lead to, error routes included."""

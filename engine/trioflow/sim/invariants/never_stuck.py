@@ -3,6 +3,9 @@
 The world adds the last word: once the faults have stopped, every instance must end.
 """
 
+from trioflow.core.facts.instances import Postponed
+from trioflow.core.guards import STEP_LIMIT
+from trioflow.core.settling import MOVES_PER_DECISION
 from trioflow.sim.invariants.base import Invariant
 from trioflow.sim.story import Committed, Unanswerable, on
 
@@ -22,6 +25,14 @@ class NeverStuck(Invariant):
         is_held = any(instance.hold for instance in instances.values())
         if not (family.timers or is_held or any(node.kind == "WAIT" for node in waits)):
             self.broken("The instance has not ended, but has no work, task, timer or signal to wait for.")
+
+    @on(Postponed)
+    def check_spinning(self, postponed: Postponed) -> None:
+        """Each branch may start one run past the limit, which then trips the guard."""
+        for instance in filter(None, map(self.story.family.instances.get, postponed.keys)):
+            size = self.world.plan.program.graphs[instance.flow_id].guards.max_steps
+            if instance.steps > 2 * (size + instance.grants.get(STEP_LIMIT, 0)) + MOVES_PER_DECISION:
+                self.broken("The instance goes round and round, and its maxSteps does not stop it.")
 
     @on(Unanswerable)
     def check_answers(self, unanswerable: Unanswerable) -> None:
