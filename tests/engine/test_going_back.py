@@ -374,3 +374,15 @@ async def test_a_restart_that_a_pause_holds_is_not_added_again(autojump_clock):
         await run.operate("RESUME")
         await run.signal("ping")
         assert await open_tasks(run) == ["h", "h"]
+
+
+async def test_a_task_that_a_recalled_jump_had_cancelled_does_not_count_as_gone_elsewhere(autojump_clock):
+    routes = "start > a, b; a, b, extra > join > last > end; a > extra if output.action == 'more'"
+    activities = {"a": human("on", "more"), "b": special("last"), "last": human()}
+    async with started(flow(routes, activities)) as (run, _):
+        jumper = await run.task("b")
+        await run.operate("SPECIAL_SEND", confirm_id=jumper.confirm_id, target="last")
+        await run.operate("WITHDRAW", confirm_id=jumper.confirm_id, recall=True)
+        await run.answer("a", action="on")
+        await run.answer("b")
+        assert await open_tasks(run) == ["last"]

@@ -142,10 +142,18 @@ def _diverted(
                 run.asked
                 and run.status != "live"
                 and may_meet(run.lane, lane)
+                and not _was_started_again(instance, run)
                 and not any(descends(later, run) for later in chain(sources, _real_runs(whole, join)))
                 and onward_avoiding(node, _joins_behind(graph, instance, sources)) & empty
             ):
                 yield run
+
+
+def _was_started_again(instance: Instance, run: Run) -> bool:
+    """It was cut short by work that has since been undone, and a later run has taken its place."""
+    return run.status == "cancelled" and any(
+        later.id > run.id and later.arrivals == run.arrivals for later in instance.runs_of(run.activity)
+    )
 
 
 def _real_runs(instance: Instance, join: Node) -> Iterator[Run]:
