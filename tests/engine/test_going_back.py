@@ -386,3 +386,28 @@ async def test_a_task_that_a_recalled_jump_had_cancelled_does_not_count_as_gone_
         await run.answer("a", action="on")
         await run.answer("b")
         assert await open_tasks(run) == ["last"]
+
+
+async def test_a_jump_over_a_join_that_started_before_a_move_back_opens_its_target_once(autojump_clock):
+    routes = """
+        start > a, join; a > b if returned; a > review else; b > join > last > end; review > end
+    """
+    activities = {"b": special("last"), "join": {"join": "ARRIVING"}, "review": human(), "last": human()}
+    async with started(flow(routes, activities)) as (run, _):
+        await run.operate("RETURN", confirm_id=(await run.task("review")).confirm_id, target="a")
+        await run.answer("b", "SPECIAL_SEND", target="last")
+        assert await open_tasks(run) == ["last"]
+
+
+async def test_undoing_a_jump_does_not_restart_what_another_move_back_has_restarted(autojump_clock):
+    routes = """
+        start > a, b, c; a, b > join > last > end; b, c > review > end
+    """
+    activities = {"a": special("last"), "b": human(), "last": human(), "review": human()}
+    async with started(flow(routes, activities)) as (run, _):
+        jumper = await run.task("a")
+        await run.operate("SPECIAL_SEND", confirm_id=jumper.confirm_id, target="last")
+        stuck = await run.task("review")
+        await run.operate("INTERVENE_EXCEPTION", confirm_id=stuck.confirm_id, target="b")
+        await run.operate("WITHDRAW", confirm_id=jumper.confirm_id, recall=True)
+        assert await open_tasks(run) == ["a", "b"]

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from trioflow.core.facts.runs import ArrivalsDropped, Arrived, GroupReopened, MovedBack, Undone
 from trioflow.core.guards import allowance, trip
-from trioflow.core.joins import is_by_jump
+from trioflow.core.joins import is_by_jump, taken_at
 from trioflow.core.lineage import may_meet, nearest
 from trioflow.core.state import Arrival, MoveBack, Returned, Run, RunStatus, Trip
 from trioflow.core.step import Step
@@ -142,8 +142,11 @@ def _restored(
     """What the undone runs took, and what the racers cut short. An arrival can be both, and comes once."""
     taken = [each for run in reversed(undone) for each in run.arrivals]
     superseded = [*restarts, *(each for each in taken if _jumped_over(step, each, restarts))]
+    overtaken = [each for run in racers for each in run.overtaken]
+    # Another move back may have restarted what was cut short.
+    superseded += (each for to in {each.to for each in overtaken} for each in taken_at(step.instance, to))
     seen = set(map(_identity, superseded))
-    for arrival in (*taken, *(each for run in racers for each in run.overtaken)):
+    for arrival in (*taken, *overtaken):
         if _identity(arrival) not in seen:
             seen.add(_identity(arrival))
             yield arrival

@@ -46,6 +46,11 @@ def parked_arrivals(instance: Instance, node: Node, marker: Run) -> list[Arrival
     return arrivals_for(instance, node, lane)
 
 
+def taken_at(instance: Instance, activity: str) -> Iterator[Arrival]:
+    """The arrivals on which the activity's standing runs started, unless those were cut short."""
+    return (each for run in instance.runs_of(activity) if run.status != "cancelled" for each in run.arrivals)
+
+
 def absorber(instance: Instance, node: Node, arrival: Arrival) -> Run | None:
     """The run that started this join without waiting for the arrival."""
     for run in sorted(instance.runs_of(node.id), key=lambda run: len(run.lane)):

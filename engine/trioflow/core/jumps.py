@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from trioflow.core.facts.runs import ArrivalsDropped, Arrived, Overtook
-from trioflow.core.joins import is_marker
+from trioflow.core.joins import is_marker, taken_at
 from trioflow.core.lineage import may_meet
 from trioflow.core.state import Arrival, RunStatus
 from trioflow.core.step import Step
@@ -30,6 +30,10 @@ def jump(step: Step, target: Node, status: RunStatus) -> None:
         overtake(step, [each for each in graph.nodes.values() if each.onward & bits], why, passed)
     filled = {each.via for each in instance.arrivals.get(target.id, ()) if may_meet(each.lane, run.lane)}
     inputs = [each.id for each in graph.select(target.inputs & node.onward)]
+    if not target.is_end and not target.bit & graph.repeating:
+        # After a move back, the target may already have started on what this branch would bring.
+        had = {each.via for each in taken_at(instance, target.id) if each.lane == run.lane}
+        inputs = [via for via in inputs if via not in had]
     if target.waits:
         inputs = [via for via in inputs if via not in filled]
     if not target.waits or isinstance(target.definition.join, int):
