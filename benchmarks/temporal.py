@@ -41,4 +41,4 @@ def run(options: Options) -> Iterator[Row]:
     own = {"trioflow": lambda: steps_per_second(chain_flow(), instances, WAVES)}
     figures = medians(own if options.alone else own | peers, options.rounds)
     for name in peers:
-        yield Row("Durable chain, 200 instances", figures["trioflow"], "steps/s", name, figures.get(name))
+        yield Row("Durable chain, beside Temporal", figures["trioflow"], "steps/s", name, figures.get(name))
