@@ -24,6 +24,8 @@ async def test_a_store_of_every_format_opens_and_goes_on(tmp_path, version):
     ) as engine:
         ids = {each.flow_id: each.process_inst_id for each in (await engine.instances()).items}
         assert (await engine.start("finished", idempotency_key="once")).id == ids["finished"]
+        repeated = await engine.instance(ids["escalated"]).operate("PAUSE", idempotency_key="pause")
+        assert repeated.paused_reason == "OPERATOR"
         assert await engine.signal("go", "now") == 1
         for task in (await engine.tasks()).items:
             instance = engine.instance(task.process_inst_id)

@@ -68,13 +68,12 @@ def model():
 
 
 async def write(folder):
-    async def content():
-        yield b"terms"
-
     async with trioflow.open_engine(FLOWS, folder, skills=SKILLS, model=model()) as engine:
-        file = await engine.files.upload("合同.txt", content(), trioflow.Caller("admin"))
+        file = await engine.files.upload("合同.txt", b"terms", trioflow.Caller("admin"))
         await engine.start("waiting", {"file": [file], "password": PASSWORD})
-        await engine.start("escalated")
+        escalated = await engine.start("escalated")
+        await escalated.operate("PAUSE", idempotency_key="pause")
+        await escalated.operate("RESUME")
         await engine.start("finished", idempotency_key="once")
         await engine.start("family")
         while engine.host.actors:
