@@ -3,9 +3,9 @@ import pytest
 import trio
 
 from tests.store.postgres_server import free_port, run_sql
-from tests.store.writes import entry, first
+from tests.store.writes import entry, first, opening
 from trioflow.errors import Conflict, InvalidInput
-from trioflow.store.interface import StoreError, Write
+from trioflow.store.interface import IndexChanges, StoreError, Write
 from trioflow.store.postgres.reads import GroupReads
 from trioflow.store.postgres.store import open_postgres, shard_of
 
@@ -93,3 +93,31 @@ async def test_reads_that_travel_together_fail_alone_and_may_be_large_both_ways(
         for number in range(60):
             nursery.start_soon(read, number % 2)
     assert (outcomes.count(True), outcomes.count("refused")) == (30, 30)
+
+
+@pytest.mark.parametrize("analysed_at", [0, 1, 5])
+async def test_plans_made_for_small_tables_are_not_kept_as_they_grow(database_url, mock_clock, analysed_at):
+    def waiting(root):
+        indexes = opening(root, f"task of {root}", "ann")
+        indexes.subscriptions = [f"signal for {root}"]
+        return first(root, indexes)
+
+    async def rows_read_so_far():
+        await store.database.run("SELECT FROM pg_stat_force_next_flush()")
+        return run_sql(database_url, "SELECT sum(idx_tup_read) FROM pg_stat_user_indexes")[0][0]
+
+    async def rows_read_by_a_run(root):
+        before = await rows_read_so_far()
+        ending = IndexChanges(closed_tasks=[f"task of {root}"], subscriptions=[])
+        assert not await store.commit([waiting(root)])
+        assert not await store.commit([entry(root, 2, indexes=ending)])
+        assert await store.family(root)
+        return await rows_read_so_far() - before
+
+    async with open_postgres(database_url) as store:
+        await store.commit([waiting(f"early {index}") for index in range(analysed_at)])
+        run_sql(database_url, "VACUUM ANALYZE")
+        await rows_read_by_a_run("among few")
+        await store.commit([waiting(f"later {index}") for index in range(2000)])
+        mock_clock.jump(5)
+        assert 0 < await rows_read_by_a_run("among many") < 50

@@ -19,6 +19,10 @@ Outcome = list[Any] | psycopg.Error
 
 _PARAMETER = re.compile(r"(?<!:):(\w+)")
 
+# A plan made for a table that was analysed while nearly empty reads all of it. PostgreSQL keeps that plan
+# until the next analysis, however the table grows, but a new plan goes by the table's present size.
+_PLAN_LIFETIME_S = 2
+
 
 @cache
 def _numbered(statement: str) -> tuple[bytes, list[str]]:
@@ -38,6 +42,7 @@ class Connection:
         self._driver = driver
         self._libpq = driver.pgconn
         self._prepared: dict[str, bytes] = {}
+        self._plans_expire_at = trio.current_time() + _PLAN_LIFETIME_S
 
     @property
     def is_idle(self) -> bool:
@@ -56,6 +61,12 @@ class Connection:
 
     async def run_all(self, queries: Sequence[Query]) -> list[Outcome]:
         """In one round trip. Each is a transaction of its own, and fails alone."""
+        if (now := trio.current_time()) < self._plans_expire_at:
+            return await self._exchange(queries)
+        self._plans_expire_at = now + _PLAN_LIFETIME_S
+        return (await self._exchange([("DISCARD PLANS", {}), *queries]))[1:]
+
+    async def _exchange(self, queries: Sequence[Query]) -> list[Outcome]:
         libpq = self._libpq
         for statement, _ in queries:
             if statement not in self._prepared:
