@@ -33,7 +33,7 @@ _DEFAULT_PARAMETERS = {
 }
 
 # Every query here is a walk along an index. Left to itself, the planner would choose scans while the
-# tables are small, and prepared statements would keep those plans as the tables grow.
+# tables are small, and a burst of work can make them large before such a plan expires.
 _SESSION = f"""
 SET search_path = trioflow;
 SET default_transaction_isolation = 'read committed';
