@@ -8,7 +8,8 @@ import trio
 from trioflow.activities.http import Http, HttpError, build_request, output_of
 from trioflow.activities.mcp_servers import McpConnectionLost
 from trioflow.activities.model import Model, ModelError
-from trioflow.activities.skills import Skill, SkillRunner
+from trioflow.activities.skill_runner import SkillRunner
+from trioflow.activities.skills import Skill
 from trioflow.activities.turns import ToolServers, take_turn
 from trioflow.activities.work import Work
 from trioflow.core.jobs import idempotency_key

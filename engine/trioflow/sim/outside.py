@@ -8,7 +8,7 @@ import trio
 
 from trioflow.activities.http import HttpError, HttpReply, build_request, output_of
 from trioflow.activities.model import ModelError
-from trioflow.activities.skills import SkillRunner
+from trioflow.activities.skill_runner import SkillRunner
 from trioflow.activities.turns import take_turn
 from trioflow.activities.work import Speech, Work
 from trioflow.core.jobs import idempotency_key
