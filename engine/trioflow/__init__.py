@@ -2,7 +2,6 @@
 
 from trioflow.activities.context import Context, ThreadContext
 from trioflow.activities.mcp_servers import McpServerSettings
-from trioflow.activities.model_settings import ModelSettings
 from trioflow.activities.skills import skill
 from trioflow.core.commands import Operation
 from trioflow.core.limits import Limits
@@ -33,6 +32,7 @@ from trioflow.errors import (
     Unavailable,
 )
 from trioflow.events.contract import Event
+from trioflow.models.settings import ModelSettings
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.instance import Instance
 from trioflow.runtime.opening import open_engine

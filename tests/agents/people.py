@@ -7,7 +7,7 @@ import httpx2
 import trio
 
 from tests.agents.flows import PATIENCE_SECONDS
-from trioflow.activities.responses import unwinding
+from trioflow.http_responses import unwinding
 
 
 class Person:

@@ -7,9 +7,9 @@ import msgspec
 import trio
 
 from trioflow import Settings
-from trioflow.activities.model import ModelRequest
-from trioflow.activities.model_settings import Models, ModelSettings
 from trioflow.core.conversation import Message
+from trioflow.models.interface import ModelRequest
+from trioflow.models.settings import Models, ModelSettings
 from trioflow.sim.model import SimulatedModel
 from trioflow.sim.model_script import ModelScript
 from trioflow.sim.model_server import serve_model

@@ -20,10 +20,10 @@ from tests.agents.support import (
     script,
     serve_bytes,
 )
-from trioflow.activities.model import ModelError, ModelRequest, ToolSchema
-from trioflow.activities.model_settings import Models, ModelSettings
 from trioflow.core.conversation import Message, Usage
 from trioflow.errors import InvalidInput
+from trioflow.models.interface import ModelError, ModelRequest, ToolSchema
+from trioflow.models.settings import Models, ModelSettings
 from trioflow.sim.model import SimulatedModel
 from trioflow.sim.model_server import serve_model
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.agents.support import Transcript, models_at
-from trioflow.activities.model import ModelError
+from trioflow.models.interface import ModelError
 
 COMMAND = (sys.executable, "-m", "trioflow", "mock-llm")
 

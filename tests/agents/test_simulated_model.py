@@ -8,8 +8,8 @@ import pytest
 import trio
 
 from tests.agents.support import HELLO, Transcript, ask, script
-from trioflow.activities.model import ModelError, ModelRequest, ToolSchema
 from trioflow.core.conversation import Message
+from trioflow.models.interface import ModelError, ModelRequest, ToolSchema
 from trioflow.sim.model import SimulatedModel
 from trioflow.sim.model_server import serve_model
 

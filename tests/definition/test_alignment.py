@@ -14,10 +14,10 @@ import trioflow
 from tests.definition.support import SETTINGS
 from trioflow.activities.http import HttpReply
 from trioflow.activities.mcp_servers import McpTool
-from trioflow.activities.model import ToolSchema
 from trioflow.definition import structs
 from trioflow.definition.graph import Program
 from trioflow.definition.kinds import KINDS
+from trioflow.models.interface import ToolSchema
 from trioflow.sim.model import SimulatedModel
 from trioflow.sim.model_script import ModelScript, ScriptedCall, ScriptedReply, ScriptedTurn
 from trioflow.testing import open_lab

@@ -12,7 +12,7 @@ import trio
 from tests.variables.http_server import Site, reply
 from trioflow.activities.http import HttpError, build_request, output_of
 from trioflow.activities.http_client import HttpClient
-from trioflow.activities.responses import retry_after_seconds
+from trioflow.http_responses import retry_after_seconds
 
 JSON = "application/json"
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from trioflow.activities.http import HttpError, HttpReply, HttpRequest, host_of
-from trioflow.activities.responses import retry_after_seconds, unwinding
+from trioflow.http_responses import retry_after_seconds, unwinding
 from trioflow.variables import MAX_VALUE_BYTES
 
 if TYPE_CHECKING:

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 import trio
 from msgspec import Struct
 
-from trioflow.activities.model import ToolSchema
 from trioflow.errors import InvalidInput
+from trioflow.models.interface import ToolSchema
 
 if TYPE_CHECKING:
     from mcp import Client

@@ -7,7 +7,6 @@ import trio
 
 from trioflow.activities.http import Http, HttpError, build_request, output_of
 from trioflow.activities.mcp_servers import McpConnectionLost
-from trioflow.activities.model import Model, ModelError
 from trioflow.activities.skill_runner import SkillRunner
 from trioflow.activities.skills import Skill
 from trioflow.activities.turns import ToolServers, take_turn
@@ -15,6 +14,7 @@ from trioflow.activities.work import Work
 from trioflow.core.jobs import idempotency_key
 from trioflow.core.state import Failure
 from trioflow.errors import FinalError, InvalidInput
+from trioflow.models.interface import Model, ModelError
 
 
 class Performer:

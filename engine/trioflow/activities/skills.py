@@ -8,8 +8,8 @@ from typing import Any, Generic, ParamSpec, TypeVar, get_type_hints, overload
 import msgspec
 
 from trioflow.activities.context import Context, ThreadContext
-from trioflow.activities.model import ToolSchema
 from trioflow.errors import InvalidInput
+from trioflow.models.interface import ToolSchema
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, Protocol
 import msgspec
 
 from trioflow.activities.mcp_servers import McpError, McpTool
-from trioflow.activities.model import Model, ModelError, ModelRequest, ToolSchema
 from trioflow.activities.skills import Skill
 from trioflow.activities.work import Speech, Work
 from trioflow.core.conversation import Message, ToolCall, TurnResult
@@ -18,6 +17,7 @@ from trioflow.core.state import Call, Talk
 from trioflow.definition.schemas import variables_schema
 from trioflow.definition.structs import Tool
 from trioflow.errors import Refused
+from trioflow.models.interface import Model, ModelError, ModelRequest, ToolSchema
 from trioflow.variables import file_type, key_in_link, plain
 
 MAX_INLINE_BYTES = 32 * 2**20

@@ -10,13 +10,13 @@ import trio
 
 from trioflow.activities.http_client import HttpClient
 from trioflow.activities.mcp_servers import McpServers
-from trioflow.activities.model import Model
-from trioflow.activities.model_settings import Models
 from trioflow.activities.performer import Performer
 from trioflow.activities.skill_loading import Skills, SkillSources, load_skills
 from trioflow.core.case import Surroundings
 from trioflow.definition.loading import LoadedFlow
 from trioflow.errors import Unavailable
+from trioflow.models.interface import Model
+from trioflow.models.settings import Models
 from trioflow.runtime.catalogue import Catalogue, FlowSources, check_flows, flow_sources
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.files import Files, store_needed

@@ -9,9 +9,9 @@ import trio
 from msgspec import Struct
 
 from trioflow.activities.http import Http
-from trioflow.activities.model import Model
 from trioflow.activities.turns import ToolServers
 from trioflow.events.contract import Event
+from trioflow.models.interface import Model
 from trioflow.store.blobs import Blobs
 from trioflow.store.interface import Store
 

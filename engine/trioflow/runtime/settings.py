@@ -7,9 +7,9 @@ import msgspec
 from msgspec import Struct
 
 from trioflow.activities.mcp_servers import McpServerSettings
-from trioflow.activities.model_settings import ModelSettings
 from trioflow.core.limits import Limits
 from trioflow.errors import InvalidInput
+from trioflow.models.settings import ModelSettings
 
 SETTINGS_FILE_NAME = "trioflow.toml"
 Seconds = Annotated[float, msgspec.Meta(gt=0)]

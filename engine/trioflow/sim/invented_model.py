@@ -4,10 +4,10 @@ from random import Random
 from typing import Any
 
 from trioflow.activities.mcp_servers import McpTool
-from trioflow.activities.model import Emit, ModelRequest, ToolSchema
 from trioflow.activities.work import Work
 from trioflow.core.conversation import Turn
 from trioflow.definition.graph import Node
+from trioflow.models.interface import Emit, ModelRequest, ToolSchema
 from trioflow.sim.model import SimulatedModel
 from trioflow.sim.model_script import ModelScript, ScriptedCall, ScriptedReply, ScriptedTurn
 from trioflow.sim.shapes import Shape

@@ -13,8 +13,8 @@ import msgspec
 import trio
 from msgspec import Struct
 
-from trioflow.activities.model import Emit, ModelError, ModelRequest, estimate_tokens
 from trioflow.core.conversation import FunctionCall, Message, ToolCall, Turn, Usage
+from trioflow.models.interface import Emit, ModelError, ModelRequest, estimate_tokens
 from trioflow.sim.model_script import Fault, ModelScript, ScriptedTurn
 from trioflow.sim.model_seeded import seeded_turn
 

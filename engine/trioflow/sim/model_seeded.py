@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from trioflow.activities.model import ModelRequest
 from trioflow.core.conversation import SCHEMA_INSTRUCTION
+from trioflow.models.interface import ModelRequest
 from trioflow.sim.model_script import ModelScript, ScriptedCall, ScriptedTurn
 
 LABEL = "[simulated]"

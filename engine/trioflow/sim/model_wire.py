@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from trioflow.activities.model import ModelRequest, ToolSchema
 from trioflow.core.conversation import Message, Turn
+from trioflow.models.interface import ModelRequest, ToolSchema
 from trioflow.sim.model import SIMULATED_MODEL, Attempt
 from trioflow.sim.model_script import Quirk
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import trio
 
 from trioflow.activities.http import HttpError, HttpReply, build_request, output_of
-from trioflow.activities.model import ModelError
 from trioflow.activities.skill_runner import SkillRunner
 from trioflow.activities.turns import take_turn
 from trioflow.activities.work import Speech, Work
 from trioflow.core.jobs import idempotency_key
+from trioflow.models.interface import ModelError
 from trioflow.sim.invented_model import InventedModel, InventedToolServers
 from trioflow.sim.ledger import recorder
 from trioflow.sim.model import SimulatedModel

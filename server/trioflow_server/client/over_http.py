@@ -9,10 +9,10 @@ from urllib.parse import quote
 import httpx2
 import msgspec
 
-from trioflow.activities.responses import unwinding
 from trioflow.errors import Unavailable
 from trioflow.events.contract import Event
 from trioflow.events.encoding import decode_events
+from trioflow.http_responses import unwinding
 from trioflow_server.api import ENDPOINTS
 from trioflow_server.client.channel import Request, error_of_reply
 from trioflow_server.endpoints import JSON, PATH_VALUE

@@ -12,12 +12,12 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from trioflow.activities.model import Emit, ModelError, ModelRequest
 from trioflow.core.conversation import Turn
 from trioflow.errors import InvalidInput
+from trioflow.models.interface import Emit, ModelError, ModelRequest
 
 if TYPE_CHECKING:
-    from trioflow.activities.model_endpoint import ModelEndpoint
+    from trioflow.models.endpoint import ModelEndpoint
 
 DEFAULT_MODEL = "default"
 
@@ -60,7 +60,7 @@ class Models:
     async def complete(self, request: ModelRequest, on_text: Emit, on_thinking: Emit) -> Turn:
         name = (request.model if self._named else None) or DEFAULT_MODEL
         if name not in self._endpoints:
-            from trioflow.activities.model_endpoint import ModelEndpoint
+            from trioflow.models.endpoint import ModelEndpoint
 
             self._endpoints[name] = ModelEndpoint(self._settings_of(name))
         return await self._endpoints[name].complete(request, on_text, on_thinking)

@@ -12,11 +12,11 @@ import httpx2
 import msgspec
 import trio
 
-from trioflow.activities.model import Emit, ModelError, ModelRequest
-from trioflow.activities.model_settings import DEFAULT_MODEL, ModelSettings
-from trioflow.activities.model_stream import TurnAssembler
-from trioflow.activities.responses import retry_after_seconds, unwinding
 from trioflow.core.conversation import Turn
+from trioflow.http_responses import retry_after_seconds, unwinding
+from trioflow.models.chat_completions import TurnAssembler
+from trioflow.models.interface import Emit, ModelError, ModelRequest
+from trioflow.models.settings import DEFAULT_MODEL, ModelSettings
 
 CONNECT_TIMEOUT_SECONDS = 10
 MAX_ERROR_BYTES = 4096

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from trioflow.activities.model import ModelError, ModelRequest, estimate_tokens
 from trioflow.core.conversation import FunctionCall, Message, ToolCall, Turn, Usage
+from trioflow.models.interface import ModelError, ModelRequest, estimate_tokens
 
 MAX_TURN_CHARACTERS = 4 * 2**20
 MAX_TOOL_CALLS_PER_TURN = 128
