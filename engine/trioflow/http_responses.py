@@ -23,6 +23,13 @@ def retry_after_seconds(headers: Mapping[str, str]) -> float:
     return min(max(0.0, seconds), MAX_RETRY_AFTER_SECONDS)
 
 
+def never_connected(error: BaseException | None) -> bool:
+    """Whether httpx2 failed before it sent any of a request. A `ProxyError` is a tunnel that did not open."""
+    import httpx2
+
+    return isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError)
+
+
 @asynccontextmanager
 async def unwinding(pieces: AsyncIterator[T]) -> AsyncIterator[AsyncIterator[T]]:
     """httpx2 nests generators that do not close each other. Cancelling the innermost read ends them all."""

@@ -32,6 +32,16 @@ def environment() -> str:
 
 
 @shop.tool()
+def catalogue(length: int) -> dict[str, str]:
+    return {"text": "茶" * length}
+
+
+@shop.tool()
+def process_id() -> int:
+    return os.getpid()
+
+
+@shop.tool()
 def crash() -> None:
     os._exit(1)
 

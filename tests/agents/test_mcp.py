@@ -1,11 +1,16 @@
 """The MCP client against a real server, over both transports."""
 
 import logging
+import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
+import trio
+import trio.testing
 
 from tests.agents.flows import agent, chain, until
 from tests.agents.support import agent_lab, calls, script, tool_results
@@ -36,6 +41,8 @@ async def test_tools_are_listed_and_called(nursery, shop):
     with pytest.raises(McpError, match="We do not sell coal") as raised:
         await servers.call("shop", "stock", {"item": "coal"}, "key-3")
     assert not isinstance(raised.value, McpConnectionLost)
+    length = 1_300_000
+    assert await servers.call("shop", "catalogue", {"length": length}, "key-5") == {"text": "茶" * length}
     with pytest.raises(McpConnectionLost):
         await servers.call("shop", "crash", {}, "key-4")
 
@@ -51,7 +58,8 @@ async def test_an_agent_uses_a_servers_tools_and_a_lost_call_goes_to_a_person(nu
         await run.answer("agent", action="approve")
         [escalation] = await until(run, "guard_escalation")
     assert escalation.reason_code == "outcome_unknown" and "'crash'" in escalation.message
-    assert sorted(tool.name for tool in model.requests[0].tools) == ["crash", "environment", "order", "stock"]
+    offered = sorted(tool.name for tool in model.requests[0].tools)
+    assert offered == ["catalogue", "crash", "environment", "order", "process_id", "stock"]
     count, error, order = tool_results(model.requests[1])
     assert count == '{"count":3}' and "We do not sell" in error and order.startswith("茶 ordered")
     assert "hunter22" not in caplog.text
@@ -64,6 +72,18 @@ async def test_a_dead_program_is_started_again_without_the_engines_secrets(nurse
         await servers.call("shop", "crash", {}, "key-1")
     names = (await servers.call("shop", "environment", {}, "key-2")).split()
     assert "SHOP_REGION" in names and "OPENAI_API_KEY" not in names
+
+    idle = psutil.Process((await servers.call("shop", "process_id", {}, "key-3"))["result"])
+    idle.kill()
+    await trio.to_thread.run_sync(wait_for_exit, idle)
+    await trio.testing.wait_all_tasks_blocked(0.05)
+    assert (await servers.call("shop", "process_id", {}, "key-4"))["result"] != idle.pid
+
+
+def wait_for_exit(process):
+    """Without reaping it, which is for its parent to do."""
+    with suppress(ChildProcessError):
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
 
 
 async def test_a_server_that_cannot_be_used_says_why(nursery, tmp_path):

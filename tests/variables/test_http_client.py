@@ -88,14 +88,27 @@ async def test_an_unusable_reply_fails_and_is_not_retried(nursery, fetch, answer
 
 
 @pytest.mark.parametrize(
-    ("status", "retryable"), [(400, False), (404, False), (408, True), (429, True), (500, True), (503, True)]
+    ("status", "retryable", "refused"),
+    [
+        (400, False, True),
+        (404, False, True),
+        (408, True, False),
+        (409, False, False),
+        (429, True, True),
+        (500, True, False),
+        (504, True, False),
+    ],
 )
-async def test_a_status_of_400_or_more_fails(nursery, fetch, status, retryable):
-    site = await Site(lambda _: reply(status, b"<why>", content_type=JSON, retry_after=7)).start(nursery)
-    with pytest.raises(HttpError, match=f"GET to {site.host} answered {status}: <why>") as failure:
+@pytest.mark.parametrize("body", [b"<why>", b"x" * 1001], ids=["short", "too long"])
+async def test_a_status_of_400_or_more_fails(nursery, fetch, status, retryable, refused, body):
+    site = await Site(lambda _: reply(status, body, content_type=JSON, retry_after=7)).start(nursery)
+    with pytest.raises(
+        HttpError, match=f"GET to {site.host} answered {status}(: <why>| with more)"
+    ) as failure:
         await fetch(site.url)
     error = failure.value
-    assert (error.retryable, error.retry_after_seconds, error.outcome_unknown) == (retryable, 7, False)
+    assert (error.retryable, error.retry_after_seconds) == (retryable, 7)
+    assert (error.refused, error.outcome_unknown) == (refused, not refused)
 
 
 async def test_the_outcome_is_unknown_only_if_the_request_may_have_arrived(nursery, fetch):
@@ -114,9 +127,37 @@ async def test_a_redirect_is_followed_only_within_the_host(nursery, fetch):
     other = await Site(lambda _: reply()).start(nursery)
     onward = {"/first": "/second", "/second": f"{other.url}/third"}
     site = await Site(lambda seen: reply(307, location=onward[seen.target])).start(nursery)
-    assert (await fetch(f"{site.url}/first", "PUT", json=[1]))["status"] == 307
+    with pytest.raises(HttpError, match=f"307 with the Location {other.url}/third, which is not followed"):
+        await fetch(f"{site.url}/first", "PUT", json=[1])
     assert [(seen.target, seen.body) for seen in site.requests] == [("/first", b"[1]"), ("/second", b"[1]")]
     assert other.connections == 0
+
+
+@pytest.mark.parametrize(("method", "status"), [("POST", 301), ("POST", 302), ("PUT", 302), ("DELETE", 302)])
+async def test_a_redirect_never_turns_a_change_into_a_get(nursery, fetch, method, status):
+    site = await Site(lambda _: reply(status, location="/moved")).start(nursery)
+    with pytest.raises(HttpError, match=f"Location /moved, .* {method} would become a GET") as failure:
+        await fetch(site.url, method)
+    assert len(site.requests) == 1 and not failure.value.retryable
+
+
+async def test_after_see_other_the_work_counts_as_done(nursery, fetch):
+    other = await Site(lambda _: reply()).start(nursery)
+    answers = {
+        "/pay": reply(303, location="/receipt"),
+        "/receipt": reply(200, b"paid", content_type="text/plain"),
+        "/away": reply(303, location=other.url),
+        "/lost": reply(303, location="/missing"),
+        "/missing": reply(404),
+    }
+    site = await Site(lambda seen: answers[seen.target]).start(nursery)
+    assert (await fetch(f"{site.url}/pay", "POST"))["body"] == "paid"
+    assert (await fetch(f"{site.url}/away", "POST"))["status"] == 303
+    with pytest.raises(HttpError, match="Location"):
+        await fetch(f"{site.url}/away")
+    with pytest.raises(HttpError, match="404") as failure:
+        await fetch(f"{site.url}/lost", "POST")
+    assert (failure.value.refused, failure.value.outcome_unknown, other.connections) == (False, True, 0)
 
 
 async def test_the_shared_client_reuses_connections_but_keeps_no_cookies_and_logs_nothing(

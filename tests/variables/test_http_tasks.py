@@ -34,7 +34,7 @@ async def test_a_value_cannot_climb_the_path(nursery, text):
 async def test_a_retry_sends_the_same_idempotency_key(nursery):
     statuses = [503, 429, 200]
     site = await Site(lambda _: reply(statuses.pop(0))).start(nursery)
-    async with open_lab(chain(request(site.url, method="POST") | RETRIED)) as lab:
+    async with open_lab(chain(request(site.url, method="POST", idempotent=True) | RETRIED)) as lab:
         assert (await result_of(await lab.start("main")))["status"] == 200
     assert len(site.requests) == 3 and len({each.headers["idempotency-key"] for each in site.requests}) == 1
 
@@ -48,8 +48,13 @@ async def test_a_retry_sends_the_same_idempotency_key(nursery):
         ("POST", None, 1, "outcome_unknown"),
         ("POST", reply(200, b"x" * 2001), 1, "outcome_unknown"),
         ("POST", reply(200, b"{", content_type="application/json"), 1, "outcome_unknown"),
+        ("POST", reply(502), 1, "outcome_unknown"),
+        ("POST", reply(504), 1, "outcome_unknown"),
+        ("POST", reply(301, location="/moved"), 1, "outcome_unknown"),
+        ("POST", reply(429), 3, "activity_failed"),
+        ("GET", reply(504), 3, "activity_failed"),
     ],
-    ids=["refused", "too large", "dropped", "post dropped", "post too large", "post malformed"],
+    ids=lambda value: value[9:12].decode() if isinstance(value, bytes) else None,
 )
 async def test_only_what_is_safe_is_sent_again(nursery, method, answer, sent, reason):
     site = await Site(lambda _: answer).start(nursery)

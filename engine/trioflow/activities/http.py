@@ -29,10 +29,15 @@ class HttpReply(msgspec.Struct, frozen=True):
     status: int
     body: Any = None
     retry_after_seconds: float = 0
+    see_other: bool = False
+    """It answers the GET that a 303 asked for, so the request itself has been acted on."""
 
 
 class HttpError(Exception):
-    """With `outcome_unknown`, the server may have acted although no usable reply came."""
+    """With `outcome_unknown` the service may have acted, and with `refused` it said that it would not.
+
+    With neither, the request never reached it.
+    """
 
     def __init__(
         self,
@@ -41,11 +46,13 @@ class HttpError(Exception):
         retryable: bool = False,
         retry_after_seconds: float = 0,
         outcome_unknown: bool = False,
+        refused: bool = False,
     ) -> None:
         super().__init__(message)
         self.retryable = retryable
         self.retry_after_seconds = retry_after_seconds
         self.outcome_unknown = outcome_unknown
+        self.refused = refused
 
 
 class Http(Protocol):
@@ -93,10 +100,23 @@ def output_of(request: HttpRequest, reply: HttpReply) -> dict[str, Any]:
     if reply.status < 400:
         return {"status": reply.status, "body": reply.body}
     detail = "" if reply.body is None else f": {_as_text(reply.body)}"
-    raise HttpError(
+    raise error_of(request, reply, detail)
+
+
+def is_refusal(status: int) -> bool:
+    """A 408 may come after the work began, and a 409 may say that an earlier attempt is still at it."""
+    return 400 <= status < 500 and status not in (408, 409)
+
+
+def error_of(request: HttpRequest, reply: HttpReply, detail: str) -> HttpError:
+    """For a reply that cannot be the output. A proxy's 5xx says nothing of the service behind it."""
+    refused = is_refusal(reply.status) and not reply.see_other
+    return HttpError(
         f"{request.method} to {host_of(request.url)} answered {reply.status}{detail}",
         retryable=reply.status in (408, 429) or reply.status >= 500,
         retry_after_seconds=reply.retry_after_seconds,
+        outcome_unknown=not refused,
+        refused=refused,
     )
 
 

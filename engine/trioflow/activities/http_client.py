@@ -13,9 +13,10 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec.structs import replace
 
-from trioflow.activities.http import HttpError, HttpReply, HttpRequest, host_of
-from trioflow.http_responses import retry_after_seconds, unwinding
+from trioflow.activities.http import HttpError, HttpReply, HttpRequest, error_of, host_of
+from trioflow.http_responses import never_connected, retry_after_seconds, unwinding
 from trioflow.variables import MAX_VALUE_BYTES
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 CONNECT_TIMEOUT_SECONDS = 10
 MAX_REDIRECTS = 10
 
+_REDIRECTS = (301, 302, 303, 307, 308)
 _LIBRARY_LOGGERS = ("httpx2", *(f"httpcore2.{part}" for part in ("connection", "http11", "proxy", "socks")))
 _sending = ContextVar("sending", default=False)
 
@@ -57,7 +59,7 @@ class HttpClient:
         import httpx2
 
         place = f"{request.method} to {host_of(request.url)}"
-        answered = False
+        answered = see_other = False
         quiet = _sending.set(True)
         try:
             headers = {name.encode(): value.encode() for name, value in request.headers.items()}
@@ -67,15 +69,18 @@ class HttpClient:
             for _ in range(MAX_REDIRECTS + 1):
                 async with aclosing(await self._client.send(outgoing, stream=True)) as response:
                     answered = True
-                    onward = response.next_request
-                    if onward is None or not _same_host(outgoing.url, onward.url):
-                        return await self._read(response, place)
+                    head = HttpReply(
+                        response.status_code, None, retry_after_seconds(response.headers), see_other
+                    )
+                    if (onward := _redirected(request, head, response)) is None:
+                        return await self._read(request, head, response)
+                    see_other = see_other or onward.method != outgoing.method
                     outgoing = onward
             raise HttpError(f"{place} was redirected more than {MAX_REDIRECTS} times", outcome_unknown=True)
         except (httpx2.InvalidURL, httpx2.LocalProtocolError, httpx2.UnsupportedProtocol) as error:
-            raise HttpError(f"{place} cannot be sent: {error}") from None
+            raise HttpError(f"{place} cannot be sent: {error}", outcome_unknown=answered) from None
         except httpx2.RequestError as error:
-            unsent = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout) and not answered
+            unsent = never_connected(error) and not answered
             problem = "could not connect" if unsent else "got no whole reply"
             raise HttpError(
                 f"{place} {problem}: {str(error) or type(error).__name__}",
@@ -85,20 +90,39 @@ class HttpClient:
         finally:
             _sending.reset(quiet)
 
-    async def _read(self, response: "httpx2.Response", place: str) -> HttpReply:
+    async def _read(self, request: HttpRequest, head: HttpReply, response: "httpx2.Response") -> HttpReply:
         content = bytearray()
         async with unwinding(response.aiter_bytes()) as pieces:
             async for piece in pieces:
                 content += piece
                 if len(content) > self._max_reply_bytes:
-                    raise HttpError(
-                        f"{place} answered {response.status_code} with more than the limit of "
-                        f"{self._max_reply_bytes:,} bytes",
-                        outcome_unknown=not response.is_error,
+                    raise error_of(
+                        request, head, f" with more than the limit of {self._max_reply_bytes:,} bytes"
                     )
-        return HttpReply(
-            response.status_code, _body(response, content), retry_after_seconds(response.headers)
-        )
+        return replace(head, body=_body(response, content))
+
+
+def _redirected(
+    request: HttpRequest, head: HttpReply, response: "httpx2.Response"
+) -> "httpx2.Request | None":
+    """The request to send next, or None if this reply is the answer."""
+    asked, onward = response.request, response.next_request
+    if head.status not in _REDIRECTS:
+        return None
+    if onward is None:
+        raise error_of(request, head, " with no Location")
+    # Only a 303 says that the work is done, and that the Location merely shows its result.
+    is_done = head.status == 303 and asked.method not in ("GET", "HEAD")
+    if not _same_host(asked.url, onward.url):
+        if is_done:
+            return None
+        reason = "it is on another host, or less secure"
+    elif onward.method != asked.method and not is_done:
+        reason = f"the {asked.method} would become a {onward.method}"
+    else:
+        return onward
+    location = response.headers["location"]
+    raise error_of(request, head, f" with the Location {location}, which is not followed: {reason}")
 
 
 def _same_host(asked: "httpx2.URL", onward: "httpx2.URL") -> bool:

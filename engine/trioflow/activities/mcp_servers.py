@@ -8,24 +8,31 @@ import importlib
 import logging
 import os
 from collections import defaultdict
-from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import trio
 from msgspec import Struct
 
+from trioflow.activities.http import is_refusal
 from trioflow.errors import InvalidInput
+from trioflow.http_responses import never_connected
 from trioflow.models.interface import ToolSchema
+from trioflow.variables import MAX_VALUE_BYTES
 
 if TYPE_CHECKING:
+    import httpx2
     from mcp import Client
-    from mcp.types import CallToolResult, Tool
+    from mcp.types import CallToolResult, ListToolsResult, Tool
 
+T = TypeVar("T")
 CONNECT_TIMEOUT_SECONDS = 60
 MAX_LISTING_PAGES = 100
 IDEMPOTENCY_KEY_META = "trioflow/idempotencyKey"
 _logger = logging.getLogger("trioflow")
+_responses: ContextVar["list[httpx2.Response] | None"] = ContextVar("responses", default=None)
 
 
 class McpServerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -58,33 +65,75 @@ class McpTool(Struct, frozen=True):
 
 
 class McpError(Exception):
-    """The call was not made, or the server said that it failed."""
+    """With `outcome_unknown` the tool may have acted, and with `refused` the server would not call it.
+
+    With neither, the call never reached the server.
+    """
+
+    outcome_unknown = False
+    refused = False
+
+
+class McpRefused(McpError):
+    refused = True
 
 
 class McpConnectionLost(McpError):
-    """The call was sent and no answer came, so it may have taken effect."""
+    """The call was sent and no usable answer came."""
+
+    outcome_unknown = True
 
 
-class _Connection(Struct):
+class McpToolError(McpError):
+    """The tool itself said that it failed, in words for the model. It may have done part of its work."""
+
+    outcome_unknown = True
+
+
+class _SessionEnded(McpRefused):
+    pass
+
+
+class _Connection:
     client: "Client"
-    closed: trio.Event
+
+    def __init__(self) -> None:
+        self.users = 0
+        self.is_retired = False
+        """It takes no new request, and closes once those under way have had their own answers."""
+        self.closed = trio.Event()
+        self.has_exited: Callable[[], bool] = lambda: False
+
+    def close_if_unused(self) -> None:
+        if self.is_retired and not self.users:
+            self.closed.set()
 
 
 class McpServers:
     """Connections live in `nursery`; cancelling it closes them and stops the programs."""
 
-    def __init__(self, named: Mapping[str, McpServerSettings], nursery: trio.Nursery) -> None:
+    def __init__(
+        self,
+        named: Mapping[str, McpServerSettings],
+        nursery: trio.Nursery,
+        max_value_bytes: int = MAX_VALUE_BYTES,
+    ) -> None:
         self._named = named
         self._nursery = nursery
+        # A message may hold its result twice, the second time as indented JSON inside escaped text.
+        self._max_message_bytes = 8 * max(max_value_bytes, MAX_VALUE_BYTES)
         self._connections: dict[str, _Connection] = {}
         self._connecting: defaultdict[str, trio.Lock] = defaultdict(trio.Lock)
 
     async def tools(self, server: str) -> list[McpTool]:
         tools: list[McpTool] = []
         cursor = None
+
+        async def next_page(client: "Client") -> "ListToolsResult":
+            return await client.list_tools(cursor=cursor)
+
         for _ in range(MAX_LISTING_PAGES):
-            async with self._client(server) as client:
-                page = await client.list_tools(cursor=cursor)
+            page = await self._ask(server, next_page)
             tools += map(_described, page.tools)
             if not (cursor := page.next_cursor):
                 return tools
@@ -92,31 +141,45 @@ class McpServers:
 
     async def call(self, server: str, tool: str, arguments: dict[str, Any], idempotency_key: str) -> Any:
         meta: Any = {IDEMPOTENCY_KEY_META: idempotency_key}
-        async with self._client(server) as client:
-            result = await client.call_tool(tool, arguments, meta=meta)
+        result = await self._ask(server, lambda client: client.call_tool(tool, arguments, meta=meta))
         if result.is_error:
-            raise McpError(_text_of(result))
+            raise McpToolError(_text_of(result))
         return _text_of(result) if result.structured_content is None else result.structured_content
 
-    @asynccontextmanager
-    async def _client(self, server: str) -> AsyncIterator["Client"]:
-        async with self._connecting[server]:
-            if server not in self._connections or self._connections[server].closed.is_set():
-                self._connections[server] = await self._connect(server)
-        connection = self._connections[server]
-        from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
-
+    async def _ask(self, server: str, request: Callable[["Client"], Awaitable[T]]) -> T:
         try:
-            yield connection.client
-        except ConnectionClosedError as error:
-            # Over HTTP each call has its own connection, and the others may be well.
-            if self._named[server].command:
-                connection.closed.set()
-            raise McpConnectionLost(f"The MCP server {server!r} gave no answer: {error}") from None
+            return await self._ask_once(server, request)
+        except _SessionEnded:
+            return await self._ask_once(server, request)
+
+    async def _ask_once(self, server: str, request: Callable[["Client"], Awaitable[T]]) -> T:
+        connection = await self._connection(server)
+        responses: list[httpx2.Response] = []
+        collecting = _responses.set(responses)
+        connection.users += 1
+        try:
+            return await request(connection.client)
         except Exception as error:
-            if isinstance(error, SessionNotFoundError):
-                connection.closed.set()
-            raise McpError(f"A request to the MCP server {server!r} failed: {_cause(error)}") from None
+            failure = _classified(server, error, responses)
+            # Over HTTP each call has its own socket, so losing one says nothing of the others.
+            is_lost = self._named[server].command and _is_closed(error)
+            if is_lost or isinstance(failure, _SessionEnded):
+                connection.is_retired = True
+            raise failure from None
+        finally:
+            _responses.reset(collecting)
+            connection.users -= 1
+            connection.close_if_unused()
+
+    async def _connection(self, server: str) -> _Connection:
+        async with self._connecting[server]:
+            if (known := self._connections.get(server)) is not None:
+                known.is_retired = known.is_retired or known.has_exited()
+                if not known.is_retired:
+                    return known
+                known.close_if_unused()
+            connection = self._connections[server] = await self._connect(server)
+            return connection
 
     async def _connect(self, server: str) -> _Connection:
         if server not in self._named:
@@ -126,40 +189,53 @@ class McpServers:
             # The import takes a second, which would stall every stream.
             await trio.to_thread.run_sync(importlib.import_module, "mcp")
         except ImportError:
-            raise McpError("MCP tools need the mcp package: pip install 'trioflow[mcp]'") from None
+            raise McpError("MCP tools need the mcp package: pip install mcp") from None
         try:
             with trio.fail_after(CONNECT_TIMEOUT_SECONDS):
-                connection: _Connection = await self._nursery.start(_hold, server, self._named[server])
+                connection: _Connection = await self._nursery.start(self._hold, server)
         except Exception as error:
             raise McpError(f"Cannot connect to the MCP server {server!r}: {_cause(error)}") from None
         return connection
 
+    async def _hold(self, server: str, task_status: trio.TaskStatus[_Connection]) -> None:
+        from mcp import Client
 
-async def _hold(server: str, settings: McpServerSettings, task_status: trio.TaskStatus[_Connection]) -> None:
-    connection = None
-    try:
-        async with AsyncExitStack() as stack:
-            connection = _Connection(await _open(settings, stack), trio.Event())
-            task_status.started(connection)
-            await connection.closed.wait()
-    except Exception as error:
-        if connection is None:
-            raise
-        connection.closed.set()
-        _logger.warning("The connection to the MCP server %r ended: %s", server, _cause(error))
+        settings, connection, is_open = self._named[server], _Connection(), False
+        transport = (
+            _over_http(settings.url, settings, self._max_message_bytes)
+            if settings.url
+            else _over_stdio(settings, connection)
+        )
+        try:
+            async with Client(transport) as connection.client:
+                is_open = True
+                task_status.started(connection)
+                await connection.closed.wait()
+        except Exception as error:
+            if not is_open:
+                raise
+            connection.is_retired = True
+            _logger.warning("The connection to the MCP server %r ended: %s", server, _cause(error))
 
 
-async def _open(settings: McpServerSettings, stack: AsyncExitStack) -> "Client":
+@asynccontextmanager
+async def _over_stdio(settings: McpServerSettings, connection: _Connection) -> AsyncIterator[Any]:
+    from mcp import StdioServerParameters, stdio_client
+
+    program, *arguments = settings.command
+    parameters = StdioServerParameters(command=program, args=arguments, env=settings.env, cwd=settings.cwd)
+    async with stdio_client(parameters) as streams:
+        # The SDK raises one error for a program that died during a call and for one that was dead before it.
+        incoming: Any = streams[0]
+        connection.has_exited = lambda: not incoming.statistics().open_send_streams
+        yield streams
+
+
+@asynccontextmanager
+async def _over_http(url: str, settings: McpServerSettings, max_message_bytes: int) -> AsyncIterator[Any]:
     import httpx2
-    from mcp import Client, StdioServerParameters
     from mcp.client.streamable_http import streamable_http_client
 
-    if settings.url is None:
-        program, *arguments = settings.command
-        parameters = StdioServerParameters(
-            command=program, args=arguments, env=settings.env, cwd=settings.cwd
-        )
-        return await stack.enter_async_context(Client(parameters))
     logging.getLogger(streamable_http_client.__module__).addFilter(_is_above_debug)
     headers = dict(settings.headers)
     if settings.token_env:
@@ -168,9 +244,45 @@ async def _open(settings: McpServerSettings, stack: AsyncExitStack) -> "Client":
         headers["Authorization"] = f"Bearer {token}"
     # The activity's own timeout bounds a call.
     timeout = httpx2.Timeout(None, connect=CONNECT_TIMEOUT_SECONDS)
-    http = await stack.enter_async_context(httpx2.AsyncClient(headers=headers, timeout=timeout))
-    transport = streamable_http_client(settings.url, http_client=http, keep_open_on_network_error=True)
-    return await stack.enter_async_context(Client(transport))
+    async with (
+        httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": [_collect]}) as http,
+        streamable_http_client(
+            url, http_client=http, max_sse_event_size=max_message_bytes, keep_open_on_network_error=True
+        ) as streams,
+    ):
+        yield streams
+
+
+async def _collect(response: "httpx2.Response") -> None:
+    """The SDK's errors drop the HTTP status. It sends each request in its caller's context."""
+    if (responses := _responses.get()) is not None and not response.is_redirect:
+        responses.append(response)
+
+
+def _is_closed(error: Exception) -> bool:
+    from mcp.shared.exceptions import ConnectionClosedError
+
+    return isinstance(error, ConnectionClosedError)
+
+
+def _classified(server: str, error: Exception, responses: list["httpx2.Response"]) -> McpError:
+    """One call can take several HTTP requests, and any of them that was not refused may have run the tool."""
+    from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
+
+    name, cause, code = f"The MCP server {server!r}", _cause(error), getattr(error, "code", None)
+    if not responses and never_connected(error.__cause__):
+        return McpError(f"{name} cannot be reached: {_cause(error.__cause__ or error)}")
+    last = responses[-1] if responses else None
+    if last is not None and last.is_error:
+        cause = f"HTTP {last.status_code}, {cause}"
+    if last is not None and all(is_refusal(each.status_code) for each in responses) and not _is_closed(error):
+        # The specification has 404 for a session that has ended, and many servers send 400.
+        has_ended = "mcp-session-id" in last.request.headers and last.status_code in (400, 404)
+        kind = _SessionEnded if has_ended and code != INVALID_PARAMS else McpRefused
+        return kind(f"{name} refused the request: {cause}")
+    if code in (INVALID_PARAMS, METHOD_NOT_FOUND) and all(each.is_success for each in responses):
+        return McpRefused(f"{name} refused the request: {cause}")
+    return McpConnectionLost(f"{name} gave no usable answer: {cause}")
 
 
 def _is_above_debug(record: logging.LogRecord) -> bool:

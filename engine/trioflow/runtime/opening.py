@@ -110,7 +110,9 @@ async def run_engine(
     raised: BaseException | None = None
     try:
         async with trio.open_nursery() as nursery:
-            tool_servers = seams.tool_servers or McpServers(settings.mcp_servers, nursery)
+            tool_servers = seams.tool_servers or McpServers(
+                settings.mcp_servers, nursery, settings.limits.value_bytes
+            )
             performer = Performer(
                 project.skills,
                 seams.model or models,
