@@ -89,11 +89,14 @@ async def _open_storage(
         return await open_cluster_storage(stack, database)
     if folder is None:
         return Seams(store=MemoryStore(), blobs=MemoryBlobs(), keys=[os.urandom(KEY_BYTES)]), Host
+    from trioflow.migrations import migrate
     from trioflow.store.keys import load_keys
     from trioflow.store.sqlite import open_sqlite
 
     store = await stack.enter_async_context(open_sqlite(folder))
-    return Seams(store=store, blobs=FolderBlobs(folder), keys=await load_keys(store, folder)), Host
+    keys = await load_keys(store, folder)
+    await migrate(store, keys)
+    return Seams(store=store, blobs=FolderBlobs(folder), keys=keys), Host
 
 
 @asynccontextmanager

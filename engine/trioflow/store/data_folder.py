@@ -25,6 +25,8 @@ _CHECKPOINT_BYTES = 4 * 1024 * 1024
 def connect(path: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(path, timeout=_BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
     try:
+        # A migrated store's triggers name this function, which shuts out the tools of format 1.
+        connection.create_function("trioflow_format_2", 0, int)
         # `fullfsync` is for macOS, where a plain fsync leaves the data in the drive's cache.
         connection.executescript(f"""
             PRAGMA page_size = {_PAGE_BYTES};

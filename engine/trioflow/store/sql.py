@@ -1,9 +1,9 @@
 """All that the SQLite and PostgreSQL stores have in common: the same tables, read by the same queries."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import trio
 from msgspec import json
@@ -12,8 +12,10 @@ from trioflow.errors import Conflict
 from trioflow.store.batch import EVERYONE, digest
 from trioflow.store.interface import FamilyRow, StoredFamily, StoreError, TaskRow, Write
 from trioflow.store.listing import Filter, families_page
+from trioflow.store.session import UNMIGRATED, Session
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+T = TypeVar("T")
 
 _SCHEMA = """
 CREATE TABLE entries (
@@ -96,6 +98,11 @@ def _receipt_keys(write: Write) -> list[str]:
 
 class SqlStore(ABC):
     _binary_type: str
+    _format_query: str
+
+    @abstractmethod
+    async def in_session(self, work: Callable[[Session], T]) -> T:
+        """Run `work` on a thread, with a connection of its own."""
 
     @abstractmethod
     async def _write(self, writes: Sequence[Write]) -> bool:
@@ -123,6 +130,11 @@ class SqlStore(ABC):
     def _own_families(self) -> tuple[str, dict[str, Any]]:
         """A condition, with its values, for the families that this engine is to run."""
         return "TRUE", {}
+
+    async def needs_migration(self) -> bool:
+        [version] = await self._row(self._format_query)
+        queued = "SELECT 1 FROM records WHERE kind = :kind LIMIT 1"
+        return version < FORMAT_VERSION or await self._row(queued, kind=UNMIGRATED) is not None
 
     async def commit(self, writes: Sequence[Write]) -> Sequence[str]:
         # A taken key is rare, so the unique indexes find it and only then is it looked for.

@@ -7,10 +7,10 @@ over the tables, and a query's rows are joined into one before they leave SQLite
 
 import sqlite3
 import threading
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import trio
 from msgspec import json
@@ -18,8 +18,11 @@ from msgspec import json
 from trioflow.store.batch import Batch, pack
 from trioflow.store.data_folder import DATABASE_NAME, claim, connect
 from trioflow.store.interface import StoreError, Write
-from trioflow.store.sql import FAMILY_TABLES, SqlStore
+from trioflow.store.session import Session
+from trioflow.store.sql import FAMILY_TABLES, FORMAT_VERSION, SqlStore
 from trioflow.store.threads import run_at_once
+
+T = TypeVar("T")
 
 # `{0}` is the first item of a row in the batch, and so on.
 _TRIGGERS = """
@@ -54,8 +57,35 @@ CREATE TEMP TRIGGER sweep INSTEAD OF INSERT ON pruned BEGIN {deletions} END;
 _COMMIT = f"INSERT INTO batches VALUES ({', '.join('?' for _ in Batch._fields)})"
 
 
+class SqliteSession(Session):
+    dialect = "sqlite"
+    errors = sqlite3.Error
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def execute(self, statement: str, *values: object) -> list[Any]:
+        return self._connection.execute(statement, values).fetchall()
+
+    def execute_many(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
+        self._connection.executemany(statement, rows)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.execute("BEGIN IMMEDIATE")
+        with self._connection:
+            yield
+
+    def raise_format(self) -> bool:
+        if self.execute("PRAGMA user_version") == [(FORMAT_VERSION,)]:
+            return False
+        self.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        return True
+
+
 class SqliteStore(SqlStore):
     _binary_type = "BLOB"
+    _format_query = "PRAGMA user_version"
 
     def __init__(self, path: Path, stack: ExitStack) -> None:
         self._path = path
@@ -72,6 +102,10 @@ class SqliteStore(SqlStore):
             yield
         except sqlite3.Error as error:
             raise StoreError(f"The store {self._path} failed: {error}.") from error
+
+    async def in_session(self, work: Callable[[Session], T]) -> T:
+        with self._failures(), closing(connect(self._path)) as connection:
+            return await trio.to_thread.run_sync(work, SqliteSession(connection))
 
     async def _execute(self, statement: str, values: Any) -> list[Any]:
         def execute() -> list[Any]:

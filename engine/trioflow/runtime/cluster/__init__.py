@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
 
+from trioflow.migrations import migrate
 from trioflow.runtime.cluster.host import ClusterHost
 from trioflow.runtime.host import Host
 from trioflow.runtime.seams import Seams
@@ -19,4 +20,5 @@ from trioflow.store.postgres.store import open_postgres
 async def open_cluster_storage(stack: AsyncExitStack, url: str) -> tuple[Seams, Callable[..., Host]]:
     store = await stack.enter_async_context(open_postgres(url))
     seams = Seams(store=store, blobs=PostgresBlobs(store.database), keys=await find_keys(store, None))
+    await migrate(store, seams.keys)
     return seams, partial(ClusterHost, store, stack)

@@ -10,7 +10,9 @@ from trioflow.store.blobs import FolderBlobs
 from trioflow.store.data_folder import claim, connect, explained, require_store
 from trioflow.store.postgres.blobs import PART_BYTES
 from trioflow.store.postgres.database import Driver
-from trioflow.store.sql import FAMILY_TABLES
+from trioflow.store.postgres.session import PostgresSession
+from trioflow.store.session import queue_migration
+from trioflow.store.sql import FAMILY_TABLES, FORMAT_VERSION
 
 _TABLES = (*FAMILY_TABLES, "records")
 _VERSION = "copied"
@@ -33,14 +35,17 @@ def copy_folder(folder: Path, target: Driver) -> Copied:
             _require_unused(target)
             for table in _TABLES:
                 _copy_table(source, target, table)
+            # The folder stays as it is, so the first node migrates the copy.
+            if source.execute("PRAGMA user_version").fetchall() != [(FORMAT_VERSION,)]:
+                queue_migration(PostgresSession(target))
             files = _copy_files(FolderBlobs(folder), target)
         counts = source.execute("SELECT count(*), count(*) - count(ended_at_ms) FROM families").fetchone()
     return Copied(counts[0], counts[1], files)
 
 
 def _require_unused(target: Driver) -> None:
-    for table in ("nodes", "families", "records"):
-        if target.execute(f"SELECT FROM {table} LIMIT 1").rowcount:
+    for traces in ("nodes", "families", "records", f"format WHERE version < {FORMAT_VERSION}"):
+        if target.execute(f"SELECT FROM {traces} LIMIT 1").rowcount:
             raise Conflict(
                 f"trioflow has already used the database {target.info.dbname}, and two stores cannot be "
                 "merged. Nothing was copied. Give a new database."

@@ -15,6 +15,7 @@ from psycopg.conninfo import conninfo_to_dict
 from trioflow.errors import InvalidInput
 from trioflow.store.interface import StoreError
 from trioflow.store.postgres.connection import Connection
+from trioflow.store.sql import FORMAT_VERSION
 
 T = TypeVar("T")
 Driver = psycopg.Connection[Any]
@@ -34,8 +35,10 @@ _DEFAULT_PARAMETERS = {
 
 # Every query here is a walk along an index. Left to itself, the planner would choose scans while the
 # tables are small, and a burst of work can make them large before such a plan expires.
+# A migrated database refuses the writes of a node that does not name its format.
 _SESSION = f"""
 SET search_path = trioflow;
+SET trioflow.format = {FORMAT_VERSION};
 SET default_transaction_isolation = 'read committed';
 SET statement_timeout = '{ANSWER_TIMEOUT_S}s';
 SET idle_in_transaction_session_timeout = '{ANSWER_TIMEOUT_S}s';

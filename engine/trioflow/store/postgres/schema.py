@@ -8,7 +8,7 @@ SHARD_COUNT = 64
 """Part of the stored format, and the most nodes that can share the work."""
 SHARDS_CHANNEL = "trioflow_shards"
 
-_CREATION_LOCK, _JOINING_LOCK, _PRUNING_LOCK = (int.from_bytes(b"trioflow") + index for index in range(3))
+CREATION_LOCK, _JOINING_LOCK, PRUNING_LOCK = (int.from_bytes(b"trioflow") + index for index in range(3))
 _TEXT = 'TEXT COLLATE "C"'
 
 _TABLES = f"""
@@ -53,7 +53,7 @@ DECLARE
             JOIN shards ON shard = (r->0)::int AND epoch = (r->1)::bigint FOR SHARE OF shards) held);
 BEGIN
     IF lost <> '{{}}' THEN RETURN lost; END IF;
-    PERFORM pg_advisory_xact_lock_shared({_PRUNING_LOCK});
+    PERFORM pg_advisory_xact_lock_shared({PRUNING_LOCK});
     PERFORM FROM jsonb_array_elements(new_entries) r
         WHERE (r->1)::bigint > 1 AND NOT EXISTS (SELECT FROM families WHERE root = r->>0);
     IF FOUND THEN RAISE foreign_key_violation; END IF;
@@ -90,7 +90,7 @@ END $$;
 _PRUNE = f"""
 CREATE FUNCTION delete_families(roots TEXT[]) RETURNS VOID LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM pg_advisory_xact_lock({_PRUNING_LOCK});
+    PERFORM pg_advisory_xact_lock({PRUNING_LOCK});
     {" ".join(f"DELETE FROM {table} WHERE root = ANY (roots);" for table in FAMILY_TABLES)}
 END $$;
 """
@@ -130,7 +130,7 @@ def prepare(connection: Driver) -> None:
     if encoding != "UTF8":
         raise InvalidInput(f"{place} has the encoding {encoding}. Create one with ENCODING 'UTF8'.")
     with connection.transaction():
-        connection.execute("SELECT pg_advisory_xact_lock(%s)", [_CREATION_LOCK])
+        connection.execute("SELECT pg_advisory_xact_lock(%s)", [CREATION_LOCK])
         tables = connection.execute(
             "SELECT tablename FROM pg_tables WHERE schemaname = 'trioflow'"
         ).fetchall()

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, closing
 from hashlib import sha256
-from typing import Any
+from typing import Any, TypeVar
 
 import trio
 from msgspec import json
@@ -13,7 +13,11 @@ from trioflow.store.interface import Write
 from trioflow.store.postgres.database import Database, KeyTaken
 from trioflow.store.postgres.reads import GroupReads
 from trioflow.store.postgres.schema import SHARD_COUNT, prepare
+from trioflow.store.postgres.session import PostgresSession
+from trioflow.store.session import Session
 from trioflow.store.sql import SqlStore
+
+T = TypeVar("T")
 
 _COMMIT = f"SELECT commit_batch(:leases, {', '.join(f':{name}' for name in Batch._fields)})"
 _PROGRESS = """
@@ -30,6 +34,7 @@ def shard_of(root: str) -> int:
 
 class PostgresStore(SqlStore):
     _binary_type = "BYTEA"
+    _format_query = "SELECT version FROM format"
 
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -40,6 +45,9 @@ class PostgresStore(SqlStore):
         """Told of an epoch that a commit found to be over. It must take that out of `epochs`."""
         self._reads = GroupReads(database)
         self._commits = trio.CapacityLimiter(1)
+
+    async def in_session(self, work: Callable[[Session], T]) -> T:
+        return await self.database.on_thread(lambda driver: work(PostgresSession(driver)))
 
     async def _write(self, writes: Sequence[Write]) -> bool:
         leases = []

@@ -1,0 +1,1 @@
+"""All that trioflow knows of stored format 1."""
