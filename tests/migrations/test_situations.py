@@ -1,0 +1,47 @@
+"""Each instance that trioflow 0.1.0 left shows what it showed there, and goes on as it did there."""
+
+import msgspec
+
+from tests.engine.stored.situations import SITUATIONS, go_on, shown
+from tests.engine.support import assert_well_formed
+
+AT_WORK = ("doubled", "paying", "paying_once")
+
+
+def as_far_as(old, new):
+    """`new` without the keys that have been added since."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: as_far_as(value, new[key]) for key, value in old.items() if key in new}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return list(map(as_far_as, old, new))
+    return new
+
+
+async def test_instances_show_what_they_showed_and_repeat_their_replies(old):
+    async with old.engine() as engine:
+        for name, seen in old.seen.items():
+            now = await shown(engine, seen["id"])
+            assert as_far_as(seen["events"], now["events"][: len(seen["events"])]) == seen["events"], name
+            if name not in AT_WORK:
+                for part in ("state", "histories"):
+                    assert as_far_as(seen[part], now[part]) == seen[part], name
+            for arguments, reply in seen["receipts"]:
+                again = await engine.instance(seen["id"]).operate(**arguments)
+                assert as_far_as(reply, msgspec.to_builtins(again)) == reply, arguments
+    assert (old.version(), old.queued()) == (2, set())
+
+
+async def test_instances_go_on_with_the_same_tasks_and_keys(old):
+    async with old.engine() as engine:
+        for name, seen in old.seen.items():
+            then, expected = await go_on(engine, seen["id"], SITUATIONS[name]), seen["then"]
+            assert then == {"asked": expected["asked"], "status": expected["status"]}, name
+            keys = old.bank.calls.get(seen["id"], [])
+            assert repeats(keys, seen["keys"]) == repeats(expected["keys"], seen["keys"]), name
+            if then["status"] == "completed":
+                assert_well_formed([event async for event in engine.instance(seen["id"]).events()])
+
+
+def repeats(keys, earlier):
+    """The keys that the bank had already seen, and how many others there are."""
+    return sorted(key for key in keys if key in earlier), len(set(keys) - set(earlier))
