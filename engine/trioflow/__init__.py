@@ -33,6 +33,7 @@ from trioflow.errors import (
 )
 from trioflow.events.contract import Event
 from trioflow.models.settings import ModelSettings
+from trioflow.runtime.delivery import Delivery
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.instance import Instance
 from trioflow.runtime.opening import open_engine
@@ -47,6 +48,7 @@ __all__ = [
     "Conflict",
     "Context",
     "DefinitionError",
+    "Delivery",
     "Engine",
     "Event",
     "FinalError",

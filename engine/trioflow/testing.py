@@ -26,6 +26,7 @@ from trioflow.definition.documents import Document, read_document, read_text
 from trioflow.events.contract import Event
 from trioflow.events.encoding import decode_events
 from trioflow.runtime.catalogue import FlowSources, flow_sources
+from trioflow.runtime.delivery import Delivery
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.instance import Instance
 from trioflow.runtime.opening import Project
@@ -142,7 +143,7 @@ class LabRun:
             operation, confirm_id=(await self.task(activity_id)).confirm_id, **arguments
         )
 
-    async def signal(self, name: str, payload: Any = None, **options: Any) -> int:
+    async def signal(self, name: str, payload: Any = None, **options: Any) -> Delivery:
         delivered = await self.lab.engine.signal(name, payload, instance_id=self.id, **options)
         await self.lab.settle()
         return delivered

@@ -137,7 +137,17 @@ def test_tool_calls_are_approved_changed_and_rejected_and_rounds_granted(termina
     run = terminal("run", EXAMPLES / "refund_agent" / "refund_agent.yaml", OPENAI_BASE_URL=model_url)
     shown = run.choose("next")
     assert '"order_id": "A-1"' in shown
-    assert offered(shown) == ["approve", "reject", "EDIT", "PAUSE", "TERMINATE", "SIGNAL", "NEXT", "LEAVE"]
+    assert offered(shown) == [
+        "approve",
+        "reject",
+        "EDIT",
+        "DELEGATE_H2H",
+        "PAUSE",
+        "TERMINATE",
+        "SIGNAL",
+        "NEXT",
+        "LEAVE",
+    ]
     assert '"order_id": "A-2"' in run.choose("edit")
     run.answer("order_id (text, Enter for A-2): ", "")
     run.answer("amount (number, Enter for 120): ", "60")

@@ -67,9 +67,13 @@ VALUES = {
         1, ["id", "items"], [1], [["a", 1]]
     ],
 }  # fmt: skip
+SPELT = [
+    "n == '7'", "'7.0' != n", "digits == 0.2", "n in ['1', '7']", "'7' not in [n]", "n in {'7': 1}",
+    "[n] | select('eq', '7')", "[n] is contains '7'", "{'id': [n]} == {'id': ['7']}",
+]  # fmt: skip
 TRUTHS = [
     "nothing is empty and [] is empty and '' is empty and 0 is not empty and not nothing",
-    "n == 7.0 and n != '7' and 5 < n <= 7 and 'a' < 'b'",
+    "n == 7.0 and n != '8' and n not in ['7a', '70'] and n in ['7', 7] and 5 < n <= 7 and 'a' < 'b'",
     "'a' in tags and 'id' in order and 'ö' in text and 'z' not in tags and tags is contains 'a'",
     "order.id is startswith 'A' and order.id is endswith(['1', '2'])",
     "order.id.startswith('A') and order.id.endswith('1')",
@@ -79,7 +83,7 @@ TRUTHS = [
     "tags is list and tags is sequence and order is mapping and yes is true and n is not false",
     "n is odd and n is not even and n is divisibleby 7",
     "n is eq 7 and n is equalto 7 and n is ne 1 and n is lt 8 and n is le 7 and n is gt 6 and n is ge 7",
-    "n is in [7]",
+    "n is in [7] and yes != '1' and [n, 1] != ['7', 2]",
     " {{ n > 1 }} ",
 ]
 
@@ -137,6 +141,7 @@ def test_templates(template, expected):
         ("yes > 0", "cannot order a boolean against a number"),
         ("digits + 1", "cannot work out text + a number"),
         ("n in text", "cannot look for a number in text"),
+        *[(spelt, "number that it spells") for spelt in SPELT],
         ("n / 0", "division by zero"),
         ("text | int", "does not hold a number"),
         ("'nan' | float", "not a number"),

@@ -4,6 +4,9 @@ import trio
 import trioflow
 from tests.engine.support import child, event, flow, gives, human, sets, started, status, work
 from trioflow import Caller
+from trioflow.core.commands import Signal
+from trioflow.core.state import ADMIN
+from trioflow.runtime.requests import read_receipt
 
 WAITING = {
     "wait": event("WAIT", event="paid", filter="payload.n > 1", senders=["role:bank"]),
@@ -53,9 +56,9 @@ async def test_a_signal_to_an_instance_is_kept_and_a_broadcast_is_not(autojump_c
 
 async def test_kept_signals_have_a_limit(autojump_clock):
     async with started(WAIT, settings=trioflow.Settings(limits=trioflow.Limits(kept_signals=1))) as (run, _):
-        await run.signal("other")
+        await run.signal("paid", {"n": 0})
         with pytest.raises(trioflow.Overloaded, match="kept_signals"):
-            await run.signal("other")
+            await run.signal("paid", {"n": 0})
 
 
 async def test_a_repeated_broadcast_reaches_nobody_new(autojump_clock):
@@ -110,3 +113,82 @@ async def test_a_match_meets_its_own_work_at_a_join_and_not_the_main_lines(autoj
         assert calls.names == ["a", "a"]
         await trio.sleep(10)
         assert calls.names == ["a", "a", "join", "join"]
+
+
+def told(delivery):
+    return delivery.delivered, delivery.filtered, delivery.kept
+
+
+async def test_the_reply_tells_kept_from_filtered_and_again_after_a_restart(autojump_clock):
+    async with started(flow("start > h > wait > end", WAITING | {"h": human()})) as (run, _):
+        assert told(await run.signal("paid", {"n": 0})) == (0, 0, True)
+        await run.answer("h")
+        assert told(await run.signal("paid", {"n": 1}, idempotency_key="k")) == (0, 1, True)
+        await run.lab.crash()
+        assert told(await run.signal("paid", {"n": 1}, idempotency_key="k")) == (0, 1, True)
+        assert told(await run.lab.engine.signal("paid", {"n": 1})) == (0, 1, False)
+        assert told(await run.signal("paid", {"n": 2})) == (1, 0, False)
+
+
+@pytest.mark.parametrize(("count", "kept"), [(0, True), (2, False)])
+def test_a_receipt_of_format_1_holds_only_the_count(count, kept):
+    reply = read_receipt(Signal(BANK, "a", "paid", None), b'[["signal","a","paid"],%d]' % count)
+    assert told(reply) == (count, 0, kept)
+
+
+async def test_a_name_that_the_instance_can_never_take_is_refused(autojump_clock):
+    main = flow("start > sub > wait > end", WAITING | {"sub": child()})
+    built = event("WAIT", event="order-{{ userId }}-sent")
+    async with started(main, flow("start > wait > end", {"wait": built}, id="child")) as (run, _):
+        before = await run.state()
+        for caller in (ADMIN, BANK):
+            with pytest.raises(trioflow.InvalidInput, match="did you mean 'paid'") as refused:
+                await run.signal("payd", caller=caller)
+            assert refused.value.code == "unknown_signal"
+        with pytest.raises(trioflow.Forbidden):
+            await run.signal("payd", caller=Caller("stranger"))
+        for name, to in [("ordre-1-sent", run.id), ("paid", before.children[0].process_inst_id)]:
+            with pytest.raises(trioflow.InvalidInput, match="never take"):
+                await run.lab.engine.signal(name, instance_id=to)
+        assert await run.state() == before
+        assert (await run.signal("order-1-sent")).kept
+
+
+@pytest.mark.parametrize("in_child", [False, True])
+@pytest.mark.parametrize("is_early", [False, True])
+async def test_senders_are_expanded(autojump_clock, in_child, is_early):
+    wait, ann = event("WAIT", event="go", senders=["{{ userId }}"]), Caller("ann")
+    main = flow("start > h > wait > end", {"h": human(), "wait": child() if in_child else wait})
+    async with started(main, flow("start > wait > end", {"wait": wait}, id="child"), caller=ann) as (run, _):
+        if not is_early:
+            await run.answer("h")
+        await run.lab.crash()
+        with pytest.raises(trioflow.Forbidden):
+            await run.signal("go", caller=Caller("bob"))
+        assert (await run.signal("go", caller=ann)).kept == is_early
+        if is_early:
+            await run.answer("h")
+        assert await status(run) == "completed"
+
+
+async def test_senders_can_come_from_an_output_and_must_be_names(autojump_clock):
+    activities = {
+        "find": work(value="{{ who }}"),
+        "wait": event("WAIT", event="go", senders=["{{ outputs.find }}"]),
+    }
+    main = flow("start > find > wait > end", activities, variables={"who": {"type": "any"}})
+    async with started(main, variables={"who": ["ann", "role:bank"]}) as (run, _):
+        assert await run.signal("go", caller=BANK) == 1
+        wrong = await run.lab.start("main", {"who": 7})
+        assert "`senders` must come to" in (await wrong.task("wait")).escalation.message
+
+
+async def test_the_sender_is_told_of_text_that_spells_the_number_in_the_filter(autojump_clock):
+    wait = event("WAIT", event="paid", filter="payload.order == order")
+    main = flow("start > wait > end", {"wait": wait}, variables={"order": {"default": 123}})
+    async with started(main) as (run, _):
+        assert told(await run.signal("paid", {"order": "124"})) == (0, 1, True)
+        with pytest.raises(trioflow.InvalidInput, match=r"number that it spells.*\| string"):
+            await run.signal("paid", {"order": "123"})
+        assert "number that it spells" in (await run.lab.engine.signal("paid", {"order": "123"})).error
+        assert "number that it spells" in (await run.task("wait")).escalation.message

@@ -119,7 +119,10 @@ class Machine(RuleBasedStateMachine):
     @rule()
     def signal(self):
         if self.state().ended_at is None:
-            self.call(self.run.signal, "ping")
+            try:
+                self.call(self.run.signal, "ping")
+            except trioflow.InvalidInput as refusal:
+                assert "waits for no signal" in str(refusal)
 
     @rule()
     def wait(self):

@@ -57,12 +57,15 @@ async def test_lists_are_filtered_and_paged():
         assert await all_of("/v1/flows", "flowId") == sorted(path.stem for path in FLOWS.glob("*.yaml"))
 
 
+TAKEN = {"delivered": 1, "filtered": 0, "kept": False, "error": None}
+
+
 async def test_a_signal_goes_to_one_instance_or_to_all():
     async with serving() as server:
         first, *others = [await server.start("wait") for _ in range(3)]
         response = await server.post("/v1/signals", json={"name": "go", "payload": 1, "processInstId": first})
-        assert (response.status_code, response.json()) == (202, {"delivered": 1})
-        assert (await server.post("/v1/signals", json={"name": "go", "payload": 2})).json() == {
+        assert (response.status_code, response.json()) == (202, TAKEN)
+        assert (await server.post("/v1/signals", json={"name": "go", "payload": 2})).json() == TAKEN | {
             "delivered": 2
         }
         assert [(await server.state(each))["result"] for each in (first, *others)] == [1, 2, 2]
@@ -91,7 +94,7 @@ async def test_every_post_honours_its_idempotency_key():
         await twice("c", f"/v1/instances/{instance_id}/archive")
         await twice("d", "/v1/files", files={"file": ("a.txt", b"a")})
         await server.start("wait")
-        assert await twice("e", "/v1/signals", json={"name": "go"}) == {"delivered": 1}
+        assert await twice("e", "/v1/signals", json={"name": "go"}) == TAKEN
         assert len((await server.get("/v1/instances")).json()["items"]) == 2
         reused = await server.post("/v1/instances", json={"flowId": "talk"}, headers={"Idempotency-Key": "a"})
         assert refusal(reused) == (422, "idempotency_key_reused")

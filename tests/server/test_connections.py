@@ -11,6 +11,7 @@ import h2.events
 import pytest
 import trio
 
+from tests.engine.support import flow
 from tests.server.certificates import make_certificate
 from tests.server.support import assert_whole, events_in, get_request, post_head, read_until, refusal, serving
 
@@ -122,7 +123,9 @@ async def test_starts_wait_their_turn_up_to_the_backlog():
 
 async def test_the_engines_other_limits_reach_the_client_by_name():
     async with serving(limits={"kept_signals": 1}) as server:
-        signal = {"name": "other", "processInstId": await server.start("wait")}
+        never = {"type": "AGENT_EVENT", "config": {"event": "go", "filter": "false"}}
+        await server.engine.flows.deploy("main", flow("start > wait > end", {"wait": never}).text)
+        signal = {"name": "go", "processInstId": await server.start("main")}
         assert (await server.post("/v1/signals", json=signal)).status_code == 202
         refused = await server.post("/v1/signals", json=signal)
         assert refusal(refused)[0] == 429 and "limits.kept_signals" in refused.text

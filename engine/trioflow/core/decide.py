@@ -8,6 +8,7 @@ from trioflow.core.founding import found
 from trioflow.core.operations import operate
 from trioflow.core.settling import settle
 from trioflow.core.signals import take_signal
+from trioflow.core.views import SignalView
 from trioflow.definition.graph import Program
 from trioflow.errors import Conflict, Forbidden
 from trioflow.events.contract import FlowArchived
@@ -21,11 +22,11 @@ def open_case(
     return case
 
 
-def decide(case: Case, command: Command, now_ms: int) -> int:
-    """For a signal, this returns how many subscriptions took it."""
+def decide(case: Case, command: Command, now_ms: int) -> SignalView | None:
+    """For a signal, this returns what became of it."""
     if now_ms > case.now_ms:
         case.now_ms = now_ms
-    delivered = 0
+    delivered = None
     if type(command) is FinishJob:
         results.finish_job(case, command)
     elif type(command) is Report:

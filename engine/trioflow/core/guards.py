@@ -4,9 +4,13 @@ from msgspec.structs import replace
 
 from trioflow.core.facts.runs import Failed
 from trioflow.core.facts.work import TaskOpened, TimerEnded
+from trioflow.core.principals import expand_names
 from trioflow.core.state import Failure, Task, Trip
 from trioflow.core.step import Step
 from trioflow.core.stopping import abort, stop_waiting
+from trioflow.definition.expressions import ExpressionError
+from trioflow.definition.structs import Guards
+from trioflow.errors import Refused
 from trioflow.events.contract import ExceptionContext, GuardEscalation
 
 INTERVENTION = "EXCEPTION_INTERVENTION"
@@ -20,8 +24,8 @@ def allowance(step: Step, limit: str, size: int) -> int:
     return size + step.instance.grants.get(limit, 0)
 
 
-def trip(step: Step, cause: Trip, failure: Failure | None = None) -> None:
-    """`failure` is the run's, if that is what trips the guard."""
+def trip(step: Step, cause: Trip, failure: Failure | None = None, assignees: tuple[str, ...] = ()) -> None:
+    """`failure` is the run's, if that is what trips the guard. `assignees` replace the flow's own."""
     case, instance, node = step.case, step.instance, step.node
     cause = replace(cause, message=case.message(cause.message))
     guards = step.graph.guards
@@ -38,12 +42,16 @@ def trip(step: Step, cause: Trip, failure: Failure | None = None) -> None:
     for timer_id in step.run.timers:
         if case.family.timers[timer_id].purpose == "deadline":
             case.record(TimerEnded(instance.key, timer_id))
+    try:
+        assignees = assignees or expand_names(step, "guards.assignees", guards.assignees)
+    except (ExpressionError, Refused) as error:
+        assignees = Guards().assignees
+        why = case.message(f"Admins are asked, since `guards.assignees` failed: {error}")
+        cause = replace(cause, message=f"{cause.message} {why}")
     task_id = case.next_id()
     confirm_id = f"intervene-{node.id}-{case.family.origin.root}-{task_id}"
     config = {"prompt": cause.message}
-    task = Task(
-        task_id, confirm_id, *step.ids, INTERVENTION, config, guards.assignees, case.now_ms, trip=cause
-    )
+    task = Task(task_id, confirm_id, *step.ids, INTERVENTION, config, assignees, case.now_ms, trip=cause)
     case.record(TaskOpened(instance.key, task))
     case.agenda[instance.key] = None
     step.note(escalations={"confirmId": confirm_id, "reasonCode": cause.reason, "message": cause.message})
@@ -68,6 +76,6 @@ def trip(step: Step, cause: Trip, failure: Failure | None = None) -> None:
             guard_paused_reason="HUMAN_ESCALATION",
             global_backward_count=instance.moves_back,
             exception_context=context,
-            assignees=list(guards.assignees),
+            assignees=list(assignees),
         )
     )

@@ -12,7 +12,7 @@ from trioflow.core.escalations import answer_escalation
 from trioflow.core.facts.instances import PauseChanged
 from trioflow.core.facts.runs import Steered
 from trioflow.core.going_back import move_back
-from trioflow.core.guards import ANSWERS
+from trioflow.core.guards import ANSWERS, trip
 from trioflow.core.recall import recall
 from trioflow.core.routing import complete
 from trioflow.core.settling import refresh_hold
@@ -35,6 +35,7 @@ _ESCALATION_ARGUMENTS = {
     "SEND": ("action", "data", "target", "grant"),
     "RESUME": ("grant",),
     "INTERVENE_EXCEPTION": ("variables", "target", "grant"),
+    "DELEGATE_H2H": ("to",),
 }
 _EVERY_ARGUMENT = ("action", "data", "target", "recall", "to", "instruction", "variables", "grant")
 
@@ -60,7 +61,9 @@ def operate(case: Case, command: Operate) -> None:
     else:
         step = Step.at(case, task.instance, task.run)
         _require_offered(act, step, task)
-        if is_escalation:
+        if name == "DELEGATE_H2H":
+            _reassign(act, step, task)
+        elif is_escalation:
             answer_escalation(act, task)
         else:
             (_decide_tool_call if task.part else _TASK_OPERATIONS[name])(act, step, task)
@@ -90,7 +93,7 @@ def _require_offered(act: Act, step: Step, task: Task) -> None:
     if not act.caller.among(task.assignees):
         raise Forbidden(f"This task is for {', '.join(task.assignees)}.")
     offered = ANSWERS if task.trip else ["SEND"] if task.part else ["SEND", *step.node.config.operations]
-    if name not in offered:
+    if name not in offered and not (name == "DELEGATE_H2H" and act.caller.is_admin):
         message = f"This task does not offer {name}. It offers {', '.join(dict.fromkeys(offered))}."
         raise Conflict(message, code="operation_not_available")
 
@@ -162,17 +165,30 @@ def _withdraw(act: Act, step: Step, task: Task) -> None:
     step.show_route("WITHDRAWN", [])
 
 
-def _delegate(act: Act, step: Step, task: Task) -> None:
-    given = act.operation
-    to = (given.to or "").strip()
-    if given.operation == "DELEGATE_H2H" and not to.removeprefix("role:"):
+def _reassign(act: Act, step: Step, task: Task) -> None:
+    to = (act.operation.to or "").strip()
+    if not to.removeprefix("role:"):
         raise InvalidInput("DELEGATE_H2H needs `to`: a user's name, or role:NAME.")
+    if task.trip is not None:
+        act.close(step, task)
+        trip(step, task.trip, assignees=(to,))
+        return
+    if task.part:
+        act.close(step, task)
+    else:
+        _hand_over(act, step, task)
+    open_task(step, task.mode, task.config, (to,), task.part)
+
+
+def _hand_over(act: Act, step: Step, task: Task) -> None:
     _close(act, step, task)
     step.show("routing")
     step.show_route("DELEGATED", [step.node.id])
-    if given.operation == "DELEGATE_H2H":
-        open_task(step, task.mode, task.config, (to,))
-        return
+
+
+def _delegate(act: Act, step: Step, task: Task) -> None:
+    given = act.operation
+    _hand_over(act, step, task)
     step.show("executing")
     with Evaluating(step):
         if given.operation == "DELEGATE_H2T":
@@ -198,7 +214,6 @@ _TASK_OPERATIONS: dict[str, Callable[[Act, Step, Task], None]] = {
     "SPECIAL_SEND": _special_send,
     "RETURN": _return,
     "WITHDRAW": _withdraw,
-    "DELEGATE_H2H": _delegate,
     "DELEGATE_H2A": _delegate,
     "DELEGATE_H2T": _delegate,
 }

@@ -1,55 +1,122 @@
 """Signals: each goes to every subscription that wants it, and one sent to an instance waits for the first."""
 
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
 from trioflow.core.behaviours import Evaluating
-from trioflow.core.behaviours.waiting import deliver, wants
+from trioflow.core.behaviours.waiting import deliver, is_addressed, wants
 from trioflow.core.case import Case
 from trioflow.core.commands import Signal
 from trioflow.core.facts.work import SignalKept
+from trioflow.core.principals import expand_names
 from trioflow.core.routing import EVALUATION_ERRORS
-from trioflow.core.state import KeptSignal
+from trioflow.core.state import Caller, Instance, KeptSignal
 from trioflow.core.step import Step
-from trioflow.definition.expressions import is_template
+from trioflow.core.views import SignalView
+from trioflow.definition.expressions import SYSTEM_NAMES, is_template, names_in
+from trioflow.definition.graph import Graph, Node
+from trioflow.definition.spelling import unknown
 from trioflow.errors import Forbidden, InvalidInput, Overloaded
 
+_MARKUP_AND_BETWEEN = re.compile(r"\{[{%#].*\}", re.DOTALL)
 
-def take_signal(case: Case, command: Signal) -> int:
-    """Returns how many subscriptions took it."""
+
+def take_signal(case: Case, command: Signal) -> SignalView:
     family = case.family
     if not command.broadcast:
         _require_sender(case, command)
-        case.unfinished(command.instance_id)
+        _require_known_name(case, case.unfinished(command.instance_id), command.name)
     payload = case.stored(command.payload)
     signal = KeptSignal(0, command.instance_id, command.name, payload, command.caller)
     steps = [Step.at(case, each.instance, each.run) for each in family.subscriptions.values()]
+    steps = [step for step in steps if is_addressed(step, signal)]
     if not command.broadcast and not _any_wants(steps, signal):
         _keep(case, signal)
-        return 0
-    delivered = 0
+        return SignalView(delivered=0, filtered=len(steps), kept=True)
+    reply = SignalView(delivered=0)
     for step in steps:
         with Evaluating(step):
-            if step.run.id in family.subscriptions and wants(step, signal):
-                deliver(step, signal)
-                delivered += 1
-    return delivered
+            if step.run.id in family.subscriptions:
+                _offer(step, signal, reply)
+    return reply
+
+
+def _offer(step: Step, signal: KeptSignal, reply: SignalView) -> None:
+    try:
+        is_wanted = wants(step, signal)
+    except EVALUATION_ERRORS as error:
+        # A broadcast cannot be refused, since other instances may already have taken it.
+        reply.error = reply.error or _unsuitable(step.case, error)
+        raise
+    if is_wanted:
+        deliver(step, signal)
+        reply.delivered += 1
+    else:
+        reply.filtered += 1
 
 
 def _any_wants(steps: list[Step], signal: KeptSignal) -> bool:
     try:
         return any([wants(step, signal) for step in steps])  # noqa: C419 - every filter must be tried
     except EVALUATION_ERRORS as error:
-        message = steps[0].case.message(f"The payload does not suit the activity's filter, {error}")
-        raise InvalidInput(message, code="invalid_payload") from None
+        raise InvalidInput(_unsuitable(steps[0].case, error), code="invalid_payload") from None
+
+
+def _unsuitable(case: Case, error: Exception) -> str:
+    return case.message(f"The payload does not suit the activity's filter, {error}")
+
+
+def _require_known_name(case: Case, instance: Instance, name: str) -> None:
+    graphs = case.program.reached_from(instance.flow_id)
+    events = {node.config.event for graph in graphs for node in graph.nodes.values() if node.config.event}
+    if not any(_can_come_to(event, name) for event in events):
+        problem = unknown("signal", name, events) if events else "it waits for no signal at all"
+        raise InvalidInput(f"This instance can never take that signal: {problem}", code="unknown_signal")
+
+
+def _can_come_to(event: str | None, name: str) -> bool:
+    """Of a name that is built from values, only the text around them is known before it subscribes."""
+    if event is None or not is_template(event):
+        return event == name
+    before, after = _MARKUP_AND_BETWEEN.split(event)
+    return name.startswith(before.rstrip()) and name.endswith(after.lstrip())
 
 
 def _require_sender(case: Case, command: Signal) -> None:
-    """A name that is built from values is only known once its activity subscribes, so any may be kept."""
-    allowed = command.caller.is_admin or any(
-        (node.config.event == command.name or is_template(node.config.event))
-        and command.caller.among(node.config.senders)
-        for node in case.program.nodes()
-    )
-    if not allowed:
+    if not command.caller.is_admin and not _is_sender(case, command.caller, command.name):
         raise Forbidden(f"You are not among the senders of the signal {command.name!r:.100}.")
+
+
+def _is_sender(case: Case, caller: Caller, name: str) -> bool:
+    """A name that no activity waits for is let through for any signal's sender, to be refused as unknown."""
+    waiting = [
+        (graph, node)
+        for graph in case.program.graphs.values()
+        for node in graph.nodes.values()
+        if node.config.event
+    ]
+    named = [(graph, node) for graph, node in waiting if _can_come_to(node.config.event, name)]
+    subscriptions = [each for each in case.family.subscriptions.values() if each.event == name or not named]
+    return any(caller.among(each.senders) for each in subscriptions) or any(
+        caller.among(names) for graph, node in named or waiting for names in _senders_now(case, graph, node)
+    )
+
+
+def _senders_now(case: Case, graph: Graph, node: Node) -> Iterator[tuple[str, ...]]:
+    """Whom `senders` would name if the activity subscribed now. They may send a signal to be kept for it."""
+    for entry in node.config.senders:
+        if not is_template(entry):
+            yield (entry,)
+            continue
+        # System values are known before a child starts. Its variables and outputs are not.
+        needs_own_instance = not names_in(entry).issubset(SYSTEM_NAMES)
+        for instance in case.family.instances.values():
+            if needs_own_instance and case.graph(instance) is not graph:
+                continue
+            for run in instance.live_runs():
+                with suppress(*EVALUATION_ERRORS):
+                    yield expand_names(Step(case, instance, run), "senders", (entry,))
 
 
 def _keep(case: Case, signal: KeptSignal) -> None:

@@ -151,6 +151,8 @@ class Subscription(Value, frozen=True):
     instance: int
     run: int
     event: str
+    senders: tuple[str, ...] = ()
+    """As they were expanded, if the activity's `senders` hold a template."""
 
 
 class KeptSignal(Value, frozen=True):

@@ -6,9 +6,9 @@ from trioflow.core.case import Case
 from trioflow.core.facts.work import TaskOpened
 from trioflow.core.going_back import return_targets
 from trioflow.core.guards import ANSWERS
+from trioflow.core.principals import expand_names
 from trioflow.core.state import ADMIN, Caller, Instance, Task
 from trioflow.core.step import Step
-from trioflow.definition.expressions import ExpressionError
 from trioflow.errors import Forbidden
 from trioflow.events.contract import HumanConfirm
 
@@ -18,11 +18,7 @@ INSTANCE_OPERATIONS = ("PAUSE", "RESUME", "TERMINATE")
 def assignees_of(step: Step) -> tuple[str, ...]:
     if not step.node.config.assignees:
         return (step.case.family.origin.user,)
-    rendered = step.case.stored(step.render("assignees"))
-    names = [name for entry in rendered for name in (entry if isinstance(entry, list) else [entry])]
-    if not names or not all(isinstance(name, str) and name.strip() for name in names):
-        raise ExpressionError("`assignees` must come to one or more names, each of them text")
-    return tuple(dict.fromkeys(name.strip() for name in names))
+    return expand_names(step, "assignees", step.node.config.assignees)
 
 
 def open_task(
@@ -44,7 +40,7 @@ def open_task(
             type=mode,
             config=config,
             assignees=list(assignees),
-            available_operations=task_operations(step, task, ADMIN, targets, general),
+            available_operations=_listed_operations(step, task, True, targets, general),
             return_targets=targets,
         )
     )
@@ -58,7 +54,15 @@ def task_operations(
     step: Step, task: Task, caller: Caller, targets: list[str], general: list[str]
 ) -> list[str]:
     """What this caller can do now. `targets` are for RETURN, and `general` are the instance's operations."""
-    is_assignee = caller.among(task.assignees)
+    listed = _listed_operations(step, task, caller.among(task.assignees), targets, general)
+    if caller.is_admin and task.trip is None and "DELEGATE_H2H" not in listed:
+        listed.append("DELEGATE_H2H")
+    return listed
+
+
+def _listed_operations(
+    step: Step, task: Task, is_assignee: bool, targets: list[str], general: list[str]
+) -> list[str]:
     if task.trip is not None:
         return list(ANSWERS) if is_assignee else []
     listed = step.node.config.operations if is_assignee and not task.part else ()

@@ -13,6 +13,17 @@ class View(Struct, rename="camel", kw_only=True):
     """Passwords are masked, and times are epoch milliseconds."""
 
 
+class SignalView(View):
+    delivered: int
+    """How many subscriptions took the signal at once."""
+    filtered: int = 0
+    """How many subscriptions wait for its name, and have a filter that it did not pass."""
+    kept: bool = False
+    """Nothing took it, and the instance keeps it for an activity that subscribes later."""
+    error: str | None = None
+    """Why a filter could not read a broadcast's payload, which failed that filter's activity."""
+
+
 class EscalationView(View):
     reason_code: ReasonCode
     message: str

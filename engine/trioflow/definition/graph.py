@@ -148,15 +148,8 @@ class Program:
     """A flow with every flow that it can call, versioned as one so that an instance never sees a change."""
 
     def __init__(self, flow_id: str, flows: Mapping[str, FlowDefinition]) -> None:
-        self.root = Graph(flows[flow_id])
-        self.graphs = {flow_id: self.root}
-        unvisited = [self.root]
-        while unvisited:
-            for node in unvisited.pop().nodes.values():
-                for callee in (node.config.flow, *(tool.flow for tool in node.config.tools)):
-                    if callee is not None and callee not in self.graphs:
-                        self.graphs[callee] = Graph(flows[callee])
-                        unvisited.append(self.graphs[callee])
+        self.graphs = _with_callees(flow_id, lambda callee: Graph(flows[callee]))
+        self.root = self.graphs[flow_id]
         self.encoded = msgspec.json.encode([graph.flow for graph in self.graphs.values()])
         self.version = _digest(self.encoded)
 
@@ -167,6 +160,22 @@ class Program:
 
     def nodes(self) -> Iterator[Node]:
         return (node for graph in self.graphs.values() for node in graph.nodes.values())
+
+    def reached_from(self, flow_id: str) -> Iterable[Graph]:
+        """That flow, and every flow that it can call."""
+        return _with_callees(flow_id, self.graphs.__getitem__).values()
+
+
+def _with_callees(flow_id: str, graph_of: Callable[[str], Graph]) -> dict[str, Graph]:
+    graphs = {flow_id: graph_of(flow_id)}
+    unvisited = [graphs[flow_id]]
+    while unvisited:
+        for node in unvisited.pop().nodes.values():
+            for callee in (node.config.flow, *(tool.flow for tool in node.config.tools)):
+                if callee is not None and callee not in graphs:
+                    graphs[callee] = graph_of(callee)
+                    unvisited.append(graphs[callee])
+    return graphs
 
 
 def _digest(content: bytes) -> str:

@@ -8,6 +8,7 @@ import math
 import operator
 import re
 from collections.abc import Callable, Iterator, MappingView
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -20,6 +21,7 @@ ELEMENT_COST = 16
 _MAX_WORK = 64 * 1024 * 1024
 _MAX_INTEGER_BITS = 1024
 _NUMBER_TYPES = (int, float)
+_DECIMAL = re.compile(r"-?[0-9]{1,400}(?:\.[0-9]{1,400})?")
 _FORMAT_FIELD = re.compile(r"%(?:\([^)]{0,100}\))?([-+ #\d.*]*)")
 
 _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
@@ -117,7 +119,10 @@ def compare(budget: Budget, name: str, left: Any, right: Any) -> bool:
     if type(left) is type(right):
         budget.read(right)
     if name in ("eq", "ne"):
-        return bool(left == right) == (name == "eq")
+        if left == right:
+            return name == "eq"
+        _refuse_spelt_number(left, right)
+        return name == "ne"
     kinds = kind_of(left), kind_of(right)
     if kinds not in (("text", "text"), ("a list", "a list")):
         advice = "; convert the text with | float" if set(kinds) == {"text", "a number"} else ""
@@ -128,11 +133,40 @@ def compare(budget: Budget, name: str, left: Any, right: Any) -> bool:
 def _contains(budget: Budget, whole: Any, part: Any) -> bool:
     whole_kind, part_kind = kind_of(whole), kind_of(part)
     if whole_kind == "an object":
+        if type(part) in _NUMBER_TYPES and as_text(part) in whole:
+            _refuse_spelt_number(part, as_text(part))
         return isinstance(part, str) and part in whole
     if whole_kind != "a list" and (whole_kind, part_kind) != ("text", "text"):
         raise ExpressionError(f"cannot look for {part_kind} in {whole_kind}")
     budget.read(whole)
-    return part in whole
+    if part in whole:
+        return True
+    if whole_kind == "a list":
+        budget.spend(ELEMENT_COST * len(whole))
+        for element in whole:
+            _refuse_spelt_number(part, element)
+    return False
+
+
+def _refuse_spelt_number(left: Any, right: Any) -> None:
+    """Refuse "123" against 123, where the answer False would be a mistake that nobody sees."""
+    if _differ_only_by_spelling(left, right):
+        raise ExpressionError(
+            "text is compared with the very number that it spells, and the two are never equal; "
+            "give both the same type, or convert one with | string, | int or | float"
+        )
+
+
+def _differ_only_by_spelling(left: Any, right: Any) -> bool:
+    """Also true of values that are equal."""
+    if type(left) is list and type(right) is list:
+        return len(left) == len(right) and all(map(_differ_only_by_spelling, left, right))
+    if type(left) is dict and type(right) is dict:
+        return left.keys() == right.keys() and all(_differ_only_by_spelling(left[k], right[k]) for k in left)
+    text, number = (left, right) if type(left) is str else (right, left)
+    if type(text) is str and type(number) in _NUMBER_TYPES and _DECIMAL.fullmatch(text):
+        return bool(number == (Decimal(text) if type(number) is int else float(text)))
+    return bool(left == right)
 
 
 def _finite(number: Any) -> Any:

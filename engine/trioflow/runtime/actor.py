@@ -180,7 +180,7 @@ class Actor:
                 return envelope, first, None
             if isinstance(command, Start):
                 self.case = await host.open_case(command)
-                self.is_loaded, delivered = True, 0
+                self.is_loaded, delivered = True, None
             else:
                 command = await with_uploads_checked(host, self.case, command)
                 delivered = decide(self.case, command, host.now_ms())

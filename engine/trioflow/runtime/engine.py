@@ -11,6 +11,7 @@ from trioflow.core.commands import Signal, Start
 from trioflow.core.state import ADMIN, Caller
 from trioflow.core.views import InstanceSummary, Page, StartedView, TaskView
 from trioflow.errors import Forbidden, InvalidInput, NotFound, Refused, Unavailable
+from trioflow.runtime.delivery import Delivery
 from trioflow.runtime.files import store_needed
 from trioflow.runtime.host import Host
 from trioflow.runtime.instance import Instance
@@ -101,20 +102,19 @@ class Engine:
         instance_id: str | None = None,
         caller: Caller = ADMIN,
         idempotency_key: str | None = None,
-    ) -> int:
-        """Without an instance it is a broadcast. Returns how many subscriptions took it at once."""
+    ) -> Delivery:
+        """Without an instance it is a broadcast."""
         if not 0 < len(plain(name)) <= MAX_SIGNAL_NAME_CHARS:
             raise InvalidInput(f"A signal needs a name of 1 to {MAX_SIGNAL_NAME_CHARS:,} characters.")
         payload = plain(payload, self.settings.limits.value_bytes)
         key = receipt_key(caller.user, idempotency_key)
         if instance_id is not None:
-            delivered: int = await self.host.deliver(Signal(caller, instance_id, name, payload), key)
-            return delivered
+            return Delivery.of([await self.host.deliver(Signal(caller, instance_id, name, payload), key)])
         if not caller.is_admin:
             raise Forbidden("Only an admin can broadcast. Give the id of an instance.")
         return await self._broadcast(name, payload, caller, key)
 
-    async def _broadcast(self, name: str, payload: Any, caller: Caller, key: str | None) -> int:
+    async def _broadcast(self, name: str, payload: Any, caller: Caller, key: str | None) -> Delivery:
         remaining = iter(roots := await self._audience(name, key))
         delivered, missed = [], []
 
@@ -135,7 +135,7 @@ class Engine:
             raise Unavailable(
                 f"The signal may not have reached {len(missed)} of {len(roots)} instances: {missed[0]}"
             )
-        return sum(delivered)
+        return Delivery.of(delivered)
 
     async def _audience(self, name: str, key: str | None) -> list[str]:
         with store_needed():

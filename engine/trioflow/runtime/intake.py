@@ -11,7 +11,7 @@ from trioflow.core.log import encode_facts, facts_in
 from trioflow.core.step import Step
 from trioflow.core.tasks import require_viewer
 from trioflow.core.viewing import view_instance
-from trioflow.core.views import InstanceView, StartedView
+from trioflow.core.views import InstanceView, SignalView, StartedView
 from trioflow.errors import NotFound
 from trioflow.runtime.files import store_needed
 from trioflow.runtime.replaying import replay_past
@@ -57,7 +57,7 @@ async def with_uploads_checked(
     return replace(command, operation=replace(given, data=data, variables=variables))
 
 
-def answer(case: Case, request: Request, delivered: int) -> Any:
+def answer(case: Case, request: Request, delivered: SignalView | None) -> Any:
     if isinstance(request, Start):
         return StartedView(process_inst_id=request.instance_id, status=case.family.root.status)
     return delivered if isinstance(request, Signal) else _view(case, request)

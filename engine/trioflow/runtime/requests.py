@@ -8,14 +8,19 @@ from msgspec import Struct
 
 from trioflow.core.case import Case
 from trioflow.core.commands import Archive, Command, Operate, Signal, Start
-from trioflow.core.views import InstanceView, StartedView
+from trioflow.core.views import InstanceView, SignalView, StartedView
 from trioflow.errors import InvalidInput
 from trioflow.runtime.parking import Reply
 
 MAX_IDEMPOTENCY_KEY_CHARS = 255
 Request = Start | Operate | Signal | Archive
 """What a caller can ask of a family. Each can be encoded, to reach the node that runs the family."""
-REPLY_TYPES: dict[type, Any] = {Start: StartedView, Operate: InstanceView, Archive: InstanceView, Signal: int}
+REPLY_TYPES: dict[type, Any] = {
+    Start: StartedView,
+    Operate: InstanceView,
+    Archive: InstanceView,
+    Signal: SignalView,
+}
 
 
 class Inspect(Struct):
@@ -73,5 +78,9 @@ def read_receipt(request: Request, receipt: bytes) -> Any:
         raise InvalidInput(
             "This idempotency key was used for another request.", code="idempotency_key_reused"
         )
+    if isinstance(request, Signal) and bytes(reply).isdigit():
+        # A receipt of stored format 1 holds only the count.
+        delivered = int(bytes(reply))
+        return SignalView(delivered=delivered, kept=not delivered and not request.broadcast)
     kind = REPLY_TYPES[type(request)]
     return msgspec.json.decode(reply, type=Place if kind is InstanceView else kind)

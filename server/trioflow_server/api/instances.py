@@ -6,7 +6,7 @@ import msgspec
 from quart import Response
 
 from trioflow.core.commands import Operation
-from trioflow.core.views import InstanceSummary, InstanceView, Page, StartedView, TaskView, View
+from trioflow.core.views import InstanceSummary, InstanceView, Page, SignalView, StartedView, TaskView
 from trioflow.events.contract import Status
 from trioflow.runtime.reading import MAX_PAGE
 from trioflow_server.api.files import BYTES, as_download
@@ -27,11 +27,6 @@ class SignalRequest(Input):
     name: str
     payload: Any = None
     process_inst_id: str | None = None
-
-
-class SignalReply(View):
-    delivered: int
-    """How many subscriptions took the signal at once."""
 
 
 class Paging(Input):
@@ -114,16 +109,16 @@ async def list_tasks(call: Call, params: Paging) -> Page[TaskView]:
 
 
 @endpoint("POST /v1/signals", status=202)
-async def signal(call: Call, body: SignalRequest) -> SignalReply:
+async def signal(call: Call, body: SignalRequest) -> SignalView:
     """Send a signal to one instance. Without `processInstId` it is a broadcast, for admins."""
-    delivered = await call.engine.signal(
+    sent = await call.engine.signal(
         body.name,
         body.payload,
         instance_id=body.process_inst_id,
         caller=call.caller,
         idempotency_key=call.idempotency_key,
     )
-    return SignalReply(delivered=delivered)
+    return SignalView(delivered=sent.delivered, filtered=sent.filtered, kept=sent.kept, error=sent.error)
 
 
 @endpoint("GET /v1/vfs/<path:path>", http_only=True, replies={JSON: {}, **BYTES})

@@ -21,12 +21,13 @@ import msgspec
 import trio
 
 from trioflow.core.commands import Operation
-from trioflow.core.views import InstanceSummary, InstanceView, Page, StartedView, TaskView
+from trioflow.core.views import InstanceSummary, InstanceView, Page, SignalView, StartedView, TaskView
 from trioflow.errors import InstanceFailed, Overloaded, Unavailable
 from trioflow.events.contract import Event
+from trioflow.runtime.delivery import Delivery
 from trioflow.variables import UploadedFile
 from trioflow_server.api.flows import FlowSummary, FlowView
-from trioflow_server.api.instances import SignalReply, SignalRequest, StartRequest
+from trioflow_server.api.instances import SignalRequest, StartRequest
 from trioflow_server.client.channel import Channel, Patience, Request
 from trioflow_server.client.over_http import HttpChannel
 from trioflow_server.client.over_websocket import WebSocketChannel
@@ -131,10 +132,10 @@ class Client:
         *,
         instance_id: str | None = None,
         idempotency_key: str | None = None,
-    ) -> int:
-        """Without an instance it is a broadcast. Returns how many subscriptions took it at once."""
+    ) -> Delivery:
+        """Without an instance it is a broadcast."""
         body = SignalRequest(name=name, payload=payload, process_inst_id=instance_id)
-        return (await self._ask(SignalReply, "signal", body, idempotency_key)).delivered
+        return Delivery.of([await self._ask(SignalView, "signal", body, idempotency_key)])
 
     async def instances(
         self,

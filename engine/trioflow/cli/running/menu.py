@@ -63,8 +63,12 @@ class Menu:
                 await self._instance.operate(decision)
             elif decision is not None:
                 instance = self._instance
-                if not await self._engine.signal(*decision, instance_id=instance.id, caller=instance.caller):
-                    self._terminal.say("No activity took that signal. It is kept until one does.", "yellow")
+                sent = await self._engine.signal(*decision, instance_id=instance.id, caller=instance.caller)
+                if sent.kept:
+                    why = "That payload did not pass the filter, so no" if sent.filtered else "No"
+                    self._terminal.say(
+                        f"{why} activity took that signal. It is kept until one does.", "yellow"
+                    )
         except Refused as error:
             self._terminal.say(f"Refused: {error}", "red")
         except _Leaving:

@@ -5,10 +5,11 @@ from typing import Any
 from trioflow.core.behaviours.base import Behaviour
 from trioflow.core.facts.runs import Started
 from trioflow.core.facts.work import SignalTaken, Subscribed, Unsubscribed
+from trioflow.core.principals import expand_names
 from trioflow.core.routing import complete
 from trioflow.core.state import KeptSignal
 from trioflow.core.step import Step
-from trioflow.definition.expressions import ExpressionError
+from trioflow.definition.expressions import ExpressionError, is_template
 from trioflow.definition.graph import milliseconds
 from trioflow.definition.values import as_text
 from trioflow.events.contract import FlowHook
@@ -48,7 +49,9 @@ class Subscriber(Behaviour):
         case, name = step.case, as_text(step.render("event"))
         if not name or case.stored(name) != name:
             raise ExpressionError("`event` must be a name that is not empty and holds no password")
-        case.record(Subscribed(*step.ids, name))
+        written = step.node.config.senders
+        senders = expand_names(step, "senders", written) if any(map(is_template, written)) else ()
+        case.record(Subscribed(*step.ids, name, senders))
         _registered(step, name)
         for signal in list(case.family.signals.values()):
             if step.run.id in case.family.subscriptions and wants(step, signal):
@@ -60,7 +63,7 @@ def is_addressed(step: Step, signal: KeptSignal) -> bool:
     return (
         subscription.event == signal.name
         and step.instance.within(signal.instance_id)
-        and signal.sender.among(step.node.config.senders)
+        and signal.sender.among(subscription.senders or step.node.config.senders)
     )
 
 

@@ -102,9 +102,10 @@ class TaskClosed(Fact):
 class Subscribed(Fact):
     run: int
     event: str
+    senders: tuple[str, ...] = ()
 
     def apply(self, family: Family, instance: Instance) -> None:
-        family.subscriptions[self.run] = Subscription(self.instance, self.run, self.event)
+        family.subscriptions[self.run] = Subscription(self.instance, self.run, self.event, self.senders)
 
 
 class Unsubscribed(Fact):

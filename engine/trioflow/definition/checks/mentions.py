@@ -18,7 +18,7 @@ from trioflow.definition.kinds import KINDS, actions_of
 
 _TEMPLATED_KEYS = (
     "output", "message", "headers", "query", "json", "system", "prompt", "files", "assignees", "items",
-    "event", "duration",
+    "event", "senders", "duration",
 )  # fmt: skip
 _CHILD_NAMES: dict[str | None, tuple[str, ...]] = {"EACH": ("item", "index"), "LOOP": ("last", "index")}
 _WHERE_IN_SCOPE = {
@@ -59,6 +59,7 @@ def check_expressions(subject: Subject, surroundings: Surroundings) -> None:
 
 
 def _sites(subject: Subject) -> Iterator[_Site]:
+    yield _Site(("guards", "assignees"), subject.flow.guards.assignees)
     for entry in subject.entries:
         config, at = entry.activity.config, entry.config_place
         for key in _TEMPLATED_KEYS:
