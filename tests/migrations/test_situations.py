@@ -2,6 +2,7 @@
 
 import msgspec
 
+import trioflow
 from tests.engine.stored.situations import SITUATIONS, go_on, shown
 from tests.engine.support import assert_well_formed
 
@@ -40,6 +41,13 @@ async def test_instances_go_on_with_the_same_tasks_and_keys(old):
             assert repeats(keys, seen["keys"]) == repeats(expected["keys"], seen["keys"]), name
             if then["status"] == "completed":
                 assert_well_formed([event async for event in engine.instance(seen["id"]).events()])
+
+
+async def test_a_task_in_a_child_no_longer_lists_the_root(old):
+    async with old.engine() as engine:
+        listed = await engine.instances(caller=trioflow.Caller("dana"))
+        assert [each.flow_id for each in listed.items] == ["inner"]
+        assert len((await engine.tasks(caller=trioflow.Caller("dana"))).items) == 2
 
 
 def repeats(keys, earlier):

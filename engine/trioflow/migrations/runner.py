@@ -9,8 +9,9 @@ import trio
 
 from trioflow.definition.graph import Program
 from trioflow.migrations.fences import shut_out_format_1
-from trioflow.migrations.format_1.translation import Log, translate
+from trioflow.migrations.format_1.translation import Log, Translation, translate
 from trioflow.migrations.steps import STEPS
+from trioflow.store.batch import digest
 from trioflow.store.session import SHARED_ROWS, UNMIGRATED, Session, queue_migration
 from trioflow.store.sql import FORMAT_VERSION, SqlStore
 
@@ -61,7 +62,7 @@ def _run_steps(session: Session) -> None:
 def _migrate_batch(after: str, keys: Sequence[bytes], counts: Counter[str], session: Session) -> str | None:
     """Returns the last root that it looked at. Translating takes long, so it holds no lock."""
     program = lru_cache(maxsize=16)(partial(_program, session))
-    translated: dict[str, Log | None] = {}
+    translated: dict[str, Translation | None] = {}
     problems: dict[str, Exception] = {}
     root, size = None, 0
     for (root,) in session.execute(_QUEUED, UNMIGRATED, after, _FAMILIES_PER_BATCH):
@@ -76,9 +77,9 @@ def _migrate_batch(after: str, keys: Sequence[bytes], counts: Counter[str], sess
             break
     # What was read counts only if the family is still queued: another engine may have rewritten it since.
     with session.transaction():
-        for each, new_log in translated.items():
-            if session.execute(_CLAIM, UNMIGRATED, each) and new_log is not None:
-                _write(session, each, new_log)
+        for each, translation in translated.items():
+            if session.execute(_CLAIM, UNMIGRATED, each) and translation is not None:
+                _write(session, each, translation)
                 counts["migrated"] += 1
         for each, problem in problems.items():
             if _leave_unreadable(session, each):
@@ -104,13 +105,18 @@ def _read(session: Session, root: str) -> Log:
     return Log(dict(entries), dict(session.execute("SELECT name, body FROM receipts WHERE root = ?", root)))
 
 
-def _write(session: Session, root: str, log: Log) -> None:
+def _write(session: Session, root: str, translation: Translation) -> None:
+    log = translation.changed
     session.execute_many(
         "UPDATE entries SET facts = ? WHERE root = ? AND number = ?",
         [(facts, root, number) for number, facts in log.entries.items()],
     )
     session.execute_many(
         "UPDATE receipts SET body = ? WHERE name = ?", [(body, name) for name, body in log.receipts.items()]
+    )
+    session.execute_many(
+        "DELETE FROM links WHERE name = ? AND kind = 'viewer' AND root = ?",
+        [(digest(name), root) for name in translation.child_viewers],
     )
     session.execute("DELETE FROM snapshots WHERE root = ?", root)
 

@@ -91,6 +91,8 @@ SITUATIONS = {
         "ask; check; ask",
         "ask; check; check; t",
     ),
+    "inner": Situation("start > a > end", {"a": human(assignees=["dana"])}, "", "a"),
+    "outer": Situation("start > call > end", {"call": child("CALL", "inner")}, "", "a"),
     "instalments": Situation(
         "start > pay > wait; wait < pay if n < 4; wait > end else",
         {"pay": PAY | sets("n", 1, "add"), "wait": event("WAIT", event="due")},

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from trioflow.core.log import replay
+from trioflow.core.facts.work import TaskOpened
+from trioflow.core.log import facts_in, replay
 from trioflow.definition.graph import Program
 
 
@@ -13,7 +14,14 @@ class Log(NamedTuple):
     receipts: dict[str, bytes]
 
 
-def translate(log: Log, program: Callable[[str], Program], keys: Sequence[bytes]) -> Log:
-    """The entries and receipts that change."""
-    replay(None, log.entries.values())
-    return Log({}, {})
+class Translation(NamedTuple):
+    changed: Log
+    child_viewers: set[str]
+    """Those who had tasks only in children. Format 1 listed the root for them too."""
+
+
+def translate(log: Log, program: Callable[[str], Program], keys: Sequence[bytes]) -> Translation:
+    family = replay(None, log.entries.values())
+    tasks = [fact.task for fact in facts_in(log.entries.values()) if isinstance(fact, TaskOpened)]
+    of_root = {family.origin.user, *(name for task in tasks if not task.instance for name in task.assignees)}
+    return Translation(Log({}, {}), {name for task in tasks for name in task.assignees} - of_root)
