@@ -9,11 +9,13 @@ from werkzeug.datastructures import Headers
 from werkzeug.http import parse_cookie
 
 from trioflow.core.state import ADMIN, Caller
-from trioflow.errors import Forbidden
+from trioflow.errors import Forbidden, InvalidInput
 from trioflow_server.problems import Unauthenticated
 from trioflow_server.tokens import Tokens, named_caller
 
 COOKIE_NAME = "trioflow"
+USER_HEADER, ROLES_HEADER = "X-Trioflow-User", "X-Trioflow-Roles"
+IMPERSONATOR = "impersonator"
 
 
 class Identity(NamedTuple):
@@ -41,6 +43,21 @@ def header_text(headers: Headers, name: str) -> str | None:
         return text
 
 
+def _impersonated(holder: Caller, user: str | None, roles: str | None) -> Caller:
+    """The user gets the roles that are named, or else the token's. `admin` is lent only if it is named."""
+    if IMPERSONATOR not in holder.roles:
+        message = f"Only a token with the role {IMPERSONATOR} may send {USER_HEADER} or {ROLES_HEADER}."
+        raise Forbidden(message, code="impersonation_refused")
+    if user is None:
+        raise InvalidInput(f"{ROLES_HEADER} needs {USER_HEADER}, to say whose roles they are.")
+    lent = [role for role in holder.roles if role not in (IMPERSONATOR, "admin")]
+    named = named_caller(user, lent if roles is None else [roles])
+    if lacking := [role for role in named.roles if role not in holder.roles]:
+        message = f"This token cannot lend the role {lacking[0]!r}, which it does not have itself."
+        raise Forbidden(message, code="impersonation_refused")
+    return Caller(named.user, named.roles, holder.user)
+
+
 class Access:
     def __init__(self, tokens: Tokens | None, public_url: str, cors_origins: Iterable[str]) -> None:
         """Without `tokens`, callers say who they are."""
@@ -65,8 +82,8 @@ class Access:
         return origin if origin in self._cors_origins else None
 
     async def identify(self, headers: Headers) -> Identity:
+        user, roles = header_text(headers, USER_HEADER), header_text(headers, ROLES_HEADER)
         if self.tokens is None:
-            user, roles = header_text(headers, "X-Trioflow-User"), header_text(headers, "X-Trioflow-Roles")
             if user is None and roles is None:
                 return Identity(ADMIN)
             return Identity(named_caller("anonymous" if user is None else user, [roles or ""]))
@@ -77,7 +94,9 @@ class Access:
         if not secret:
             raise Unauthenticated("This needs a token, sent as `Authorization: Bearer TOKEN`.")
         token = await self.tokens.check(secret)
-        return Identity(token.caller, token.digest)
+        if user is None and roles is None:
+            return Identity(token.caller, token.digest)
+        return Identity(_impersonated(token.caller, user, roles), token.digest)
 
     async def confirm(self, identity: Identity) -> None:
         """For a connection that outlives its first check."""

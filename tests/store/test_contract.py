@@ -156,6 +156,8 @@ async def test_families_are_filtered_and_paged_newest_first(store):
     await store.commit([entry("c", 2, row=row("c", flow_id="x", status="paused", paused_reason="HUMAN"))])
     await store.commit([entry("d", 2, indexes=opening("d", "task", "role:finance", "legal"))])
     await store.commit([entry("d", 3, indexes=IndexChanges(closed_tasks=["task"]))])
+    of_child = TaskRow("child's", "B", ("legal",), 0, in_child=True)
+    await store.commit([entry("B", 2, indexes=IndexChanges(opened_tasks=[of_child]))])
     assert await roots(store) == ["d", "c", "a", "B"]
     assert await roots(store, before="d", limit=2) == ["c", "a"]
     assert await roots(store, flow_id="x") == ["c", "B"]

@@ -53,11 +53,12 @@ class Act(Struct):
             comment=self.comment,
             action=action,
             target=given.target or given.to,
+            impersonator=self.caller.impersonator,
         )
         entry = {
             "operation": given.operation,
             "confirmId": given.confirm_id,
-            "by": event.by,
+            **self.caller.credit,
             "at": self.case.now_ms,
             "comment": event.comment,
             "action": action,

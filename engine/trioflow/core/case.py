@@ -192,6 +192,11 @@ def root_id(instance_id: str) -> str:
     return instance_id.partition(".")[0]
 
 
+def is_within(instance_id: str, ancestor_id: str) -> bool:
+    """Whether it is that instance or one of its descendants."""
+    return f"{instance_id}.".startswith(f"{ancestor_id}.")
+
+
 def instance_key(instance_id: str) -> int:
     """A child's id is its parent's, a dot and its key. An id that is not of that form gives no key in use."""
     _, dot, key = instance_id.rpartition(".")

@@ -53,6 +53,6 @@ def _archive(case: Case, command: Archive) -> None:
         raise Conflict("A child is archived with its root instance.")
     if root.ended_at_ms is None or root.status == "archived":
         raise Conflict(f"Only a finished instance can be archived, once. This one is {root.status}.")
-    case.record(Operated(0, {"operation": "ARCHIVE", "by": command.caller.user, "at": case.now_ms}))
+    case.record(Operated(0, {"operation": "ARCHIVE", **command.caller.credit, "at": case.now_ms}))
     case.record(StatusChanged(0, "archived", None))
     case.announce(root, FlowArchived(status="archived"))

@@ -28,7 +28,10 @@ def found(
         check_timezone(start.timezone)
     flow = program.root.flow
     user, chat_id = plain(start.caller.user), plain(start.chat_id)
-    origin = Origin(start.instance_id, program.version, user, now_ms, chat_id, [], start.timezone)
+    impersonator = plain(start.caller.impersonator)
+    origin = Origin(
+        start.instance_id, program.version, user, now_ms, chat_id, [], start.timezone, impersonator
+    )
     case = Case(program, Founded(0, origin, flow.id).family(), surroundings, provided, 0)
     state = WorkflowVariableState.create(
         flow.variables, start.variables, case.variable_context(flow.id, None)

@@ -129,6 +129,6 @@ class Past:
 ENGINE_KEYS = frozenset(
     {"activityId", "activityInstId", "name", "status", "undone", "attempt", "startedAt", "endedAt", "runs"}
     | {"input", "output", "error", "skillExecutionSummary", "artifacts", "operations", "by", "assignees"}
-    | {"children", "escalations", "audit", "failedAttempts", "failedDelegations"}
+    | {"children", "escalations", "audit", "failedAttempts", "failedDelegations", "impersonator"}
 )
 """What a skill cannot write, so that history stays a true record of who did what."""

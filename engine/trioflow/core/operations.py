@@ -2,24 +2,27 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from trioflow.core.acts import Act
 from trioflow.core.behaviours import CHAT, HUMAN, Evaluating
 from trioflow.core.behaviours.agents import TOOL_ACTIONS
 from trioflow.core.behaviours.humans import answer_of, audit, checked_action
-from trioflow.core.case import Case
+from trioflow.core.case import Case, is_within
 from trioflow.core.commands import Operate, Operation
 from trioflow.core.escalations import answer_escalation
 from trioflow.core.facts.instances import PauseChanged
 from trioflow.core.facts.runs import Steered
 from trioflow.core.going_back import move_back
 from trioflow.core.guards import ANSWERS, trip
-from trioflow.core.recall import recall
+from trioflow.core.recall import recall, sent_tasks
 from trioflow.core.routing import complete
 from trioflow.core.settling import refresh_hold
 from trioflow.core.state import Instance, MoveBack, Task
 from trioflow.core.step import Step
 from trioflow.core.stopping import abort, stop_waiting
-from trioflow.core.tasks import INSTANCE_OPERATIONS, has_right, open_task, require_viewer, task_return_targets
+from trioflow.core.tasks import INSTANCE_OPERATIONS, has_right, open_task, task_return_targets
+from trioflow.core.visibility import can_see, require_viewer
 from trioflow.errors import Conflict, Forbidden, InvalidInput, NotFound
 from trioflow.variables import plain
 
@@ -40,11 +43,36 @@ _ESCALATION_ARGUMENTS = {
 _EVERY_ARGUMENT = ("action", "data", "target", "recall", "to", "instruction", "variables", "grant")
 
 
+def readdressed(case: Case, command: Operate) -> Operate:
+    """An ancestor's id serves for a task. For a caller who may not see it, the task's own takes its place."""
+    family, given = case.family, command.operation
+    if given.confirm_id is None or can_see(family, command.instance_id, command.caller):
+        return command
+    owner = None
+    if given.recall:
+        for step in sent_tasks(case, family.root):
+            if step.run.task is not None and step.run.task.confirm_id == given.confirm_id:
+                owner = step.instance.id
+    elif task := family.tasks.get(given.confirm_id):
+        if _acts_on_task(given, task):
+            owner = family.instances[task.instance].id
+    elif given.confirm_id in family.closed_tasks:
+        owner, _ = family.closed_tasks[given.confirm_id]
+    return replace(command, instance_id=owner) if owner and is_within(owner, command.instance_id) else command
+
+
+def _acts_on_task(given: Operation, task: Task | None) -> bool:
+    """RESUME is also an answer to an escalation."""
+    if given.operation == "RESUME":
+        return task is not None and task.trip is not None
+    return given.operation not in INSTANCE_OPERATIONS
+
+
 def operate(case: Case, command: Operate) -> None:
     given, name = command.operation, command.operation.operation
-    require_viewer(case, command.caller)
+    require_viewer(case.family, command.instance_id, command.caller)
     plain(
-        [given.comment, given.to, given.instruction, command.caller.user],
+        [given.comment, given.to, given.instruction, command.caller.credit],
         case.surroundings.limits.value_bytes,
     )
     act = Act(case, command.caller, given)
@@ -52,7 +80,7 @@ def operate(case: Case, command: Operate) -> None:
     instance = case.unfinished(command.instance_id)
     is_escalation = task is not None and task.trip is not None
     _check_arguments(given, _ESCALATION_ARGUMENTS if is_escalation else _ARGUMENTS)
-    if name in INSTANCE_OPERATIONS and not (is_escalation and name == "RESUME"):
+    if not _acts_on_task(given, task):
         _operate_instance(act, instance)
     elif given.recall and given.confirm_id is not None:
         recall(act, instance)
@@ -74,8 +102,9 @@ def _open_task(case: Case, command: Operate) -> Task:
     task = family.tasks.get(confirm_id)
     if task is not None and family.instances[task.instance].within(command.instance_id):
         return task
-    if confirm_id in family.closed_tasks:
-        raise Conflict(f"That task is closed: {family.closed_tasks[confirm_id]}.", code="task_closed")
+    owner, outcome = family.closed_tasks.get(confirm_id, ("", ""))
+    if is_within(owner, command.instance_id):
+        raise Conflict(f"That task is closed: {outcome}.", code="task_closed")
     raise NotFound(f"This instance has no open task {confirm_id!r:.100}.")
 
 
@@ -123,7 +152,7 @@ def _operate_instance(act: Act, instance: Instance) -> None:
 
 def _close(act: Act, step: Step, task: Task, action: str | None = None, *, sent: bool = False) -> None:
     act.close(step, task, action=action, sent=sent)
-    audit(step, act.operation.operation, act.caller.user, action)
+    audit(step, act.operation.operation, act.caller, action)
 
 
 def _send(act: Act, step: Step, task: Task) -> None:

@@ -50,7 +50,7 @@ def recall(act: Act, within: Instance) -> None:
     assert task is not None
     variables, outputs = _restored_values(step, act.caller)
     act.log(step)
-    audit(step, "RECALLED", act.caller.user)
+    audit(step, "RECALLED", act.caller)
     change_variables(case, instance, variables, {})
     for run_id, output in outputs.items():
         case.record(OutputRewritten(instance.key, run_id, output))

@@ -25,6 +25,13 @@ class Value(Struct, frozen=True, array_like=True, gc=False):
 class Caller(Value, frozen=True):
     user: str
     roles: tuple[str, ...] = ()
+    impersonator: str | None = None
+    """Whoever really calls, if they act for `user`."""
+
+    @property
+    def credit(self) -> dict[str, str]:
+        """How history names this caller."""
+        return {"by": self.user} | ({"impersonator": self.impersonator} if self.impersonator else {})
 
     @property
     def is_admin(self) -> bool:
@@ -53,6 +60,7 @@ class Origin(Value, frozen=True):
     chat_id: str | None
     histories: list[Any]
     timezone: str | None
+    impersonator: str | None = None
 
 
 class Failure(Value, frozen=True):
@@ -367,11 +375,12 @@ class Family(Struct, omit_defaults=True):
     jobs: dict[int, Job] = {}
     timers: dict[int, Timer] = {}
     tasks: dict[str, Task] = {}
-    closed_tasks: dict[str, str] = {}
-    """What became of the latest few, for whoever answers too late."""
+    closed_tasks: dict[str, tuple[str, str]] = {}
+    """The instance and the outcome of the latest few, for whoever answers too late."""
     subscriptions: dict[int, Subscription] = {}
     signals: dict[int, KeptSignal] = {}
-    viewers: dict[str, None] = {}
+    viewers: dict[str, dict[str, None]] = {}
+    """By the id of an instance, all who have been given one of its own tasks."""
     performed: dict[str, None] = {}
     """Slots of work that is not idempotent and may have had its effect."""
     secrets: list[str] = []

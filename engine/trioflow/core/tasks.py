@@ -9,7 +9,6 @@ from trioflow.core.guards import ANSWERS
 from trioflow.core.principals import expand_names
 from trioflow.core.state import ADMIN, Caller, Instance, Task
 from trioflow.core.step import Step
-from trioflow.errors import Forbidden
 from trioflow.events.contract import HumanConfirm
 
 INSTANCE_OPERATIONS = ("PAUSE", "RESUME", "TERMINATE")
@@ -102,13 +101,3 @@ def _is_assigned_with(case: Case, instance: Instance, caller: Caller, operation:
         if any(_is_assigned_with(case, family.instances[key], caller, operation) for key in run.children):
             return True
     return False
-
-
-def require_viewer(case: Case, caller: Caller) -> None:
-    family = case.family
-    if not (
-        caller.is_admin
-        or caller.user == family.origin.user
-        or any(map(family.viewers.__contains__, caller.names))
-    ):
-        raise Forbidden("Only an admin, whoever started an instance and its assignees can see it.")

@@ -9,12 +9,14 @@ from trioflow.core.state import Caller, Instance, Job, Task
 from trioflow.core.step import Step
 from trioflow.core.tasks import instance_operations, task_operations, task_return_targets
 from trioflow.core.views import ActivityView, ChildView, EscalationView, InstanceView, SentTaskView, TaskView
+from trioflow.core.visibility import can_see
 from trioflow.events.contract import FlowHeartbeat
 
 
 def view_instance(case: Case, instance: Instance, caller: Caller) -> InstanceView:
     family, show = case.family, case.keeper.preview
     tasks = [task for task in family.tasks.values() if family.instances[task.instance].within(instance.id)]
+    parent_id = instance.id.rpartition(".")[0]
     return InstanceView(
         process_inst_id=instance.id,
         flow_id=instance.flow_id,
@@ -24,7 +26,9 @@ def view_instance(case: Case, instance: Instance, caller: Caller) -> InstanceVie
         started_at=instance.started_at_ms,
         ended_at=instance.ended_at_ms,
         process_def_id=case.graph(instance).process_def_id,
-        parent_inst_id=instance.id.rpartition(".")[0] or None,
+        parent_inst_id=parent_id or None,
+        can_see_parent=bool(parent_id) and can_see(family, parent_id, caller),
+        impersonator=family.origin.impersonator,
         variables=show(case.variables(instance).to_store_record()),
         outputs={run.activity: show(run.output) for run in instance.runs.values() if run.produced},
         result=show(instance.result),

@@ -95,6 +95,10 @@ class InstanceSummary(View):
 class InstanceView(InstanceSummary):
     process_def_id: str
     parent_inst_id: str | None
+    can_see_parent: bool
+    """False for a root, and for a caller whose right begins at this child."""
+    impersonator: str | None
+    """Whoever started it in the name of `startedBy`."""
     variables: dict[str, Any]
     outputs: dict[str, Any]
     """Of each activity's latest standing run."""

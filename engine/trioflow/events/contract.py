@@ -167,6 +167,7 @@ class HumanOperation(ActivityEvent, tag="human_operation", kw_only=True):
     comment: str | None
     action: str | None = None
     target: str | None = None
+    impersonator: str | None = None
 
 
 class GuardEscalation(ActivityEvent, tag="guard_escalation", kw_only=True):

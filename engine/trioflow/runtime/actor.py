@@ -16,7 +16,7 @@ from trioflow.core.commands import Recover, Report, Start, Tick
 from trioflow.core.decide import decide
 from trioflow.errors import NotFound, Refused, Unavailable
 from trioflow.runtime.crew import Crew
-from trioflow.runtime.intake import answer, repeat_of, reply_at, with_uploads_checked
+from trioflow.runtime.intake import answer, prepared, repeat_of, reply_at
 from trioflow.runtime.journal import Journal
 from trioflow.runtime.parking import Doorbell
 from trioflow.runtime.requests import Envelope, Inspect, Place, Request, write_receipt
@@ -172,7 +172,7 @@ class Actor:
         if isinstance(command, Tick):
             return envelope, decide(self.case, command, host.now_ms()), None
         assert isinstance(command, Request)
-        recorded = len(self.case.facts) if self.is_loaded else 0
+        asked, recorded = command, len(self.case.facts) if self.is_loaded else 0
         try:
             if key is not None and (first := await repeat_of(host, command, key, receipts)) is not None:
                 if isinstance(first, Place):
@@ -182,7 +182,7 @@ class Actor:
                 self.case = await host.open_case(command)
                 self.is_loaded, delivered = True, None
             else:
-                command = await with_uploads_checked(host, self.case, command)
+                command = await prepared(host, self.case, command)
                 delivered = decide(self.case, command, host.now_ms())
         except (Refused, Unavailable) as refusal:
             if self.is_loaded and len(self.case.facts) > recorded:
@@ -190,8 +190,8 @@ class Actor:
             return envelope, None, refusal
         value = answer(self.case, command, delivered)
         if key is not None:
-            place = Place(self._journal.number + 1, len(self.case.facts), self.case.seq)
-            receipts[key] = write_receipt(command, value, place)
+            place = Place(self._journal.number + 1, len(self.case.facts), self.case.seq, command.instance_id)
+            receipts[key] = write_receipt(asked, value, place)
         return envelope, value, None
 
     def _reply(self, envelope: Envelope, value: Any, refusal: Exception | None) -> None:

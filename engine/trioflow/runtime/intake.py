@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from trioflow.core.case import Case, instance_key
 from trioflow.core.commands import Archive, Operate, Signal, Start
 from trioflow.core.log import encode_facts, facts_in
+from trioflow.core.operations import readdressed
 from trioflow.core.step import Step
-from trioflow.core.tasks import require_viewer
 from trioflow.core.viewing import view_instance
 from trioflow.core.views import InstanceView, SignalView, StartedView
+from trioflow.core.visibility import can_see, require_viewer
 from trioflow.errors import NotFound
 from trioflow.runtime.files import store_needed
 from trioflow.runtime.replaying import replay_past
@@ -29,6 +30,8 @@ async def repeat_of(host: "Host", request: Request, key: str, uncommitted: dict[
 
 
 async def reply_at(host: "Host", case: Case, request: Request, place: Place) -> InstanceView:
+    request = replace(request, instance_id=place.instance_id or request.instance_id)
+    require_viewer(case.family, request.instance_id, request.caller)
     with store_needed():
         stored = await host.store.load(case.family.origin.root, whole_log=True)
     if stored is None:
@@ -40,17 +43,20 @@ async def reply_at(host: "Host", case: Case, request: Request, place: Place) -> 
     return _view(then, request)
 
 
-async def with_uploads_checked(
+async def prepared(
     host: "Host", case: Case, command: Operate | Signal | Archive
 ) -> Operate | Signal | Archive:
+    """Addressed to an instance that the caller sees, with its uploads checked."""
     if not isinstance(command, Operate):
         return command
+    command = readdressed(case, command)
     given, caller = command.operation, command.caller
     task = case.family.tasks.get(given.confirm_id or "")
     if task is None or not (given.data or given.variables):
         return command
-    require_viewer(case, caller)
     step = Step.at(case, task.instance, task.run)
+    if not can_see(case.family, step.instance.id, caller):
+        return command  # The core refuses it.
     declared = case.graph(step.instance).flow.variables
     data = await host.files.claim(step.node.config.fields, given.data, caller, case.keeper)
     variables = await host.files.claim(declared, given.variables, caller, case.keeper)

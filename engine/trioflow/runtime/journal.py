@@ -62,7 +62,7 @@ class Journal:
         if (tasks := list(family.tasks)) != self._tasks:
             known, root = set(self._tasks), family.origin.root
             changes.opened_tasks = [
-                TaskRow(task.confirm_id, root, task.assignees, task.opened_at_ms)
+                TaskRow(task.confirm_id, root, task.assignees, task.opened_at_ms, task.instance != 0)
                 for task in family.tasks.values()
                 if task.confirm_id not in known
             ]

@@ -11,9 +11,9 @@ from trioflow.core.case import Case, instance_key, root_id
 from trioflow.core.history import Past
 from trioflow.core.log import facts_in
 from trioflow.core.state import Caller, Instance
-from trioflow.core.tasks import require_viewer
 from trioflow.core.viewing import view_instance, view_tasks
 from trioflow.core.views import InstanceSummary, InstanceView, Page, TaskView
+from trioflow.core.visibility import require_viewer
 from trioflow.errors import InvalidInput, NotFound, Refused
 from trioflow.events.contract import Status
 from trioflow.runtime.files import store_needed
@@ -35,7 +35,7 @@ def _find(case: Case, instance_id: str, caller: Caller) -> Instance | None:
     """None for a child that has ended."""
     key = instance_key(instance_id)
     found = case.family.instances.get(key) or case.family.ended.get(key)
-    require_viewer(case, caller)
+    require_viewer(case.family, instance_id, caller)
     if found is None or found.id != instance_id:
         raise NotFound(f"There is no instance {instance_id!r:.100}.")
     return found if isinstance(found, Instance) else None

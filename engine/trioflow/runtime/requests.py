@@ -65,6 +65,8 @@ class Place(Struct, array_like=True):
     facts: int
     """How many of that entry's had been recorded."""
     seq: int
+    instance_id: str = ""
+    """The instance that the reply showed. Format 1 has none, and always showed the one that was addressed."""
 
 
 def write_receipt(request: Request, reply: Any, place: Place) -> bytes:

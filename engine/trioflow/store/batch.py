@@ -74,7 +74,7 @@ def pack(writes: Sequence[Write]) -> Batch:
             names = [digest(name) for name in dict.fromkeys(task.assignees)]
             columns_of_task = (task.opened_at_ms, task.confirm_id, root, *place(json.encode(task)))
             opened_tasks += [(name, *columns_of_task) for name in (EVERYONE, *names)]
-            links += [("viewer", name, root) for name in names]
+            links += [("viewer", name, root) for name in names if not task.in_child]
         closed_tasks += [(root, confirm_id) for confirm_id in changes.closed_tasks]
         if changes.subscriptions is not None:
             resubscribed.append((root,))

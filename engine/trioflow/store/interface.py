@@ -36,13 +36,14 @@ class TaskRow(Struct, frozen=True, gc=False):
     root: str
     assignees: tuple[str, ...]
     opened_at_ms: int
+    in_child: bool = False
 
 
 class IndexChanges(Struct):
     """Removals apply after additions, so a task that opens and closes in one entry leaves no row."""
 
     opened_tasks: list[TaskRow] = []
-    """Their assignees may see the family from now on, also after the task has closed."""
+    """Unless a task is a child's, its assignees may see the root from now on, also after it has closed."""
     closed_tasks: list[str] = []
     subscriptions: list[str] | None = None
     """If given, all the signal names that the family now listens for."""
@@ -108,7 +109,7 @@ class Store(Protocol):
     ) -> list[FamilyRow]:
         """In falling order of root, which is newest first.
 
-        `visible_to` keeps those that one of these names started or was given a task in.
+        `visible_to` keeps those that one of these names started, or was given a task in the root of.
         """
 
     async def executing(self) -> list[str]:

@@ -122,7 +122,7 @@ class MemoryStore:
         for task in changes.opened_tasks:
             family.tasks[task.confirm_id] = task
             self._move([], _task_places(task))
-            for name in task.assignees:
+            for name in () if task.in_child else task.assignees:
                 self._link(root, family, ("viewer", name))
         for confirm_id in changes.closed_tasks:
             if closed := family.tasks.pop(confirm_id, None):

@@ -7,7 +7,8 @@ from quart import Response, request
 
 from trioflow.core.state import Caller
 from trioflow.core.views import View
-from trioflow_server.access import COOKIE_NAME
+from trioflow.errors import Forbidden
+from trioflow_server.access import COOKIE_NAME, ROLES_HEADER, USER_HEADER
 from trioflow_server.endpoints import JSON, Call, Input, endpoint
 
 
@@ -18,6 +19,8 @@ class SignIn(Input):
 class Session(View):
     user: str
     roles: list[str]
+    impersonator: str | None
+    """The token's own user, if it acts for `user`."""
     auth: bool
     """False under `--no-auth`."""
     simulated_model: bool
@@ -28,6 +31,7 @@ def _session(call: Call, caller: Caller) -> Session:
     return Session(
         user=caller.user,
         roles=list(caller.roles),
+        impersonator=caller.impersonator,
         auth=service.access.tokens is not None,
         simulated_model=service.simulated_model,
     )
@@ -52,6 +56,9 @@ async def get_session(call: Call) -> Session:
 async def sign_in(call: Call, body: SignIn) -> Response:
     """Exchange a token for a cookie."""
     access = call.service.access
+    if access.tokens is not None and (USER_HEADER in request.headers or ROLES_HEADER in request.headers):
+        message = f"A cookie stands for its token alone. Send {USER_HEADER} with each request instead."
+        raise Forbidden(message, code="impersonation_refused")
     known = await (
         access.identify(request.headers) if access.tokens is None else access.tokens.check(body.token)
     )

@@ -21,11 +21,13 @@ import msgspec
 import trio
 
 from trioflow.core.commands import Operation
+from trioflow.core.state import Caller
 from trioflow.core.views import InstanceSummary, InstanceView, Page, SignalView, StartedView, TaskView
 from trioflow.errors import InstanceFailed, Overloaded, Unavailable
 from trioflow.events.contract import Event
 from trioflow.runtime.delivery import Delivery
 from trioflow.variables import UploadedFile
+from trioflow_server.access import ROLES_HEADER, USER_HEADER
 from trioflow_server.api.flows import FlowSummary, FlowView
 from trioflow_server.api.instances import SignalRequest, StartRequest
 from trioflow_server.client.channel import Channel, Patience, Request
@@ -43,6 +45,7 @@ async def connect(
     url: str,
     token: str | None = None,
     *,
+    acting_for: Caller | str | None = None,
     websocket: bool = False,
     patience_seconds: float = 60,
     silence_seconds: float = 45,
@@ -50,15 +53,25 @@ async def connect(
 ) -> AsyncIterator["Client"]:
     """With `websocket`, commands and streams share one connection.
 
+    `acting_for` needs a token with the role `impersonator`. It is a user's name, or a `Caller` with roles.
+
     A failure that may pass is tried again for `patience_seconds`. A connection that says nothing for
     `silence_seconds` is taken for dead, so that must be longer than the server's `keep_alive_seconds`.
     """
     headers = {} if token is None else {"Authorization": f"Bearer {token.strip()}"}
+    if isinstance(acting_for, Caller):
+        headers |= {USER_HEADER: acting_for.user, ROLES_HEADER: ",".join(acting_for.roles)}
+    elif acting_for is not None:
+        headers[USER_HEADER] = acting_for
     # Each stream holds a connection, so a limit on those would hang a client with many.
     limits = httpx2.Limits(max_connections=None)
     async with (
         httpx2.AsyncClient(
-            base_url=url, headers=headers, timeout=silence_seconds, limits=limits, verify=tls or True
+            base_url=url,
+            headers=httpx2.Headers(headers, "utf-8"),
+            timeout=silence_seconds,
+            limits=limits,
+            verify=tls or True,
         ) as http,
         _background() as nursery,
     ):

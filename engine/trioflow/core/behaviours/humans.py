@@ -9,7 +9,7 @@ from trioflow.core.behaviours.talking import ROUNDS_FOR_ONE_ANSWER, ask, begin_t
 from trioflow.core.behaviours.tasks import skill_is_idempotent
 from trioflow.core.jobs import request
 from trioflow.core.routing import complete
-from trioflow.core.state import Failure, Job, Task, Trip
+from trioflow.core.state import Caller, Failure, Job, Task, Trip
 from trioflow.core.step import Step
 from trioflow.core.tasks import assignees_of, open_task
 from trioflow.definition.kinds import actions_of
@@ -40,7 +40,7 @@ def answer_of(step: Step, action: Any, data: Any, by: str) -> dict[str, Any]:
     return {"action": action, "data": form, "by": by}
 
 
-def audit(step: Step, what: str, by: str | None, action: str | None = None) -> None:
+def audit(step: Step, what: str, by: Caller | str | None, action: str | None = None) -> None:
     """Write to the audit list of the group around a task."""
     if (group := step.group_run()) is not None and step.node.group is not None:
         strategy = step.node.group.config.human_strategy
@@ -48,7 +48,7 @@ def audit(step: Step, what: str, by: str | None, action: str | None = None) -> N
             "activityId": step.node.id,
             "humanStrategy": strategy,
             "event": what,
-            "by": by,
+            **(by.credit if isinstance(by, Caller) else {"by": by}),
             "action": action,
         }
         step.other(group).note(audit={**entry, "at": step.case.now_ms})

@@ -84,5 +84,5 @@ def deliver(step: Step, signal: KeptSignal) -> None:
         step = step.other(instance.runs[match])
         step.show("executing")
     case.record(SignalTaken(*step.ids, signal.id))
-    step.note({"signal": signal.name, "by": signal.sender.user})
+    step.note({"signal": signal.name, **signal.sender.credit})
     _fired(step, signal.name, signal.payload)

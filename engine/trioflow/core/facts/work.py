@@ -68,7 +68,7 @@ class TaskOpened(Fact):
         task = self.task
         family.last_id = task.id
         family.tasks[task.confirm_id] = task
-        family.viewers.update(dict.fromkeys(task.assignees))
+        family.viewers.setdefault(instance.id, {}).update(dict.fromkeys(task.assignees))
         run = instance.runs[task.run]
         run.tasks += (task.confirm_id,)
         if task.trip is None and not task.part:
@@ -90,7 +90,7 @@ class TaskClosed(Fact):
     def apply(self, family: Family, instance: Instance) -> None:
         run = instance.runs[family.tasks.pop(self.confirm_id).run]
         run.tasks = _without(run.tasks, self.confirm_id)
-        family.closed_tasks[self.confirm_id] = self.outcome
+        family.closed_tasks[self.confirm_id] = (instance.id, self.outcome)
         if len(family.closed_tasks) > _CLOSED_TASKS_REMEMBERED:
             del family.closed_tasks[next(iter(family.closed_tasks))]
         if self.by is not None:

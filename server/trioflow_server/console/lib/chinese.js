@@ -182,6 +182,7 @@ export const CHINESE = {
   "Your tasks and escalations, oldest first.": "你的任务和升级事项，最早的排在最前。",
   "Zoom in": "放大",
   "Zoom out": "缩小",
+  "{user} (through {impersonator})": "{user}（由 {impersonator} 代办）",
   "{by} answered": "{by} 已答复",
   "{by} answered: {action}": "{by} 已答复：{action}",
   "{by} delegated it to {target}": "{by} 委派给了 {target}",

@@ -50,8 +50,11 @@ export const operationLabel = (operation) =>
     DELEGATE_H2T: t("Hand to skill"),
   })[operation];
 
+export const actorName = (user, impersonator) => (impersonator ? t("{user} (through {impersonator})", { user, impersonator }) : user);
+
 /** What a `human_operation` event says, as a sentence. */
-export function operationSentence({ operation, by, action, target }, nameOf) {
+export function operationSentence({ operation, by: user, impersonator, action, target }, nameOf) {
+  const by = actorName(user, impersonator);
   const values = { by, action, target: target && nameOf(target) };
   return {
     SEND: action ? t("{by} answered: {action}", values) : t("{by} answered", values),

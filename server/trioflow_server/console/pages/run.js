@@ -3,6 +3,7 @@ import { namesIn, useDefinition } from "../lib/definitions.js";
 import { duration, shortId, versionOf } from "../lib/format.js";
 import { useTitle } from "../lib/hooks.js";
 import { t } from "../lib/i18n.js";
+import { actorName } from "../lib/labels.js";
 import { link } from "../lib/router.js";
 import { html, useState } from "../lib/view.js";
 import { ArtifactLink } from "../run/artifacts.js";
@@ -60,11 +61,11 @@ function Run({ run, transcript, connection, reload }) {
   const name = definition.value?.name ?? run.flowId;
   useTitle(name);
 
-  const parent = run.parentInstId ? { title: t("Parent run"), href: link("runs", run.parentInstId) } : { title: t("Runs"), href: link("runs") };
+  const parent = run.canSeeParent ? { title: t("Parent run"), href: link("runs", run.parentInstId) } : { title: t("Runs"), href: link("runs") };
   const facts = html`<span class="facts">
     <code title=${id}>${shortId(id)}</code>
     <a href=${link("flows", run.flowId)} title=${run.processDefId}><${Icon} name="git-commit-horizontal" />${versionOf(run.processDefId)}</a>
-    <span><${Icon} name="user" />${run.startedBy}</span>
+    <span><${Icon} name="user" />${actorName(run.startedBy, run.impersonator)}</span>
     <span><${Icon} name="clock" /><${Ago} at=${run.startedAt} /></span>
     ${run.endedAt && html`<span><${Icon} name="timer" />${duration(run.endedAt - run.startedAt)}</span>`}
   </span>`;
