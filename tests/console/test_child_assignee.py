@@ -15,7 +15,7 @@ def test_the_assignee_of_a_child_works_without_its_parent(admin, visit, server):
 
     page = visit(server.url, extra_http_headers={"X-Trioflow-User": "only-child"}).open("inbox")
     task(page, "confirm").get_by_role("link").click()
-    expect_status(page, "Waiting")
+    expect_status(page, "Waiting for a person")
     expect(page.get_by_role("link", name="Parent run")).to_have_count(0)
     button(task(page, "confirm"), "Confirm").click()
     expect_status(page, "Completed")

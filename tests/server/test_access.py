@@ -176,7 +176,9 @@ async def test_only_without_auth_do_callers_name_themselves():
         assert (session["user"], session["roles"], session["auth"]) == ("张三", ["finance", "admin"], False)
         assert (await server.get("/v1/session", headers={"X-Trioflow-User": "bob"})).json()["roles"] == []
     async with serving(auth=True) as server:
-        session = (await server.get("/v1/session", headers=named | await server.bearer("bob"))).json()
+        bob = await server.bearer("bob")
+        assert refusal(await server.get("/v1/session", headers=named | bob)) == (403, "impersonation_refused")
+        session = (await server.get("/v1/session", headers=bob)).json()
         assert (session["user"], session["roles"], session["auth"]) == ("bob", [], True)
 
 
