@@ -42,7 +42,7 @@ async def test_a_request_carries_its_values_as_text_and_its_idempotency_key(nurs
         headers={"X-Name": "José", "X-Count": 3, "X-Absent": None},
         json={"amount": 5},
     )
-    assert output == {"status": 201, "body": {"id": 7}}
+    assert (output["status"], output["body"]) == (201, {"id": 7})
     [seen] = site.requests
     assert (seen.method, seen.body) == ("POST", b'{"amount":5}')
     assert seen.target == "/orders?a=1&q=a%26b%3Dc%20%E4%B8%AD&tag=1&tag=true"

@@ -19,7 +19,7 @@ async def test_values_stay_text_in_the_url_the_query_and_the_body(nursery):
     async with open_lab(chain(post, variables=TEXT)) as lab:
         result = await result_of(await lab.start("main", {"text": '../b?c="中"'}))
     [sent], escaped = site.requests, "..%2Fb%3Fc%3D%22%E4%B8%AD%22"
-    assert result == {"status": 201, "body": {"id": 7}}
+    assert (result["status"], result["body"]) == (201, {"id": 7})
     assert (sent.target, sent.body.decode()) == (f"/a/{escaped}?q={escaped}", '{"t":"../b?c=\\"中\\""}')
 
 

@@ -12,6 +12,18 @@ from urllib.parse import quote, urlencode, urlsplit
 
 import msgspec
 
+from trioflow.activities.http_content import (
+    ContentError,
+    HttpFile,
+    encode_body,
+    encode_form,
+    pairs_of,
+    possible_files,
+)
+from trioflow.activities.work import Work
+from trioflow.definition.values import as_text
+from trioflow.variables import key_in_link
+
 _WRITTEN_HOST = re.compile(r"https?://(?:[^/?#]*@)?([^/?#@{]+)(?:[/?#]|$)", re.IGNORECASE)
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
@@ -28,7 +40,10 @@ class HttpRequest(msgspec.Struct, frozen=True):
 class HttpReply(msgspec.Struct, frozen=True):
     status: int
     body: Any = None
+    """Text, what its JSON holds, an `HttpFile`, or None if it is empty."""
     retry_after_seconds: float = 0
+    headers: dict[str, str] = {}
+    """Names are in lower case."""
     see_other: bool = False
     """It answers the GET that a 303 asked for, so the request itself has been acted on."""
 
@@ -70,37 +85,65 @@ def build_request(
     json: Any,
     idempotency_key: str,
     allowed_hosts: Sequence[str],
+    form: Mapping[str, Any] | None = None,
+    body: Any = None,
+    files: Mapping[str, HttpFile] = {},
 ) -> HttpRequest:
-    """`url` is what the template `written_url` came to. Null headers and parameters are left out."""
+    """`url` is what the template `written_url` came to, and `files` has uploads by their links.
+
+    Null headers and parameters are left out.
+    """
     _check_host(url, written_url, allowed_hosts)
-    parameters = [
-        (name, _as_text(element))
-        for name, value in query.items()
-        for element in (value if isinstance(value, list) else [value])
-        if element is not None
-    ]
-    if parameters:
+    if parameters := pairs_of(query):
         url = url.partition("#")[0]
         url += ("&" if "?" in url else "?") + urlencode(parameters, quote_via=quote)
     sent = {"idempotency-key": idempotency_key}
-    if json is not None:
-        sent["content-type"] = "application/json"
     for name, value in headers.items():
         if value is not None:
-            text = sent[name.lower()] = _as_text(value).strip(" \t")
+            text = sent[name.lower()] = as_text(value).strip(" \t")
             if not _HEADER_NAME.fullmatch(name) or _CONTROL_CHARACTER.search(text):
                 raise HttpError(
                     f"The header {name!r} has a line break or another character that HTTP forbids"
                 )
-    return HttpRequest(method, url, sent, None if json is None else msgspec.json.encode(json))
+    content = None
+    try:
+        if json is not None:
+            sent.setdefault("content-type", "application/json")
+            content = msgspec.json.encode(json)
+        elif form is not None:
+            content = encode_form(form, files, sent, idempotency_key)
+        elif body is not None:
+            content = encode_body(body, files, sent)
+    except ContentError as error:
+        raise HttpError(str(error)) from None
+    return HttpRequest(method, url, sent, content)
+
+
+async def files_to_send(work: Work, given: Mapping[str, Any]) -> dict[str, HttpFile]:
+    """Only the instance's own uploads. Fetching any other link would let a value choose a host."""
+    return {
+        link: HttpFile(upload["name"], await work.read_upload(link))
+        for link in possible_files(given)
+        if (upload := work.case.keeper.file(key_in_link(link) or ""))
+    }
+
+
+async def exchange(work: Work, http: Http, request: HttpRequest) -> dict[str, Any]:
+    """A file in the reply becomes an upload, and `body` a list of links, as a file variable is."""
+    output = output_of(request, await http.send(request))
+    if isinstance(file := output["body"], HttpFile):
+        output["body"] = [await work.keep_upload(work.case.keeper.mask(file.name), file.content)]
+    return output
 
 
 def output_of(request: HttpRequest, reply: HttpReply) -> dict[str, Any]:
     """The activity's output. An error quotes the body whole, since cutting it could split a password."""
     if reply.status < 400:
-        return {"status": reply.status, "body": reply.body}
-    detail = "" if reply.body is None else f": {_as_text(reply.body)}"
-    raise error_of(request, reply, detail)
+        # A cookie is a credential that the engine does not know to mask, and outputs are stored and shown.
+        headers = {name: value for name, value in reply.headers.items() if name != "set-cookie"}
+        return {"status": reply.status, "headers": headers, "body": reply.body}
+    is_quotable = reply.body is not None and not isinstance(reply.body, HttpFile)
+    raise error_of(request, reply, f": {as_text(reply.body)}" if is_quotable else "")
 
 
 def is_refusal(status: int) -> bool:
@@ -146,7 +189,3 @@ def _check_host(url: str, written_url: str, allowed_hosts: Sequence[str]) -> Non
             f"The host {host_of(url)} comes from a value, and is not among the operator's allowed hosts. "
             "Write it out in the definition, or allow it."
         )
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()

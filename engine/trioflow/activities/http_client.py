@@ -6,16 +6,23 @@ a header may hold a password.
 """
 
 import logging
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from contextvars import ContextVar
 from functools import cached_property
 from http.cookiejar import CookieJar, DefaultCookiePolicy
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import msgspec
 from msgspec.structs import replace
 
 from trioflow.activities.http import HttpError, HttpReply, HttpRequest, error_of, host_of
+from trioflow.activities.http_content import (
+    ContentError,
+    HttpFile,
+    decode_text,
+    file_name,
+    is_text,
+    parsed_headers,
+)
 from trioflow.http_responses import never_connected, retry_after_seconds, unwinding
 from trioflow.variables import MAX_VALUE_BYTES
 
@@ -35,7 +42,8 @@ def _not_sending(record: logging.LogRecord) -> bool:
 
 
 class HttpClient:
-    def __init__(self, max_reply_bytes: int = MAX_VALUE_BYTES) -> None:
+    def __init__(self, max_reply_bytes: int = MAX_VALUE_BYTES, max_file_bytes: int = MAX_VALUE_BYTES) -> None:
+        self._max_file_bytes = max_file_bytes
         self._max_reply_bytes = max_reply_bytes
 
     @cached_property
@@ -44,12 +52,17 @@ class HttpClient:
 
         for name in _LIBRARY_LOGGERS:
             logging.getLogger(name).addFilter(_not_sending)
-        return httpx2.AsyncClient(
-            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
-            # The activity's own time-out bounds the rest.
-            timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT_SECONDS),
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=100),
-        )
+        try:
+            return httpx2.AsyncClient(
+                cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+                # The activity's own time-out bounds the rest.
+                timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT_SECONDS),
+                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=100),
+            )
+        except (ValueError, OSError) as error:
+            raise HttpError(
+                f"The environment's proxy or certificate settings cannot be used: {error}"
+            ) from None
 
     async def aclose(self) -> None:
         if "_client" in vars(self):
@@ -69,8 +82,9 @@ class HttpClient:
             for _ in range(MAX_REDIRECTS + 1):
                 async with aclosing(await self._client.send(outgoing, stream=True)) as response:
                     answered = True
+                    wait_seconds = retry_after_seconds(response.headers)
                     head = HttpReply(
-                        response.status_code, None, retry_after_seconds(response.headers), see_other
+                        response.status_code, None, wait_seconds, dict(response.headers), see_other
                     )
                     if (onward := _redirected(request, head, response)) is None:
                         return await self._read(request, head, response)
@@ -91,15 +105,23 @@ class HttpClient:
             _sending.reset(quiet)
 
     async def _read(self, request: HttpRequest, head: HttpReply, response: "httpx2.Response") -> HttpReply:
-        content = bytearray()
+        headers = parsed_headers(head.headers)
+        is_file = not is_text(headers)
+        max_bytes = self._max_file_bytes if is_file and not response.is_error else self._max_reply_bytes
+        received, size_bytes = [], 0
         async with unwinding(response.aiter_bytes()) as pieces:
             async for piece in pieces:
-                content += piece
-                if len(content) > self._max_reply_bytes:
-                    raise error_of(
-                        request, head, f" with more than the limit of {self._max_reply_bytes:,} bytes"
-                    )
-        return replace(head, body=_body(response, content))
+                received.append(piece)
+                if (size_bytes := size_bytes + len(piece)) > max_bytes:
+                    raise error_of(request, head, f" with more than the limit of {max_bytes:,} bytes")
+        if not (content := b"".join(received)):
+            return head
+        if is_file:
+            return replace(head, body=HttpFile(file_name(headers, response.url.path), content))
+        try:
+            return replace(head, body=decode_text(content, headers, is_error=response.is_error))
+        except ContentError as error:
+            raise error_of(request, head, f" with {error}") from None
 
 
 def _redirected(
@@ -128,22 +150,3 @@ def _redirected(
 def _same_host(asked: "httpx2.URL", onward: "httpx2.URL") -> bool:
     """Moving up from HTTP to HTTPS is allowed, and moving down is not."""
     return asked.netloc == onward.netloc and onward.scheme in (asked.scheme, "https")
-
-
-def _body(response: "httpx2.Response", content: bytearray) -> Any:
-    """Parsed if the reply says that it is JSON, otherwise text, and null if it is empty."""
-    if not content:
-        return None
-    text = content.decode(response.encoding or "utf-8", errors="replace").removeprefix("\ufeff")
-    media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if not media_type.endswith(("/json", "+json")):
-        return text
-    # A proxy's error page often keeps the JSON label, and its status still says whether to retry.
-    with suppress(msgspec.DecodeError, RecursionError):
-        return msgspec.json.decode(text)
-    if response.is_error:
-        return text
-    raise HttpError(
-        f"{response.url.host} answered {response.status_code} with JSON that is malformed",
-        outcome_unknown=True,
-    )

@@ -5,7 +5,7 @@ from typing import Any
 
 import trio
 
-from trioflow.activities.http import Http, HttpError, build_request, output_of
+from trioflow.activities.http import Http, HttpError, build_request, exchange, files_to_send
 from trioflow.activities.mcp_servers import McpConnectionLost
 from trioflow.activities.skill_runner import SkillRunner
 from trioflow.activities.skills import Skill
@@ -50,9 +50,10 @@ class Performer:
             written_url=work.node.config.url or "",
             idempotency_key=key,
             allowed_hosts=self._allowed_hosts,
+            files=await files_to_send(work, given),
             **given,
         )
-        return output_of(request, await self._http.send(request))
+        return await exchange(work, self._http, request)
 
 
 def failure_of(error: BaseException) -> Failure:

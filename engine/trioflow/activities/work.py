@@ -31,6 +31,9 @@ class Work(Protocol):
 
     async def read_upload(self, key_or_link: str) -> bytes: ...
 
+    async def keep_upload(self, name: str, content: bytes) -> str:
+        """The link to a new upload, which lives as long as the instance."""
+
     async def write_file(self, path: str, content: bytes) -> None: ...
 
     def files(self) -> dict[str, str]:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from trioflow.core.state import Caller, Failure
 from trioflow.events.contract import ActivityEvent
+from trioflow.variables import UploadedFile
 
 OperationName = Literal[
     "SEND", "PAUSE", "RESUME", "TERMINATE",
@@ -84,6 +85,8 @@ class Report(Struct):
     history: dict[str, Any] = {}
     files: dict[str, str] = {}
     """The upload behind each path that it wrote."""
+    uploads: tuple[UploadedFile, ...] = ()
+    """Files that it received, and to which its output links."""
 
 
 Command = Operate | Signal | Archive | Tick | Recover | FinishJob | Report

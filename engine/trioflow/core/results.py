@@ -59,6 +59,8 @@ def take_report(case: Case, report: Report) -> None:
     if report.files:
         case.record(FilesWritten(job.instance, report.files))
         case.uploads += report.files.values()
+    for file in report.uploads:
+        case.keeper.keep_file(file)
     if report.history:
         step.note(case.keeper.seal(report.history))
     for event in report.events:

@@ -43,7 +43,11 @@ KINDS = {
     "FAIL": Kind((), ("message",)),
     "SKILL": Kind(("skill",), ("input", "idempotent")),
     "PASS": Kind(),
-    "HTTP": Kind(("url",), ("method", "headers", "query", "json", "idempotent"), ("status", "body")),
+    "HTTP": Kind(
+        ("url",),
+        ("method", "headers", "query", "json", "form", "body", "idempotent"),
+        ("status", "headers", "body"),
+    ),
     "CHAT": Kind(
         ("prompt",),
         ("model", "system", "files", "tools", "outputSchema", "maxRounds", "maxTokens", "assignees"),

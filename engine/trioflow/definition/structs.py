@@ -113,6 +113,8 @@ class ActivityConfig(Part, frozen=True):
     headers: dict[str, Any] = {}
     query: dict[str, Any] = {}
     json: Any = None
+    form: dict[str, Any] | None = None
+    body: Any = None
     # LLM_AGENT
     model: str | None = None
     system: str | None = None

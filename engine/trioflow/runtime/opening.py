@@ -109,7 +109,8 @@ async def run_engine(
     vault = Vault(seams.keys, public_url=public_url, now_ms=seams.now_ms, random_bytes=seams.random_bytes)
     catalogue = Catalogue(seams, project.flows, project.skills, settings)
     await catalogue.refresh()
-    models, http = Models(settings.models), HttpClient(settings.limits.value_bytes)
+    models = Models(settings.models)
+    http = HttpClient(settings.limits.value_bytes, settings.limits.upload_bytes)
     raised: BaseException | None = None
     try:
         async with trio.open_nursery() as nursery:

@@ -69,6 +69,11 @@ class RunningJob:
     async def read_upload(self, key_or_link: str) -> bytes:
         return await self._actor.host.files.read(key_or_link)
 
+    async def keep_upload(self, name: str, content: bytes) -> str:
+        file = await self._actor.host.files.upload(name, content, _ENGINE)
+        self._open_report().uploads += (file,)
+        return self.case.keeper.vault.link(file["key"])
+
     async def write_file(self, path: str, content: bytes) -> None:
         key = (await self._actor.host.files.upload(path, content, _ENGINE))["key"]
         self._written[path] = self._open_report().files[path] = key

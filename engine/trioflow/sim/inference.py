@@ -12,7 +12,19 @@ from trioflow.definition.structs import VariableDefinition
 from trioflow.sim.shapes import Shape
 from trioflow.sim.uses import Uses
 
-_TEMPLATES = ("message", "url", "headers", "query", "json", "system", "prompt", "files", "event")
+_TEMPLATES = (
+    "message",
+    "url",
+    "headers",
+    "query",
+    "json",
+    "form",
+    "body",
+    "system",
+    "prompt",
+    "files",
+    "event",
+)
 
 
 class Shapes:
@@ -44,6 +56,7 @@ class Shapes:
             _declare_variables(output.key("data"), config.fields)
         elif node.kind == "HTTP":
             output.key("status").declare({"type": "integer"})
+            output.key("headers").declare({"type": "object"})
             output.key("body")
         elif node.kind == "INTENT":
             output.key("intent").declare({"enum": list(config.intents)})

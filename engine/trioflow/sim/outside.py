@@ -6,18 +6,20 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
-from trioflow.activities.http import HttpError, HttpReply, build_request, output_of
+from trioflow.activities.http import HttpError, HttpReply, build_request, files_to_send, output_of
+from trioflow.activities.http_content import HttpFile, possible_files
 from trioflow.activities.skill_runner import SkillRunner
 from trioflow.activities.turns import take_turn
 from trioflow.activities.work import Speech, Work
 from trioflow.core.jobs import idempotency_key
+from trioflow.definition.values import as_text
 from trioflow.models.interface import ModelError
 from trioflow.sim.invented_model import InventedModel, InventedToolServers
 from trioflow.sim.ledger import recorder
 from trioflow.sim.model import SimulatedModel
 from trioflow.sim.plan import UNWRITTEN, Conduct
 from trioflow.sim.recipes import ScenarioError
-from trioflow.sim.shapes import Shape
+from trioflow.sim.shapes import INVENTED_FILES_URL, Shape
 from trioflow.sim.story import Answered, Called, Story, TookEffect
 from trioflow.sim.witness import DOWN_SECONDS
 
@@ -154,18 +156,25 @@ class _Call:
             record(job.name, key if job.idempotent else None, given)
             return self._output(given)
         hosts, url = self.plan.project.settings.allowed_hosts, work.node.config.url or ""
+        invented = (link for link in possible_files(given) if link.startswith(INVENTED_FILES_URL))
+        files = dict.fromkeys(invented, HttpFile("invented.txt", b"")) | await files_to_send(work, given)
         request = build_request(
-            method=job.name, written_url=url, idempotency_key=key, allowed_hosts=hosts, **given
+            method=job.name, written_url=url, idempotency_key=key, allowed_hosts=hosts, files=files, **given
         )
         reply = self._output(given)
         status = reply.get("status", 200) if isinstance(reply, dict) else None
-        if type(status) is not int or not reply.keys() <= {"status", "body"}:
-            raise ScenarioError(f"The scenario's output of {self.label} must have only `status` and `body`.")
+        if type(status) is not int or not reply.keys() <= {"status", "headers", "body"}:
+            raise ScenarioError(
+                f"The scenario's output of {self.label} must have only `status`, `headers` and `body`."
+            )
+        if not isinstance(written := reply.get("headers", {}), dict):
+            raise ScenarioError(f"The scenario's `headers` of {self.label} must be a mapping.")
+        headers = {name.lower(): as_text(value) for name, value in written.items()}
         if not self.conduct.output and not 200 <= status < 400:
             status = 200
         if status < 400:
             record(work.node.id, key if job.idempotent else None, given)
-        return output_of(request, HttpReply(status, reply.get("body")))
+        return output_of(request, HttpReply(status, reply.get("body"), headers=headers))
 
     def _output(self, given: Any) -> Any:
         if self.conduct.output is not None:

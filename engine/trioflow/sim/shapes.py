@@ -3,6 +3,7 @@
 from random import Random
 from typing import Any
 
+INVENTED_FILES_URL = "https://files.example/"
 _MAX_DEPTH = 6
 _MAX_LENGTH = 1_000
 _WORDS = ("alpha", "bravo", "合同", "delta", "{{ echo }}")
@@ -117,7 +118,7 @@ class Shape:
             case "null":
                 return None
             case "file":
-                return [f"https://files.example/{dice.choice(_WORDS[:2])}.txt"]
+                return [f"{INVENTED_FILES_URL}{dice.choice(_WORDS[:2])}.txt"]
             case "password":
                 return f"password-{dice.getrandbits(40):010x}"
         return own._text(dice, quote)

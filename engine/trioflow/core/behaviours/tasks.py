@@ -34,6 +34,8 @@ class Http(Behaviour):
         config = step.node.config
         assert config.url is not None
         parts = {key: step.render(key) for key in ("headers", "query", "json")}
+        # A key that the flow does not use stays out, so that the input of a stored job still matches.
+        parts |= {key: step.render(key) for key in ("form", "body") if getattr(config, key) is not None}
         parts["url"] = compile_url(config.url)(step.scope())
         idempotent = (
             config.method not in ("POST", "PATCH") if config.idempotent is None else config.idempotent

@@ -27,6 +27,7 @@ def check_activities(subject: Subject, surroundings: Surroundings) -> None:
         _check_callees(subject, surroundings, entry)
         _check_tools(subject, surroundings, entry)
         _check_output_schema(subject, entry)
+        _check_request_content(subject, entry)
         url = entry.activity.config.url
         if url and not _URL_OPENING.match(url):
             subject.report(entry.config_place("url"), "a URL starts with http:// or https:// and a host")
@@ -91,6 +92,19 @@ def _check_lists(subject: Subject, entry: Entry) -> None:
             subject.report(
                 entry.config_place("files"), 'give URLs, or an expression such as "{{ contract }}"'
             )
+
+
+def _check_request_content(subject: Subject, entry: Entry) -> None:
+    if entry.kind != "HTTP":
+        return
+    config, at = entry.activity.config, entry.config_place
+    given = [key for key in ("json", "form", "body") if getattr(config, key) is not None]
+    if len(given) > 1:
+        subject.report(at(given[1]), "a request has only one of `json`, `form` and `body`")
+    elif given and given != ["json"] and config.method in ("GET", "HEAD"):
+        subject.report(at(given[0]), f"a {config.method} has no content; give a `method` such as POST")
+    elif isinstance(config.body, dict):
+        subject.report(at("body"), "this is text or a file; did you mean `json` or `form`?")
 
 
 def _keys_of(kind: str) -> tuple[str, ...]:

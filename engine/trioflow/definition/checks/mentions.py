@@ -18,7 +18,7 @@ from trioflow.definition.kinds import KINDS, actions_of
 
 _TEMPLATED_KEYS = (
     "output", "message", "headers", "query", "json", "system", "prompt", "files", "assignees", "items",
-    "event", "senders", "duration",
+    "event", "senders", "duration", "form", "body",
 )  # fmt: skip
 _CHILD_NAMES: dict[str | None, tuple[str, ...]] = {"EACH": ("item", "index"), "LOOP": ("last", "index")}
 _WHERE_IN_SCOPE = {
