@@ -7,11 +7,12 @@ import trio
 
 from trioflow.activities.http import Http, HttpError, build_request, exchange, files_to_send
 from trioflow.activities.mcp_servers import McpConnectionLost
-from trioflow.activities.skill_runner import SkillRunner
+from trioflow.activities.skill_runner import NoThread, SkillRunner
 from trioflow.activities.skills import Skill
 from trioflow.activities.turns import ToolServers, take_turn
 from trioflow.activities.work import Work
 from trioflow.core.jobs import idempotency_key
+from trioflow.core.limits import Limits
 from trioflow.core.state import Failure
 from trioflow.errors import FinalError, InvalidInput
 from trioflow.models.interface import Model, ModelError
@@ -25,13 +26,14 @@ class Performer:
         http: Http,
         tool_servers: ToolServers,
         allowed_hosts: Sequence[str],
+        limits: Limits,
     ) -> None:
         self._skills = skills
         self._model = model
         self._http = http
         self._tool_servers = tool_servers
         self._allowed_hosts = allowed_hosts
-        self._runner = SkillRunner()
+        self.runner = SkillRunner(limits)
 
     async def perform(self, work: Work) -> Any:
         job, case = work.job, work.case
@@ -39,7 +41,7 @@ class Performer:
         if job.kind == "skill":
             if (called := self._skills.get(job.name)) is None:
                 raise InvalidInput(f"The skill {job.name!r} is no longer loaded.")
-            return await self._runner.run(called, work, given)
+            return await self.runner.run(called, work, given)
         if job.kind == "model":
             return await take_turn(work, self._model, self._skills, self._tool_servers)
         key = idempotency_key(case, job)
@@ -62,6 +64,8 @@ def failure_of(error: BaseException) -> Failure:
     kind = type(error).__name__
     # A KeyError's text is only the key.
     message = f"{kind}: {error}" if isinstance(error, KeyError) else str(error) or kind
+    if isinstance(error, NoThread):
+        return Failure(message, kind, outcome_unknown=False)
     if isinstance(error, HttpError):
         return Failure(message, kind, error.retryable, error.outcome_unknown, _ms(error.retry_after_seconds))
     if isinstance(error, ModelError):

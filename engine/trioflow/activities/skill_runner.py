@@ -1,7 +1,6 @@
 """Calling skills: an async one on the event loop, a plain one in a thread."""
 
 import logging
-import traceback
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,15 +10,23 @@ import trio
 from trioflow.activities.context import Context, ThreadContext
 from trioflow.activities.skills import Skill
 from trioflow.activities.work import Work
+from trioflow.core.limits import Limits
 
-MAX_THREADS = 64
 _logger = logging.getLogger("trioflow")
 
 
+class NoThread(Exception):
+    """A plain skill was never called, since it could not have a thread."""
+
+
 class SkillRunner:
-    def __init__(self) -> None:
-        self._threads = trio.CapacityLimiter(MAX_THREADS)
-        self._in_thread: dict[tuple[str, str], trio.Event] = {}
+    def __init__(self, limits: Limits) -> None:
+        self._max_abandoned = limits.abandoned_threads
+        self._seats = trio.CapacityLimiter(limits.skill_threads)
+        self._threads: dict[tuple[str, str], trio.Event] = {}
+        """For each piece of work that has a thread, the end of that thread."""
+        self.abandoned_threads = 0
+        """Those that still run, although their attempt has timed out or was cancelled."""
 
     async def run(self, called: Skill[..., Any], work: Work, given: dict[str, Any]) -> Any:
         arguments = called.checked(given)
@@ -32,9 +39,6 @@ class SkillRunner:
                 output = await called.function(**arguments)
             else:
                 output = await self._run_in_thread(work, partial(called.function, **arguments))
-        except Exception as error:
-            _log_failure(called, work, error)
-            raise
         finally:
             if context is not None:
                 context._is_over = True
@@ -43,34 +47,54 @@ class SkillRunner:
         return output
 
     async def _run_in_thread(self, work: Work, call: Callable[[], Any]) -> Any:
-        """A thread cannot be cancelled, so a later attempt at the same work waits until it has ended."""
+        """A thread cannot be cancelled. It gives up its seat, and a later attempt waits for its end."""
         slot = (work.case.family.origin.root, work.job.slot)
-        while slot in self._in_thread:
-            await self._in_thread[slot].wait()
-        seat: Any = _Seat(self._threads, self._in_thread, slot)
-        return await trio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=seat)
+        work.stop_timeout()
+        while slot in self._threads:
+            await self._threads[slot].wait()
+        async with self._seats:
+            if self.abandoned_threads >= self._max_abandoned:
+                raise NoThread(
+                    f"The skill was not called: {self.abandoned_threads:,} abandoned threads still run "
+                    "(limits.abandoned_threads)."
+                )
+            thread = _Thread(self, slot)
+            work.start_timeout()
+            try:
+                return await thread.run(call)
+            finally:
+                if thread.is_alive:
+                    thread.is_abandoned = True
+                    self.abandoned_threads += 1
+                    message = "The skill %s of instance %s was given up, and still runs in its thread."
+                    _logger.warning(message, work.job.name, work.instance_id)
 
 
-def _log_failure(called: Skill[..., Any], work: Work, error: Exception) -> None:
-    """The frames alone: an exception's text may hold a password, and history has it masked."""
-    if _logger.isEnabledFor(logging.INFO):
-        frames = "".join(traceback.format_tb(error.__traceback__)[1:]).rstrip()
-        kind = type(error).__name__
-        _logger.info(
-            "The skill %s of instance %s raised %s:\n%s", called.name, work.instance_id, kind, frames
-        )
+class _Thread:
+    """One call. It poses as trio's limiter, which is released when the thread really ends."""
 
+    def __init__(self, runner: SkillRunner, slot: tuple[str, str]) -> None:
+        self._runner, self._slot = runner, slot
+        self._has_begun = self.is_alive = self.is_abandoned = False
 
-class _Seat:
-    """A limiter for one call. trio releases it when the thread really ends, however long after a time-out."""
+    async def run(self, call: Callable[[], Any]) -> Any:
+        def begin() -> Any:
+            self._has_begun = True
+            return call()
 
-    def __init__(self, threads: trio.CapacityLimiter, taken: dict[Any, trio.Event], slot: object) -> None:
-        self._threads, self._taken, self._slot = threads, taken, slot
+        limiter: Any = self
+        try:
+            return await trio.to_thread.run_sync(begin, abandon_on_cancel=True, limiter=limiter)
+        except RuntimeError as error:
+            if self._has_begun:
+                raise
+            raise NoThread(f"The skill was not called: {error}.") from None
 
     async def acquire_on_behalf_of(self, borrower: object) -> None:
-        await self._threads.acquire_on_behalf_of(borrower)
-        self._taken[self._slot] = trio.Event()
+        self.is_alive = True
+        self._runner._threads[self._slot] = trio.Event()
 
     def release_on_behalf_of(self, borrower: object) -> None:
-        self._threads.release_on_behalf_of(borrower)
-        self._taken.pop(self._slot).set()
+        self.is_alive = False
+        self._runner.abandoned_threads -= self.is_abandoned
+        self._runner._threads.pop(self._slot).set()

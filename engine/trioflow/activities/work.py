@@ -24,6 +24,12 @@ class Work(Protocol):
     def case(self) -> Case:
         """For reading. It changes under the job, and only the core may change it."""
 
+    def stop_timeout(self) -> None:
+        """While the work waits for its turn to begin."""
+
+    def start_timeout(self) -> None:
+        """With its whole length."""
+
     async def emit(self, event: ActivityEvent) -> None:
         """Waits if many of the job's events are still uncommitted."""
 

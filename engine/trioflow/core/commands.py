@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from trioflow.core.state import Caller, Failure
 from trioflow.events.contract import ActivityEvent
+from trioflow.user_code import Cause
 from trioflow.variables import UploadedFile
 
 OperationName = Literal[
@@ -75,6 +76,8 @@ class FinishJob(Struct, gc=False):
     job: int
     output: Any
     failure: Failure | None = None
+    causes: list[Cause] | None = None
+    """The exceptions behind a skill's failure."""
 
 
 class Report(Struct):

@@ -129,6 +129,14 @@ class Past:
 ENGINE_KEYS = frozenset(
     {"activityId", "activityInstId", "name", "status", "undone", "attempt", "startedAt", "endedAt", "runs"}
     | {"input", "output", "error", "skillExecutionSummary", "artifacts", "operations", "by", "assignees"}
-    | {"children", "escalations", "audit", "failedAttempts", "failedDelegations", "impersonator"}
+    | {
+        "children",
+        "escalations",
+        "audit",
+        "failedAttempts",
+        "failedDelegations",
+        "exceptions",
+        "impersonator",
+    }
 )
 """What a skill cannot write, so that history stays a true record of who did what."""

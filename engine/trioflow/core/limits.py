@@ -15,6 +15,11 @@ class Limits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     value_bytes: Positive = 4 * MIB
     """Of a request body, a variable or an output."""
     upload_bytes: Positive = 100 * MIB
+    emitted_bytes: Positive = 64 * MIB
+    """Of the events and notes of one attempt at a job."""
+    skill_threads: Positive = 64
+    abandoned_threads: Positive = 1_000
+    """Threads of plain skills that still run after their attempt has ended."""
     child_depth: Positive = 16
     each_items: Positive = 10_000
     kept_signals: Positive = 1_000

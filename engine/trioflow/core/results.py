@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from trioflow.core.behaviours import BEHAVIOURS, Evaluating, attempt
 from trioflow.core.case import Case
+from trioflow.core.causes import note_causes
 from trioflow.core.commands import FinishJob, Report
 from trioflow.core.facts.instances import Postponed
 from trioflow.core.facts.runs import ArtifactKept, FilesWritten, Retried
@@ -23,6 +24,8 @@ def finish_job(case: Case, command: FinishJob) -> None:
     step = Step.at(case, job.instance, job.run)
     case.record(JobEnded(job.instance, job.id))
     case.agenda[job.instance] = None
+    if command.causes:
+        note_causes(step, job, command.causes)
     failure = command.failure
     if failure is None:
         try:

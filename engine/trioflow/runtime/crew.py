@@ -1,8 +1,7 @@
 """An actor's work under way: exactly the jobs that its committed state holds.
 
-Each instance has a nursery for its jobs, and a child's lies inside its parent's. A task and a deadline
-cost more than a short job does. So a worker goes on to its instance's next job, and long deadlines are set
-by the pacemaker, which only an actor that stays for a heartbeat's interval has.
+Each instance has a nursery for its jobs, and a child's lies inside its parent's. Heartbeats come from the
+pacemaker, a task that only an actor which stays for a heartbeat's interval has.
 """
 
 import math
@@ -11,77 +10,14 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from trioflow.activities.performer import failure_of
-from trioflow.core.commands import FinishJob
-from trioflow.core.results import timed_out
 from trioflow.core.state import Job
 from trioflow.core.viewing import heartbeat_of
 from trioflow.events.encoding import encode_events
 from trioflow.runtime.parking import Doorbell
-from trioflow.runtime.requests import Envelope
-from trioflow.runtime.running_job import RunningJob
+from trioflow.runtime.worker import Worker
 
 if TYPE_CHECKING:
     from trioflow.runtime.actor import Actor
-
-
-_JOBS_BETWEEN_YIELDS = 16
-"""In memory, neither a job nor its commit need ever wait, and other instances must still get their turn."""
-
-
-class Worker:
-    __slots__ = ("_actor", "doorbell", "has_deadline", "is_free", "scope", "started_at_ms", "work")
-
-    def __init__(self, actor: "Actor") -> None:
-        self._actor = actor
-        self.scope = trio.CancelScope()
-        self.doorbell = Doorbell()
-        self.work: RunningJob | None = None
-        self.started_at_ms = 0
-        self.has_deadline = False
-        self.is_free = False
-
-    async def run(self) -> None:
-        actor, task = self._actor, trio.lowlevel.current_task()
-        host, untouched, done = actor.host, task.context.copy(), 0
-        with self.scope as scope:
-            while (work := self.work) is not None and host.owns(actor.root):
-                try:
-                    result = FinishJob(work.job.id, await host.performer.perform(work))
-                except (Exception, SystemExit) as error:
-                    result = FinishJob(work.job.id, None, failure_of(error))
-                if self.work is None:
-                    return
-                self.work = None
-                if self.has_deadline:
-                    actor.post(Envelope(result))
-                    return
-                self.is_free = True
-                await actor.hand_in(Envelope(result))
-                done += 1
-                # The next job must not see the context variables that this one set.
-                if task.context != untouched or not done % _JOBS_BETWEEN_YIELDS:
-                    task.context = untouched.copy()
-                    await trio.lowlevel.cancel_shielded_checkpoint()
-                if self.is_free:
-                    await self.doorbell.wait()
-        if scope.cancelled_caught and (work := self.work) is not None:
-            actor.post(Envelope(FinishJob(work.job.id, None, timed_out(work.job.timeout_ms))))
-
-    def set_deadline(self, now_ms: int) -> None:
-        if self.work is not None and not self.has_deadline:
-            self.has_deadline = True
-            self.scope.deadline = (
-                trio.current_time() + (self.started_at_ms + self.work.job.timeout_ms - now_ms) / 1000
-            )
-
-    def dismiss(self) -> None:
-        if self.work is None:
-            self.is_free = False
-            self.doorbell.ring()
-        else:
-            self.work = None
-            self.scope.cancel()
 
 
 class _ChildNursery:
@@ -153,20 +89,14 @@ class Crew:
 
     def _start(self, job: Job, worker: Worker | None) -> None:
         actor = self._actor
-        host = actor.host
         if worker is None:
             worker = Worker(actor)
             self._nursery_of(job.instance).start_soon(worker.run)
-        else:
-            worker.is_free = False
-            worker.doorbell.ring()
-        worker.work, worker.started_at_ms = RunningJob(actor, job), host.now_ms()
         self.jobs[job.id] = job, worker
-        if job.timeout_ms <= 2 * host.heartbeat_ms:
-            worker.set_deadline(worker.started_at_ms)
+        worker.assign(job)
         if not self._is_watched:
             self._is_watched = True
-            host.long_stays.watch(self)
+            actor.host.long_stays.watch(self)
 
     def _nursery_of(self, key: int) -> trio.Nursery | _ChildNursery:
         if (parent := self._actor.case.family.instances[key].parent) is None:
@@ -187,8 +117,7 @@ class Crew:
         with scope:
             while True:
                 now_ms, earlier, due = host.now_ms(), due, {}
-                for job, worker in self.jobs.values():
-                    worker.set_deadline(now_ms)
+                for job, _ in self.jobs.values():
                     run = job.instance, job.run
                     if run in due or not actor.is_loaded or job.id not in actor.case.family.jobs:
                         continue

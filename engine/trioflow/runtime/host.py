@@ -1,7 +1,6 @@
 """The actors of one process, and the services that they share."""
 
 import contextvars
-import inspect
 import logging
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -25,14 +24,16 @@ from trioflow.runtime.committer import Committer
 from trioflow.runtime.files import Files, store_needed
 from trioflow.runtime.journal import Journal
 from trioflow.runtime.parking import Reply
+from trioflow.runtime.providers import NOTHING_PROVIDED, ProviderFailed, ask_provider
 from trioflow.runtime.requests import Envelope, Inspect, Request
-from trioflow.runtime.seams import Provider, Seams, Subject, Values
+from trioflow.runtime.seams import Seams, Subject
 from trioflow.runtime.settings import Settings
 from trioflow.runtime.streams import IDLE_FEED_BYTES, Chunk, Feed
+from trioflow.runtime.timeouts import Timeouts
 from trioflow.store.interface import StoreError
+from trioflow.user_code import is_shutdown
 
 T = TypeVar("T")
-_NOTHING_PROVIDED = Provided()
 _LARGE_SNAPSHOT_BYTES = 256 * 1024
 _logger = logging.getLogger("trioflow")
 
@@ -67,6 +68,7 @@ class Host:
         self.alarms = Alarms(seams, lambda root: self._ask(root, Envelope(Tick(), Reply())))
         self.heartbeat_ms = round(settings.heartbeat_seconds * 1000)
         self.long_stays = LongStays(settings.heartbeat_seconds)
+        self.timeouts = Timeouts()
         self.counters = Counters()
         self.actors: dict[str, Actor] = {}
         self.feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
@@ -79,8 +81,9 @@ class Host:
         self._context = contextvars.copy_context()
 
     async def start(self) -> None:
-        for service in (self.committer.run, self.alarms.run, self.long_stays.run, self.recover):
-            self._nursery.start_soon(service)
+        for service in (self.committer, self.alarms, self.long_stays, self.timeouts):
+            self._nursery.start_soon(service.run)
+        self._nursery.start_soon(self.recover)
 
     def close(self) -> None:
         self.is_closed = True
@@ -182,7 +185,14 @@ class Host:
         origin = family.origin
         program = await self.catalogue.version(origin.version)
         provided = await self._provided(Subject(origin.root, family.root.flow_id, origin.user))
-        return Case(program, family, self._surroundings, provided, last_seq)
+        try:
+            return Case(program, family, self._surroundings, provided, last_seq)
+        except Exception as error:
+            if provided is NOTHING_PROVIDED:
+                raise
+            # If this fails too, the fault is the instance's own.
+            Case(program, family, self._surroundings, NOTHING_PROVIDED, last_seq)
+            raise ProviderFailed(f"The provided values cannot be used: {type(error).__name__}.") from error
 
     async def open_case(self, start: Start) -> Case:
         program = await self.catalogue.version(start.version)
@@ -196,8 +206,8 @@ class Host:
     async def _provided(self, subject: Subject) -> Provided:
         external, runtime_only = self.seams.external, self.seams.runtime_only
         if external is None and runtime_only is None:
-            return _NOTHING_PROVIDED
-        return Provided(await _ask_provider(external, subject), await _ask_provider(runtime_only, subject))
+            return NOTHING_PROVIDED
+        return Provided(await ask_provider(external, subject), await ask_provider(runtime_only, subject))
 
     def feed(self, root: str) -> Feed:
         if (feed := self.feeds.get(root)) is None:
@@ -222,18 +232,7 @@ class Host:
             for listener in self.seams.listeners:
                 try:
                     listener(event)
-                except Exception:
+                except BaseException as error:
+                    if is_shutdown(error):
+                        raise
                     _logger.exception("A listener failed on a %s event.", event.event_type)
-
-
-async def _ask_provider(provider: Provider | None, subject: Subject) -> Values:
-    if provider is None or not callable(provider):
-        return provider or {}
-    try:
-        values = provider(subject)
-        return await values if inspect.isawaitable(values) else values
-    except Exception as error:
-        # Its message is left out, since it might quote the very secret that it was asked for.
-        problem = f"A provider of values raised {type(error).__name__}."
-        _logger.error("%s It was asked about instance %s.", problem, subject.process_inst_id)
-        raise Unavailable(problem) from error

@@ -123,6 +123,7 @@ async def run_engine(
                 seams.http or http,
                 tool_servers,
                 settings.allowed_hosts,
+                settings.limits,
             )
             surroundings = Surroundings(vault, project.skills, settings.limits)
             host = make_host(nursery, seams, settings, surroundings, catalogue, performer)

@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import trio
 
 from trioflow.core.case import Case
 from trioflow.core.commands import Report
-from trioflow.core.state import Caller, Job
+from trioflow.core.state import Caller, Failure, Job
 from trioflow.events.contract import ActivityEvent
 from trioflow.runtime.requests import Envelope
 
@@ -17,20 +18,30 @@ EVENTS_PER_REPORT = 1024
 _EVENTS_BETWEEN_YIELDS = 256
 _EVENTS_BETWEEN_CLOCK_READINGS = 16
 _SLICE_SECONDS = 0.002
+_STAMP_BYTES = 128
+"""No less than the keys, numbers and time that the core adds to an event, beside the ids."""
+_encode = msgspec.json.Encoder().encode
 _ENGINE = Caller("role:engine")
 """The owner of the files that skills write. No caller can have this name."""
 
 
 class RunningJob:
-    __slots__ = ("_actor", "_mailbox", "_report", "_slice_ends", "_written", "instance_id", "job", "node")
+    __slots__ = (
+        "_actor", "_mailbox", "_report", "_room_bytes", "_scope", "_slice_ends", "_stamp_bytes", "_written",
+        "failure", "instance_id", "job", "node",
+    )  # fmt: skip
 
-    def __init__(self, actor: "Actor", job: Job) -> None:
+    def __init__(self, actor: "Actor", job: Job, scope: trio.CancelScope) -> None:
         case = actor.case
         instance = case.family.instances[job.instance]
         self.job = job
         self.node = case.program.graphs[instance.flow_id].nodes[instance.runs[job.run].activity]
         self.instance_id = instance.id
+        self.failure: Failure | None = None
+        """Why the engine ended it, unless that was its time-out."""
         self._actor = actor
+        self._scope = scope
+        self._room_bytes = actor.host.limits.emitted_bytes
         self._mailbox: list[Envelope] | None = None
         self._slice_ends = 0.0
         self._written: dict[str, str] = {}
@@ -39,10 +50,28 @@ class RunningJob:
     def case(self) -> Case:
         return self._actor.case
 
+    def stop_timeout(self) -> None:
+        self._actor.host.timeouts.stop(self._scope)
+
+    def start_timeout(self) -> None:
+        self._actor.host.timeouts.start(self._scope, self.job.timeout_ms)
+
+    def abort(self, failure: Failure) -> None:
+        """A skill could catch an exception and go on, so the job is cancelled."""
+        self.failure = failure
+        self._scope.cancel()
+
+    async def _overflow(self) -> None:
+        limit = self._actor.host.limits.emitted_bytes
+        message = f"It emitted more than {limit:,} bytes in one attempt (limits.emitted_bytes)."
+        self.abort(Failure(message, "EmitLimit", retryable=False, outcome_unknown=True))
+        await trio.lowlevel.checkpoint()
+
     def _open_report(self) -> Report:
         """One that the actor has not yet taken from its mailbox."""
         actor = self._actor
         if self._mailbox is not actor.mailbox:
+            self._stamp_bytes = _STAMP_BYTES + 2 * (len(self.instance_id) + len(self.node.id))
             self._mailbox, self._report = actor.mailbox, Report(self.job.id)
             actor.post(Envelope(self._report))
         return self._report
@@ -50,6 +79,10 @@ class RunningJob:
     async def emit(self, event: ActivityEvent) -> None:
         """Yielding at every token would cost more than the rest of its way, so a burst seldom yields."""
         events = (self._report if self._mailbox is self._actor.mailbox else self._open_report()).events
+        self._room_bytes -= len(_encode(event)) + self._stamp_bytes
+        if self._room_bytes < 0:
+            await self._overflow()
+            return
         events.append(event)
         count = len(events)
         if count > _EVENTS_BETWEEN_CLOCK_READINGS and count % _EVENTS_BETWEEN_CLOCK_READINGS:
@@ -63,6 +96,10 @@ class RunningJob:
         self._slice_ends = trio.current_time() + _SLICE_SECONDS
 
     async def note(self, fields: dict[str, Any]) -> None:
+        self._room_bytes -= len(_encode(fields)) + _STAMP_BYTES
+        if self._room_bytes < 0:
+            await self._overflow()
+            return
         self._open_report().history.update(fields)
         await trio.lowlevel.checkpoint()
 

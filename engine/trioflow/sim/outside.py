@@ -38,7 +38,7 @@ class Outside:
         self.under_way: dict[Work, Story] = {}
         self.looping: set[tuple[str, int]] = set()
         """The runs whose model will not stop calling tools."""
-        self.runner = SkillRunner()
+        self.runner = SkillRunner(world.plan.project.settings.limits)
         script = world.plan.script
         self.scripted_model = script and SimulatedModel(script, seed=world.seed)
 

@@ -13,6 +13,7 @@ import msgspec
 
 from trioflow.definition.structs import VariableType
 from trioflow.errors import InvalidInput, TooLarge
+from trioflow.user_code import is_shutdown, text_of
 
 MAX_VALUE_BYTES = 4 * 1024 * 1024
 MAX_DEPTH = 100
@@ -67,7 +68,12 @@ def plain(value: Any, max_bytes: int = MAX_VALUE_BYTES) -> Any:
     except UnicodeEncodeError:
         raise VariableError("the text has a lone surrogate, which is not valid Unicode") from None
     except (TypeError, ValueError, msgspec.MsgspecError) as error:
-        raise VariableError(f"JSON cannot hold this value: {error}") from None
+        raise VariableError(f"JSON cannot hold this value: {text_of(error)}") from None
+    except BaseException as error:
+        if type(error) in (VariableError, ValueTooLarge) or is_shutdown(error):
+            raise
+        # The value's own code ran, such as a property of a dataclass.
+        raise VariableError(f"reading this value raised {type(error).__name__}: {text_of(error)}") from None
 
 
 def _as_builtin(value: Any) -> Any:
