@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import importlib.util
+import inspect
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -58,6 +59,20 @@ def _gather(sources: Iterable[SkillSource]) -> Skills:
             if (first := skills.setdefault(each.name, each)) is not each:
                 places = " and ".join(one.function.__code__.co_filename for one in (first, each))
                 raise InvalidInput(f"Two skills are named {each.name!r}, in {places}.")
+    return _usable(skills)
+
+
+def _usable(skills: Skills) -> Skills:
+    """Not for all that a program declares, which may serve other engines. A flow's check covers those."""
+    problems = []
+    for each in skills.values():
+        if each.problem:
+            code = getattr(inspect.unwrap(each.function), "__code__", None)
+            problems.append(
+                f"{code.co_filename}:{code.co_firstlineno}: {each.problem}" if code else each.problem
+            )
+    if problems:
+        raise InvalidInput("\n".join(problems))
     return skills
 
 

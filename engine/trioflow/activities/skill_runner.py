@@ -44,7 +44,7 @@ class SkillRunner:
                 context._is_over = True
         if context is not None:
             await context._end()
-        return output
+        return called.checked_result(output)
 
     async def _run_in_thread(self, work: Work, call: Callable[[], Any]) -> Any:
         """A thread cannot be cancelled. It gives up its seat, and a later attempt waits for its end."""

@@ -2,12 +2,12 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial, update_wrapper
-from typing import Any, Generic, ParamSpec, TypeVar, get_type_hints, overload
-
-import msgspec
+from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from trioflow.activities.context import Context, ThreadContext
+from trioflow.activities.skill_types import AnnotationError, Arguments, Result, resolved
 from trioflow.errors import InvalidInput
 from trioflow.models.interface import ToolSchema
 
@@ -32,60 +32,75 @@ class Skill(Generic[P, R]):
         if any(each.kind in (each.POSITIONAL_ONLY, each.VAR_POSITIONAL) for each in every.values()):
             raise TypeError(f"The skill {self.name} is called by keyword, so each parameter needs a name.")
         named = [each for each in every.values() if each.kind != each.VAR_KEYWORD]
-        self.context_parameter = next((each.name for each in named if _is_context(each)), None)
-        self._inputs = {each.name: each for each in named if each.name != self.context_parameter}
-        self.parameters = frozenset(self._inputs) if len(named) == len(every) else None
-        self.required = frozenset(name for name, each in self._inputs.items() if each.default is each.empty)
+        self.context_parameter = next((each.name for each in named if _is_context(function, each)), None)
+        self._inputs = [each for each in every.values() if each.name != self.context_parameter]
+        self.parameters = frozenset(each.name for each in self._inputs) if len(named) == len(every) else None
         update_wrapper(self, function)
 
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
         return self.function(*arguments, **keywords)
 
+    # Annotations are read on first use, since they may name a class that is defined after the skill.
     @cached_property
-    def hints(self) -> dict[str, Any]:
-        return get_type_hints(self.function, include_extras=True)
+    def _arguments(self) -> Arguments:
+        return Arguments(self.function, self._inputs)
 
     @cached_property
-    def _arguments(self) -> type[msgspec.Struct]:
-        fields: list[Any] = [
-            (name, self.hints.get(name, Any), *(() if name in self.required else (msgspec.UNSET,)))
-            for name in self._inputs
-        ]
-        closed = self.parameters is not None
-        return msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=closed)
+    def _result(self) -> Result:
+        return Result(self.function, inspect.signature(self.function).return_annotation)
+
+    @cached_property
+    def problem(self) -> str | None:
+        """Why it cannot be used, if one of its annotations cannot be honoured."""
+        try:
+            _ = self._arguments, self._result
+        except AnnotationError as error:
+            return f"the skill {self.name!r} has an unusable annotation on {error}"
+        return None
+
+    @cached_property
+    def required(self) -> frozenset[str]:
+        return frozenset() if self.problem else self._arguments.required
 
     @cached_property
     def tool_schema(self) -> ToolSchema:
-        try:
-            schema = msgspec.json.schema(self._arguments)
-        except (TypeError, NameError) as error:
-            message = (
-                f"The skill {self.name} cannot be a tool, since an annotation has no JSON Schema: {error}"
-            )
-            raise InvalidInput(message) from None
-        definitions = schema["$defs"]
-        parameters = definitions.pop("Arguments")
-        del parameters["title"]
-        description = inspect.getdoc(self.function) or ""
-        return ToolSchema(
-            self.name, description, parameters | ({"$defs": definitions} if definitions else {})
-        )
+        return ToolSchema(self.name, inspect.getdoc(self.function) or "", self._arguments.schema())
+
+    @cached_property
+    def result_schema(self) -> dict[str, Any]:
+        return self._result.schema()
 
     def checked(self, given: dict[str, Any]) -> dict[str, Any]:
         """The arguments, converted to the annotated types. The skill may change them as it likes."""
-        if not given and not self.required:
+        if not given and self._arguments.is_needless:
             return {}
-        given = msgspec.json.decode(msgspec.json.encode(given))
         try:
-            converted = msgspec.convert(given, self._arguments)
-        except msgspec.ValidationError as error:
+            arguments = self._arguments.read(given)
+        except Exception as error:
+            # A validator is the user's code, and can raise anything.
             raise InvalidInput(f"The arguments do not fit the skill {self.name}: {error}") from None
-        given.pop(self.context_parameter or "", None)
-        return {name: getattr(converted, name) if name in self._inputs else given[name] for name in given}
+        arguments.pop(self.context_parameter or "", None)
+        return arguments
+
+    def checked_result(self, value: Any) -> Any:
+        try:
+            return self._result.write(value)
+        except Exception as error:
+            raise InvalidOutput(
+                f"The result of the skill {self.name} does not fit its annotation: {error}"
+            ) from None
 
 
-def _is_context(parameter: inspect.Parameter) -> bool:
-    return parameter.name == "ctx" or parameter.annotation in (Context, ThreadContext)
+class InvalidOutput(Exception):
+    """The skill has done its work, so unlike `InvalidInput` this does not say that nothing happened."""
+
+
+def _is_context(function: Callable[..., Any], parameter: inspect.Parameter) -> bool:
+    annotation = parameter.annotation
+    if isinstance(annotation, str) and annotation.endswith("Context"):
+        with suppress(NameError, AttributeError):
+            annotation = resolved(function, annotation)
+    return parameter.name == "ctx" or annotation in (Context, ThreadContext)
 
 
 @overload

@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
-
 from trioflow.activities.skill_loading import Skills
 from trioflow.definition.graph import Graph, Node, Program
 from trioflow.definition.structs import VariableDefinition
@@ -48,7 +46,7 @@ class Shapes:
                 self.outputs[graph.flow.id].key(node.id).declare(self.returned_by(node.config.skill))
 
     def returned_by(self, skill: str) -> dict[str, Any]:
-        return _schema_of(self._skills[skill].hints.get("return", Any))
+        return self._skills[skill].result_schema
 
     def _declare_output(self, output: Shape, node: Node) -> None:
         config = node.config
@@ -84,9 +82,11 @@ class Shapes:
                 (target.element() if update.op == "append" else target).merge(value)
         given = uses.template(config.input)
         if config.skill is not None:
-            hints = self._skills[config.skill].hints
+            schema = self._skills[config.skill].tool_schema.parameters
             for name in config.input:
-                given.key(name).declare(_schema_of(hints.get(name, Any)))
+                given.key(name).declare(
+                    schema["properties"].get(name, schema["additionalProperties"]), schema
+                )
         if config.flow is not None:
             for name in config.input:
                 self.variables[config.flow].key(name).merge(given.key(name))
@@ -110,10 +110,3 @@ def _declare_variables(record: Shape, declarations: Mapping[str, VariableDefinit
             shape.declare({"type": declared.type})
         if declared.items not in (None, "any"):
             shape.element().declare({"type": declared.items})
-
-
-def _schema_of(hint: Any) -> dict[str, Any]:
-    try:
-        return msgspec.json.schema(hint)
-    except TypeError:
-        return {}  # JSON cannot describe the type, so only the value's uses tell anything about it.

@@ -81,6 +81,8 @@ def _as_builtin(value: Any) -> Any:
     for builtin in (str, int, float):
         if isinstance(value, builtin):
             return str.__str__(value) if builtin is str else builtin(value)
+    if hasattr(type(value), "__pydantic_serializer__"):
+        return value.model_dump(mode="json", by_alias=True)
     raise TypeError(f"it contains a {type(value).__name__}")
 
 

@@ -135,6 +135,14 @@ def _check_durations(subject: Subject, entry: Entry) -> None:
 def _check_callees(subject: Subject, surroundings: Surroundings, entry: Entry) -> None:
     config, at = entry.activity.config, entry.config_place
     subject.require_known(at("model"), "model", config.model, surroundings.models)
+    named = {at("tools", index, "skill"): tool.skill for index, tool in enumerate(config.tools)}
+    for place, name in {
+        at("skill"): config.skill,
+        at("delegateSkill"): config.delegate_skill,
+        **named,
+    }.items():
+        if name and name in surroundings.skills and (problem := surroundings.skills[name].problem):
+            subject.report(place, problem)
     if subject.require_known(at("skill"), "skill", config.skill, surroundings.skills) and config.skill:
         skill = surroundings.skills[config.skill]
         _check_input(subject, entry, f"skill {config.skill!r}", skill.parameters, skill.required, {})

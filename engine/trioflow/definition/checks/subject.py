@@ -20,6 +20,10 @@ class SkillSignature(Protocol):
     @property
     def required(self) -> frozenset[str]: ...
 
+    @property
+    def problem(self) -> str | None:
+        """Why no flow can use it."""
+
 
 class Surroundings(NamedTuple):
     """Where a member is None, names of that kind are not checked."""
