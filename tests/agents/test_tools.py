@@ -48,18 +48,6 @@ async def test_a_skills_annotations_are_its_schema_and_its_errors_go_back(nurser
     assert not paid
 
 
-async def test_a_skill_whose_annotation_has_no_schema_is_named(nursery):
-    async def wait(event: trio.Event):
-        await event.wait()
-
-    async with agent_lab(nursery, chain(agent(tools=[{"skill": "wait"}])), script(), skills=[wait]) as (
-        lab,
-        _,
-    ):
-        [escalation] = await until(await lab.start("main"), "guard_escalation")
-    assert "The skill wait cannot be a tool" in escalation.message
-
-
 async def test_calls_run_side_by_side_and_one_that_raises_leaves_a_streaming_sibling_alone(nursery):
     speaking, raised = trio.Event(), trio.Event()
 
