@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
 from cyclopts import Parameter
 from cyclopts.validators import Number
 from urllib3.exceptions import LocationParseError
@@ -13,6 +12,7 @@ from urllib3.util import parse_url
 
 from trioflow.cli.options import Flag
 from trioflow.definition.durations import seconds
+from trioflow.definition.json_errors import read_json
 from trioflow.errors import InvalidInput
 from trioflow_load.profiles import ProfileName
 
@@ -92,12 +92,12 @@ class Options:
         }
         if self.answer:
             script["answers"] = {
-                key: json_value(f"--answer {key}", text) if text.lstrip().startswith("{") else text
+                key: read_json(text, f"--answer {key}") if text.lstrip().startswith("{") else text
                 for key, text in pairs("--answer", self.answer).items()
             }
         if self.signal:
             payloads = pairs("--signal", self.signal)
-            script["signals"] = {key: json_value(f"--signal {key}", text) for key, text in payloads.items()}
+            script["signals"] = {key: read_json(text, f"--signal {key}") for key, text in payloads.items()}
         return script
 
 
@@ -112,13 +112,6 @@ def pairs(option: str, given: Sequence[str]) -> Mapping[str, str]:
             raise InvalidInput(f"{option} {name} is given twice.")
         values[name.strip()] = value
     return values
-
-
-def json_value(option: str, text: str) -> Any:
-    try:
-        return msgspec.json.decode(text)
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise InvalidInput(f"{option}: {error}") from None
 
 
 def address(option: str, text: str) -> tuple[str, int]:

@@ -9,11 +9,12 @@ from urllib.parse import quote
 import msgspec
 
 from trioflow.definition.documents import read_document, read_text
+from trioflow.definition.json_errors import must_be_json, read_json
 from trioflow.definition.spelling import unknown
 from trioflow.errors import InvalidInput, Unavailable
 from trioflow.events.contract import ReasonCode
 from trioflow_load.api import TOKEN_VARIABLE, Api, Broken, Rejected
-from trioflow_load.options import Options, json_value, pairs
+from trioflow_load.options import Options, pairs
 from trioflow_load.profiles import BUNDLED_FLOWS, MODEL_FLOW, PROFILES, ProfileName
 
 _TIMEOUT_SECONDS = 30
@@ -80,15 +81,19 @@ def _calls_flows(activity: Mapping[str, Any]) -> bool:
 
 def _value(declaration: Mapping[str, Any], text: str) -> Any:
     """`@PATH` and `@@` mean what they do for `trioflow run`."""
+    kind, file_name = declaration.get("type", "any"), ""
     if text.startswith("@@"):
         text = text[1:]
     elif text.startswith("@"):
-        if declaration.get("type") == "file":
+        if kind == "file":
             raise InvalidInput("--var: a load test uploads no files. Give the file's URL instead.")
-        text = read_text(Path(text[1:]).expanduser()).replace("\r\n", "\n").removesuffix("\n")
-    if declaration.get("type") not in ("string", "password"):
+        file_name = text[1:]
+        text = read_text(Path(file_name).expanduser()).replace("\r\n", "\n").removesuffix("\n")
+    if must_be_json(kind, text, file_name):
+        return read_json(text, file_name or "--var")
+    if kind not in ("string", "password"):
         with suppress(InvalidInput):
-            return json_value("--var", text)
+            return read_json(text, "--var")
     return text
 
 

@@ -99,6 +99,15 @@ def test_a_variable_is_read_as_its_type(cli, echo, given, key, value):
         (["text=@latin.txt"], "'latin.txt' is not UTF-8 text"),
         (["text=caf\udce9"], "variable 'text'"),
         (["list=[caf\udce9]"], "variable 'list'"),
+        *[
+            ([f"{key}=@order.json"], "order.json is not valid JSON: line 3, column 9: JSON allows no comma")
+            for key in ("record", "list", "anything")
+        ],
+        (["record={'a': 'hunter22'}"], "line 1, column 2: JSON puts text in plain double quotes"),
+        (['record={"a": 1 // why\n}'], "line 1, column 9: JSON has no comments"),
+        (['record={"a": 1'], "it ends too early"),
+        (['record={"a": NaN}'], "it has NaN"),
+        (["list=[1 2]"], "line 1, column 4: expecting ',' delimiter"),
         (["secret=@hunter22"], "cannot read the file"),
         (["files=latin.txt"], "write @PATH to upload a file"),
         (["files=@."], "cannot read '.': Is a directory"),
@@ -107,6 +116,7 @@ def test_a_variable_is_read_as_its_type(cli, echo, given, key, value):
 )
 def test_a_bad_variable_is_refused_by_name(cli, echo, given, message):
     echo.with_name("latin.txt").write_bytes(b"caf\xe9")
+    echo.with_name("order.json").write_text('{\n  "a": "hunter22",\n  "b": 2,\n}\n')
     status, out, err = cli("run", echo, *options("--var", *given))
     assert (status, out) == (2, "")
     assert message in err

@@ -119,6 +119,26 @@ def test_problems_in_json_have_lines(line_end):
     assert "duplicate key 'name'" in found[0].message
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "line", "cause"),
+    [
+        ("f", '// mine\n{"id": "a"}', 1, "JSON has no comments"),
+        ("f", '{\n // mine\n "id": "a",\n "name": "b"\n}', 2, "JSON has no comments"),
+        ("f", '{\n "id": "http://a//b",\n "x": 1 /* mine */\n}', 3, "JSON has no comments"),
+        ("f.json", '{\n "id": [1,],\n "x": 1 // mine\n}', 3, "JSON has no comments"),
+        ("f.json", '{\n "id": "a"\n "name": "b"\n}', 3, "expecting ',' delimiter"),
+        ("f.json", '{\n "id": "a,\n "name": "b"\n}', 2, "invalid control character"),
+    ],
+)
+def test_a_slip_in_json_has_its_own_line_and_cause(name, text, line, cause):
+    [problem] = problems_of(FlowText(name, text))
+    assert str(problem).startswith(f"{name}:{line}: ") and cause in problem.message
+
+
+def test_yaml_that_opens_like_json_is_still_yaml():
+    assert read_document("f", '{"b": [1,], a: 7 // 2, # why\n}').value == {"a": "7 // 2", "b": [1]}
+
+
 @pytest.mark.parametrize("encoding", ["utf-16", "gb18030"])
 def test_another_encoding_is_named_as_the_cause(tmp_path, encoding):
     (tmp_path / "flow.yaml").write_text(TEXT, encoding=encoding)

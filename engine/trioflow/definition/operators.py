@@ -23,6 +23,7 @@ _MAX_INTEGER_BITS = 1024
 _NUMBER_TYPES = (int, float)
 _DECIMAL = re.compile(r"-?[0-9]{1,400}(?:\.[0-9]{1,400})?")
 _FORMAT_FIELD = re.compile(r"%(?:\([^)]{0,100}\))?([-+ #\d.*]*)")
+_FORMAT_NAME = re.compile(r"%\(([^()]{0,100})\)")
 
 _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -93,21 +94,39 @@ def calculate(budget: Budget, sign: str, left: Any, right: Any) -> Any:
     kinds = kind_of(left), kind_of(right)
     if sign == "+" and kinds in (("text", "text"), ("a list", "a list")):
         return budget.made(left + right)
+    if sign == "*" and type(left) is int and kinds[1] in ("text", "a list"):
+        return calculate(budget, sign, right, left)
     if sign == "*" and kinds[0] in ("text", "a list") and type(right) is int:
         require_text_fits(len(to_json(left)) * right)
         return budget.made(left * right)
     if sign == "%" and kinds[0] == "text":
+        if kinds[1] == "an object" and "%(" in left:
+            return budget.made(format_text(left, **right))
         return budget.made(format_text(left, *(right if isinstance(right, list) else [right])))
     advice = "; join text with ~, or convert it with | float" if "text" in kinds else ""
     raise ExpressionError(f"cannot work out {kinds[0]} {sign} {kinds[1]}{advice}")
 
 
-def format_text(pattern: str, *values: Any) -> str:
+def format_text(pattern: str, /, *values: Any, **named: Any) -> str:
     widths = " ".join(_FORMAT_FIELD.findall(pattern))
     if re.search(r"\*|\d{4}", widths):
         raise ExpressionError("a width or precision in a format has at most three digits")
     require_text_fits(sum(map(int, re.findall(r"\d+", widths))))
-    return pattern % tuple(value if type(value) in _NUMBER_TYPES else as_text(value) for value in values)
+    if not named:
+        return pattern % tuple(map(_as_argument, values))
+    if values:
+        raise ExpressionError("a format takes its values by position or by name, not both")
+    if pattern.count("%(") != len(_FORMAT_NAME.findall(pattern)):
+        raise ExpressionError("a name in a format has at most 100 characters, and no brackets")
+    arguments = {name: _as_argument(value) for name, value in named.items()}
+    # One name can be used any number of times.
+    sizes = {name: len(str(argument)) for name, argument in arguments.items()}
+    require_text_fits(sum(sizes.get(name, 0) for name in _FORMAT_NAME.findall(pattern)))
+    return pattern % arguments
+
+
+def _as_argument(value: Any) -> Any:
+    return value if type(value) in _NUMBER_TYPES else as_text(value)
 
 
 def compare(budget: Budget, name: str, left: Any, right: Any) -> bool:

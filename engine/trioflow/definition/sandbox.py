@@ -18,6 +18,7 @@ from jinja2.visitor import NodeTransformer
 from trioflow.definition.operators import ARITHMETIC_SIGNS, STEP_COST, Budget, calculate, compare
 from trioflow.definition.spelling import unknown
 from trioflow.definition.values import (
+    NO_ELEMENT,
     ExpressionError,
     Missing,
     as_text,
@@ -38,7 +39,9 @@ from trioflow.definition.vocabulary import (
 
 KeyPath = tuple[str, ...]
 _RESULT_NAME = "_result_"
-_LOOP_ATTRIBUTES = frozenset({"index", "index0", "revindex", "revindex0", "first", "last", "length"})
+_LOOP_ATTRIBUTES = frozenset(
+    {"index", "index0", "revindex", "revindex0", "first", "last", "length", "previtem", "nextitem"}
+)
 _STATEMENTS = (nodes.Output, nodes.If, nodes.For, nodes.Assign)
 
 
@@ -68,6 +71,10 @@ def _iterate(budget: Budget, elements: Any, round_cost: int) -> Any:
     return elements
 
 
+def _undefined(hint: str | None = None, name: str | None = None, **_: Any) -> Missing:
+    return Missing(name) if hint is None else Missing(hint, NO_ELEMENT)
+
+
 def _paying(function: Callable[..., Any]) -> Callable[..., Any]:
     return pass_context(lambda context, *arguments: function(budget_of(context), *arguments))
 
@@ -85,17 +92,13 @@ _HIDDEN_FILTERS: dict[str, Callable[..., Any]] = {
 _ENVIRONMENT = _Environment(keep_trailing_newline=True, optimized=False)
 _ENVIRONMENT.globals.clear()
 # Jinja's filters ask the environment for this when they have nothing to give, as `max` of an empty list does.
-_ENVIRONMENT.undefined = lambda hint=None, **_: _fail(hint)  # type: ignore[assignment]
+_ENVIRONMENT.undefined = _undefined  # type: ignore[assignment]
 _ENVIRONMENT.tests = dict(TESTS)
 _ENVIRONMENT.filters = (
     FILTERS
     | {f"#{name}": _paying(function) for name, function in _HIDDEN_FILTERS.items()}
     | {f"#call {name}": function for name, function in (METHODS | FUNCTIONS).items()}
 )
-
-
-def _fail(reason: str | None) -> None:
-    raise ExpressionError(reason)
 
 
 def _hidden(name: str, first: nodes.Node, *rest: nodes.Node) -> nodes.Filter:

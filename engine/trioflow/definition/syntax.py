@@ -4,11 +4,17 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from trioflow.definition.problems import DefinitionLimits, too_deep, unreadable
+from trioflow.definition.json_errors import NO_COMMENTS, locate
+from trioflow.definition.problems import DefinitionError, DefinitionLimits, too_deep, unreadable
 
 QUOTING_ADVICE = "put quotes around text that starts with {{ or contains ': '"
 _TAG_PREFIX = "tag:yaml.org,2002:"
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]|[^\s,:\[\]{}]+|\r\n?|\n')
+_JSON_OPENING = re.compile(r'\s*+(?:\{\s*+"|\{?\s*+/[/*])')
+# Quoted text, YAML's own comments and the slashes of a bare URL are passed over.
+_TEXT_OR_COMMENT = re.compile(
+    r""""(?:[^"\\]++|\\.)*+"?|'[^'\n]*+'|#.*|://\S*|(?P<comment>/[/*])""",
+)
 _JSON_TAGS = {"true": "bool", "false": "bool", "null": "null"}
 # ruamel.yaml ends a line at these, as YAML 1.1 did. Unicode's noncharacters stand in for them.
 _FORMER_BREAKS, _STAND_INS = "\x85\u2028\u2029", "\ufdd0\ufdd1\ufdd2"
@@ -35,9 +41,29 @@ def parse(name: str, text: str, limits: DefinitionLimits) -> Node:
     """JSON is YAML too, but its own parser is many times faster, and takes any character and layout."""
     try:
         json.loads(text, parse_int=str)
-    except (ValueError, RecursionError):
+    except RecursionError:
         return _parse_yaml(name, text, limits)
+    except json.JSONDecodeError as error:
+        return _parse_other(name, error, limits)
     return _parse_json(text)
+
+
+def _parse_other(name: str, error: json.JSONDecodeError, limits: DefinitionLimits) -> Node:
+    """YAML, or JSON with a slip. YAML would take a comment for text, and complain further on or never."""
+    text = error.doc
+    if _JSON_OPENING.match(text) is None:
+        return _parse_yaml(name, text, limits)
+    fault = locate(error)
+    is_json = fault.cause == NO_COMMENTS or name.lower().endswith(".json")
+    for token in _TEXT_OR_COMMENT.finditer(text) if is_json else ():
+        if token["comment"]:
+            line = text.count("\n", 0, token.start()) + 1
+            raise unreadable(name, line, f"{NO_COMMENTS}; remove this one, or write the flow in YAML")
+    try:
+        return _parse_yaml(name, text, limits)
+    except DefinitionError:
+        message = f"this is not valid JSON: column {fault.column}: {fault.cause}"
+        raise unreadable(name, fault.line, message) from None
 
 
 def _parse_json(text: str) -> Node:

@@ -13,6 +13,9 @@ from trioflow.definition.spelling import unknown
 
 MAX_TEXT_CHARS = 16 * 1024 * 1024
 PLAIN_TYPES = frozenset({str, int, float, bool, type(None), list, dict})
+NO_ELEMENT = object()
+"""The owner of a `Missing` whose key is a sentence, as for the `max` of an empty list."""
+_GROUP_FIELDS = ("grouper", "list")
 _MAX_KEYS_SEARCHED = 200
 
 
@@ -31,6 +34,8 @@ class Missing:
 
     def fail(self, *_: object) -> NoReturn:
         key, owner = self._key, self._owner
+        if owner is NO_ELEMENT:
+            raise ExpressionError(str(key))
         if owner is ...:
             raise ExpressionError(f"{key!r} is not defined here")
         if isinstance(owner, Mapping) and isinstance(key, str):
@@ -67,7 +72,12 @@ def look_up(owner: Any, key: Any) -> Any:
     try:
         return owner if type(owner) is Missing else owner[key]
     except (LookupError, TypeError):
-        return key if type(key) is Missing else Missing(key, owner)
+        if type(key) is Missing:
+            return key
+        # `groupby` makes pairs of a key and a list, whose two halves Jinja also gives by name.
+        if type(owner) is list and len(owner) == 2 and type(owner[1]) is list and key in _GROUP_FIELDS:
+            return owner[_GROUP_FIELDS.index(key)]
+        return Missing(key, owner)
 
 
 def _as_builtin(value: object) -> object:

@@ -5,17 +5,18 @@ Most are Jinja's own. Those that could multiply a value's size, write Python's s
 """
 
 import json
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Iterator, Mapping, Sized
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 from jinja2 import pass_context
 from jinja2.filters import FILTERS as JINJA_FILTERS
+from jinja2.filters import make_attrgetter
 from jinja2.runtime import Context
 from jinja2.tests import TESTS as JINJA_TESTS
 
-from trioflow.definition.operators import STEP_COST, Budget, compare, format_text
+from trioflow.definition.operators import ELEMENT_COST, STEP_COST, Budget, compare, format_text
 from trioflow.definition.values import (
     ExpressionError,
     Missing,
@@ -36,7 +37,9 @@ _PROGRAM_STEPS_PER_UNIT = 4
 _GROUPS_COPIED_PER_STEP = 16
 
 Function = Callable[..., Any]
-_FILTERS_BY_ATTRIBUTE = ("groupby", "map", "max", "min", "rejectattr", "selectattr", "sort", "unique")
+_FILTERS_BY_ATTRIBUTE = (
+    "groupby", "join", "map", "max", "min", "rejectattr", "selectattr", "sort", "sum", "unique",
+)  # fmt: skip
 """Each follows a path such as `a.b,c` into every element."""
 
 
@@ -83,29 +86,38 @@ def _float(value: Any, default: Any = ...) -> Any:
         return default
 
 
-def _int(value: Any, default: Any = ...) -> Any:
+def _int(value: Any, default: Any = ..., base: int = 10) -> Any:
     try:
+        if type(value) is str:
+            return int(value, base)
         return int(_expect(value, "a number", "text", "a boolean", "null"))
     except (TypeError, ValueError):
         number = _float(value, default)
         return int(number) if type(number) is float else number
 
 
-def _join(value: Any, d: Any = "", attribute: Any = None) -> str:
+def _each(context: Context, value: Any, attribute: Any) -> Iterator[Any]:
+    """The elements, or what a path such as `a.b` or `tags.0` leads to in each."""
+    return map(make_attrgetter(context.environment, attribute), _sized(value))
+
+
+@pass_context
+def _join(context: Context, value: Any, d: Any = "", attribute: Any = None) -> str:
     separator = as_text(d)
     require_text_fits(len(_sized(value)) * len(separator))
-    return separator.join(as_text(each if attribute is None else look_up(each, attribute)) for each in value)
+    return separator.join(map(as_text, _each(context, value, attribute)))
 
 
-def _replace(value: Any, old: Any, new: Any, count: int = -1) -> str:
+def _replace(value: Any, old: Any, new: Any, count: int | None = None) -> str:
     text, old, new = as_text(value), as_text(old), as_text(new)
     require_text_fits(text.count(old) * len(new))
-    return text.replace(old, new, count)
+    return text.replace(old, new, -1 if count is None else count)
 
 
-def _indent(value: Any, width: int = 4, first: bool = False, blank: bool = False) -> Any:
+def _indent(value: Any, width: int | str = 4, first: bool = False, blank: bool = False) -> Any:
     text = as_text(value)
-    require_text_fits(_expect(width, "a number") * (len(text.splitlines()) + 1))
+    width_chars = len(width) if type(width) is str else _expect(width, "a number")
+    require_text_fits(width_chars * (len(text.splitlines()) + 1))
     return _JINJA["indent"](text, width, first, blank)
 
 
@@ -115,9 +127,44 @@ def _round(value: Any, precision: int = 0, method: str = "common") -> Any:
     return _JINJA["round"](_expect(value, "a number"), precision, method)
 
 
-def _sum(value: Any, attribute: Any = None, start: Any = 0) -> Any:
-    terms = value if attribute is None else [look_up(each, attribute) for each in value]
+@pass_context
+def _sum(context: Context, value: Any, attribute: Any = None, start: Any = 0) -> Any:
+    terms = _each(context, value, attribute)
+    if type(start) is list:
+        return [element for term in (start, *terms) for element in _expect(term, "a list")]
     return sum(_expect(term, "a number") for term in (start, *terms))
+
+
+@pass_context
+def _batch(context: Context, value: Any, linecount: Any, fill_with: Any = None) -> Any:
+    if type(linecount) is not int or linecount < 1:
+        raise ExpressionError("the size must be a whole number, at least 1")
+    if fill_with is not None:
+        budget_of(context).spend(linecount * (ELEMENT_COST + len(to_json(fill_with))))
+    return _JINJA["batch"](_sized(value), linecount, fill_with)
+
+
+@pass_context
+def _groupby(
+    context: Context, value: Any, attribute: Any, default: Any = None, case_sensitive: bool = False
+) -> Any:
+    """Jinja's own `default` knows only Jinja's own kind of missing value."""
+    keys = list(_each(context, value, attribute))
+    if default is not None:
+        budget_of(context).spend(len(keys) * len(to_json(default)))
+        keys = [_default(key, default) for key in keys]
+    keyed = list(zip(keys, value, strict=True))
+    groups = _JINJA["groupby"](context.environment, keyed, 0, case_sensitive=case_sensitive)
+    return ([key, [element for _, element in members]] for key, members in groups)
+
+
+def _end(position: int) -> Function:
+    def pick(value: Any) -> Any:
+        if type(value) is dict and value:
+            return next(iter(value) if position == 0 else reversed(value))
+        return look_up(_sized(value) or [], position)
+
+    return pick
 
 
 def _to_json(value: Any, indent: int | None = None) -> str:
@@ -220,7 +267,7 @@ def _table(paying: Mapping[str, Function], free: Mapping[str, Function]) -> dict
 
 _JINJA: Mapping[str, Any] = JINJA_FILTERS
 _UNCHANGED_FILTERS = (
-    "abs", "dictsort", "groupby", "items", "max", "min", "reject", "rejectattr", "reverse",
+    "abs", "dictsort", "items", "max", "min", "reject", "rejectattr", "reverse",
     "select", "selectattr", "sort", "truncate", "unique", "urlencode",
 )  # fmt: skip
 _TEXT_FILTERS = ("capitalize", "escape", "lower", "title", "upper", "wordcount")
@@ -230,10 +277,11 @@ FILTERS = _table(
     {name: _JINJA[name] for name in _UNCHANGED_FILTERS}
     | {name: _on_text(_JINJA[name]) for name in _TEXT_FILTERS}
     | {
-        "batch": lambda value, size: (value[at : at + size] for at in range(0, len(_sized(value)), size)),
+        "batch": _batch,
         "float": _float,
         "format": format_text,
         "fromjson": lambda text: msgspec.json.decode(_expect(text, "text")),
+        "groupby": _groupby,
         "indent": _indent,
         "int": _int,
         "join": _join,
@@ -253,8 +301,8 @@ FILTERS = _table(
         "length": lambda value: len(_sized(value)),
         "default": _default,
         "d": _default,
-        "first": lambda value: look_up(_expect(value, "a list", "text"), 0),
-        "last": lambda value: look_up(_expect(value, "a list", "text"), -1),
+        "first": _end(0),
+        "last": _end(-1),
     },
 )
 

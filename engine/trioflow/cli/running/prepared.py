@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from trioflow.core.commands import Operation
 from trioflow.core.views import TaskView
 from trioflow.definition.graph import Program
+from trioflow.definition.json_errors import read_json
 from trioflow.definition.spelling import unknown
 from trioflow.errors import InvalidInput
 
@@ -40,10 +41,10 @@ class PreparedAnswers:
 def _operation(activity_id: str, text: str) -> Operation:
     if not text.startswith("{"):
         return Operation(operation="SEND", action=text or None)
+    fields = read_json(text, f"--answer for {activity_id!r}")
     try:
-        fields = msgspec.json.decode(text)
         return msgspec.convert(
             fields | {"operation": str(fields.get("operation", "SEND")).upper()}, Operation
         )
-    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+    except msgspec.ValidationError as error:
         raise InvalidInput(f"--answer for {activity_id!r} is not an operation: {error}") from None

@@ -10,6 +10,7 @@ import trio
 
 from trioflow.cli.running.terminal import Terminal
 from trioflow.core.state import Caller
+from trioflow.definition.json_errors import must_be_json, read_json
 from trioflow.definition.structs import VariableDefinition
 from trioflow.definition.values import as_text
 from trioflow.errors import InvalidInput, Refused
@@ -74,13 +75,22 @@ class TypedValues:
         return values[0] if len(values) == 1 else [element for value in values for element in value]
 
     async def value(self, declaration: VariableDefinition, text: str) -> Any:
-        kind, text = declaration.type, plain(text, self._engine.settings.limits.value_bytes)
+        limit = self._engine.settings.limits.value_bytes
+        kind, text = declaration.type, plain(text, limit)
+        file_name = ""
         if text.startswith("@@"):
             text = text[1:]
         elif text.startswith("@") and kind == "file":
             return [await self._upload(text[1:])]
         elif text.startswith("@"):
-            text = self._read(text[1:], is_secret=kind == "password")
+            file_name = text[1:]
+            text = self._read(file_name, is_secret=kind == "password")
+        if must_be_json(kind, text, file_name):
+            try:
+                decoded = read_json(text, file_name or "the value")
+            except InvalidInput as error:
+                raise VariableError(str(error)) from None
+            return fit(plain(decoded, limit), kind, declaration.items)
         if kind == "file":
             files = parsed(text, "[")
             if isinstance(files, str) and "://" not in text:
