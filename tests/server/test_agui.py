@@ -3,17 +3,20 @@
 import json
 import shutil
 import subprocess
+from datetime import datetime
 from pathlib import Path
 
 import pytest
 import trio
 from filelock import FileLock
 
+from tests.engine.support import child, flow, gives, group, human
 from tests.server.support import EXAMPLES, in_thread, serving
 from trioflow.sim.model import SimulatedModel
 from trioflow.sim.model_demo import demo_model
 
 FOLDER = Path(__file__).with_name("agui")
+INTENTS = {"refund": "Money back.", "other": "Anything else."}
 
 
 @pytest.fixture(scope="module")
@@ -131,3 +134,91 @@ async def test_a_failure_and_a_shutdown_are_errors_and_never_look_like_success(r
         nursery.start_soon(shut_down_midway)
         seen = await run(server, "wait")
         assert (seen["type"], seen["code"]) == ("RUN_ERROR", "unavailable")
+
+
+def warnings(seen):
+    return [each["value"]["message"] for each in seen["events"] if each.get("name") == "warning"]
+
+
+async def test_json_that_a_model_writes_for_the_flow_is_no_chat_message(run):
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+    activities = {
+        "sort": {"type": "LLM_AGENT", "subMode": "INTENT", "config": {"prompt": "Hi", "intents": INTENTS}},
+        "count": {"type": "LLM_AGENT", "config": {"prompt": "Count", "outputSchema": schema}},
+        "reply": {"type": "LLM_AGENT", "config": {"prompt": "Reply"}},
+        "end": gives("{{ outputs.reply.text }}"),
+    }
+    flows = [
+        flow("start > sub > end", {"sub": child(), "end": gives("{{ outputs.sub }}")}),
+        flow("start > sort > count > reply > end", activities, id="child"),
+    ]
+    async with serving(flows, model=SimulatedModel()) as server:
+        seen = await run(server, "main")
+    assert contents(seen, "assistant") == [seen["result"]]
+    aside = {each["value"]["activityId"] for each in seen["events"] if each.get("name") == "flow_token"}
+    assert aside == {"sort", "count"}
+
+
+async def test_a_late_or_unknown_answer_is_left_out_with_a_warning(run):
+    async with serving() as server:
+        [task] = (await run(server, "ask"))["interrupts"]
+        [view] = (await server.engine.tasks()).items
+        instance = server.engine.instance(view.process_inst_id)
+        await instance.operate("SEND", confirm_id=view.confirm_id, action="reject")
+        seen = await run(resume=[resolved(task, action="approve"), resolved({"id": "another-agent's"})])
+        unknown, late = warnings(seen)
+        assert seen["result"] == "reject" and "another-agent" in unknown and "admin answered it" in late
+
+
+async def test_a_form_describes_its_fields(run):
+    fields = {
+        "centre": {"type": "string", "label": "Cost centre", "required": True},
+        "count": {"type": "number", "default": 2},
+        "pin": {"type": "password"},
+    }
+    async with serving([flow("start > h > end", {"h": human(fields=fields)})]) as server:
+        [task] = (await run(server, "main"))["interrupts"]
+        data = task["responseSchema"]["properties"]["data"]
+        assert data["required"] == ["centre"] and "expiresAt" not in task
+        assert data["properties"]["count"] == {"type": "number", "title": "count", "default": 2}
+        assert data["properties"]["centre"]["title"] == "Cost centre"
+        assert data["properties"]["pin"]["format"] == "password"
+        assert (await run(resume=[resolved(task, data={"centre": "A"})]))["type"] == "success"
+
+
+@pytest.mark.parametrize("timed", ["h", "scene", "sub"])
+async def test_an_interrupt_expires_with_the_first_deadline_around_it(run, timed):
+    def limit(name):
+        return {"timeout": "1d" if name == timed else "3d"}
+
+    scene = group("start2 > h > end2", {"h": human() | limit("h")}) | limit("scene")
+    flows = [
+        flow("start > sub > end", {"sub": child() | limit("sub")}),
+        flow("start > scene > end", {"scene": scene}, id="child"),
+    ]
+    async with serving(flows) as server:
+        [task] = (await run(server, "main"))["interrupts"]
+    expires_at_ms = datetime.fromisoformat(task["expiresAt"]).timestamp() * 1000
+    assert round((expires_at_ms - task["metadata"]["task"]["openedAt"]) / 86_400_000) == 1
+
+
+async def test_a_picture_becomes_a_file_or_is_skipped_and_never_fails_the_run(run):
+    said = [
+        {"type": "text", "text": "What is this?"},
+        {"type": "image", "source": {"type": "data", "value": "iVBORw==", "mimeType": "image/png"}},
+        {"type": "document", "source": {"type": "file", "value": "file-1", "provider": "openai"}},
+        {"type": "image", "source": {"type": "url", "value": "http://127.0.0.1/cat.jpg"}},
+    ]
+    async with serving(model=SimulatedModel()) as server:
+        seen = await run(server, "chat", say=said, forwardedProps="anything")
+        assert seen["state"]["message"] == "What is this?" and "no file variable" in warnings(seen)[0]
+        assert (await run(say="Well?"))["result"]["earlier"][0]["content"] == "What is this?"
+
+        await server.engine.flows.deploy(
+            "main", flow("start > end", variables={"files": {"type": "file"}}).text
+        )
+        seen = await run(server, "main", say=said)
+        inline, linked = seen["state"]["files"]
+        assert (inline["type"], linked["name"]) == ("image", "cat.jpg")
+        assert await server.engine.files.read(inline["key"]) == b"\x89PNG"
+        assert "Attachment 2 was skipped" in warnings(seen)[0]

@@ -1,12 +1,18 @@
 """Open tasks as interrupts, and their answers as operations."""
 
 import re
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import msgspec
 
+from trioflow.core.case import Case
 from trioflow.core.commands import Operation
+from trioflow.core.step import Step
 from trioflow.core.views import TaskView
+from trioflow.definition.schemas import variables_schema
+from trioflow.definition.structs import VariableDefinition
 from trioflow.errors import InvalidInput
 
 
@@ -21,14 +27,59 @@ class InterruptId(NamedTuple):
         return f"{self.root}:{self.seq}:{self.confirm_id}"
 
     @classmethod
-    def parse(cls, text: str) -> "InterruptId":
+    def parse(cls, text: str) -> "InterruptId | None":
         if (match := re.fullmatch(r"([0-9a-f]{1,64}):([0-9]{1,15}):(.+)", text, re.DOTALL)) is None:
-            raise InvalidInput(f"{text!r:.100} is not the id of an interrupt that this server raised.")
+            return None
         return cls(match[1], int(match[2]), match[3])
 
 
-def interrupt(name: InterruptId, task: TaskView, tool_call_id: str | None) -> dict[str, Any]:
-    properties: dict[str, Any] = {"data": {}, "comment": {"type": "string"}}
+class OpenTask(NamedTuple):
+    view: TaskView
+    fields: Mapping[str, VariableDefinition]
+    expires_at_ms: int | None
+
+
+def open_tasks(case: Case, views: Iterable[TaskView]) -> list[OpenTask]:
+    family = case.family
+    deadlines = {timer.run: timer.due_ms for timer in family.running_timers() if timer.purpose == "deadline"}
+    described = []
+    for view in views:
+        task = family.tasks[view.confirm_id]
+        step = Step.at(case, task.instance, task.run)
+        due = min((deadlines[run] for run in _runs_around(step) if run in deadlines), default=None)
+        described.append(OpenTask(view, step.node.config.fields, due))
+    return described
+
+
+def _runs_around(step: Step) -> Iterator[int]:
+    """This run, and the groups and sub-processes whose time-outs would close its task too."""
+    yield step.run.id
+    if (group := step.group_run()) is not None:
+        yield from _runs_around(step.other(group))
+    elif (parent := step.instance.parent) is not None:
+        yield from _runs_around(Step.at(step.case, parent.instance, parent.run))
+
+
+def _data_schema(task: OpenTask) -> dict[str, Any]:
+    if "arguments" in task.view.config:
+        arguments = task.view.config["arguments"]
+        return {"type": "object", "properties": {key: {"default": each} for key, each in arguments.items()}}
+    if not task.fields:
+        return {}
+    schema = variables_schema(task.fields)
+    for key, field in task.fields.items():
+        described = schema["properties"][key]
+        described["title"] = field.label or key
+        if field.type == "password":
+            described |= {"format": "password", "writeOnly": True}
+        elif field.default is not None:
+            described["default"] = field.default
+    return schema
+
+
+def interrupt(name: InterruptId, open_task: OpenTask, tool_call_id: str | None) -> dict[str, Any]:
+    task = open_task.view
+    properties: dict[str, Any] = {"data": _data_schema(open_task), "comment": {"type": "string"}}
     if task.available_operations:
         properties["operation"] = {"enum": task.available_operations, "default": "SEND"}
     if actions := task.config.get("actions"):
@@ -42,6 +93,9 @@ def interrupt(name: InterruptId, task: TaskView, tool_call_id: str | None) -> di
         "responseSchema": {"type": "object", "properties": properties},
         "metadata": {"task": task},
     }
+    if open_task.expires_at_ms is not None:
+        moment = datetime.fromtimestamp(open_task.expires_at_ms / 1000, UTC)
+        raised["expiresAt"] = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
     return raised if tool_call_id is None else raised | {"reason": "tool_call", "toolCallId": tool_call_id}
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from trioflow.definition.graph import Graph, Program
 from trioflow.events import contract as native
 
 AguiEvent = dict[str, Any]
@@ -33,7 +34,9 @@ class _Text:
 
 
 class Projection:
-    def __init__(self, messages: list[dict[str, Any]]) -> None:
+    def __init__(self, program: Program, messages: list[dict[str, Any]]) -> None:
+        self._program = program
+        self._graphs: dict[str, Graph] = {}
         self._given = messages
         self._transcript: dict[str, dict[str, Any]] = {}
         """The messages made here. A text's content is kept in pieces."""
@@ -53,8 +56,10 @@ class Projection:
 
     def take(self, event: native.Event) -> Iterator[AguiEvent]:
         is_root = event.parent_inst_id is None
+        if isinstance(event, native.FlowStart):
+            self._graphs[event.process_inst_id] = self._program.graphs[event.flow_id]
         match event:
-            case native.FlowToken():
+            case native.FlowToken() if self._is_chat(event):
                 yield from self._say(event, "assistant", event.text)
             case native.FlowThinking():
                 yield from self._say(event, "reasoning", event.thinking)
@@ -75,6 +80,11 @@ class Projection:
                 elif isinstance(event, native.FlowFailed) and is_root:
                     self.failure = event
                 yield {"type": "CUSTOM", "name": event.event_type, "value": event}
+
+    def _is_chat(self, token: native.FlowToken) -> bool:
+        """An INTENT, a delegate and an agent with a schema write JSON for the flow, and not chat."""
+        node = self._graphs[token.process_inst_id].nodes[token.activity_id]
+        return node.kind == "CHAT" and node.config.output_schema is None
 
     def close_all(self) -> Iterator[AguiEvent]:
         for run in list(self._texts):

@@ -1,16 +1,17 @@
 """One AG-UI run: a stretch of an instance's stream, which stops at its end or where it waits for people."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 import msgspec
+from msgspec import Struct
 
 from trioflow.core.case import Case
 from trioflow.core.viewing import view_tasks
-from trioflow.core.views import TaskView
+from trioflow.definition.graph import Program
 from trioflow.events.contract import GuardEscalation, HumanConfirm
 from trioflow.events.encoding import decode_events
 from trioflow_server.agui.inputs import RunAgentInput
-from trioflow_server.agui.interrupts import InterruptId, interrupt
+from trioflow_server.agui.interrupts import InterruptId, OpenTask, interrupt, open_tasks
 from trioflow_server.agui.projection import AguiEvent, Projection
 from trioflow_server.endpoints import Call, Subscription
 
@@ -21,18 +22,31 @@ def _frames(events: Iterable[AguiEvent]) -> bytes:
     return b"".join([b"data: %b\n\n" % msgspec.json.encode(event) for event in events])
 
 
+class Opening(Struct):
+    """What the request has settled before the stream begins."""
+
+    seen: int = 0
+    """The client has the events up to this one."""
+    abandoned: set[str] = set()
+    """The tasks that it wants no more of."""
+    warnings: list[str] = []
+    """About the parts of its input that were left out."""
+
+
 class Run:
     def __init__(
-        self, call: Call, given: RunAgentInput, source: Subscription, seen: int, abandoned: Collection[str]
+        self, call: Call, given: RunAgentInput, program: Program, source: Subscription, opening: Opening
     ) -> None:
-        """The client has the events up to `seen`, and wants no more of the `abandoned` tasks."""
         self._call = call
         self._root, self._reader = source
-        self._seen = seen
-        self._abandoned = abandoned
-        self._projection = Projection(given.messages)
+        self._seen = opening.seen
+        self._abandoned = opening.abandoned
+        self._projection = Projection(program, given.messages)
         self._names = {"threadId": given.thread_id, "runId": given.run_id}
-        self._ready = [{"type": "RUN_STARTED", **self._names, "protocolVersion": PROTOCOL_VERSION}]
+        self._ready: list[AguiEvent] = [
+            {"type": "RUN_STARTED", **self._names, "protocolVersion": PROTOCOL_VERSION},
+            *({"type": "CUSTOM", "name": "warning", "value": {"message": each}} for each in opening.warnings),
+        ]
         self._has_asked = self._is_over = False
 
     async def frames(self) -> bytes:
@@ -63,24 +77,25 @@ class Run:
             elif event.seq == self._seen > 0:
                 self._ready += self._projection.reopen()
 
-    def _waiting(self, case: Case) -> list[TaskView]:
+    def _waiting(self, case: Case) -> list[OpenTask]:
         """The open tasks, once all is read and no work is under way. A scene's task pauses no instance."""
         family = case.family
         if case.seq > self._reader.cursor or family.jobs or family.postponed:
             return []
-        return view_tasks(case, family.tasks.values(), self._call.caller)
+        return open_tasks(case, view_tasks(case, family.tasks.values(), self._call.caller))
 
-    def _interrupt(self, tasks: list[TaskView]) -> None:
+    def _interrupt(self, tasks: list[OpenTask]) -> None:
         raised = [
             interrupt(
-                InterruptId(self._root, self._reader.cursor, task.confirm_id),
+                InterruptId(self._root, self._reader.cursor, task.view.confirm_id),
                 task,
                 self._projection.tool_call_id(
-                    (task.process_inst_id, task.activity_inst_id), task.config.get("toolCallId")
+                    (task.view.process_inst_id, task.view.activity_inst_id),
+                    task.view.config.get("toolCallId"),
                 ),
             )
             for task in tasks
-            if task.confirm_id not in self._abandoned
+            if task.view.confirm_id not in self._abandoned
         ]
         outcome = {"type": "interrupt", "interrupts": raised} if raised else {"type": "cancelled"}
         self._close({"type": "RUN_FINISHED", **self._names, "outcome": outcome})

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 from quart import Response
 
-from trioflow.errors import Conflict, Forbidden, InvalidInput
+from trioflow.errors import Conflict, Forbidden, InvalidInput, NotFound
 from trioflow.runtime.instance import Instance
 from trioflow_server.agui.inputs import ResumeEntry, RunAgentInput, start_arguments
 from trioflow_server.agui.interrupts import InterruptId, answer
-from trioflow_server.agui.run import Run
+from trioflow_server.agui.run import Opening, Run
 from trioflow_server.endpoints import Call, Input, Subscription, endpoint
 from trioflow_server.streams import EVENT_STREAM, event_stream
 
@@ -30,21 +30,35 @@ def _key(call: Call, *parts: Any) -> str:
 async def run_agent(call: Call, params: Agent, body: RunAgentInput) -> Response:
     """Run a flow as an AG-UI 1.0 agent. Its open tasks are interrupts, which `resume` answers."""
     call.service.streams.require_room()
-    if body.resume:
-        instance, seen, abandoned = await _resume(call, params.flow_id, body.resume)
+    opening = Opening()
+    if named := _recognised(body.resume or [], opening):
+        instance = await _resume(call, params.flow_id, named, opening)
     else:
-        arguments = start_arguments(body, call.engine.flows.flow(params.flow_id).definition)
+        flow = call.engine.flows.flow(params.flow_id).definition
         key = call.idempotency_key or _key(call, body.thread_id, body.run_id)
+        arguments = await start_arguments(call, body, flow, key, opening.warnings)
         instance = await call.engine.start(
             params.flow_id, **arguments, caller=call.caller, idempotency_key=key
         )
-        seen, abandoned = 0, set()
-    run = Run(call, body, Subscription(instance.id, await instance.reader()), seen, abandoned)
+    program = await call.engine.host.inspect(instance.id, lambda case: case.program)
+    run = Run(call, body, program, Subscription(instance.id, await instance.reader()), opening)
     return event_stream(call.service.streams.server_sent(call.identity, run.frames, run.farewell))
 
 
-async def _resume(call: Call, flow_id: str, entries: list[ResumeEntry]) -> tuple[Instance, int, set[str]]:
-    named = {InterruptId.parse(entry.interrupt_id): entry for entry in entries}
+def _recognised(entries: list[ResumeEntry], opening: Opening) -> dict[InterruptId, ResumeEntry]:
+    """AG-UI has a run go on, with a warning, past an answer that nobody is waiting for."""
+    named = {}
+    for entry in entries:
+        if (name := InterruptId.parse(entry.interrupt_id)) is None:
+            opening.warnings.append(f"{entry.interrupt_id!r:.100} is no interrupt of this server's.")
+        else:
+            named[name] = entry
+    return named
+
+
+async def _resume(
+    call: Call, flow_id: str, named: dict[InterruptId, ResumeEntry], opening: Opening
+) -> Instance:
     (root, seen), *others = {(name.root, name.seq) for name in named}
     instance = call.engine.instance(root, call.caller)
     state = await instance.state()
@@ -52,11 +66,17 @@ async def _resume(call: Call, flow_id: str, entries: list[ResumeEntry]) -> tuple
         raise InvalidInput("The interrupts of one resume must all come from one run of this flow.")
     answers = [answer(name, entry.payload) for name, entry in named.items() if entry.status == "resolved"]
     for operation in answers:
-        await instance.operate(operation, idempotency_key=_key(call, root, operation))
+        try:
+            await instance.operate(operation, idempotency_key=_key(call, root, operation))
+        except (Conflict, NotFound) as refusal:
+            if refusal.code not in ("task_closed", "instance_ended", "not_found"):
+                raise
+            opening.warnings.append(f"The answer to {operation.confirm_id} was not used. {refusal}")
     abandoned = {name.confirm_id for name, entry in named.items() if entry.status == "cancelled"}
     for task in state.tasks:
         # A tool call that nobody will approve must not run. Any other task stays open for its assignees.
         if task.confirm_id in abandoned and "toolName" in task.config:
             with suppress(Conflict, Forbidden):
                 await instance.operate("SEND", confirm_id=task.confirm_id, action="reject")
-    return instance, seen, abandoned
+    opening.seen, opening.abandoned = seen, abandoned
+    return instance
