@@ -28,6 +28,7 @@ from trioflow.errors import (
     NotFound,
     Overloaded,
     Refused,
+    RetryableError,
     TooLarge,
     Unavailable,
 )
@@ -68,6 +69,7 @@ __all__ = [
     "Overloaded",
     "Refused",
     "Retry",
+    "RetryableError",
     "Route",
     "Settings",
     "Subject",

@@ -16,6 +16,10 @@ class InvalidInput(Refused):
     code = "invalid_input"
 
 
+class NotCalled(InvalidInput):
+    """A skill is missing or its arguments do not fit, so none of its code ran."""
+
+
 class NotFound(Refused):
     code = "not_found"
 
@@ -57,4 +61,8 @@ class InstanceFailed(Exception):
 
 
 class FinalError(Exception):
-    """A skill raises this for a failure that another attempt cannot mend."""
+    """A skill raises this when nothing took effect, and another attempt cannot mend the failure."""
+
+
+class RetryableError(Exception):
+    """A skill raises this when nothing took effect, so that another attempt is safe."""

@@ -185,7 +185,7 @@ async def open_lab(
     replacements = load_skills(stand_ins, ())
     for name, stand_in in replacements.items():
         if name in loaded and stand_in is not stand_ins[name]:
-            stand_in.idempotent = loaded[name].idempotent
+            stand_in.idempotent, stand_in.effect = loaded[name].idempotent, loaded[name].effect
     project = Project(flows, loaded | replacements, settings)
     lab = Lab(project, virtual_seams(seed, **{"store": MemoryStore(), **seams}))
     raised: BaseException | None = None

@@ -100,7 +100,7 @@ routes:
   - {from: listen, to: heard}
   - {from: skill, to: count}
   - {from: request, to: count}
-  - {from: count, to: count, when: round == 1, backward: true}
+  - {from: count, to: count, when: round == 1, backward: true, rework: false}
   - {from: count, to: intent, when: round > 1}
   - {from: intent, to: intent, when: round == 2, backward: true}
   - {from: intent, to: chat, otherwise: true}

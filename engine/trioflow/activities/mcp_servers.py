@@ -62,6 +62,7 @@ class McpServerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields
 class McpTool(Struct, frozen=True):
     schema: ToolSchema
     idempotent: bool
+    read_only: bool = False
 
 
 class McpError(Exception):
@@ -292,8 +293,9 @@ def _is_above_debug(record: logging.LogRecord) -> bool:
 
 def _described(tool: "Tool") -> McpTool:
     hints = tool.annotations
-    idempotent = bool(hints and (hints.read_only_hint or hints.idempotent_hint))
-    return McpTool(ToolSchema(tool.name, tool.description or "", tool.input_schema), idempotent)
+    read_only = bool(hints and hints.read_only_hint)
+    idempotent = read_only or bool(hints and hints.idempotent_hint)
+    return McpTool(ToolSchema(tool.name, tool.description or "", tool.input_schema), idempotent, read_only)
 
 
 def _text_of(result: "CallToolResult") -> str:

@@ -8,7 +8,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from trioflow.activities.context import Context, ThreadContext
 from trioflow.activities.skill_types import AnnotationError, Arguments, Result, resolved
-from trioflow.errors import InvalidInput
+from trioflow.errors import NotCalled
 from trioflow.models.interface import ToolSchema
 
 P = ParamSpec("P")
@@ -21,10 +21,19 @@ declared: dict[str, dict[str, "Skill[..., Any]"]] = {}
 class Skill(Generic[P, R]):
     """It can still be called as the function that it was made from."""
 
-    def __init__(self, function: Callable[P, R], name: str | None = None, idempotent: bool = True) -> None:
+    def __init__(
+        self,
+        function: Callable[P, R],
+        name: str | None = None,
+        idempotent: bool = True,
+        effect: bool | None = None,
+    ) -> None:
         self.function = function
         self.name = name or function.__name__
         self.idempotent = idempotent
+        self.effect = effect
+        if effect is False and not idempotent:
+            raise TypeError(f"The skill {self.name} is not idempotent, so it cannot have `effect=False`.")
         self.is_async = inspect.iscoroutinefunction(function)
         if inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function):
             raise TypeError(f"The skill {self.name} is a generator. Stream with `await ctx.token(text)`.")
@@ -78,7 +87,7 @@ class Skill(Generic[P, R]):
             arguments = self._arguments.read(given)
         except Exception as error:
             # A validator is the user's code, and can raise anything.
-            raise InvalidInput(f"The arguments do not fit the skill {self.name}: {error}") from None
+            raise NotCalled(f"The arguments do not fit the skill {self.name}: {error}") from None
         arguments.pop(self.context_parameter or "", None)
         return arguments
 
@@ -106,11 +115,18 @@ def _is_context(function: Callable[..., Any], parameter: inspect.Parameter) -> b
 @overload
 def skill(function: Callable[P, R], /) -> Skill[P, R]: ...
 @overload
-def skill(*, name: str | None = None, idempotent: bool = True) -> Callable[[Callable[P, R]], Skill[P, R]]: ...
-def skill(function: Any = None, /, *, name: str | None = None, idempotent: bool = True) -> Any:
-    """Declare a skill. One that must not run twice for the same idempotency key says `idempotent=False`."""
+def skill(
+    *, name: str | None = None, idempotent: bool = True, effect: bool | None = None
+) -> Callable[[Callable[P, R]], Skill[P, R]]: ...
+def skill(
+    function: Any = None, /, *, name: str | None = None, idempotent: bool = True, effect: bool | None = None
+) -> Any:
+    """Declare a skill. One that must not run twice for the same idempotency key says `idempotent=False`.
+
+    `effect` says whether it changes the world. Left out, it does if it is not idempotent or reads its key.
+    """
     if function is None:
-        return partial(skill, name=name, idempotent=idempotent)
-    made = Skill(function, name, idempotent)
+        return partial(skill, name=name, idempotent=idempotent, effect=effect)
+    made = Skill(function, name, idempotent, effect)
     declared.setdefault(made.name, {})[function.__module__] = made
     return made

@@ -36,6 +36,7 @@ class _Offer(NamedTuple):
     place: int
     schema: ToolSchema
     idempotent: bool
+    read_only: bool
 
 
 async def take_turn(
@@ -47,9 +48,9 @@ async def take_turn(
     messages = await _messages(work, talk)
     offers: dict[str, _Offer] = {}
     for place, tool in enumerate(work.node.config.tools):
-        for schema, idempotent in await _tools_of(work, tool, skills, servers):
+        for schema, idempotent, read_only in await _tools_of(work, tool, skills, servers):
             name = _name_for_model(schema.name, place, offers)
-            offers[name] = _Offer(place, schema, idempotent if tool.idempotent is None else tool.idempotent)
+            offers[name] = _Offer(place, schema, idempotent, read_only)
     tools = tuple(msgspec.structs.replace(offer.schema, name=name) for name, offer in offers.items())
     speech = Speech(work, job.input["turn"])
     turn = await model.complete(
@@ -108,22 +109,23 @@ async def _file_part(work: Work, link: str) -> dict[str, Any]:
 
 async def _tools_of(
     work: Work, tool: Tool, skills: Mapping[str, Skill[..., Any]], servers: ToolServers
-) -> list[tuple[ToolSchema, bool]]:
+) -> list[tuple[ToolSchema, bool, bool]]:
+    """Each with an MCP server's hints that it is idempotent and read-only."""
     if tool.skill is not None:
         if tool.skill not in skills:
             raise ModelError(f"The skill {tool.skill!r} is no longer loaded", retryable=False)
-        return [(skills[tool.skill].tool_schema, skills[tool.skill].idempotent)]
+        return [(skills[tool.skill].tool_schema, True, False)]
     if tool.flow is not None:
         flow = work.case.program.graphs[tool.flow].flow
         inputs = variables_schema({key: each for key, each in flow.variables.items() if not each.internal})
-        return [(ToolSchema(flow.id, flow.description or flow.name or "", inputs), True)]
+        return [(ToolSchema(flow.id, flow.description or flow.name or "", inputs), True, False)]
     assert tool.mcp is not None
     listed = [each for each in await servers.tools(tool.mcp) if tool.tool in (None, each.schema.name)]
     if tool.tool is not None and not listed:
         raise McpError(f"The MCP server {tool.mcp!r} has no tool {tool.tool!r}")
     # A tool that the flow lists by name has its own entry, which may demand confirmation.
     own = {each.tool for each in work.node.config.tools if each.mcp == tool.mcp and tool.tool is None}
-    return [(each.schema, each.idempotent) for each in listed if each.schema.name not in own]
+    return [(each.schema, each.idempotent, each.read_only) for each in listed if each.schema.name not in own]
 
 
 def _name_for_model(name: str, place: int, taken: Mapping[str, object]) -> str:
@@ -143,7 +145,9 @@ def _read_call(call: ToolCall, offers: Mapping[str, _Offer]) -> Call:
     if (offer := offers.get(name)) is None:
         problem = f"There is no such tool. The tools are: {', '.join(offers) or 'none'}."
         return Call(call.id, name, arguments, problem=problem)
-    return Call(call.id, name, arguments, offer.place, offer.schema.name, offer.idempotent)
+    return Call(
+        call.id, name, arguments, offer.place, offer.schema.name, offer.idempotent, read_only=offer.read_only
+    )
 
 
 def _read_answer(text: str, schema: dict[str, Any]) -> tuple[Any, str | None]:

@@ -12,6 +12,7 @@ from trioflow.core.guards import trip
 from trioflow.core.routing import backoff_ms, unknown_outcome
 from trioflow.core.state import Failure, Job
 from trioflow.core.step import Step
+from trioflow.core.traits import Traits
 
 DEFAULT_TIMEOUT_MS = 600_000
 MAX_RETRY_AFTER_MS = 3_600_000
@@ -37,8 +38,8 @@ def request(
     kind: str,
     name: str,
     stored_input: Any,
+    traits: Traits,
     *,
-    idempotent: bool,
     part: str = "",
     attempts: int = 1,
 ) -> None:
@@ -54,7 +55,7 @@ def request(
         name,
         stored_input,
         slot,
-        idempotent,
+        traits.idempotent,
         timeout_ms or DEFAULT_TIMEOUT_MS,
         node.definition.retry.attempts or attempts,
         part,

@@ -47,7 +47,7 @@ def _take_failure(step: Step, job: Job, failure: Failure) -> None:
     in_doubt = failure.outcome_unknown and not job.idempotent
     if not job.idempotent and not in_doubt:
         step.case.record(SlotCleared(job.instance, job.slot))
-    if not has_attempts_left(job, failure):
+    if not has_attempts_left(job, failure) or (in_doubt and failure.reported):
         behaviour.job_failed(step, job, failure)
     elif in_doubt:
         behaviour.job_in_doubt(step, unknown_outcome(step, job, f"got no answer ({failure.message})"))

@@ -70,6 +70,10 @@ class Failure(Value, frozen=True):
     outcome_unknown: bool = False
     """The work may have had its effect, as after a time-out or a crash."""
     retry_after_ms: int = 0
+    refused: bool = False
+    """The service said no, and may keep that answer under the call's idempotency key."""
+    reported: bool = False
+    """An MCP tool answered with an error, in words that are meant for the model."""
 
 
 class Returned(Value, frozen=True):
@@ -207,6 +211,8 @@ class Call(Value, frozen=True):
     """Why it cannot be made."""
     remark: str = ""
     """What the model is told beside the result."""
+    read_only: bool = False
+    """With `idempotent`, what an MCP server hints of its tool."""
 
 
 class Talk(Struct):

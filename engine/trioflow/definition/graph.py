@@ -29,6 +29,7 @@ class Edge:
         self.condition = route.when
         self.otherwise = route.otherwise
         self.backward = route.backward
+        self.rework = route.rework
 
     @cached_property
     def when(self) -> Callable[[Scope], bool] | None:

@@ -41,11 +41,11 @@ KINDS = {
     "BRANCH": Kind((), ("output",)),
     "STOP": Kind((), ("output",)),
     "FAIL": Kind((), ("message",)),
-    "SKILL": Kind(("skill",), ("input", "idempotent")),
+    "SKILL": Kind(("skill",), ("input", "idempotent", "effect")),
     "PASS": Kind(),
     "HTTP": Kind(
         ("url",),
-        ("method", "headers", "query", "json", "form", "body", "idempotent"),
+        ("method", "headers", "query", "json", "form", "body", "idempotent", "effect"),
         ("status", "headers", "body"),
     ),
     "CHAT": Kind(

@@ -82,6 +82,7 @@ class Tool(Part, frozen=True):
     tool: str | None = None
     confirm: bool = False
     idempotent: bool | None = None
+    effect: bool | None = None
 
 
 class DelegateAgent(Part, frozen=True):
@@ -96,6 +97,8 @@ class Route(Part, frozen=True, rename={"source": "from", "target": "to", "on_err
     otherwise: bool = False
     on_error: bool = False
     backward: bool = False
+    rework: bool | None = None
+    """Whether going back redoes the same work (true), or goes on to the next round of a loop (false)."""
 
 
 class ActivityConfig(Part, frozen=True):
@@ -108,6 +111,7 @@ class ActivityConfig(Part, frozen=True):
     skill: str | None = None
     input: dict[str, Any] = {}
     idempotent: bool | None = None
+    effect: bool | None = None
     method: Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"] = "GET"
     url: str | None = None
     headers: dict[str, Any] = {}

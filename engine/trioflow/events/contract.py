@@ -18,6 +18,7 @@ ReasonCode = Literal[
     "global_backward_exceeded",
     "activity_failed",
     "outcome_unknown",
+    "repeated_effect",
     "join_unreachable",
     "write_conflict",
     "step_limit_exceeded",

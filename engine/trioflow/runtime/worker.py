@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import trio
 from msgspec.structs import replace
 
-from trioflow.activities.performer import failure_of
+from trioflow.activities.failures import failure_of
 from trioflow.core.commands import FinishJob
 from trioflow.core.results import timed_out
 from trioflow.core.state import Failure, Job

@@ -43,7 +43,7 @@ def in_lockstep(called: Skill[..., Any]) -> Skill[..., Any]:
         relay = arguments[called.context_parameter] = _Relay(arguments[called.context_parameter])
         return await relay._serve(lambda: called.function(**arguments))
 
-    return Skill(function, called.name, called.idempotent)
+    return Skill(function, called.name, called.idempotent, called.effect)
 
 
 class _Relay:

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from trioflow.core import traits
 from trioflow.core.behaviours.base import Behaviour
 from trioflow.core.behaviours.children import problem_of
 from trioflow.core.behaviours.talking import ROUNDS_FOR_ONE_ANSWER, ask, begin_talk, take_turn, talk_of
@@ -140,7 +141,7 @@ class Chat(Behaviour):
     def job_failed(self, step: Step, job: Job, failure: Failure) -> None:
         if job.kind == "model":
             fail(step, failure, job)
-        elif failure.outcome_unknown and not job.idempotent:
+        elif failure.outcome_unknown and not job.idempotent and not failure.reported:
             # Told of an error, the model would simply call it again.
             trip(step, unknown_outcome(step, job, f"got no answer ({failure.message})"))
         else:
@@ -185,9 +186,9 @@ def _call(step: Step, index: int) -> None:
             _answer(step, index, error=step.case.message(str(error)))
     elif tool.mcp is not None:
         given = {"server": tool.mcp, "arguments": call.arguments}
-        request(step, "mcp", call.own_name, given, idempotent=call.idempotent, part=part)
+        request(step, "mcp", call.own_name, given, traits.of_mcp_call(tool, call), part=part)
     else:
-        request(step, "skill", call.own_name, call.arguments, idempotent=call.idempotent, part=part)
+        request(step, "skill", call.own_name, call.arguments, traits.of_skill(step, call.own_name), part=part)
 
 
 def _inputs(step: Step, flow_id: str, arguments: Any) -> Mapping[str, Any]:

@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
+from trioflow.core import traits
 from trioflow.core.behaviours.base import Behaviour
 from trioflow.core.behaviours.talking import ROUNDS_FOR_ONE_ANSWER, ask, begin_talk, take_turn, talk_of
-from trioflow.core.behaviours.tasks import skill_is_idempotent
 from trioflow.core.jobs import request
 from trioflow.core.routing import complete
 from trioflow.core.state import Caller, Failure, Job, Task, Trip
@@ -83,11 +83,10 @@ class Human(Behaviour):
         task, name = _task_of(step), step.node.config.delegate_skill
         assert name is not None
         offered = {key: task.config[key] for key in ("prompt", "actions", "fields")} | {"comment": comment}
-        traits = step.case.surroundings.skills.get(name)
-        taken = None if traits is None else traits.parameters
+        skill = step.case.surroundings.skills.get(name)
+        taken = None if skill is None else skill.parameters
         arguments = {key: value for key, value in offered.items() if taken is None or key in taken}
-        idempotent = skill_is_idempotent(step, name, None)
-        request(step, "skill", name, arguments, idempotent=idempotent, part=f"delegate{task.id}")
+        request(step, "skill", name, arguments, traits.of_skill(step, name), part=f"delegate{task.id}")
 
     def delegate_to_model(self, step: Step, instruction: str | None) -> None:
         config, agent = step.node.config, step.node.config.delegate_agent

@@ -10,6 +10,7 @@ from trioflow.core.facts.talks import TalkBegun, TurnTaken
 from trioflow.core.jobs import request
 from trioflow.core.state import Call, Talk
 from trioflow.core.step import Step
+from trioflow.core.traits import NO_EFFECT
 
 MODEL_ATTEMPTS = 4
 ROUNDS_FOR_ONE_ANSWER = 3
@@ -42,7 +43,7 @@ def begin_talk(
 def ask(step: Step) -> None:
     talk = talk_of(step)
     turn, name = talk.first_turn + talk.rounds, talk.model or ""
-    request(step, "model", name, {"turn": turn}, idempotent=True, part=f"turn{turn}", attempts=MODEL_ATTEMPTS)
+    request(step, "model", name, {"turn": turn}, NO_EFFECT, part=f"turn{turn}", attempts=MODEL_ATTEMPTS)
 
 
 def take_turn(step: Step, output: Any) -> TurnResult:

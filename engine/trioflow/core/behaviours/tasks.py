@@ -1,5 +1,6 @@
 """END, and the tasks that are one job: a skill or a request."""
 
+from trioflow.core import traits
 from trioflow.core.behaviours.base import Behaviour
 from trioflow.core.jobs import request
 from trioflow.core.routing import complete
@@ -14,19 +15,12 @@ class End(Behaviour):
         complete(step, step.case.stored(value))
 
 
-def skill_is_idempotent(step: Step, name: str, written: bool | None) -> bool:
-    """What the flow says comes before what the skill declares."""
-    traits = step.case.surroundings.skills.get(name)
-    return (traits is None or traits.idempotent) if written is None else written
-
-
 class Skill(Behaviour):
     def begin(self, step: Step) -> None:
         config = step.node.config
         assert config.skill is not None
         arguments = step.case.stored(step.render("input")) if config.input else {}
-        idempotent = skill_is_idempotent(step, config.skill, config.idempotent)
-        request(step, "skill", config.skill, arguments, idempotent=idempotent)
+        request(step, "skill", config.skill, arguments, traits.of_skill(step, config.skill))
 
 
 class Http(Behaviour):
@@ -37,7 +31,4 @@ class Http(Behaviour):
         # A key that the flow does not use stays out, so that the input of a stored job still matches.
         parts |= {key: step.render(key) for key in ("form", "body") if getattr(config, key) is not None}
         parts["url"] = compile_url(config.url)(step.scope())
-        idempotent = (
-            config.method not in ("POST", "PATCH") if config.idempotent is None else config.idempotent
-        )
-        request(step, "http", config.method, step.case.stored(parts), idempotent=idempotent)
+        request(step, "http", config.method, step.case.stored(parts), traits.of_request(config))

@@ -10,7 +10,7 @@ from trioflow.definition.documents import Place
 from trioflow.definition.durations import seconds
 from trioflow.definition.expressions import is_template
 from trioflow.definition.kinds import KINDS, SUB_MODES
-from trioflow.definition.structs import ActivityConfig, ActivityDefinition, Duration, Retry, Update
+from trioflow.definition.structs import ActivityConfig, ActivityDefinition, Duration, Retry, Tool, Update
 from trioflow.errors import InvalidInput
 
 _CONFIG_FIELDS = {field.encode_name: field.name for field in msgspec.structs.fields(ActivityConfig)}
@@ -26,6 +26,7 @@ def check_activities(subject: Subject, surroundings: Surroundings) -> None:
         _check_durations(subject, entry)
         _check_callees(subject, surroundings, entry)
         _check_tools(subject, surroundings, entry)
+        _check_effect(subject, entry.config_place("effect"), entry.activity.config)
         _check_output_schema(subject, entry)
         _check_request_content(subject, entry)
         url = entry.activity.config.url
@@ -179,15 +180,20 @@ def _check_tools(subject: Subject, surroundings: Surroundings, entry: Entry) -> 
             subject.report(place, "a tool names exactly one of `skill`, `flow` and `mcp`")
         if tool.tool is not None and tool.mcp is None:
             subject.report((*place, "tool"), "this picks a tool of an MCP server, so it needs `mcp`")
-        if tool.flow is not None and tool.idempotent is not None:
-            subject.report(
-                (*place, "idempotent"), "a flow's own activities say this, so nothing reads it here"
-            )
+        for key in ("idempotent", "effect"):
+            if tool.flow is not None and getattr(tool, key) is not None:
+                subject.report((*place, key), "a flow's own activities say this, so nothing reads it here")
+        _check_effect(subject, (*place, "effect"), tool)
         subject.require_known((*place, "skill"), "skill", tool.skill, surroundings.skills)
         subject.require_known((*place, "flow"), "flow", tool.flow, surroundings.flows)
         subject.require_known((*place, "mcp"), "MCP server", tool.mcp, surroundings.mcp_servers)
         names.append(tool.skill or tool.flow or f"{tool.mcp}/{tool.tool or '*'}")
     subject.require_distinct(entry.config_place("tools"), "tool", names)
+
+
+def _check_effect(subject: Subject, place: Place, written: ActivityConfig | Tool) -> None:
+    if written.effect is False and written.idempotent is False:
+        subject.report(place, "work that is no effect simply runs again, which `idempotent: false` forbids")
 
 
 def _check_output_schema(subject: Subject, entry: Entry) -> None:

@@ -49,6 +49,8 @@ class TrueEscalations(Invariant):
                 return run.error is not None and (not run.error.retryable or made >= attempts)
             case "outcome_unknown":
                 return job is not None and not job.idempotent and job.slot in self.story.family.performed
+            case "repeated_effect":
+                return job is not None
             case "join_unreachable":
                 waiting = instance.arrivals.get(node.id, ())
                 filled = {each.via for each in waiting if run.lane[: len(each.lane)] == each.lane}

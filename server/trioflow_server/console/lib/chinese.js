@@ -144,6 +144,7 @@ export const CHINESE = {
   "Terminated": "已终止",
   "The console draws flows of up to {count} activities.": "控制台最多绘制 {count} 个活动。",
   "The outcome is unknown": "执行结果未知",
+  "This may repeat an earlier call": "可能与先前的调用重复",
   "The server answered {status}.": "服务器返回了 {status}。",
   "The server cannot be reached.": "无法连接服务器。",
   "The step failed": "步骤执行失败",

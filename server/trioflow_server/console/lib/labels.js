@@ -28,6 +28,7 @@ export const reasonLabel = (reasonCode) =>
     global_backward_exceeded: t("Too many moves back in this run"),
     activity_failed: t("The step failed"),
     outcome_unknown: t("The outcome is unknown"),
+    repeated_effect: t("This may repeat an earlier call"),
     join_unreachable: t("A join can never start"),
     write_conflict: t("Parallel branches disagree"),
     step_limit_exceeded: t("Step limit reached"),
