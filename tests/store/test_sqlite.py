@@ -165,3 +165,39 @@ async def test_entries_of_a_usual_size_waste_little_space(tmp_path):
     async with open_sqlite(tmp_path) as store:
         await store.commit([Write(f"{index:026}", 1, 1, bytes(300), bytes(1900)) for index in range(1000)])
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 3_000_000
+
+
+async def test_a_sqlite_that_is_too_old_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.34.1")
+    with pytest.raises(InvalidInput, match=r"needs SQLite 3\.35 or later, and this Python has 3\.34\.1"):
+        async with open_sqlite(tmp_path):
+            pass
+
+
+async def test_the_log_stays_small_and_is_checkpointed_only_while_nobody_can_commit(tmp_path, monkeypatch):
+    """A commit during another connection's checkpoint is what SQLite's WAL-reset bug needs."""
+    path, real_connect, others_could_commit, connections = tmp_path / DATABASE_NAME, sqlite3.connect, [], []
+
+    def try_to_commit_beside(statement):
+        if "wal_checkpoint(" in statement:
+            with closing(real_connect(path, timeout=0)) as other:
+                try:
+                    others_could_commit.append(bool(other.execute("BEGIN IMMEDIATE")))
+                except sqlite3.OperationalError:
+                    others_could_commit.append(False)
+
+    def watched(*arguments, **options):
+        connections.append(connection := real_connect(*arguments, **options))
+        connection.set_trace_callback(try_to_commit_beside)
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", watched)
+    async with open_sqlite(tmp_path) as engines, open_sqlite(tmp_path, exclusive=False) as tools:
+        assert connections[-1].execute("PRAGMA wal_autocheckpoint").fetchall() == [(0,)]
+        for writers in ([engines], [tools], [engines, tools]):
+            others_could_commit.clear()
+            for number in range(24):
+                await writers[number % len(writers)].put_record("test", str(number), os.urandom(500_000))
+                assert os.path.getsize(f"{path}-wal") < 5_000_000
+            assert others_could_commit in ([False] * 2, [False] * 3)

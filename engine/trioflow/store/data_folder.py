@@ -19,10 +19,18 @@ _BUSY_TIMEOUT_S = 30
 
 # Entries are a kilobyte or two. On SQLite's usual 4 KiB pages, up to half of the file would be padding.
 _PAGE_BYTES = 8 * 1024
-_CHECKPOINT_BYTES = 4 * 1024 * 1024
+CHECKPOINT_BYTES = 4 * 1024 * 1024
+_OLDEST_SQLITE = (3, 35)
+"""The first with RETURNING."""
 
 
 def connect(path: Path) -> sqlite3.Connection:
+    """Whoever writes through it runs the `Checkpoints`."""
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise InvalidInput(
+            f"A data folder needs SQLite {'.'.join(map(str, _OLDEST_SQLITE))} or later, and this Python has "
+            f"{sqlite3.sqlite_version}. Use a Python that was built with a newer one, or PostgreSQL."
+        )
     connection = sqlite3.connect(path, timeout=_BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
     try:
         # A migrated store's triggers name this function, which shuts out the tools of format 1.
@@ -34,8 +42,8 @@ def connect(path: Path) -> sqlite3.Connection:
             PRAGMA fullfsync = ON;
             PRAGMA temp_store = MEMORY;
             PRAGMA cache_size = -8192;
-            PRAGMA wal_autocheckpoint = {_CHECKPOINT_BYTES // _PAGE_BYTES};
-            PRAGMA journal_size_limit = {4 * _CHECKPOINT_BYTES};
+            PRAGMA wal_autocheckpoint = 0;
+            PRAGMA journal_size_limit = {CHECKPOINT_BYTES};
         """)
     except sqlite3.Error:
         connection.close()

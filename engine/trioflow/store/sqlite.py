@@ -16,6 +16,7 @@ import trio
 from msgspec import json
 
 from trioflow.store.batch import Batch, pack
+from trioflow.store.checkpoints import Checkpoints
 from trioflow.store.data_folder import DATABASE_NAME, claim, connect
 from trioflow.store.interface import StoreError, Write
 from trioflow.store.session import Session
@@ -61,8 +62,9 @@ class SqliteSession(Session):
     dialect = "sqlite"
     errors = sqlite3.Error
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: sqlite3.Connection, checkpoints: Checkpoints) -> None:
         self._connection = connection
+        self._checkpoints = checkpoints
 
     def execute(self, statement: str, *values: object) -> list[Any]:
         return self._connection.execute(statement, values).fetchall()
@@ -72,6 +74,8 @@ class SqliteSession(Session):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        if self._checkpoints.is_due():
+            self._checkpoints.run(self._connection)
         self.execute("BEGIN IMMEDIATE")
         with self._connection:
             yield
@@ -93,6 +97,7 @@ class SqliteStore(SqlStore):
             stack.enter_context(closing(connect(path))) for _ in range(3)
         )
         self._writer.executescript(_TRIGGERS)
+        self._checkpoints = Checkpoints(path)
         self._writing = threading.Lock()
         self._scanning = trio.CapacityLimiter(1)
 
@@ -105,11 +110,16 @@ class SqliteStore(SqlStore):
 
     async def in_session(self, work: Callable[[Session], T]) -> T:
         with self._failures(), closing(connect(self._path)) as connection:
-            return await trio.to_thread.run_sync(work, SqliteSession(connection))
+            return await trio.to_thread.run_sync(work, SqliteSession(connection, self._checkpoints))
 
     async def _execute(self, statement: str, values: Any) -> list[Any]:
+        # Asked here, since on the thread the call would cost another wait for the interpreter lock.
+        needs_checkpoint = self._checkpoints.is_due()
+
         def execute() -> list[Any]:
             with self._writing:
+                if needs_checkpoint:
+                    self._checkpoints.run(self._writer)
                 return self._writer.execute(statement, values).fetchall()
 
         return await run_at_once(execute)

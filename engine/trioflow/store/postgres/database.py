@@ -6,6 +6,7 @@ no lock that the others would wait for.
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import psycopg
@@ -22,6 +23,7 @@ Driver = psycopg.Connection[Any]
 
 ANSWER_TIMEOUT_S = 30
 _SHARED_CONNECTIONS = 5
+_POOLER_PROBES = 8
 
 # What the URL may override. Without these, a database that vanishes is waited for for many minutes.
 _DEFAULT_PARAMETERS = {
@@ -66,6 +68,11 @@ def failures() -> Iterator[None]:
         raise StoreError(f"PostgreSQL failed: {' '.join(str(error).split())}") from error
 
 
+def _server_process(driver: Driver) -> int:
+    [(process_id,)] = driver.execute("SELECT pg_backend_pid()").fetchall()
+    return int(process_id)
+
+
 class Database:
     def __init__(self, url: str) -> None:
         try:
@@ -80,6 +87,29 @@ class Database:
         self._idle: list[Connection] = []
         self._closed = False
         self._shared = trio.CapacityLimiter(_SHARED_CONNECTIONS)
+
+    async def require_sessions(self) -> None:
+        """Refuse a pooler in transaction or statement mode, before our settings leak to its clients."""
+        with failures():
+            if not await trio.to_thread.run_sync(self._keeps_sessions):
+                raise InvalidInput(
+                    "The database URL leads to a pooler that shares sessions between its clients, as "
+                    "PgBouncer does in transaction mode. trioflow needs session settings, prepared "
+                    "statements and LISTEN. Connect directly, or through a pool with pool_mode = session."
+                )
+
+    def _keeps_sessions(self) -> bool:
+        """Whether each of two clients stays with a server process of its own."""
+        connect = partial(psycopg.connect, autocommit=True, prepare_threshold=None, **self._parameters)
+        with closing(connect()) as first:
+            # A pooler makes up the process id that it gives in the handshake.
+            if _server_process(first) == first.info.backend_pid:
+                return True
+            with closing(connect()) as second:
+                # In turns of uneven length, since a pool may also hand out its connections in rotation.
+                turns = [first, second, second] * _POOLER_PROBES
+                seen = {(driver is first, _server_process(driver)) for driver in turns}
+        return len(seen) == 2 and len({process_id for _, process_id in seen}) == 2
 
     def _connect(self) -> Driver:
         driver = psycopg.connect(autocommit=True, **self._parameters)

@@ -98,5 +98,6 @@ class PostgresStore(SqlStore):
 @asynccontextmanager
 async def open_postgres(url: str) -> AsyncIterator[PostgresStore]:
     with closing(Database(url)) as database:
+        await database.require_sessions()
         await database.on_thread(prepare)
         yield PostgresStore(database)
