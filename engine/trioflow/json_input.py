@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-LONE_SURROGATE = "a lone surrogate, which is half of a character such as an emoji and is not valid Unicode"
+LONE_SURROGATE = "a lone surrogate, which is half of a character such as an emoji"
 
 
 class LoneSurrogate(msgspec.DecodeError):

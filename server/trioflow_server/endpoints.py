@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from trioflow.core.state import Caller
 from trioflow.errors import InvalidInput
+from trioflow.json_input import explained
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.streams import Reader
 from trioflow_server.access import Identity
@@ -112,6 +113,6 @@ def decode_json(content: bytes | str | msgspec.Raw, kind: type[T], what: str = "
     except msgspec.ValidationError as error:
         raise InvalidInput(f"{what} does not fit: {error!s:.500}") from None
     except (msgspec.DecodeError, UnicodeError) as error:
-        raise Malformed(f"{what} is not JSON in UTF-8: {error}") from None
+        raise Malformed(f"{what} is not JSON in UTF-8: {explained(error, content)}") from None
     except RecursionError:
         raise Malformed(f"{what} is nested too deeply.") from None

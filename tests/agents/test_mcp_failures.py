@@ -103,6 +103,18 @@ async def test_a_failure_says_whether_the_tool_may_have_run(nursery, instead, ou
     )
 
 
+async def test_a_lone_surrogate_is_named_and_the_answer_is_not_quoted(nursery):
+    bank = await Bank().start(nursery)
+    for instead, cause in [
+        ({"result": {"content": [{"type": "text", "text": "hunter22\ud83d"}]}}, "lone surrogate"),
+        (reply(200, b'{"hunter22', content_type=JSON), "Invalid JSON"),
+    ]:
+        bank.instead = instead
+        with pytest.raises(McpError, match=cause) as failure:
+            await bank.pay()
+        assert "hunter" not in str(failure.value)
+
+
 async def test_a_call_to_a_server_that_is_down_never_reached_it(nursery):
     bank = Bank()
     async with trio.open_nursery() as serving:

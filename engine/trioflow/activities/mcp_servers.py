@@ -19,6 +19,7 @@ from msgspec import Struct
 from trioflow.activities.http import is_refusal
 from trioflow.errors import InvalidInput
 from trioflow.http_responses import never_connected
+from trioflow.json_input import LONE_SURROGATE
 from trioflow.models.interface import ToolSchema
 from trioflow.variables import MAX_VALUE_BYTES
 
@@ -268,9 +269,13 @@ def _is_closed(error: Exception) -> bool:
 
 def _classified(server: str, error: Exception, responses: list["httpx2.Response"]) -> McpError:
     """One call can take several HTTP requests, and any of them that was not refused may have run the tool."""
-    from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
+    from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND, PARSE_ERROR
 
     name, cause, code = f"The MCP server {server!r}", _cause(error), getattr(error, "code", None)
+    # pydantic goes on to quote part of the message, and part of a password cannot be masked.
+    cause = cause.partition(" [type=")[0]
+    if code == PARSE_ERROR and ("hex escape" in cause or "undecodable text" in cause):
+        cause = f"it has an invalid character. The usual cause is {LONE_SURROGATE}"
     if not responses and never_connected(error.__cause__):
         return McpError(f"{name} cannot be reached: {_cause(error.__cause__ or error)}")
     last = responses[-1] if responses else None

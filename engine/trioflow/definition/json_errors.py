@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from trioflow.errors import InvalidInput
+from trioflow.json_input import LoneSurrogate, decode_json
 
 NO_COMMENTS = "JSON has no comments"
 _TRAILING_COMMA = re.compile(r",\s*[\]}]")
@@ -37,13 +38,15 @@ def locate(error: json.JSONDecodeError) -> JsonFault:
 def read_json(text: str, source: str) -> Any:
     """`source` names the file or the option in the refusal."""
     try:
-        return msgspec.json.decode(text)
+        return decode_json(text)
+    except LoneSurrogate as error:
+        raise InvalidInput(f"{source} is not valid JSON: {error}") from None
     except (msgspec.DecodeError, RecursionError, UnicodeError):
         pass
     # Only the standard library's parser tells the line and what it expected.
     try:
         json.loads(text, parse_int=str)
-        problem = "it has NaN, Infinity, a number that is too large, or half of a surrogate pair"
+        problem = "it has NaN, Infinity or a number that is too large"
     except RecursionError:
         problem = "it is nested too deeply"
     except json.JSONDecodeError as error:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Mapping, Sized
 from functools import lru_cache
 from typing import Any
 
-import msgspec
 from jinja2 import pass_context
 from jinja2.filters import FILTERS as JINJA_FILTERS
 from jinja2.filters import make_attrgetter
@@ -27,6 +26,7 @@ from trioflow.definition.values import (
     require_text_fits,
     to_json,
 )
+from trioflow.json_input import decode_json
 
 BUDGET_KEY = "#budget"
 """Where a Jinja context holds its budget. No expression can spell this name."""
@@ -280,7 +280,7 @@ FILTERS = _table(
         "batch": _batch,
         "float": _float,
         "format": format_text,
-        "fromjson": lambda text: msgspec.json.decode(_expect(text, "text")),
+        "fromjson": lambda text: decode_json(_expect(text, "text")),
         "groupby": _groupby,
         "indent": _indent,
         "int": _int,

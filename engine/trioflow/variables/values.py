@@ -13,6 +13,7 @@ import msgspec
 
 from trioflow.definition.structs import VariableType
 from trioflow.errors import InvalidInput, TooLarge
+from trioflow.json_input import LoneSurrogate, decode_json
 from trioflow.user_code import is_shutdown, text_of
 
 MAX_VALUE_BYTES = 4 * 1024 * 1024
@@ -123,7 +124,9 @@ def parsed(value: Any, opening: str) -> Any:
     if type(value) is not str or not value.lstrip().startswith(opening):
         return value
     try:
-        decoded = msgspec.json.decode(value)
+        decoded = decode_json(value)
+    except LoneSurrogate as error:
+        raise VariableError(f"the JSON cannot be read: {error}") from None
     except (msgspec.DecodeError, RecursionError):
         return value
     _check_members(decoded)

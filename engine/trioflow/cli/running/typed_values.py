@@ -14,6 +14,7 @@ from trioflow.definition.json_errors import must_be_json, read_json
 from trioflow.definition.structs import VariableDefinition
 from trioflow.definition.values import as_text
 from trioflow.errors import InvalidInput, Refused
+from trioflow.json_input import LoneSurrogate, decode_json
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.files import CHUNK_BYTES
 from trioflow.variables.inputs import by_key
@@ -33,7 +34,9 @@ _HINTS = {
 
 def json_or_text(text: str) -> Any:
     try:
-        return msgspec.json.decode(text)
+        return decode_json(text)
+    except LoneSurrogate as error:
+        raise VariableError(f"the JSON cannot be read: {error}") from None
     except (msgspec.DecodeError, RecursionError):
         return text
 
