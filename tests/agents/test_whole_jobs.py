@@ -29,7 +29,7 @@ async def pay_and_hang(pay=pay_refund.function, **arguments):
     if arguments["order_id"] == "A-2" and arguments["ctx"].attempt == 1:
         await trio.sleep_forever()
     return receipt
-pay_refund.hints, pay_refund.tool_schema
+pay_refund.problem, pay_refund.tool_schema
 pay_refund.function = pay_and_hang
 """
 

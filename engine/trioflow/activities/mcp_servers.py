@@ -6,17 +6,21 @@ own, so a server that dies takes down only the calls in flight, and the next cal
 
 import importlib
 import logging
-import os
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
-from contextvars import ContextVar
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import trio
 from msgspec import Struct
 
 from trioflow.activities.http import is_refusal
+from trioflow.activities.mcp_transports import (
+    CONNECT_TIMEOUT_SECONDS,
+    Program,
+    http_responses,
+    over_http,
+    over_stdio,
+)
 from trioflow.errors import InvalidInput
 from trioflow.http_responses import never_connected
 from trioflow.json_input import LONE_SURROGATE
@@ -29,11 +33,9 @@ if TYPE_CHECKING:
     from mcp.types import CallToolResult, ListToolsResult, Tool
 
 T = TypeVar("T")
-CONNECT_TIMEOUT_SECONDS = 60
 MAX_LISTING_PAGES = 100
 IDEMPOTENCY_KEY_META = "trioflow/idempotencyKey"
 _logger = logging.getLogger("trioflow")
-_responses: ContextVar["list[httpx2.Response] | None"] = ContextVar("responses", default=None)
 
 
 class McpServerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -104,7 +106,7 @@ class _Connection:
         self.is_retired = False
         """It takes no new request, and closes once those under way have had their own answers."""
         self.closed = trio.Event()
-        self.has_exited: Callable[[], bool] = lambda: False
+        self.program = Program()
 
     def close_if_unused(self) -> None:
         if self.is_retired and not self.users:
@@ -157,7 +159,7 @@ class McpServers:
     async def _ask_once(self, server: str, request: Callable[["Client"], Awaitable[T]]) -> T:
         connection = await self._connection(server)
         responses: list[httpx2.Response] = []
-        collecting = _responses.set(responses)
+        collecting = http_responses.set(responses)
         connection.users += 1
         try:
             return await request(connection.client)
@@ -169,14 +171,14 @@ class McpServers:
                 connection.is_retired = True
             raise failure from None
         finally:
-            _responses.reset(collecting)
+            http_responses.reset(collecting)
             connection.users -= 1
             connection.close_if_unused()
 
     async def _connection(self, server: str) -> _Connection:
         async with self._connecting[server]:
             if (known := self._connections.get(server)) is not None:
-                known.is_retired = known.is_retired or known.has_exited()
+                known.is_retired = known.is_retired or known.program.has_exited()
                 if not known.is_retired:
                     return known
                 known.close_if_unused()
@@ -204,9 +206,9 @@ class McpServers:
 
         settings, connection, is_open = self._named[server], _Connection(), False
         transport = (
-            _over_http(settings.url, settings, self._max_message_bytes)
+            over_http(settings.url, settings, self._max_message_bytes)
             if settings.url
-            else _over_stdio(settings, connection)
+            else over_stdio(settings, connection.program)
         )
         try:
             async with Client(transport) as connection.client:
@@ -218,47 +220,6 @@ class McpServers:
                 raise
             connection.is_retired = True
             _logger.warning("The connection to the MCP server %r ended: %s", server, _cause(error))
-
-
-@asynccontextmanager
-async def _over_stdio(settings: McpServerSettings, connection: _Connection) -> AsyncIterator[Any]:
-    from mcp import StdioServerParameters, stdio_client
-
-    program, *arguments = settings.command
-    parameters = StdioServerParameters(command=program, args=arguments, env=settings.env, cwd=settings.cwd)
-    async with stdio_client(parameters) as streams:
-        # The SDK raises one error for a program that died during a call and for one that was dead before it.
-        incoming: Any = streams[0]
-        connection.has_exited = lambda: not incoming.statistics().open_send_streams
-        yield streams
-
-
-@asynccontextmanager
-async def _over_http(url: str, settings: McpServerSettings, max_message_bytes: int) -> AsyncIterator[Any]:
-    import httpx2
-    from mcp.client.streamable_http import streamable_http_client
-
-    logging.getLogger(streamable_http_client.__module__).addFilter(_is_above_debug)
-    headers = dict(settings.headers)
-    if settings.token_env:
-        if not (token := os.environ.get(settings.token_env, "").strip()):
-            raise McpError(f"its token should be in {settings.token_env}, which is not set")
-        headers["Authorization"] = f"Bearer {token}"
-    # The activity's own timeout bounds a call.
-    timeout = httpx2.Timeout(None, connect=CONNECT_TIMEOUT_SECONDS)
-    async with (
-        httpx2.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": [_collect]}) as http,
-        streamable_http_client(
-            url, http_client=http, max_sse_event_size=max_message_bytes, keep_open_on_network_error=True
-        ) as streams,
-    ):
-        yield streams
-
-
-async def _collect(response: "httpx2.Response") -> None:
-    """The SDK's errors drop the HTTP status. It sends each request in its caller's context."""
-    if (responses := _responses.get()) is not None and not response.is_redirect:
-        responses.append(response)
 
 
 def _is_closed(error: Exception) -> bool:
@@ -289,11 +250,6 @@ def _classified(server: str, error: Exception, responses: list["httpx2.Response"
     if code in (INVALID_PARAMS, METHOD_NOT_FOUND) and all(each.is_success for each in responses):
         return McpRefused(f"{name} refused the request: {cause}")
     return McpConnectionLost(f"{name} gave no usable answer: {cause}")
-
-
-def _is_above_debug(record: logging.LogRecord) -> bool:
-    """The transport's debug lines quote whole messages, and an argument may be a password."""
-    return record.levelno > logging.DEBUG
 
 
 def _described(tool: "Tool") -> McpTool:
