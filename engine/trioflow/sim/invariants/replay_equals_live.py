@@ -16,15 +16,15 @@ class ReplayEqualsLive(Invariant):
         family, write = self.story.family, committed.write
         is_due = write.number < _ALWAYS_UP_TO or not write.number % _ALWAYS_UP_TO or family.root.ended_at_ms
         if is_due and committed.live is not None and committed.live != family:
-            self.broken(f"Replay differs from the live state at {_difference(family, committed.live)}.")
+            self.broken(f"Replay differs from the live state at {difference(family, committed.live)}.")
         # Short instances never get a snapshot, so one is tried out at an entry that the seed picks.
         is_tried = write.number == 1 + (self.world.seed + self.story.number) % 16
         snapshot = write.snapshot or (is_tried and encode_snapshot(family))
         if snapshot and (restored := replay(snapshot)) != family:
-            self.broken(f"A snapshot differs from the log at {_difference(family, restored)}.")
+            self.broken(f"A snapshot differs from the log at {difference(family, restored)}.")
 
 
-def _difference(one: object, other: object, path: str = "family") -> str:
+def difference(one: object, other: object, path: str = "family") -> str:
     """Only the place is given, since a value may be secret."""
     parts = [
         {name: getattr(each, name) for name in each.__struct_fields__} if isinstance(each, Struct) else each
@@ -33,5 +33,5 @@ def _difference(one: object, other: object, path: str = "family") -> str:
     if isinstance(parts[0], dict) and isinstance(parts[1], dict):
         for key in parts[0] | parts[1]:
             if parts[0].get(key, ...) != parts[1].get(key, ...):
-                return _difference(parts[0].get(key), parts[1].get(key), f"{path}.{key}")
+                return difference(parts[0].get(key), parts[1].get(key), f"{path}.{key}")
     return path
