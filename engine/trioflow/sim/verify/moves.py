@@ -16,8 +16,8 @@ from trioflow.core.views import TaskView
 from trioflow.definition.expressions import is_template
 from trioflow.definition.kinds import actions_of
 
-Cost = Literal["moves_back", "detours", "signals", "faults", "pauses"]
-COSTS: tuple[Cost, ...] = ("moves_back", "detours", "signals", "faults", "pauses")
+Cost = Literal["moves_back", "detours", "retries", "signals", "faults", "pauses"]
+COSTS: tuple[Cost, ...] = ("moves_back", "detours", "retries", "signals", "faults", "pauses")
 FAILURES = {
     "fails having done nothing": Failure("The service is busy.", "RetryableError"),
     "is refused for good": Failure("The service refused.", "FinalError", retryable=False),
@@ -26,12 +26,14 @@ FAILURES = {
 
 
 class Budget(Struct, frozen=True, kw_only=True):
-    """The first six bound one story, and `states` and `seconds` the whole search."""
+    """`states` and `seconds` bound the whole search, and the others each story."""
 
     moves_back: int = 2
     """By people: returns, recalls, interventions that go back, and raised limits."""
     detours: int = 1_000
     """Jumps, withdrawals, and interventions that go ahead."""
+    retries: int = 2
+    """By people, of an activity that failed. A deadline can pass again any number of times."""
     signals: int = 2
     faults: int = 1
     """Failed jobs, restarts, and timers that fire late."""
@@ -184,6 +186,8 @@ def _interventions(task: TaskView, inputs: Inputs, now_ms: int) -> Iterator[Move
             cost: Cost | None = "detours" if target and name != "SEND" else None
             if raises_limit or target in task.return_targets:
                 cost = "moves_back"
+            elif escalation.reason_code == "activity_failed" and name != "SEND" and target is None:
+                cost = "retries"
             given = Operation(operation=name, confirm_id=task.confirm_id, target=target, variables=variables)
             words = f"{escalation.reason_code} at {task.activity_id} is answered with {name}"
             words += (f" to {target}" if target else "") + _with(variables)
