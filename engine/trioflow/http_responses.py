@@ -13,14 +13,14 @@ MAX_RETRY_AFTER_SECONDS = 3600
 
 
 def retry_after_seconds(headers: Mapping[str, str]) -> float:
-    """`Retry-After` holds seconds or a date. Without a usable one, the wait is zero."""
-    value = headers.get("retry-after", "")
-    try:
-        date = parsedate_tz(value)
-        seconds = mktime_tz(date) - time.time() if date else float(value)
-    except (ValueError, OverflowError):
-        return 0
-    return min(max(0.0, seconds), MAX_RETRY_AFTER_SECONDS)
+    """`Retry-After` holds seconds or a date, and `retry-after-ms` is finer. With neither, the wait is 0."""
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        value = headers.get(name, "")
+        with suppress(ValueError, OverflowError):
+            date = parsedate_tz(value)
+            seconds = mktime_tz(date) - time.time() if date else float(value) / per_second
+            return min(max(0.0, seconds), MAX_RETRY_AFTER_SECONDS)
+    return 0
 
 
 def never_connected(error: BaseException | None) -> bool:

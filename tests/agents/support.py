@@ -1,5 +1,6 @@
 """Real sockets for the model's tests."""
 
+import re
 from contextlib import aclosing, asynccontextmanager
 from functools import partial
 
@@ -15,6 +16,7 @@ from trioflow.sim.model_script import ModelScript
 from trioflow.sim.model_server import serve_model
 from trioflow.testing import open_lab
 
+APIS = ("chat", "responses", "anthropic")
 HELLO = ModelRequest((Message("user", "hello"),))
 
 
@@ -75,23 +77,55 @@ async def over_http(nursery, simulated, **settings):
 
 
 async def serve_bytes(nursery, body, status="200 OK", headers="Content-Type: text/event-stream"):
-    """An endpoint that answers with exactly these bytes. Returns its URL and the requests it has read."""
+    """An endpoint that answers with exactly these bytes. Returns its URL and the requests it has read.
+
+    `body` can be a function of the request's JSON, which raises `Refuse` to answer with an error.
+    """
     requests = []
 
     async def answer(stream):
         request = b""
-        while not request.endswith(b"}"):
+        while not _is_whole(request):
             request += await stream.receive_some()
         requests.append(request)
-        await stream.send_all(f"HTTP/1.1 {status}\r\n{headers}\r\nConnection: close\r\n\r\n".encode() + body)
+        try:
+            head, content = f"{status}\r\n{headers}", body(body_of(request)) if callable(body) else body
+        except Refuse as refusal:
+            head, content = f"{refusal.status} No", msgspec.json.encode({"error": {"message": str(refusal)}})
+        await stream.send_all(f"HTTP/1.1 {head}\r\nConnection: close\r\n\r\n".encode() + content)
 
     listeners = await nursery.start(partial(trio.serve_tcp, answer, 0, host="127.0.0.1"))
     return f"http://127.0.0.1:{listeners[0].socket.getsockname()[1]}/v1", requests
 
 
+def _is_whole(request):
+    head, blank_line, body = request.partition(b"\r\n\r\n")
+    return blank_line and len(body) >= int(re.search(rb"(?i)content-length: (\d+)", head)[1])
+
+
+class Refuse(Exception):
+    def __init__(self, message, status=400):
+        super().__init__(message)
+        self.status = status
+
+
+def body_of(request):
+    return msgspec.json.decode(request.partition(b"\r\n\r\n")[2])
+
+
+async def turn_from(nursery, body, request=HELLO, *, api=None, heard=None, **response):
+    url, _ = await serve_bytes(nursery, body, **response)
+    async with models_at(url, api=api) as models:
+        return await (heard or Transcript()).ask(models, request)
+
+
+def events(*each):
+    return b"".join(b"data: %b\n\n" % msgspec.json.encode(event) for event in each)
+
+
 def frames(*deltas, finish="stop"):
     choices = [{"delta": delta} for delta in deltas] + [{"finish_reason": finish}]
-    return b"".join(b"data: %b\n\n" % msgspec.json.encode({"choices": [choice]}) for choice in choices)
+    return events(*({"choices": [choice]} for choice in choices))
 
 
 def calls(*named):
@@ -111,3 +145,10 @@ async def agent_lab(nursery, flows, model_script, *, endpoint=None, shop=None, *
     settings = Settings(models=named, mcp_servers={"shop": shop} if shop else {})
     async with open_lab(flows, settings=settings, **options) as lab:
         yield lab, model
+
+
+@asynccontextmanager
+async def lab_at(url, flows, *, endpoint=None, **options):
+    settings = Settings(models={"default": ModelSettings(base_url=url, **endpoint or {})})
+    async with open_lab(flows, settings=settings, **options) as lab:
+        yield lab

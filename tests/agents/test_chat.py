@@ -78,7 +78,8 @@ async def test_noise_and_single_bytes_leave_the_text_exact_and_usage_counted_onc
         run = await lab.start("main")
         result = await result_of(run)
         assert result["text"] == spoken(await run.log("flow_token")) == "".join(tokens)
-    assert result["usage"] == {"promptTokens": 2, "completionTokens": 3, "totalTokens": 5, "estimated": False}
+    counts = {"promptTokens": 2, "completionTokens": 3, "totalTokens": 5}
+    assert result["usage"] == counts | {"estimated": False, "cachedTokens": 0, "reasoningTokens": 0}
 
 
 @pytest.mark.parametrize("fault", ["cut", "drop", "stall"])

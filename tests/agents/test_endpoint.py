@@ -14,11 +14,13 @@ from tests.agents.support import (
     RecordingModel,
     Transcript,
     ask,
+    body_of,
     frames,
     models_at,
     over_http,
     script,
     serve_bytes,
+    turn_from,
 )
 from trioflow.core.conversation import Message, Usage
 from trioflow.errors import InvalidInput
@@ -38,12 +40,6 @@ def calls_of(turn):
         {"name": c.function.name, "arguments": json.loads(c.function.arguments)}
         for c in turn.message.tool_calls
     ]
-
-
-async def turn_from(nursery, body, request=HELLO, **response):
-    url, _ = await serve_bytes(nursery, body, **response)
-    async with models_at(url) as models:
-        return await ask(models, request)
 
 
 @pytest.mark.parametrize("quirks", [[], ["no_index"], ["same_index"]])
@@ -96,7 +92,7 @@ async def test_noise_and_single_bytes_leave_the_text_exact(nursery):
 
 async def test_usage_sent_with_every_chunk_counts_once(nursery):
     running = b'data: {"choices":[{"delta":{}}],"usage":{"prompt_tokens":7,"completion_tokens":%d}}\n\n'
-    turn = await turn_from(nursery, running % 1 + running % 2 + b"data: [DONE]\n\n")
+    turn = await turn_from(nursery, running % 1 + running % 2 + frames())
     assert turn.usage == Usage(7, 2, 9)
 
 
@@ -154,6 +150,7 @@ async def test_a_fault_gives_no_turn_and_can_be_retried(nursery, fault, reason, 
         (frames({"tool_calls": [{"index": n} for n in range(129)]}), {}, "more than 128 tools", False),
         (b'data: {"error":{"message":"overloaded"}}\n\n' + frames(), {}, "overloaded", True),
         (b"data: <html>\n\n" + frames(), {}, "not a completion chunk", True),
+        (b'data: {"choices":[{"delta":{"content":"\\ud83d"}}]}\n\n', {}, "surrogate", True),
         (b"<html>", {"headers": "Content-Type: text/html"}, "text/html", False),
         (b"no such model", {"status": "404 Not Found"}, "404: no such model", False),
         (b"<p>" * 100_000, {"status": "502 Bad Gateway"}, "502: Bad Gateway", True),
@@ -205,10 +202,6 @@ async def test_calls_beyond_the_cap_wait_their_turn(nursery):
         for _ in range(6):
             calls.start_soon(ask, models)
     assert (len(simulated.requests), simulated.most_streaming) == (6, 2)
-
-
-def body_of(request):
-    return json.loads(request.partition(b"\r\n\r\n")[2])
 
 
 async def test_each_name_has_its_own_endpoint_and_key(nursery, monkeypatch):

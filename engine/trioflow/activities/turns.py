@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
+from trioflow.activities.answers import read_answer
 from trioflow.activities.mcp_servers import McpError, McpTool
 from trioflow.activities.skills import Skill
 from trioflow.activities.work import Speech, Work
@@ -17,12 +18,12 @@ from trioflow.core.state import Call, Talk
 from trioflow.definition.schemas import variables_schema
 from trioflow.definition.structs import Tool
 from trioflow.errors import Refused
+from trioflow.json_input import decode_json
 from trioflow.models.interface import Model, ModelError, ModelRequest, ToolSchema
 from trioflow.variables import file_type, key_in_link, plain
 
 MAX_INLINE_BYTES = 32 * 2**20
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-_FENCED = re.compile(r"\s*```[A-Za-z]*\s*(.*?)```\s*", re.DOTALL)
 _AUDIO_FORMATS = ("wav", "mp3")
 
 
@@ -58,8 +59,12 @@ async def take_turn(
     )
     await speech.end()
     calls = [_read_call(call, offers) for call in turn.message.tool_calls]
-    data, miss = _read_answer(turn.message.text, talk.schema) if talk.schema and not calls else (None, None)
-    return TurnResult(msgspec.to_builtins(turn.message), turn.usage, turn.model, calls, data, miss)
+    data, miss = read_answer(turn.message.text, talk.schema) if talk.schema and not calls else (None, None)
+    message = turn.message
+    if not calls and miss is None:
+        # A final answer never goes back to the model, so what only the provider reads need not be stored.
+        message = msgspec.structs.replace(message, original=None, reasoning_details=None)
+    return TurnResult(msgspec.to_builtins(message), turn.usage, turn.model, calls, data, miss)
 
 
 async def _messages(work: Work, talk: Talk) -> tuple[Message, ...]:
@@ -71,7 +76,9 @@ async def _messages(work: Work, talk: Talk) -> tuple[Message, ...]:
         parts += [await _file_part(work, link) for link in keeper.unseal(talk.files)]
         messages[prompt_at] = {"role": "user", "content": parts}
     if work.node.definition.type == "LLM_AGENT":
-        messages[prompt_at:prompt_at] = keeper.unseal(work.case.family.origin.histories)
+        # An `original` is sent unread, so a caller's could carry instructions, which only admins may give.
+        histories = keeper.unseal(work.case.family.origin.histories)
+        messages[prompt_at:prompt_at] = [{**message, "original": None} for message in histories]
     return msgspec.convert(messages, tuple[Message, ...])
 
 
@@ -139,7 +146,7 @@ def _name_for_model(name: str, place: int, taken: Mapping[str, object]) -> str:
 def _read_call(call: ToolCall, offers: Mapping[str, _Offer]) -> Call:
     name, written = call.function.name, call.function.arguments
     try:
-        arguments = plain(msgspec.json.decode(written.strip() or "{}", type=dict[str, Any]))
+        arguments = plain(decode_json(written.strip() or "{}", dict[str, Any]))
     except (msgspec.MsgspecError, RecursionError, Refused) as error:
         return Call(call.id, name, written, problem=f"The arguments are not a JSON object: {error}")
     if (offer := offers.get(name)) is None:
@@ -147,22 +154,4 @@ def _read_call(call: ToolCall, offers: Mapping[str, _Offer]) -> Call:
         return Call(call.id, name, arguments, problem=problem)
     return Call(
         call.id, name, arguments, offer.place, offer.schema.name, offer.idempotent, read_only=offer.read_only
-    )
-
-
-def _read_answer(text: str, schema: dict[str, Any]) -> tuple[Any, str | None]:
-    """The answer's data, or why it does not fit."""
-    from jsonschema import Draft202012Validator
-    from jsonschema.exceptions import best_match
-    from referencing import Registry
-
-    fenced = _FENCED.fullmatch(text)
-    try:
-        data = plain(msgspec.json.decode(fenced[1] if fenced else text))
-    except (msgspec.DecodeError, RecursionError, Refused) as error:
-        return None, f"it is not JSON ({error})"
-    # With no registry of its own, the validator would fetch any URL that a `$ref` names.
-    error_found = best_match(Draft202012Validator(schema, registry=Registry()).iter_errors(data))
-    return (
-        (data, None) if error_found is None else (None, f"at {error_found.json_path}, {error_found.message}")
     )

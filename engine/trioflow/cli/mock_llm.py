@@ -25,7 +25,7 @@ def mock_llm(
     fault_rate: dict[str, float] | None = None,
     quirk: Annotated[tuple[Quirk, ...] | None, Parameter(negative="")] = None,
 ) -> int:
-    """Serve a simulated model as an OpenAI-compatible endpoint.
+    """Serve a simulated model in OpenAI's and Anthropic's protocols.
 
     Parameters
     ----------

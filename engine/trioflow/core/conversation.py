@@ -1,7 +1,7 @@
 """What an agent and a model say to each other.
 
-Messages have the shape and the field names of the chat completions protocol, so a stored conversation goes
-back to the model exactly as it came.
+Messages have the shape and the field names of the chat completions protocol, whichever protocol carried them.
+A reply that this shape cannot hold also keeps its `original`, so it goes back to the model as it came.
 """
 
 from typing import Any, Literal
@@ -26,6 +26,13 @@ class ToolCall(Struct, frozen=True, omit_defaults=True, tag_field="type", tag="f
     """Opaque. Gemini signs its calls here and wants the signature back."""
 
 
+class Original(Struct, frozen=True):
+    """A reply's content in the terms of its own `api`: signed thinking, encrypted reasoning and the like."""
+
+    api: str
+    content: Any
+
+
 class Message(Struct, frozen=True, omit_defaults=True):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[dict[str, Any]] | None = None
@@ -34,6 +41,12 @@ class Message(Struct, frozen=True, omit_defaults=True):
     # Servers differ on the name, and each gets its reasoning back under the one it used.
     reasoning_content: str | None = None
     reasoning: str | None = None
+    reasoning_details: list[Any] | None = None
+    original: Original | None = None
+
+    def original_in(self, api: str) -> Any:
+        """None if there is none, or if the model's settings have since changed to another protocol."""
+        return self.original.content if self.original and self.original.api == api else None
 
     @property
     def text(self) -> str:
@@ -48,6 +61,10 @@ class Usage(Struct, frozen=True, rename="camel"):
     total_tokens: int = 0
     estimated: bool = False
     """Some of it was guessed from the text's length, because the server reported no count."""
+    cached_tokens: int = 0
+    """The part of `prompt_tokens` that was read from the provider's cache."""
+    reasoning_tokens: int = 0
+    """The part of `completion_tokens` that was spent on reasoning."""
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -55,6 +72,8 @@ class Usage(Struct, frozen=True, rename="camel"):
             self.completion_tokens + other.completion_tokens,
             self.total_tokens + other.total_tokens,
             self.estimated or other.estimated,
+            self.cached_tokens + other.cached_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
         )
 
 

@@ -135,6 +135,7 @@ ENGINE_KEYS = frozenset(
         "audit",
         "failedAttempts",
         "failedDelegations",
+        "modelTurns",
         "exceptions",
         "impersonator",
     }

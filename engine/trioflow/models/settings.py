@@ -6,13 +6,15 @@ not go to the default one.
 """
 
 import os
+import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 from trioflow.core.conversation import Turn
+from trioflow.definition.spelling import unknown
 from trioflow.errors import InvalidInput
 from trioflow.models.interface import Emit, ModelError, ModelRequest
 
@@ -20,20 +22,28 @@ if TYPE_CHECKING:
     from trioflow.models.endpoint import ModelEndpoint
 
 DEFAULT_MODEL = "default"
+ApiName = Literal["chat", "responses", "anthropic"]
+_OPENAI_HOST = "api.openai.com"
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     base_url: str
+    api: ApiName | None = None
+    """The protocol. By default it is chat completions, and Responses at OpenAI's own address."""
     model: str | None = None
     """The endpoint's own name for the model. Without it, the name in the flow is sent."""
     api_key: str | None = None
     api_key_env: str | None = None
+    api_key_header: str | None = None
+    """The header that carries the bare key, in place of the protocol's own."""
+    headers: dict[str, str] = {}
     max_concurrent_calls: int = 256
     stall_timeout_seconds: float = 300
     response_format: bool = True
-    """Whether the endpoint takes `response_format` with a JSON Schema."""
+    """Whether to ask the endpoint to enforce an answer's JSON Schema."""
     stream_options: bool = True
-    """Whether it takes `stream_options`, which asks for usage."""
+    """Whether to send `stream_options`, with which chat completions report usage."""
     parameters: dict[str, Any] = {}
     """Further fields of every request, such as `temperature`."""
 
@@ -45,9 +55,27 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
             raise InvalidInput("A model's max_concurrent_calls and stall_timeout_seconds must be above zero")
         if self.api_key and self.api_key_env:
             raise InvalidInput("Give a model either api_key or api_key_env, not both")
+        if self.api not in (None, *get_args(ApiName)):
+            raise InvalidInput(unknown("api", str(self.api), get_args(ApiName)))
+        for name in (*self.headers, *filter(None, [self.api_key_header])):
+            if not _HEADER_NAME.fullmatch(name):
+                raise InvalidInput(f"{name!r} cannot be the name of a header")
+        for name, value in self.headers.items():
+            if not (isinstance(value, str) and fits_a_header(value)):
+                raise InvalidInput(f"A model's header {name!r} must be one line of ASCII text")
+
+    @property
+    def api_in_use(self) -> ApiName:
+        # OpenAI's regional addresses are subdomains, such as eu.api.openai.com.
+        at_openai = f".{urlsplit(self.base_url).hostname}".endswith(f".{_OPENAI_HOST}")
+        return self.api or ("responses" if at_openai else "chat")
 
     def __repr__(self) -> str:
         return f"ModelSettings(host={urlsplit(self.base_url).hostname!r}, model={self.model!r}, ...)"
+
+
+def fits_a_header(value: str) -> bool:
+    return value.isascii() and value.isprintable()
 
 
 class Models:
@@ -62,7 +90,8 @@ class Models:
         if name not in self._endpoints:
             from trioflow.models.endpoint import ModelEndpoint
 
-            self._endpoints[name] = ModelEndpoint(self._settings_of(name))
+            usual_name = name if name in self._named else os.environ.get("OPENAI_MODEL")
+            self._endpoints[name] = ModelEndpoint(self._settings_of(name), usual_name)
         return await self._endpoints[name].complete(request, on_text, on_thinking)
 
     def _settings_of(self, name: str) -> ModelSettings:
@@ -78,13 +107,8 @@ class Models:
                 f"{DEFAULT_MODEL!r} to the settings. `trioflow mock-llm` serves a simulated one.",
                 retryable=False,
             )
-        model = os.environ.get("OPENAI_MODEL")
         try:
-            return ModelSettings(
-                base_url=(base_url or "https://api.openai.com/v1").strip(),
-                api_key=api_key,
-                parameters={"model": model} if model else {},
-            )
+            return ModelSettings(base_url=(base_url or f"https://{_OPENAI_HOST}/v1").strip(), api_key=api_key)
         except InvalidInput as error:
             raise ModelError(f"OPENAI_BASE_URL is wrong. {error}", retryable=False) from None
 

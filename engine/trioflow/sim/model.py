@@ -63,8 +63,9 @@ class SimulatedModel:
         """Decide how this attempt goes, or raise `SimulatedRefusal`."""
         digest = sha256(msgspec.json.encode((self._seed, request.messages))).digest()
         scripted = self._scripted_turn(request) or seeded_turn(request, self.script, Random(digest))
-        if "demand_reasoning" in self.script.quirks and any(
-            message.tool_calls and not message.reasoning_content for message in request.messages
+        demanding = "demand_reasoning" in self.script.quirks
+        if demanding and any(
+            message.tool_calls and message.reasoning_content is None for message in request.messages
         ):
             raise SimulatedRefusal(400, "a turn that called tools must come back with its reasoning_content")
         fault = self._next_fault(digest, scripted)
@@ -81,10 +82,15 @@ class SimulatedModel:
             )
             for number, call in enumerate(scripted.tool_calls)
         )
-        message = Message("assistant", "".join(text), calls, reasoning_content=scripted.thinking or None)
+        reasoning = scripted.thinking if scripted.thinking or demanding else None
+        message = Message("assistant", "".join(text), calls, reasoning_content=reasoning)
         prompt_tokens = estimate_tokens(request.messages)
         tokens = len(thinking) + len(text) + estimate_tokens([Message("assistant", tool_calls=calls)])
-        turn = Turn(message, Usage(prompt_tokens, tokens, prompt_tokens + tokens), SIMULATED_MODEL)
+        # As if the prompt of the turn before were still in a cache.
+        replies = [index for index, each in enumerate(request.messages) if each.role == "assistant"]
+        cached_tokens = estimate_tokens(request.messages[: max(replies, default=0)])
+        usage = Usage(prompt_tokens, tokens, prompt_tokens + tokens, False, cached_tokens, len(thinking))
+        turn = Turn(message, usage, SIMULATED_MODEL)
         if fault:
             thinking = thinking[: self.script.fault_after_tokens]
             text = text[: self.script.fault_after_tokens - len(thinking)]

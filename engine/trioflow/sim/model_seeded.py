@@ -1,5 +1,6 @@
 """Replies for conversations that no script foresaw: filler text, and values that fit a JSON Schema."""
 
+from fractions import Fraction
 from random import Random
 from typing import Any
 
@@ -88,4 +89,9 @@ def _number(schema: dict[str, Any], whole: bool, random: Random) -> float:
     if high is None:
         high = low + 100
     value: float = min(max(round(random.uniform(low, high), None if whole else 2), low), high)
+    if "multipleOf" in schema:
+        unit = Fraction(repr(schema["multipleOf"]))
+        multiple = Fraction(repr(value)) // unit * unit
+        multiple += unit if multiple < Fraction(repr(low)) else 0
+        return int(multiple) if multiple.denominator == 1 else float(multiple)
     return value

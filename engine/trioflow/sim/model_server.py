@@ -1,4 +1,4 @@
-"""The simulated model behind a real socket, speaking OpenAI's chat completions protocol.
+"""The simulated model behind a real socket, speaking chat completions, Responses and Anthropic's Messages.
 
 It is a bare ASGI application, because its job includes misbehaving in ways that a framework prevents.
 """
@@ -14,10 +14,18 @@ from hypercorn.trio import serve
 
 from trioflow.errors import InvalidInput, TooLarge
 from trioflow.sim.model import SIMULATED_MODEL, SimulatedModel, SimulatedRefusal
-from trioflow.sim.model_wire import KEEP_ALIVE, Completion, CompletionBody
+from trioflow.sim.model_wire import KEEP_ALIVE, RequestBody, require_answered_calls
+from trioflow.sim.model_wire_anthropic import MessagesBody
+from trioflow.sim.model_wire_chat import CompletionBody
+from trioflow.sim.model_wire_responses import ResponsesBody
 
 MAX_REQUEST_BYTES = 64 * 2**20
 _KEEP_ALIVES_PER_SECOND = 20
+_BODIES: dict[str, type[RequestBody]] = {
+    "/chat/completions": CompletionBody,
+    "/responses": ResponsesBody,
+    "/messages": MessagesBody,
+}
 _Receive = Callable[[], Awaitable[Any]]
 _Send = Callable[[Any], Awaitable[None]]
 
@@ -59,13 +67,15 @@ class _Application:
             return
         try:
             match scope["method"], scope["path"].removeprefix("/v1"):
-                case "POST", "/chat/completions":
-                    await self._complete(await _read_body(receive), receive, send)
+                case "POST", path if path in _BODIES:
+                    body = msgspec.json.decode(await _read_body(receive), type=_BODIES[path])
+                    await self._complete(body, receive, send)
                 case "GET", "/models":
                     model = {"id": SIMULATED_MODEL, "object": "model", "created": 0, "owned_by": "trioflow"}
                     await _send_json(send, 200, {"object": "list", "data": [model]})
                 case _:
-                    await _send_error(send, 404, "The simulated model serves POST /v1/chat/completions")
+                    paths = ", ".join(f"/v1{path}" for path in _BODIES)
+                    await _send_error(send, 404, f"The simulated model takes a POST at {paths}")
         except TooLarge as error:
             await _send_error(send, 413, str(error))
         except msgspec.DecodeError as error:
@@ -73,11 +83,11 @@ class _Application:
         except SimulatedRefusal as refusal:
             await _send_error(send, refusal.status, str(refusal), refusal.retry_after_seconds)
 
-    async def _complete(self, raw_body: bytes, receive: _Receive, send: _Send) -> None:
-        body = msgspec.json.decode(raw_body, type=CompletionBody)
-        script = self._model.script
-        attempt = self._model.begin(body.request())
-        completion = Completion(attempt, script.quirks)
+    async def _complete(self, body: RequestBody, receive: _Receive, send: _Send) -> None:
+        script, request = self._model.script, body.request()
+        require_answered_calls(request.messages)
+        attempt = self._model.begin(request)
+        reply = body.reply(attempt, script.quirks)
 
         async def write(data: bytes) -> None:
             if body.stream:
@@ -88,13 +98,13 @@ class _Application:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(_cancel_on_disconnect, receive, nursery.cancel_scope)
             await _send_head(send, 200, "text/event-stream" if body.stream else "application/json")
-            await write(completion.delta(role="assistant", content=""))
+            await write(reply.opening())
             await self._model.stream(
                 attempt,
-                on_text=lambda token: write(completion.delta(content=token)),
-                on_thinking=lambda token: write(completion.delta(reasoning_content=token)),
+                on_text=lambda token: write(reply.text(token)),
+                on_thinking=lambda token: write(reply.thinking(token)),
             )
-            await write(completion.ending((body.stream_options or {}).get("include_usage", False)))
+            await write(reply.ending())
             if attempt.fault == "stall":
                 for _ in range(int(script.stall_seconds * _KEEP_ALIVES_PER_SECOND)):
                     await trio.sleep(1 / _KEEP_ALIVES_PER_SECOND)
@@ -102,7 +112,7 @@ class _Application:
             nursery.cancel_scope.cancel()
         # Hypercorn closes the connection of a response that was never ended.
         if attempt.fault != "drop":
-            rest = b"" if body.stream or attempt.fault else msgspec.json.encode(completion.whole())
+            rest = b"" if body.stream or attempt.fault else msgspec.json.encode(reply.whole())
             await send({"type": "http.response.body", "body": rest})
 
 
@@ -134,4 +144,5 @@ async def _send_json(send: _Send, status: int, body: object, retry_after_seconds
 
 
 async def _send_error(send: _Send, status: int, message: str, retry_after_seconds: float = 0) -> None:
-    await _send_json(send, status, {"error": {"message": message, "type": "simulated"}}, retry_after_seconds)
+    body = {"type": "error", "error": {"message": message, "type": "simulated"}}
+    await _send_json(send, status, body, retry_after_seconds)

@@ -1,15 +1,15 @@
-"""The simulated model's side of the chat completions protocol, with the quirks that a script asks for."""
+"""What the simulated model does alike in every protocol that it speaks over HTTP."""
 
-import time
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from hashlib import sha256
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from trioflow.core.conversation import Message, Turn
-from trioflow.models.interface import ModelRequest, ToolSchema
-from trioflow.sim.model import SIMULATED_MODEL, Attempt
+from trioflow.core.conversation import Message
+from trioflow.models.interface import ModelRequest
+from trioflow.sim.model import Attempt, SimulatedRefusal
 from trioflow.sim.model_script import Quirk
 
 KEEP_ALIVE = b": keep-alive\n\n"
@@ -17,88 +17,104 @@ _NOISE = KEEP_ALIVE + b"event: ping\n\ndata:\r\n\r\n"
 _ARGUMENT_FRAGMENT_CHARACTERS = 8
 
 
-class _Tool(Struct):
-    function: ToolSchema
+class Reply(ABC):
+    """Encodes one attempt, as a stream's frames or as one body.
 
-
-class CompletionBody(Struct):
-    messages: tuple[Message, ...]
-    tools: tuple[_Tool, ...] | None = None
-    response_format: dict[str, Any] | None = None
-    stream: bool | None = None
-    stream_options: dict[str, bool] | None = None
-
-    def __post_init__(self) -> None:
-        """Hold callers to OpenAI's own rule: each tool call is answered before anything else is said."""
-        if not self.messages:
-            raise ValueError("there are no messages")
-        unanswered: set[str | None] = set()
-        for message in (*self.messages, Message("assistant")):
-            if message.role == "tool" and message.tool_call_id in unanswered:
-                unanswered.remove(message.tool_call_id)
-            elif message.role == "tool" or unanswered:
-                raise ValueError("each tool call must be followed by one tool message with its id")
-            else:
-                unanswered = {call.id for call in message.tool_calls}
-
-    def request(self) -> ModelRequest:
-        schema = (self.response_format or {}).get("json_schema", {}).get("schema")
-        return ModelRequest(self.messages, None, tuple(tool.function for tool in self.tools or ()), schema)
-
-
-class Completion:
-    """Encodes one attempt, as a stream's frames or as one body."""
+    Its parts are numbered in order: the thinking if there is any, the text if there is any, and each call.
+    """
 
     def __init__(self, attempt: Attempt, quirks: tuple[Quirk, ...]) -> None:
         self._attempt = attempt
         self._quirks = quirks
-        self._head = {"id": "chatcmpl-simulated", "created": int(time.time()), "model": SIMULATED_MODEL}
-        self._finish_reason = "tool_calls" if attempt.turn.message.tool_calls else "stop"
+        self._noise = _NOISE if "noise" in quirks else b""
+        message = attempt.turn.message
+        self._text_at = int(message.reasoning_content is not None)
+        self._first_call = self._text_at + bool(message.text)
+        self._open_part = -1
 
-    def whole(self) -> dict[str, Any]:
-        turn = self._attempt.turn
-        choice = {"index": 0, "message": turn.message, "finish_reason": self._finish_reason}
-        return {**self._head, "object": "chat.completion", "choices": [choice], "usage": _usage(turn)}
+    @abstractmethod
+    def whole(self) -> dict[str, Any]: ...
 
-    def delta(self, finish_reason: str | None = None, **delta: Any) -> bytes:
-        return self._frame(choices=[{"index": 0, "delta": delta, "finish_reason": finish_reason}])
+    @abstractmethod
+    def opening(self) -> bytes: ...
 
-    def ending(self, include_usage: bool) -> bytes:
+    @abstractmethod
+    def _begin_part(self, index: int) -> bytes: ...
+
+    @abstractmethod
+    def _add_to_part(self, index: int, piece: str) -> bytes: ...
+
+    @abstractmethod
+    def _end_part(self, index: int) -> bytes: ...
+
+    @abstractmethod
+    def _closing(self) -> bytes: ...
+
+    def thinking(self, token: str) -> bytes:
+        return self._move_to(0) + self._add_to_part(0, token)
+
+    def text(self, token: str) -> bytes:
+        return self._move_to(self._text_at) + self._add_to_part(self._text_at, token) if token else b""
+
+    def ending(self) -> bytes:
         """What follows the text. A fault leaves the last tool call half written, and the reply unfinished."""
-        frames = list(self._tool_call_frames())
-        if not self._attempt.fault:
-            frames.append(self.delta(self._finish_reason))
-            if include_usage and "no_usage" not in self._quirks:
-                frames.append(self._frame(choices=[], usage=_usage(self._attempt.turn)))
-            if "no_done" not in self._quirks:
-                frames.append(b"data: [DONE]\n\n")
-        return b"".join(frames)
-
-    def _tool_call_frames(self) -> Iterator[bytes]:
-        calls = self._attempt.turn.message.tool_calls
-        for number, call in enumerate(calls):
-            place = (
-                {} if "no_index" in self._quirks else {"index": 0 if "same_index" in self._quirks else number}
-            )
-            opening = {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.function.name, "arguments": ""},
-            }
-            yield self.delta(tool_calls=[place | opening])
+        calls, frames = self._attempt.turn.message.tool_calls, []
+        for index, call in enumerate(calls, self._first_call):
             arguments = call.function.arguments
             if self._attempt.fault and call is calls[-1]:
                 arguments = arguments[: len(arguments) // 2]
+            frames.append(self._move_to(index))
             for start in range(0, len(arguments), _ARGUMENT_FRAGMENT_CHARACTERS):
-                fragment = arguments[start : start + _ARGUMENT_FRAGMENT_CHARACTERS]
-                yield self.delta(tool_calls=[place | {"function": {"arguments": fragment}}])
+                frames.append(
+                    self._add_to_part(index, arguments[start : start + _ARGUMENT_FRAGMENT_CHARACTERS])
+                )
+        if not self._attempt.fault:
+            if parts := self._first_call + len(calls):
+                frames += [self._move_to(parts - 1), self._end_part(parts - 1)]
+            frames.append(self._closing())
+        return b"".join(frames)
 
-    def _frame(self, **fields: Any) -> bytes:
-        chunk = msgspec.json.encode({**self._head, "object": "chat.completion.chunk", **fields})
-        return b"%bdata: %b\n\n" % (_NOISE if "noise" in self._quirks else b"", chunk)
+    def _move_to(self, index: int) -> bytes:
+        frames = b""
+        while self._open_part < index:
+            frames += self._end_part(self._open_part) if self._open_part >= 0 else b""
+            self._open_part += 1
+            frames += self._begin_part(self._open_part)
+        return frames
+
+    def _frame(self, data: dict[str, Any], event: str = "") -> bytes:
+        name = b"event: %b\n" % event.encode() if event else b""
+        return b"%b%bdata: %b\n\n" % (self._noise, name, msgspec.json.encode(data))
 
 
-def _usage(turn: Turn) -> dict[str, int]:
-    return {
-        name: getattr(turn.usage, name) for name in ("prompt_tokens", "completion_tokens", "total_tokens")
-    }
+class RequestBody(Struct, kw_only=True):
+    stream: bool | None = None
+
+    def request(self) -> ModelRequest:
+        raise NotImplementedError
+
+    def reply(self, attempt: Attempt, quirks: tuple[Quirk, ...]) -> Reply:
+        raise NotImplementedError
+
+
+def require_answered_calls(messages: tuple[Message, ...]) -> None:
+    """Hold callers to the providers' own rule: each tool call is answered before anything else is said."""
+    if not messages:
+        raise SimulatedRefusal(400, "there are no messages")
+    unanswered: set[str | None] = set()
+    for message in (*messages, Message("assistant")):
+        if message.role == "tool" and message.tool_call_id in unanswered:
+            unanswered.remove(message.tool_call_id)
+        elif message.role == "tool" or unanswered:
+            raise SimulatedRefusal(400, "each tool call must be followed by one tool message with its id")
+        else:
+            unanswered = {call.id for call in message.tool_calls}
+
+
+def signature_of(thinking: str) -> str:
+    return sha256(thinking.encode()).hexdigest()
+
+
+def require_signature(thinking: str, signature: str | None) -> None:
+    if signature != signature_of(thinking):
+        raise SimulatedRefusal(400, "thinking must come back unchanged, with what was sent beside it")

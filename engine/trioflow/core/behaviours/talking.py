@@ -59,5 +59,7 @@ def take_turn(step: Step, output: Any) -> TurnResult:
         for call in msgspec.convert(result.calls, list[Call])
     ]
     step.case.record(TurnTaken(*step.ids, seal(messages), result.usage, calls))
-    step.note({"model": seal(result.model), "usage": msgspec.to_builtins(talk_of(step).usage)})
+    # A gateway can give each turn to another model.
+    turn = {"model": seal(result.model), "usage": msgspec.to_builtins(result.usage)}
+    step.note(turn | {"usage": msgspec.to_builtins(talk_of(step).usage)}, modelTurns=turn)
     return replace(result, data=seal(result.data))

@@ -200,14 +200,10 @@ def _check_output_schema(subject: Subject, entry: Entry) -> None:
     schema = entry.activity.config.output_schema
     if schema is None:
         return
-    from jsonschema import Draft202012Validator, SchemaError
+    from trioflow.definition.json_schema import faults_of
 
-    try:
-        Draft202012Validator.check_schema(schema)
-    except SchemaError as error:
-        subject.report(
-            entry.config_place("outputSchema", *error.path), f"not JSON Schema: {error.message:.200}"
-        )
+    for path, message in faults_of(schema):
+        subject.report(entry.config_place("outputSchema", *path), message)
 
 
 def _check_update(subject: Subject, place: Place, update: Update) -> None:
