@@ -96,6 +96,7 @@ def loaded(function):
         ByField,
         ByMeta,
         ByField | None,
+        Annotated[pydantic.confloat(le=500), "In euros"],
         NewType("Euros", ByField),
         typing_extensions.TypeAliasType("Euros", ByField),
         Annotated[float, annotated_types.Le(500), "In euros"],
@@ -277,7 +278,19 @@ USUAL = [
 ]
 
 
-@pytest.mark.parametrize("hint", [*USUAL, tuple[int, ...], dict[int, set[str]], pydantic.HttpUrl])
+@pytest.mark.parametrize(
+    "hint",
+    [
+        *USUAL,
+        tuple[int, ...],
+        dict[int, set[str]],
+        pydantic.HttpUrl,
+        pydantic.UUID4,
+        pydantic.constr(max_length=5),
+        pydantic.conlist(int),
+        pydantic.FilePath,
+    ],
+)
 def test_usual_annotations_load(hint):
     Draft202012Validator.check_schema(loaded(taking(hint, hint)).tool_schema.parameters)
 

@@ -55,7 +55,8 @@ class Survey:
             return
         if origin is Annotated:
             parts = [arguments[0]]
-            for mark in arguments[1:]:
+            # `pydantic.conint` and its like put None for each option that is not given.
+            for mark in (each for each in arguments[1:] if each is not None):
                 self._visit_mark(mark, in_model=in_model)
         elif origin not in _WRAPPERS and (named := origin or hint) not in self._seen:
             self._seen.append(named)
