@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.variables.support import KEY, OTHER_KEY, create, declare, restarted, vault_with
-from trioflow.variables import MASK, VariableError
+from trioflow.variables import MASK, StreamMasker, VariableError
 
 LOGIN = declare(secret="password", other="password", note="any")
 PASSWORD = "pä55 \"w/örd\\&密码😀'x"
@@ -167,7 +167,7 @@ def test_another_familys_stored_text_is_only_text():
 
 
 def test_a_stream_holds_back_only_what_may_become_the_password():
-    masker = keeper_of("hunter22").stream_masker()
+    masker = StreamMasker(keeper_of("hunter22"))
     shown = [masker.feed(piece) for piece in ["It is ", "hun", "ter", "22", ". A hunt", "ing dog. hunt"]]
     assert shown[:3] == ["It is ", "", ""]
     assert "".join(shown) == f"It is {MASK}. A hunting dog. "
@@ -189,7 +189,7 @@ def test_any_password_in_any_spelling_survives_sealing_and_streams_as_it_masks(
     stored = keeper.seal(text)
     assert keeper.unseal(stored) == text
     assert keeper.seal(stored) == stored
-    masker = keeper.stream_masker()
+    masker = StreamMasker(keeper)
     streamed = "".join(masker.feed(text[at : at + piece_length]) for at in range(0, len(text), piece_length))
     assert streamed + masker.flush() == keeper.mask(text) == keeper.mask(stored)
     if len(password) >= 6:

@@ -10,6 +10,7 @@ import msgspec
 import trio
 
 from trioflow.activities.work import Speech, Work
+from trioflow.core.authors import job_author, shown_from
 from trioflow.core.history import ENGINE_KEYS
 from trioflow.core.jobs import idempotency_key
 from trioflow.definition.graph import scene_event_name
@@ -71,7 +72,10 @@ class Context:
         return self._work.case.family.origin.user
 
     def _meta(self, given: Display) -> Meta | None:
-        return None if given is None else msgspec.convert(self._work.case.keeper.mask(plain(given)), Meta)
+        return None if given is None else msgspec.convert(self._shown(plain(given)), Meta)
+
+    def _shown(self, value: Any) -> Any:
+        return shown_from(self._work.case, self._work.job, value)
 
     def _speaking(self) -> Speech:
         # A tool's text has a turn of its own, below zero, so that its retry voids nobody else's.
@@ -138,12 +142,14 @@ class Context:
         """Write one of the instance's own files, which lasts as long as the instance."""
         work, path = self._work, own_path(path)
         keeper = work.case.keeper
-        if keeper.mask(path) != path:
+        if self._shown(path) != path:
             raise InvalidInput("A file's path cannot hold a password.")
         text = content if isinstance(content, str) else content.decode(errors="surrogateescape")
         operation = "modified" if work.file(path) else "created"
-        await work.write_file(path, keeper.seal(text).encode(errors="surrogateescape"))
-        preview = keeper.mask(text)[:_PREVIEW_CHARS] if isinstance(content, str) else ""
+        with keeper.written_by(job_author(work.case, work.job)):
+            sealed = keeper.seal(text)
+        await work.write_file(path, sealed.encode(errors="surrogateescape"))
+        preview = keeper.mask(sealed)[:_PREVIEW_CHARS] if isinstance(content, str) else ""
         await work.emit(
             FileChange(file_path=path, operation=operation, content=_text(preview), meta=self._meta(meta))
         )

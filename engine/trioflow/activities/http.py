@@ -21,6 +21,7 @@ from trioflow.activities.http_content import (
     possible_files,
 )
 from trioflow.activities.work import Work
+from trioflow.core.authors import shown_from
 from trioflow.definition.values import as_text
 from trioflow.variables import key_in_link
 
@@ -132,7 +133,7 @@ async def exchange(work: Work, http: Http, request: HttpRequest) -> dict[str, An
     """A file in the reply becomes an upload, and `body` a list of links, as a file variable is."""
     output = output_of(request, await http.send(request))
     if isinstance(file := output["body"], HttpFile):
-        output["body"] = [await work.keep_upload(work.case.keeper.mask(file.name), file.content)]
+        output["body"] = [await work.keep_upload(shown_from(work.case, work.job, file.name), file.content)]
     return output
 
 

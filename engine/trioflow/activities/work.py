@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import trio
 
+from trioflow.core.authors import job_author
 from trioflow.core.case import Case
 from trioflow.core.state import Job
 from trioflow.definition.graph import Node
@@ -56,8 +57,9 @@ class Speech:
         self._turn = turn
         self._attempt = work.job.attempt
         self._keeper = work.case.keeper
-        self._text = StreamMasker(self._keeper)
-        self._thinking = StreamMasker(self._keeper)
+        author = job_author(work.case, work.job)
+        self._text = StreamMasker(self._keeper, author)
+        self._thinking = StreamMasker(self._keeper, author)
         # An earlier attempt's words stand until an event of this one voids them, if need be an empty one.
         self._owes_text = self._owes_thinking = self._attempt > 1
 

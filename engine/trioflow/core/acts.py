@@ -11,6 +11,7 @@ from trioflow.core.facts.work import TaskClosed
 from trioflow.core.state import Caller, Instance, Returned, Task
 from trioflow.core.step import Step
 from trioflow.events.contract import HumanOperation
+from trioflow.variables import Author
 
 
 class Act(Struct):
@@ -18,10 +19,15 @@ class Act(Struct):
     caller: Caller
     operation: Operation
 
+    def __post_init__(self) -> None:
+        # What the person brings is sealed first. The first expression that follows makes its run the author.
+        self.case.keeper.author = Author(self.caller.user)
+
     @property
     def comment(self) -> str | None:
         """In its stored form."""
-        comment: str | None = self.case.stored(self.operation.comment)
+        with self.case.keeper.written_by(Author(self.caller.user)):
+            comment: str | None = self.case.stored(self.operation.comment)
         return comment
 
     def returned(self, step: Step) -> Returned:

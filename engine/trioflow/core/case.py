@@ -169,9 +169,8 @@ class Case:
         return self.keeper.seal(plain(value, self.surroundings.limits.value_bytes))
 
     def message(self, text: str) -> str:
-        """An error's text, fit to be stored. It is masked first, since a cut could split a password."""
-        shown: str = self.keeper.mask(text.encode(errors="replace").decode())
-        return shown if len(shown) <= MAX_MESSAGE_CHARS else shown[:MAX_MESSAGE_CHARS] + "…"
+        """An error's text, in its stored form. It is masked first, since a cut could split a password."""
+        return self.keeper.abridge(text.encode(errors="replace").decode(), MAX_MESSAGE_CHARS)
 
     def unfinished(self, instance_id: str) -> Instance:
         key = instance_key(instance_id)

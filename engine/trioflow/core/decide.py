@@ -1,6 +1,7 @@
 """The core's one door. A command becomes facts and events on the case, or is refused with none."""
 
 from trioflow.core import results
+from trioflow.core.authors import author_of
 from trioflow.core.case import Case, Provided, Surroundings
 from trioflow.core.commands import Archive, Command, FinishJob, Operate, Recover, Report, Signal, Start, Tick
 from trioflow.core.facts.instances import Operated, StatusChanged
@@ -19,11 +20,21 @@ def open_case(
 ) -> Case:
     case = found(program, start, surroundings, provided, now_ms)
     settle(case)
+    case.keeper.author = None
     return case
 
 
 def decide(case: Case, command: Command, now_ms: int) -> SignalView | None:
     """For a signal, this returns what became of it."""
+    keeper = case.keeper
+    keeper.author = author_of(case, command) if keeper.guarding else None
+    try:
+        return _decide(case, command, now_ms)
+    finally:
+        keeper.author = None
+
+
+def _decide(case: Case, command: Command, now_ms: int) -> SignalView | None:
     if now_ms > case.now_ms:
         case.now_ms = now_ms
     delivered = None

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from trioflow.core.acts import Act
 from trioflow.core.behaviours import BEHAVIOURS, Evaluating, attempt, start_deadline
 from trioflow.core.behaviours.humans import answer_of
+from trioflow.core.case import Case
 from trioflow.core.facts.instances import LimitRaised
 from trioflow.core.facts.runs import ArrivalsDropped, Overtook, Produced, Retried, Steered, WritersChanged
 from trioflow.core.facts.work import SlotCleared
@@ -53,15 +54,14 @@ def answer_escalation(act: Act, task: Task) -> None:
     for other in rehearsal.family.tasks.values():
         again = other.trip if other.id > act.case.family.last_id and other.run == task.run else None
         if again is not None and (again.reason, again.limit) == (cause.reason, cause.limit):
-            raise _futile(again)
+            raise _futile(rehearsal, again)
     _answer(act, task, cause)
 
 
-def _futile(cause: Trip) -> Conflict:
+def _futile(case: Case, cause: Trip) -> Conflict:
     advice = _ADVICE.get(cause.reason, _LIMIT_ADVICE)
-    return Conflict(
-        f"That would trip the same guard again. {cause.message} {advice}", code="would_trip_again"
-    )
+    message = f"That would trip the same guard again. {case.keeper.mask(cause.message)} {advice}"
+    return Conflict(message, code="would_trip_again")
 
 
 def _check(act: Act, step: Step, cause: Trip) -> None:
@@ -80,7 +80,7 @@ def _check(act: Act, step: Step, cause: Trip) -> None:
         if is_send and (given.target is not None or given.data is not None):
             raise InvalidInput("SEND starts the join with what has arrived, and takes no `data` or `target`.")
         if not is_send and given.target is None:
-            raise _futile(cause)
+            raise _futile(act.case, cause)
     if is_send and cause.move is not None and given.target is None:
         message = (
             f"SEND needs a forward `target` here, one of: {', '.join(targets) or 'none'}. {_LIMIT_ADVICE}"
@@ -88,7 +88,7 @@ def _check(act: Act, step: Step, cause: Trip) -> None:
         raise Conflict(message, code="would_trip_again")
     needs_steps = is_send and cause.limit == STEP_LIMIT and given.grant is None and not step.node.is_end
     if needs_steps and step.instance.steps >= allowance(step, STEP_LIMIT, cause.size):
-        raise _futile(cause)
+        raise _futile(act.case, cause)
 
 
 def _answer(act: Act, task: Task, cause: Trip) -> None:

@@ -18,7 +18,7 @@ from trioflow.core.step import Step
 from trioflow.definition.graph import Program
 from trioflow.errors import Forbidden, InvalidInput, TooLarge
 from trioflow.events.contract import FlowRoute, FlowStart
-from trioflow.variables import WorkflowVariableState, check_timezone, plain
+from trioflow.variables import Author, WorkflowVariableState, check_timezone, plain
 
 
 def found(
@@ -33,6 +33,7 @@ def found(
         start.instance_id, program.version, user, now_ms, chat_id, [], start.timezone, impersonator
     )
     case = Case(program, Founded(0, origin, flow.id).family(), surroundings, provided, 0)
+    case.keeper.author = Author(user)
     state = WorkflowVariableState.create(
         flow.variables, start.variables, case.variable_context(flow.id, None)
     )

@@ -26,7 +26,9 @@ def slot_of(step: Step, part: str = "") -> str:
 
 def digest(case: Case, *parts: Any) -> str:
     """Links are signed afresh and keys rotate, so it is of the shown form, which changes with neither."""
-    return hashlib.sha256(msgspec.json.encode(case.keeper.mask(parts), order="sorted")).hexdigest()[:32]
+    return hashlib.sha256(
+        msgspec.json.encode(case.keeper.mask_as_format_1(parts), order="sorted")
+    ).hexdigest()[:32]
 
 
 def idempotency_key(case: Case, job: Job) -> str:

@@ -66,7 +66,11 @@ def take_report(case: Case, report: Report) -> None:
         case.keeper.keep_file(file)
     if report.history:
         step.note(case.keeper.seal(report.history))
+    author = case.keeper.author
     for event in report.events:
+        if author is not None and (author.given or author.quoted):
+            for field in event.masked:
+                setattr(event, field, case.keeper.redact(getattr(event, field), author))
         if type(event) is FlowArtifact:
             artifact = {**case.keeper.seal(event.artifact), "processInstId": step.instance.id}
             case.record(ArtifactKept(*step.ids, artifact))

@@ -64,7 +64,7 @@ def _any_wants(steps: list[Step], signal: KeptSignal) -> bool:
 
 
 def _unsuitable(case: Case, error: Exception) -> str:
-    return case.message(f"The payload does not suit the activity's filter, {error}")
+    return str(case.keeper.mask(case.message(f"The payload does not suit the activity's filter, {error}")))
 
 
 def _require_known_name(case: Case, instance: Instance, name: str) -> None:

@@ -130,13 +130,14 @@ class RunScope:
     def __init__(self, step: Step, names: dict[str, Any]) -> None:
         self._step = step
         self._names = names
+        step.case.keeper.evaluate_for((step.instance.key, step.run.id))
         self.variables: Any = None
         """A draft to read in place of the instance's variables."""
 
     def __getitem__(self, name: str) -> Any:
         step = self._step
         if name in self._names:
-            return step.case.keeper.unseal(self._names[name])
+            return step.case.keeper.read(self._names[name])
         if name == "outputs":
             return _Outputs(step)
         if name == "returned":
@@ -175,7 +176,7 @@ class _Outputs(Mapping[str, Any]):
         run = producer(self._step, activity)
         if run is None:
             raise KeyError(activity)
-        return self._step.case.keeper.unseal(run.output)
+        return self._step.case.keeper.read(run.output)
 
     def __iter__(self) -> Iterator[str]:
         return (activity for activity in self._step.instance.by_activity if producer(self._step, activity))

@@ -107,7 +107,7 @@ def _view_task(case: Case, task: Task, caller: Caller, general: list[str]) -> Ta
         activity_inst_id=step.run.inst_id,
         type=task.mode,
         config=case.keeper.preview(task.config),
-        assignees=case.keeper.mask(list(task.assignees)),
+        assignees=list(task.assignees),
         opened_at=task.opened_at_ms,
         available_operations=task_operations(step, task, caller, targets, general),
         return_targets=targets,

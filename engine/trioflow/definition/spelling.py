@@ -5,7 +5,14 @@ from difflib import get_close_matches
 from unicodedata import normalize
 
 _MAX_LISTED = 12
+_MAX_QUOTED_CHARS = 200
 _MAX_COMPARED_CHARS = 60
+
+
+def quoted(name: object) -> str:
+    """Whole or not at all: it may be a password, and masking would not know what a cut left of one."""
+    text = repr(name)
+    return text if len(text) <= _MAX_QUOTED_CHARS else f"(over {_MAX_QUOTED_CHARS} characters long)"
 
 
 def nearest(name: str, valid: Collection[str]) -> str | None:
@@ -16,7 +23,7 @@ def nearest(name: str, valid: Collection[str]) -> str | None:
 
 def unknown(kind: str, name: str, valid: Collection[str]) -> str:
     """Say that `name` is no `kind`, and what the writer may have meant."""
-    message = f"unknown {kind} {name!r:.100}"
+    message = f"unknown {kind} {quoted(name)}"
     if (guess := nearest(name, valid)) is not None:
         return f"{message}; did you mean {guess!r}?"
     if 0 < len(valid) <= _MAX_LISTED:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from trioflow.definition.spelling import unknown
+from trioflow.definition.spelling import quoted, unknown
 
 MAX_TEXT_CHARS = 16 * 1024 * 1024
 PLAIN_TYPES = frozenset({str, int, float, bool, type(None), list, dict})
@@ -43,7 +43,7 @@ class Missing:
             raise ExpressionError(unknown("key", key, keys))
         if isinstance(owner, list) and isinstance(key, int):
             raise ExpressionError(f"a list of {len(owner)} has no element {key}")
-        raise ExpressionError(f"cannot read {key!r:.100} from {kind_of(owner)}")
+        raise ExpressionError(f"cannot read {quoted(key)} from {kind_of(owner)}")
 
     __bool__ = __len__ = __iter__ = __contains__ = __getitem__ = __str__ = __hash__ = fail
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __pos__ = __abs__ = fail

@@ -79,6 +79,10 @@ async def read_history(host: Host, instance_id: str, activity_id: str, caller: C
         problem = "has no activity" if node is None else "has not yet run the activity"
         raise NotFound(f"This instance {problem} {activity_id!r:.100}.")
     shown: dict[str, Any] = case.keeper.preview(history)
+    # What people wrote was sealed as theirs. Searching it again would confirm their guesses at a password.
+    for stored, record in zip([history, *history["runs"]], [shown, *shown.get("runs", ())], strict=False):
+        for key in stored.keys() & record.keys() & {"operations", "assignees"}:
+            record[key] = case.keeper.mask(stored[key], search=False)
     return shown
 
 
@@ -97,7 +101,7 @@ async def read_path(host: Host, path: str, caller: Caller) -> Any:
         return msgspec.to_builtins(await read_state(host, instance_id, caller))
     if match["whole"] == "operations":
         case, _, past = await _past(host, instance_id, caller)
-        return case.keeper.mask(past.operations)
+        return case.keeper.mask(past.operations, search=False)
     return await _look(
         host, instance_id, caller, lambda case, each: msgspec.to_builtins(case.graph(each).flow)
     )

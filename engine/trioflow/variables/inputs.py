@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any
 
+from trioflow.definition.spelling import quoted
 from trioflow.definition.structs import VariableDefinition
 from trioflow.variables.files import UploadedFile, file_list, key_of, normalise_file
 from trioflow.variables.values import VariableError, check_items, fit, plain
@@ -27,7 +28,7 @@ def by_key(declarations: Declarations, inputs: Mapping[str, Any], noun: str) -> 
                 if nearest
                 else f"declared: {', '.join(declarations) or 'none'}"
             )
-            raise VariableError(f"{noun} {str(name)[:200]!r} is not declared; {hint}")
+            raise VariableError(f"{noun} {quoted(str(name))} is not declared; {hint}")
         if len(keys) > 1:
             raise VariableError(f"{name!r} is the label of {' and '.join(keys)}; give the value by its key")
         if keyed.setdefault(keys[0], value) != value:

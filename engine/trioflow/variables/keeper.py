@@ -7,29 +7,44 @@
 TAG is random, belongs to the family and is never shown, so nobody can type a token: an imitation is just
 text. A signed link becomes a token too, and is signed afresh when it is read. The keeper writes what it
 learns as encrypted notes, which the family stores, so it forgets nothing over a restart.
+
+What is hidden also depends on a text's `Author`:
+
+    "signed with 4821", by work that was given the short password 4821       hidden whole
+    "is it hunter22?", by a person who did not give the password hunter22    stored encrypted, shown as it is
+
+A mask in the second text would tell its author that the guess was right.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
 
+from trioflow.variables.authors import Author
 from trioflow.variables.files import UploadedFile
-from trioflow.variables.spelling import Span, Spellings, merged
-from trioflow.variables.values import VariableError
+from trioflow.variables.readings import Readings
+from trioflow.variables.secrets import MIN_FRAGMENT_LENGTH, Secrets, fragments, is_short
+from trioflow.variables.spelling import Span, merged
 from trioflow.variables.vault import FILES_PATH, SIGNATURE, UPLOAD_KEY, Vault
 
 MASK = "********"
-MIN_SOUGHT_LENGTH = 6
-"""Masking a shorter password inside other text would give it away."""
-MAX_SECRETS = 20_000
 
 _NOTES = b"notes"
 _SIGNED = re.compile(rf"files(?:\\?/|%2[Ff])({UPLOAD_KEY})(?:\?|%3[Ff])signature(?:=|%3[Dd])({SIGNATURE})")
-_TOKEN = re.compile(r"⟦([0-9a-f]{24}):(text|number|link|signature):([A-Za-z0-9_=-]+)⟧")
+_HIDDEN = ("text", "number", "whole")
+"""A `whole` token hides all of the text that it is in."""
+_QUOTED = ("quote", "quotednumber")
+_LINKS = ("link", "signature")
+_TOKEN = re.compile(rf"⟦([0-9a-f]{{24}}):({'|'.join(_HIDDEN + _QUOTED + _LINKS)}):([A-Za-z0-9_=-]+)⟧")
 _LAST_WORD = re.compile(r"[!-~]*")
 _LONGEST_LINK = 1024
+_BLANK = "\uffff"
+_ANYONE = ""
+"""The giver of a password from format 1, which did not record one."""
+_STORED, _SHOWN, _RUNTIME = None, 0, 1
 
 
 class Keeper:
@@ -37,21 +52,25 @@ class Keeper:
         self.vault = vault
         self.guarding = False
         """Whether it knows a secret or a file. Until then every value is the same in all three forms."""
+        self.author: Author | None = None
+        """Set while a command is decided. With none, every secret of full length is hidden."""
         self._tag = ""
-        self._noted: set[str] = set()
-        self._short: set[str] = set()
-        self._sought: dict[str, Spellings] = {}
+        self._secrets = Secrets()
+        self._givers: dict[str, set[str | None]] = {}
+        """Of each secret that has a note. None stands for the flow or the embedding program."""
         self._files: dict[str, UploadedFile] = {}
+        self._readings = Readings()
         self._new_notes: list[str] = []
         self._new_uploads: list[str] = []
         for note in known:
             self._tag, content = msgspec.json.decode(vault.decrypt(note, _NOTES))
             self.guarding = True
-            if type(content) is str:
-                self.watch(content)
-                self._noted.add(content)
+            if type(content) is dict:
+                self._files[content["key"]] = content  # type: ignore[assignment]
             elif content is not None:
-                self._files[content["key"]] = content
+                secret, giver = (content, _ANYONE) if type(content) is str else content
+                self.watch(secret)
+                self._givers.setdefault(secret, set()).add(giver)
 
     def take_secrets(self) -> list[str]:
         """The notes written since the last call. Store them with whatever was sealed meanwhile."""
@@ -66,25 +85,44 @@ class Keeper:
         keys, self._new_uploads = self._new_uploads, []
         return keys
 
+    @contextmanager
+    def written_by(self, author: Author | None) -> Iterator[None]:
+        """The block must not await, since a family's jobs share its keeper."""
+        earlier, self.author = self.author, author
+        try:
+            yield
+        finally:
+            self.author = earlier
+
+    def evaluate_for(self, run: tuple[int, int]) -> None:
+        """Make this run the author. It keeps what it has read if it already is."""
+        if self.author is None or self.author.run != run:
+            self.author = Author(run=run)
+
     def watch(self, value: Any) -> None:
         """Treat all text in the value as secret. It is stored, encrypted, only once something contains it."""
-        if isinstance(value, dict | list | tuple):
-            for member in value.values() if isinstance(value, dict) else value:
-                self.watch(member)
-        elif isinstance(value, str) and value and value not in self._sought and value not in self._short:
-            if len(self._sought) + len(self._short) >= MAX_SECRETS:
-                raise VariableError(f"an instance and its children can hold {MAX_SECRETS:,} secrets at most")
-            self.guarding = True
-            if len(value) < MIN_SOUGHT_LENGTH:
-                self._short.add(value)
-            else:
-                self._sought[value] = Spellings(value)
+        for text in _texts_in(value):
+            if text and text not in self._secrets:
+                self._secrets.add(text)
+                self.guarding = True
 
-    def keep_password(self, text: str) -> None:
-        if text and text not in self._noted:
+    def hand_out(self, value: Any) -> Any:
+        """Note that the author reads this value, whose texts may be secrets that come from no token."""
+        if self.author is not None and self.guarding:
+            self.author.given.update(text for text in _texts_in(value) if text in self._secrets)
+        return value
+
+    def keep_password(self, text: str, *, is_new: bool = False) -> None:
+        """The author reads or, if it `is_new`, gives this password."""
+        if text:
             self.watch(text)
-            self._noted.add(text)
-            self._note(text)
+            self._remember(self.hand_out(text), self.author.person if is_new and self.author else None)
+
+    def _remember(self, secret: str, giver: str | None = None) -> None:
+        givers = self._givers.setdefault(secret, set())
+        if not givers or (giver is not None and giver not in givers):
+            givers.add(giver)
+            self._note([secret, giver])
 
     def keep_file(self, file: UploadedFile) -> None:
         if file["key"] not in self._files:
@@ -95,7 +133,7 @@ class Keeper:
     def file(self, key: str) -> UploadedFile | None:
         return self._files.get(key)
 
-    def _note(self, content: str | UploadedFile | None) -> None:
+    def _note(self, content: list[str | None] | UploadedFile | None) -> None:
         self.guarding = True
         self._tag = self._tag or self.vault.random_bytes(12).hex()
         self._new_notes.append(self.vault.encrypt(msgspec.json.encode([self._tag, content]), _NOTES))
@@ -108,29 +146,128 @@ class Keeper:
 
     def seal(self, value: Any) -> Any:
         """Sealing twice is the same as sealing once."""
-        return self._walk(value, self._seal_scalar, None) if self.guarding else value
+        return self._walk(value, self._seal_scalar, _STORED) if self.guarding else value
 
     def unseal(self, value: Any) -> Any:
-        return self._walk(value, self._unseal_scalar, 1) if self._tag else value
+        return self._walk(value, self._unseal_scalar, _RUNTIME) if self._tag else value
 
-    def mask(self, value: Any) -> Any:
-        """Of the stored or the runtime form. A link is shown as its path, which no restart changes."""
-        return self._walk(value, self._mask_scalar, 0) if self.guarding else value
+    def read(self, stored: Any) -> Any:
+        """As `unseal`, at no cost the next time. Neither value may change, but a stored list may grow."""
+        if not self._tag:
+            return stored
+        second = self.vault.now_ms() // 1000 if self._files else 0
+        return self._readings.read(stored, self.author, second, self._unseal_for)
+
+    def _unseal_for(self, reader: Author | None, stored: Any) -> Any:
+        with self.written_by(reader):
+            return self.unseal(stored)
+
+    def mask(self, value: Any, *, search: bool = True) -> Any:
+        """Of the stored or the runtime form. A link is shown as its path, which no restart changes.
+
+        Without `search`, only what was sealed is hidden, and not what has become a secret since.
+        """
+        if not self.guarding:
+            return value
+        return self._walk(value, lambda each, whole: self._show(each, whole, _path_of, search), _SHOWN)
+
+    def mask_as_format_1(self, value: Any) -> Any:
+        """What format 1 showed, and made idempotency keys from. It hides less, so it is only for a digest."""
+
+        def show(stored: str | float, whole: bool) -> Any:
+            value = self._unseal_scalar(stored, whole)
+            text = self._seal_links(value) if isinstance(value, str) else repr(value)
+            found = self._find(text, whole, encoded=False)
+            if not isinstance(value, str):
+                return MASK if found else value
+            return self._replace_tokens(self._replace_secrets(text, found, None), _path_of)
+
+        if not self.guarding:
+            return value
+        with self.written_by(None):
+            return self._walk(value, show, _SHOWN)
 
     def preview(self, value: Any) -> Any:
         """As `mask`, with fresh links and a `url` on each uploaded file. For a reply, never for the store."""
         if not self._files:
             return self.mask(value)
-        return self._with_urls(self._walk(value, self._preview_scalar, 0))
+        return self._with_urls(
+            self._walk(value, lambda each, whole: self._show(each, whole, self._open), _SHOWN)
+        )
 
-    def stream_masker(self) -> "StreamMasker":
-        return StreamMasker(self)
+    def redact(self, value: Any, author: Author | None) -> Any:
+        """Mask this author's secrets for good. The result is still a stored form, to be shown by `mask`."""
+
+        def redact(each: str | float, whole: bool) -> Any:
+            text = each if isinstance(each, str) else repr(each)
+            redacted = self.redact_text(text, whole, author)
+            return redacted if isinstance(each, str) or redacted == MASK else each
+
+        return self._walk(value, redact, _SHOWN) if self.guarding else value
+
+    def redact_text(self, text: str, whole: bool, author: Author | None) -> str:
+        """`whole` is false for a part of a longer text."""
+        if not self.guarding:
+            return text
+        hidden = self._hide(text, whole, author, for_good=True)
+        if self._tag and f"⟦{self._tag}:whole:" in hidden:
+            return MASK
+        return self._replace_tokens(
+            hidden,
+            lambda kind, body: (
+                self._token(kind, body) if kind in _QUOTED else self._shown(kind, body, _path_of)
+            ),
+        )
+
+    def abridge(self, text: str, max_chars: int) -> str:
+        """A message, redacted and then cut.
+
+        Python and many libraries shorten a value before they quote it, so parts of secrets are masked too.
+        """
+        if not self.guarding:
+            return text if len(text) <= max_chars else text[:max_chars] + "…"
+        shown = self._replace_tokens(self.redact_text(text, True, self.author), self._open)
+        parts = fragments(self.author.given, shown[: max_chars + MIN_FRAGMENT_LENGTH]) if self.author else []
+        cut = _splice(shown[:max_chars], [(span, MASK) for span in parts if span[0] < max_chars])
+        # Any secret that is left was a person's own text.
+        cut = self._replace_secrets(cut, self._find(cut, True), "quote")
+        return cut if len(shown) <= max_chars else cut + "…"
+
+    def is_given(self, text: str) -> bool:
+        """Whether the text holds a secret that the author has read."""
+        return self.author is not None and not self.author.given.isdisjoint(self._secrets.within(text))
+
+    def holds_short(self, text: str, author: Author | None) -> bool:
+        """Whether the text holds a short password that its author knows."""
+        if author is None or not self._secrets.short:
+            return False
+        visible = self._visible(text)
+        return any(
+            is_short(secret) and self._knows(author, secret) and self._secrets.spans(secret, visible)
+            for secret in self._secrets.suspects(visible)
+        )
+
+    def settled_length(self, text: str, author: Author, *, from_start: bool) -> int:
+        """How much of an unfinished text can be masked now, whatever follows it."""
+        secrets = self._secrets
+        if from_start and any(secret.startswith(text) for secret in secrets.short):
+            return 0
+        short = author.given & secrets.short
+        length = secrets.unfinished_from([*secrets.long, *short], text)
+        spans = _all_spans(self._find(text, False) | {each: secrets.spans(each, text) for each in short})
+        if self._files:
+            last_word = _LAST_WORD.match(text[: -_LONGEST_LINK - 1 : -1])
+            length = min(length, len(text) - (last_word.end() if last_word else 0))
+            spans = merged(spans + [match.span() for match in _SIGNED.finditer(text)])
+        return next((start for start, end in spans if start < length < end), length)
 
     def _walk(self, value: Any, convert: Callable[[Any, bool], Any], side: int | None) -> Any:
         """Convert each key and scalar, and take that `side` of each pair. What is unchanged is not copied."""
+        if isinstance(value, dict | list | tuple) and self._is_clear(value, side):
+            return value
         if isinstance(value, dict):
             if self._tag and self._tag in value:
-                return value if side is None else self._walk(value[self._tag][side], convert, side)
+                return value if side is _STORED else self._walk(value[self._tag][side], convert, side)
             # A password that happens to be "secret" must not change the shape of its own store value.
             fixed_keys = value.keys() == {"value", "secret"}
             entries = {
@@ -146,46 +283,76 @@ class Keeper:
             return value if all(new is old for new, old in zip(members, value, strict=True)) else members
         return convert(value, True) if isinstance(value, str) or type(value) in (int, float) else value
 
+    def _is_clear(self, container: Any, side: int | None) -> bool:
+        """Most hold nothing to convert, and searching the JSON is far quicker than visiting each member."""
+        try:
+            text = msgspec.json.encode(container).decode()
+        except (TypeError, ValueError):
+            return False
+        if self._tag and self._tag in text:
+            return False
+        return side == _RUNTIME or not ((self._files and "signature" in text) or self._secrets.suspects(text))
+
     def _seal_scalar(self, value: str | float, whole: bool) -> Any:
+        text, author = value if isinstance(value, str) else repr(value), self.author
+        sealed = self._hide(text, whole, author, for_good=False)
+        if sealed != text:
+            for secret in self._secrets.within(self._visible(text)):
+                if not is_short(secret) or secret == text or (author and self._knows(author, secret)):
+                    self._remember(secret)
         if isinstance(value, str):
-            return self._hide(value, whole, self._seal_text, remember=True)
-        return (
-            self._seal_text(repr(value), "number") if self._spans(repr(value), True, remember=True) else value
-        )
+            return sealed
+        if sealed == text:
+            return value
+        is_hidden = any(token[2] in _HIDDEN for token in _TOKEN.finditer(sealed))
+        return self._encrypt("number" if is_hidden else "quotednumber", text)
 
-    def _mask_scalar(self, value: str | float, whole: bool) -> Any:
-        return self._show(value, whole, lambda kind, key: FILES_PATH + key if kind == "link" else "")
-
-    def _preview_scalar(self, value: str | float, whole: bool) -> Any:
-        return self._show(value, whole, self._open)
-
-    def _show(self, value: str | float, whole: bool, show_link: Callable[[str, str], str]) -> Any:
+    def _show(
+        self, value: str | float, whole: bool, show_link: Callable[[str, str], str], search: bool = True
+    ) -> Any:
         if not isinstance(value, str):
-            return MASK if self._spans(repr(value), True) else value
-        sealed = self._hide(value, whole, lambda _: MASK)
-        return self._replace_tokens(
-            sealed, lambda kind, body: MASK if kind in ("text", "number") else show_link(kind, body)
-        )
+            return MASK if search and self._find(repr(value), True) else value
+        text = self._hide(value, whole, None, for_good=True) if search else value
+        if self._tag and f"⟦{self._tag}:whole:" in text:
+            return MASK
+        shown = self._replace_tokens(text, lambda kind, body: self._shown(kind, body, show_link))
+        return msgspec.json.decode(shown) if self._is_token(value, "quotednumber") else shown
+
+    def _shown(self, kind: str, body: str, show_link: Callable[[str, str], str]) -> str:
+        return MASK if kind in _HIDDEN else (self._open if kind in _QUOTED else show_link)(kind, body)
 
     def _unseal_scalar(self, value: str | float, whole: bool) -> Any:
-        if not isinstance(value, str):
+        if not isinstance(value, str) or not self._tag or self._tag not in value:
             return value
-        text = self._replace_tokens(value, self._open)
-        is_number = value.startswith(f"⟦{self._tag}:number:") and _TOKEN.fullmatch(value)
+        text = self._replace_tokens(value, self._read_token)
+        is_number = self._is_token(value, "number") or self._is_token(value, "quotednumber")
         return msgspec.json.decode(text) if is_number else text
+
+    def _read_token(self, kind: str, body: str) -> str:
+        text = self._open(kind, body)
+        if self.author is not None and kind not in _LINKS:
+            found = [text] if text in self._secrets else self._secrets.within(text)
+            (self.author.quoted if kind in _QUOTED else self.author.given).update(found)
+        return text
+
+    def _is_token(self, text: str, kind: str) -> bool:
+        return text.startswith(f"⟦{self._tag}:{kind}:") and _TOKEN.fullmatch(text) is not None
 
     def _token(self, kind: str, body: str) -> str:
         return f"⟦{self._tag}:{kind}:{body}⟧"
 
-    def _seal_text(self, text: str, kind: str = "text") -> str:
-        return self._token(kind, self.vault.encrypt(text.encode(), self._tag.encode(), repeatable=True))
+    def _encrypt(self, kind: str, text: str) -> str:
+        if not self._tag:
+            self._note(None)
+        content = text.encode(errors="surrogatepass")
+        return self._token(kind, self.vault.encrypt(content, self._tag.encode(), repeatable=True))
 
     def _open(self, kind: str, body: str) -> str:
         if kind == "link":
             return self.vault.link(body)
         if kind == "signature":
             return self.vault.signature(body)
-        return self.vault.decrypt(body, self._tag.encode()).decode()
+        return self.vault.decrypt(body, self._tag.encode()).decode(errors="surrogatepass")
 
     def _replace_tokens(self, text: str, replace: Callable[[str, str], str]) -> str:
         if not self._tag or self._tag not in text:
@@ -194,13 +361,54 @@ class Keeper:
             lambda token: replace(token[2], token[3]) if token[1] == self._tag else token[0], text
         )
 
-    def _hide(
-        self, text: str, whole: bool, hide_secret: Callable[[str], str], *, remember: bool = False
-    ) -> str:
-        if self._files and "signature" in text:
-            text = _splice(text, [(span, self._token(kind, key)) for span, kind, key in self._links(text)])
-        spans = self._spans(text, whole, remember=remember)
-        return _splice(text, [(span, hide_secret(text[span[0] : span[1]])) for span in spans])
+    def _visible(self, text: str) -> str:
+        """With its tokens blanked out, so that nothing is found in them. Positions stay as they are."""
+        return self._replace_tokens(text, lambda kind, body: _BLANK * len(self._token(kind, body)))
+
+    def _knows(self, author: Author, secret: str) -> bool:
+        if secret in author.given:
+            return True
+        return author.person is not None and not self._givers.get(secret, set()).isdisjoint(
+            (author.person, _ANYONE)
+        )
+
+    def _hide(self, text: str, whole: bool, author: Author | None, *, for_good: bool) -> str:
+        """Each secret becomes a token, or `for_good` the mask. A person's own text always becomes a token."""
+        text = self._seal_links(text)
+        if not self._secrets.suspects(text):
+            return text
+        # An object's keys are its shape, so a short password that is merely inside one leaves it alone.
+        if (whole or text in self._secrets) and self.holds_short(text, author):
+            if for_good:
+                return MASK
+            parts = [part.span() for part in re.finditer(f"[^{_BLANK}]+", self._visible(text))]
+            return _splice(
+                text, [((start, end), self._encrypt("whole", text[start:end])) for start, end in parts]
+            )
+        found = self._find(text, whole)
+        quoted = [
+            secret
+            for secret in found
+            if author is not None
+            and not self._knows(author, secret)
+            and (author.person is not None or secret in author.quoted)
+        ]
+        text = self._replace_secrets(
+            text, {each: found[each] for each in found if each not in quoted}, None if for_good else "text"
+        )
+        return self._replace_secrets(text, self._find(text, whole), "quote") if quoted else text
+
+    def _replace_secrets(self, text: str, found: dict[str, list[Span]], kind: str | None) -> str:
+        """With tokens of that `kind`, or else with the mask."""
+        return _splice(
+            text,
+            [(span, self._encrypt(kind, text[slice(*span)]) if kind else MASK) for span in _all_spans(found)],
+        )
+
+    def _seal_links(self, text: str) -> str:
+        if not self._files or "signature" not in text:
+            return text
+        return _splice(text, [(span, self._token(kind, key)) for span, kind, key in self._links(text)])
 
     def _links(self, text: str) -> list[tuple[Span, str, str]]:
         """Each signed link to one of the family's files. Of an encoded link, only the signature."""
@@ -215,18 +423,14 @@ class Keeper:
                 links.append((match.span(2), "signature", match[1]))
         return links
 
-    def _spans(self, text: str, whole: bool, *, remember: bool = False) -> list[Span]:
-        """Where the text spells a secret, outside its tokens."""
-        found = {text: [(0, len(text))]} if whole and text in self._short else {}
-        if self._sought:
-            visible = self._replace_tokens(text, lambda kind, body: "\uffff" * len(self._token(kind, body)))
-            for secret, spellings in self._sought.items():
-                if spellings.landmark in visible and (spans := spellings.spans(visible)):
-                    found[secret] = spans
-        if remember:
-            for secret in found:
-                self.keep_password(secret)
-        return merged([span for spans in found.values() for span in spans]) if found else []
+    def _find(self, text: str, whole: bool, *, encoded: bool = True) -> dict[str, list[Span]]:
+        """Where the text spells each secret, outside its tokens. A short one must be the `whole` value."""
+        found = {text: [(0, len(text))]} if whole and text in self._secrets.short else {}
+        visible = self._visible(text)
+        for secret in self._secrets.suspects(visible):
+            if not is_short(secret) and (spans := self._secrets.spans(secret, visible, encoded=encoded)):
+                found[secret] = spans
+        return found
 
     def _with_urls(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -237,21 +441,21 @@ class Keeper:
             return {**value, "url": self.vault.link(value["key"])}
         return {key: self._with_urls(member) for key, member in value.items()}
 
-    def settled_length(self, text: str, *, from_start: bool) -> int:
-        """How much of an unfinished text can be masked now, whatever follows it."""
-        if from_start and any(secret.startswith(text) for secret in self._short):
-            return 0
-        length = min((each.unfinished_from(text) for each in self._sought.values()), default=len(text))
-        spans = self._spans(text, False)
-        if self._files:
-            last_word = _LAST_WORD.match(text[: -_LONGEST_LINK - 1 : -1])
-            length = min(length, len(text) - (last_word.end() if last_word else 0))
-            spans = merged(spans + [match.span() for match in _SIGNED.finditer(text)])
-        return next((start for start, end in spans if start < length < end), length)
 
-    def mask_part(self, text: str) -> str:
-        """Mask text that is part of a longer one."""
-        return str(self._mask_scalar(text, False))
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list | tuple):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _texts_in(member)
+    elif isinstance(value, str):
+        yield value
+
+
+def _path_of(kind: str, upload_key: str) -> str:
+    return FILES_PATH + upload_key if kind == "link" else ""
+
+
+def _all_spans(found: dict[str, list[Span]]) -> list[Span]:
+    return merged([span for spans in found.values() for span in spans])
 
 
 def _splice(text: str, replacements: list[tuple[Span, str]]) -> str:
@@ -263,27 +467,3 @@ def _splice(text: str, replacements: list[tuple[Span, str]]) -> str:
         parts += (text[position:start], replacement)
         position = end
     return "".join(parts) + text[position:]
-
-
-class StreamMasker:
-    """Masks text that arrives in pieces, holding back only an ending that may turn out to be a secret."""
-
-    def __init__(self, keeper: Keeper) -> None:
-        self._keeper = keeper
-        self._held = ""
-        self._from_start = True
-
-    def feed(self, piece: str) -> str:
-        """What can be shown now, which may be nothing."""
-        if not self._keeper.guarding:
-            return piece
-        text = self._held + piece
-        length = self._keeper.settled_length(text, from_start=self._from_start)
-        self._held = text[length:]
-        self._from_start = self._from_start and length == 0
-        return self._keeper.mask_part(text[:length])
-
-    def flush(self) -> str:
-        """The rest, once the text has ended."""
-        held, self._held = self._held, ""
-        return str(self._keeper.mask(held)) if self._from_start else self._keeper.mask_part(held)

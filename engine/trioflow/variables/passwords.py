@@ -38,7 +38,7 @@ def store_password(value: Any, key: str, user: str, context: VariableContext) ->
         content = msgspec.json.encode([user, text])
         padding = b" " * (-len(content) % _PADDED_TO_BYTES)
         ciphertext = context.keeper.vault.encrypt(content + padding, _binding(key, context))
-    context.keeper.keep_password(text)
+    context.keeper.keep_password(text, is_new=True)
     return {"value": "", "secret": ciphertext}
 
 

@@ -5,7 +5,10 @@ matched in any of its escapes: JSON's, Python's, a URL's and HTML's, also one in
 run on RE2, because a backtracking matcher would take exponential time on a password of backslashes.
 """
 
+import base64
+import math
 import re
+import string
 from functools import cached_property
 from typing import Any
 
@@ -18,15 +21,19 @@ _UNFINISHED_ESCAPE = r"(?:[\\%&][\\%#0-9A-Za-z]*)?$"
 _LETTER_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
 _LONGEST_ESCAPE = 32
 _PIECE_LENGTH = 1024
+_SHORTEST_BASE64 = 4
+_BASE64_DIGITS = frozenset(string.ascii_letters + string.digits + "+/-_")
 
 
 class Spellings:
-    def __init__(self, secret: str) -> None:
+    def __init__(self, text: str, margins: Span = (0, 0)) -> None:
+        """`margins` count the characters before and after the text that hold some bits of the secret too."""
+        self._margins = margins
         # A long secret is sought in pieces, which keeps each pattern small. The last one overlaps.
-        last_start = max(len(secret) - _PIECE_LENGTH, 0)
+        last_start = max(len(text) - _PIECE_LENGTH, 0)
         starts = [*range(0, last_start, _PIECE_LENGTH // 2), last_start]
-        self._pieces = [secret[start : start + _PIECE_LENGTH] for start in starts]
-        self.landmark: str = max(re.findall("[A-Za-z0-9]*", secret), key=len)
+        self._pieces = [text[start : start + _PIECE_LENGTH] for start in starts]
+        self.landmark: str = max(re.findall("[A-Za-z0-9]*", text), key=len)
         """Every spelling contains this, so most text is cleared without a pattern."""
         self._openers = frozenset([*_ESCAPE_OPENERS, *(piece[0] for piece in self._pieces)])
 
@@ -42,7 +49,17 @@ class Spellings:
         ]
 
     def spans(self, text: str) -> list[Span]:
-        return [match.span() for pattern in self._whole for match in pattern.finditer(_encodable(text))]
+        if self.landmark not in text:
+            return []
+        found = [match.span() for pattern in self._whole for match in pattern.finditer(_encodable(text))]
+        before, after = self._margins
+        return [
+            (
+                start - _base64_digits(text[start - before : start]),
+                end + _base64_digits(text[end : end + after]),
+            )
+            for start, end in found
+        ]
 
     def unfinished_from(self, text: str) -> int:
         """Where the text's end starts to look like the secret. Its length, if it does not."""
@@ -51,6 +68,21 @@ class Spellings:
         earliest = max(len(text) - _LONGEST_ESCAPE * len(self._pieces[0]), 0)
         ending = _encodable(text[earliest:])
         return earliest + min(int(pattern.search(ending).start()) for pattern in self._unfinished)
+
+
+def in_base64(secret: str) -> list[Spellings]:
+    """Inside longer data, such as a Basic header, a secret can start at any of a group's three bytes."""
+    content, forms = secret.encode(errors="replace"), {}
+    for offset in range(3):
+        first_bit, last_bit = 8 * offset, 8 * (offset + len(content))
+        for encode in (base64.b64encode, base64.urlsafe_b64encode):
+            own_digits = encode(bytes(offset) + content).decode()[math.ceil(first_bit / 6) : last_bit // 6]
+            forms[own_digits] = (int(first_bit % 6 > 0), int(last_bit % 6 > 0))
+    return [Spellings(text, margins) for text, margins in forms.items() if len(text) >= _SHORTEST_BASE64]
+
+
+def _base64_digits(text: str) -> int:
+    return sum(char in _BASE64_DIGITS for char in text)
 
 
 def merged(spans: list[Span]) -> list[Span]:

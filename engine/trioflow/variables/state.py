@@ -35,7 +35,7 @@ class WorkflowVariableState:
         self.source_variable_state = source_variable_state
         self._measured: dict[str, tuple[list[Any], int, int]] = {}
         for key, value in context.external.items():
-            if key in declarations and declarations[key].type == "password" and value is not None:
+            if self._is_password(key) and value is not None:
                 context.keeper.watch(str(value))
 
     @classmethod
@@ -65,7 +65,9 @@ class WorkflowVariableState:
         provider = self.provider_of(key)
         try:
             if provider is not None:
-                return self._provided(key, provider[key])
+                value = self._provided(key, provider[key])
+                is_secret = provider is self.context.runtime_only or self._is_password(key)
+                return self.context.keeper.hand_out(value) if is_secret else value
             declaration = self.declarations[key]
             if key not in self.store:
                 raise VariableError("it was provided when the instance started, and no longer is")
@@ -133,6 +135,9 @@ class WorkflowVariableState:
             return context.external
         return None
 
+    def _is_password(self, key: str) -> bool:
+        return key in self.declarations and self.declarations[key].type == "password"
+
     def _provided(self, key: str, value: Any) -> Any:
         declaration = self.declarations.get(key)
         if declaration is None or value is None:
@@ -156,7 +161,7 @@ class WorkflowVariableState:
                 keeper.vault.link(file["key"]) if "key" in file else keeper.unseal(file["url"])
                 for file in stored
             ]
-        return keeper.unseal(stored)
+        return keeper.read(stored)
 
     def to_stored(
         self, key: str, declaration: VariableDefinition, value: Any, user: str, *, new_uploads: bool

@@ -38,7 +38,7 @@ class Vault:
         random_bytes: Callable[[int], bytes],
     ) -> None:
         self._keys = keys
-        self._now_ms = now_ms
+        self.now_ms = now_ms
         self.public_url = public_url
         """It may be set later, since a server on port 0 learns its address only once it listens."""
         self.random_bytes = random_bytes
@@ -88,7 +88,7 @@ class Vault:
         return self.public_url.rstrip("/") + FILES_PATH
 
     def signature(self, upload_key: str) -> str:
-        expires_at_s = (self._now_ms() + LINK_LIFETIME_MS) // 1000
+        expires_at_s = (self.now_ms() + LINK_LIFETIME_MS) // 1000
         return self._signer.sign(f"{upload_key}.{expires_at_s}").decode().removeprefix(f"{upload_key}.")
 
     def link(self, upload_key: str) -> str:
@@ -98,7 +98,7 @@ class Vault:
         well_formed = re.fullmatch(UPLOAD_KEY, upload_key) and re.fullmatch(SIGNATURE, signature)
         if not well_formed or not self._signer.validate(f"{upload_key}.{signature}"):
             raise Forbidden("This link's signature is missing or wrong.", code="bad_signature")
-        if int(signature.partition(".")[0]) * 1000 < self._now_ms():
+        if int(signature.partition(".")[0]) * 1000 < self.now_ms():
             raise Forbidden(
                 "This link has expired. Read the instance again for a fresh one.", code="link_expired"
             )
