@@ -34,7 +34,7 @@ from tests.agents.flows import agent, chain, result_of, task, until
 from tests.agents.support import agent_lab, calls, script, tool_results
 from tests.sim.support import command, saved
 from trioflow.activities.skill_loading import load_skills
-from trioflow.activities.skills import declared
+from trioflow.activities.skills import Skill, declared
 from trioflow.errors import InvalidInput
 from trioflow.testing import check_chaos, open_lab
 
@@ -138,9 +138,10 @@ async def test_a_record_is_taken_and_returned_with_its_constraints(record):
 @pytest.mark.parametrize("record", RECORDS)
 async def test_a_result_that_breaks_its_constraints_fails(record):
     flow = chain(task("pay", value={"amount": 501}))
-    async with open_lab(flow, skills=[taking(Any, record)]) as lab:
+    async with open_lab(flow, skills=[Skill(taking(Any, record), idempotent=False)]) as lab:
         [escalation] = await until(await lab.start("main"), "guard_escalation")
     assert "result of the skill pay does not fit" in escalation.message
+    assert escalation.reason_code == "outcome_unknown"
 
 
 class Invoice(BaseModel):

@@ -4,10 +4,13 @@ import msgspec
 import pytest
 
 from tests.agents.flows import chain, human, until
-from tests.server.support import serving
+from tests.agents.support import script
+from tests.server.support import http_client, serving
 from tests.sim.support import command, saved
 from trioflow.errors import InvalidInput
 from trioflow.json_input import LoneSurrogate, decode_json
+from trioflow.sim.model import SimulatedModel
+from trioflow.sim.model_server import serve_model
 from trioflow.testing import open_lab
 
 CAUSE = "lone surrogate"
@@ -35,6 +38,13 @@ async def test_over_http_and_the_websocket():
         response = await server.post("/v1/instances", content=content, headers=headers)
         assert response.status_code == 400 and CAUSE in response.json()["detail"]
         assert CAUSE in str(await socket.ask("start", body=body))
+
+
+async def test_at_the_simulated_model(nursery):
+    async with http_client(await nursery.start(serve_model, SimulatedModel(script()))) as http:
+        content = r'{"messages": [{"role": "user", "content": "\ud83d"}]}'
+        response = await http.post("/chat/completions", content=content)
+    assert response.status_code == 400 and CAUSE in response.text
 
 
 async def test_in_a_variables_json_text_and_in_fromjson():

@@ -13,6 +13,7 @@ from hypercorn.config import Config
 from hypercorn.trio import serve
 
 from trioflow.errors import InvalidInput, TooLarge
+from trioflow.json_input import decode_json
 from trioflow.sim.model import SIMULATED_MODEL, SimulatedModel, SimulatedRefusal
 from trioflow.sim.model_wire import KEEP_ALIVE, RequestBody, require_answered_calls
 from trioflow.sim.model_wire_anthropic import MessagesBody
@@ -68,7 +69,7 @@ class _Application:
         try:
             match scope["method"], scope["path"].removeprefix("/v1"):
                 case "POST", path if path in _BODIES:
-                    body = msgspec.json.decode(await _read_body(receive), type=_BODIES[path])
+                    body = decode_json(await _read_body(receive), _BODIES[path])
                     await self._complete(body, receive, send)
                 case "GET", "/models":
                     model = {"id": SIMULATED_MODEL, "object": "model", "created": 0, "owned_by": "trioflow"}
