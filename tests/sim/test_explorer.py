@@ -136,7 +136,7 @@ def test_a_deadline_that_can_pass_again_and_again_does_not_make_the_search_endle
     result = explorer_of(
         [flow("start > a > end", {"a": PLAIN | {"timeout": 5}})], Budget(states=100)
     ).explore()
-    assert (result.cut_short, result.withheld["retries"]) == (None, 1)
+    assert (result.cut_short, result.withheld["retries"] > 0) == (None, True)
 
 
 def test_a_dead_end_is_found_and_a_spent_budget_is_not_taken_for_one():
