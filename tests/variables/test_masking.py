@@ -267,9 +267,9 @@ def work_done(monkeypatch):
     """The bytes of JSON that the keeper goes through."""
     sizes, is_clear = [], Keeper._is_clear
 
-    def counted(keeper, container, side):
-        sizes.append(len(json.dumps(container)))
-        return is_clear(keeper, container, side)
+    def counted(keeper, value, side):
+        sizes.append(len(json.dumps(value)))
+        return is_clear(keeper, value, side)
 
     monkeypatch.setattr(Keeper, "_is_clear", counted)
     return sizes

@@ -146,7 +146,9 @@ class Keeper:
 
     def seal(self, value: Any) -> Any:
         """Sealing twice is the same as sealing once."""
-        return self._walk(value, self._seal_scalar, _STORED) if self.guarding else value
+        if not self.guarding or self._is_clear(value, _STORED):
+            return value
+        return self._walk(value, self._seal_scalar, _STORED)
 
     def unseal(self, value: Any) -> Any:
         return self._walk(value, self._unseal_scalar, _RUNTIME) if self._tag else value
@@ -167,7 +169,7 @@ class Keeper:
 
         Without `search`, only what was sealed is hidden, and not what has become a secret since.
         """
-        if not self.guarding:
+        if not self.guarding or self._is_clear(value, _SHOWN):
             return value
         return self._walk(value, lambda each, whole: self._show(each, whole, _path_of, search), _SHOWN)
 
@@ -207,7 +209,7 @@ class Keeper:
 
     def redact_text(self, text: str, whole: bool, author: Author | None) -> str:
         """`whole` is false for a part of a longer text."""
-        if not self.guarding:
+        if not self.guarding or self._is_clear(text, _SHOWN):
             return text
         hidden = self._hide(text, whole, author, for_good=True)
         if self._tag and f"⟦{self._tag}:whole:" in hidden:
@@ -254,6 +256,8 @@ class Keeper:
             return 0
         short = author.given & secrets.short
         length = secrets.unfinished_from([*secrets.long, *short], text)
+        if length == len(text) and not self._files:
+            return length
         spans = _all_spans(self._find(text, False) | {each: secrets.spans(each, text) for each in short})
         if self._files:
             last_word = _LAST_WORD.match(text[: -_LONGEST_LINK - 1 : -1])
@@ -283,10 +287,12 @@ class Keeper:
             return value if all(new is old for new, old in zip(members, value, strict=True)) else members
         return convert(value, True) if isinstance(value, str) or type(value) in (int, float) else value
 
-    def _is_clear(self, container: Any, side: int | None) -> bool:
+    def _is_clear(self, value: Any, side: int | None) -> bool:
         """Most hold nothing to convert, and searching the JSON is far quicker than visiting each member."""
+        if value is None or (type(value) in (dict, list) and not value):
+            return True
         try:
-            text = msgspec.json.encode(container).decode()
+            text = value if type(value) is str else msgspec.json.encode(value).decode()
         except (TypeError, ValueError):
             return False
         if self._tag and self._tag in text:

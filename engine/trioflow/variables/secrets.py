@@ -49,8 +49,11 @@ class Secrets:
             landmarks = [
                 each for part in sorted(parts & self._by_ending.keys()) for each in self._by_ending[part]
             ]
-        found = [secret for each in landmarks if each in text for secret in self._by_landmark[each]]
-        return list(dict.fromkeys(found)) if found else found
+        if not any(map(text.__contains__, landmarks)):
+            return []
+        return list(
+            {secret: None for each in landmarks if each in text for secret in self._by_landmark[each]}
+        )
 
     def spans(self, secret: str, text: str, *, encoded: bool = True) -> list[Span]:
         """With `encoded`, also where the text has it in base64."""
@@ -62,8 +65,9 @@ class Secrets:
 
     def unfinished_from(self, secrets: Iterable[str], text: str) -> int:
         """Where the text's end starts to look like one of these. Its length, if it does not."""
-        forms = (form for secret in secrets for form in self._forms[secret])
-        return min((form.unfinished_from(text) for form in forms), default=len(text))
+        return min(
+            [len(text), *[form.unfinished_from(text) for each in secrets for form in self._forms[each]]]
+        )
 
 
 def fragments(secrets: Iterable[str], text: str) -> list[Span]:

@@ -16,7 +16,7 @@ Span = tuple[int, int]
 
 _PERCENT = "%(?:25)*"
 _BACKSLASH = rf"(?:\\|{_PERCENT}5[Cc])"
-_ESCAPE_OPENERS = "\\%&+"
+_ESCAPE_OPENERS = frozenset("\\%&+")
 _UNFINISHED_ESCAPE = r"(?:[\\%&][\\%#0-9A-Za-z]*)?$"
 _LETTER_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
 _LONGEST_ESCAPE = 32
@@ -35,7 +35,6 @@ class Spellings:
         self._pieces = [text[start : start + _PIECE_LENGTH] for start in starts]
         self.landmark: str = max(re.findall("[A-Za-z0-9]*", text), key=len)
         """Every spelling contains this, so most text is cleared without a pattern."""
-        self._openers = frozenset([*_ESCAPE_OPENERS, *(piece[0] for piece in self._pieces)])
 
     @cached_property
     def _whole(self) -> list[Any]:
@@ -63,11 +62,22 @@ class Spellings:
 
     def unfinished_from(self, text: str) -> int:
         """Where the text's end starts to look like the secret. Its length, if it does not."""
-        if self._openers.isdisjoint(text):
-            return len(text)
+        if _ESCAPE_OPENERS.isdisjoint(text):
+            return self._begun_at(text)
         earliest = max(len(text) - _LONGEST_ESCAPE * len(self._pieces[0]), 0)
         ending = _encodable(text[earliest:])
         return earliest + min(int(pattern.search(ending).start()) for pattern in self._unfinished)
+
+    def _begun_at(self, text: str) -> int:
+        """The same for text with no escapes, as most tokens are, which needs no pattern."""
+        earliest = len(text)
+        for piece in self._pieces:
+            at = text.find(piece[0], -len(piece))
+            while 0 <= at < earliest and not piece.startswith(text[at:]):
+                at = text.find(piece[0], at + 1)
+            if 0 <= at < earliest:
+                earliest = at
+        return earliest
 
 
 def in_base64(secret: str) -> list[Spellings]:
