@@ -53,7 +53,7 @@ def test_each_command_has_help(cli, name):
         ([*CLAIM, "--answer", "reveiw=approve"], "did you mean 'review'?"),
         ([*CLAIM, "--answer", "review=maybe"], "one of approve, reject"),
         ([*CLAIM, "--answer", 'review={"acton": 1}'], "acton"),
-        ([*CLAIM, "--answer", "review={"], "is not an operation"),
+        ([*CLAIM, "--answer", "review={"], "is not valid JSON"),
         ([*CLAIM, "--resume", "1", "--data", "."], "does not go with --resume"),
         (["run", EXPENSE, "--resume", "1"], "--resume needs --data"),
         (["run", EXPENSE, "--resume", "1", "--data", "nowhere"], "There is no store in nowhere"),

@@ -59,7 +59,9 @@ class PostgresServer:
 
 def run_sql(url, statement):
     with psycopg.connect(url, autocommit=True) as connection:
-        cursor = connection.execute(statement).set_result(-1)
+        cursor = connection.execute(statement)
+        while cursor.nextset():
+            pass
         return cursor.fetchall() if cursor.description else None
 
 
