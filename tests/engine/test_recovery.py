@@ -144,7 +144,9 @@ async def test_a_run_ends_on_the_version_that_it_started_with(autojump_clock):
         assert (await (await run.lab.start("main")).answer("h")).result == "newnew"
 
 
-async def test_restarting_after_every_commit_gives_the_same_state(autojump_clock):
+async def test_restarting_after_every_commit_gives_the_same_state(autojump_clock, monkeypatch):
+    # So many crashes in a row would rightly take some work to the guard.
+    monkeypatch.setattr("trioflow.core.interruptions.CRASHES_BEFORE_TRIAL", 1_000)
     count = sets("n", 1, "add")
     activities = {
         "a": count,

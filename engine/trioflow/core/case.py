@@ -61,7 +61,6 @@ class Case:
         self.provided = provided
         self.seq = seq
         self.now_ms = family.latest_start_ms()
-        """It never runs backwards, whatever the clock does."""
         self.keeper = Keeper(surroundings.vault, family.secrets)
         self.facts: list[Fact] = []
         self.events: list[Event] = []

@@ -72,6 +72,27 @@ class Recover(Struct, tag=True):
     jobs: list[int]
 
 
+class Verify(Struct, tag=True):
+    """Show the state, or be set aside if that fails."""
+
+    caller: Caller
+    instance_id: str
+
+
+TrialStage = Literal["alone", "shared", "cleared"]
+
+
+class ChangeTrial(Struct):
+    """A job that is suspected of crashing the process is about to begin, or has outlasted its trial."""
+
+    job: int
+    stage: TrialStage
+
+
+class ExpectStop(Struct):
+    """The jobs under way may soon be stopped, to go on at another node."""
+
+
 class FinishJob(Struct, gc=False):
     job: int
     output: Any
@@ -92,4 +113,4 @@ class Report(Struct):
     """Files that it received, and to which its output links."""
 
 
-Command = Operate | Signal | Archive | Tick | Recover | FinishJob | Report
+Command = Operate | Signal | Archive | Tick | Recover | Verify | ChangeTrial | ExpectStop | FinishJob | Report

@@ -1,9 +1,21 @@
 """The core's one door. A command becomes facts and events on the case, or is refused with none."""
 
-from trioflow.core import results
+from trioflow.core import interruptions, results
 from trioflow.core.authors import author_of
 from trioflow.core.case import Case, Provided, Surroundings
-from trioflow.core.commands import Archive, Command, FinishJob, Operate, Recover, Report, Signal, Start, Tick
+from trioflow.core.commands import (
+    Archive,
+    ChangeTrial,
+    Command,
+    ExpectStop,
+    FinishJob,
+    Operate,
+    Recover,
+    Report,
+    Signal,
+    Start,
+    Tick,
+)
 from trioflow.core.facts.instances import Operated, StatusChanged
 from trioflow.core.founding import found
 from trioflow.core.operations import operate
@@ -13,6 +25,9 @@ from trioflow.core.views import SignalView
 from trioflow.definition.graph import Program
 from trioflow.errors import Conflict, Forbidden
 from trioflow.events.contract import FlowArchived
+
+_CLOCK_SKEW_MS = 1_000
+"""A case's time waits for a clock that is no more than this behind it, and follows one that was set back."""
 
 
 def open_case(
@@ -35,7 +50,7 @@ def decide(case: Case, command: Command, now_ms: int) -> SignalView | None:
 
 
 def _decide(case: Case, command: Command, now_ms: int) -> SignalView | None:
-    if now_ms > case.now_ms:
+    if not case.now_ms - _CLOCK_SKEW_MS <= now_ms <= case.now_ms:
         case.now_ms = now_ms
     delivered = None
     if type(command) is FinishJob:
@@ -52,6 +67,10 @@ def _decide(case: Case, command: Command, now_ms: int) -> SignalView | None:
         _archive(case, command)
     elif type(command) is Recover:
         results.recover(case, command.jobs)
+    elif type(command) is ChangeTrial:
+        interruptions.change_trial(case, command)
+    elif type(command) is ExpectStop:
+        interruptions.expect_stop(case)
     settle(case)
     return delivered
 

@@ -9,6 +9,7 @@ from trioflow.core.commands import FinishJob, Report
 from trioflow.core.facts.instances import Postponed
 from trioflow.core.facts.runs import ArtifactKept, FilesWritten, Retried
 from trioflow.core.facts.work import JobEnded, SlotCleared, TimerEnded
+from trioflow.core.interruptions import counted, goes_on_unchanged
 from trioflow.core.jobs import has_attempts_left, issue, retry_later
 from trioflow.core.routing import EVALUATION_ERRORS, fail, fail_to_evaluate, unknown_outcome
 from trioflow.core.state import Failure, Job, Timer
@@ -24,6 +25,8 @@ def finish_job(case: Case, command: FinishJob) -> None:
     step = Step.at(case, job.instance, job.run)
     case.record(JobEnded(job.instance, job.id))
     case.agenda[job.instance] = None
+    if job.interruptions is not None:
+        job = replace(job, interruptions=None)
     if command.causes:
         note_causes(step, job, command.causes)
     failure = command.failure
@@ -79,15 +82,16 @@ def take_report(case: Case, report: Report) -> None:
 
 def recover(case: Case, job_ids: list[int]) -> None:
     for job_id in job_ids:
-        if (job := case.family.jobs.get(job_id)) is None:
+        if (job := case.family.jobs.get(job_id)) is None or goes_on_unchanged(case, job):
             continue
         step = Step.at(case, job.instance, job.run)
         case.record(JobEnded(job.instance, job.id))
         case.agenda[job.instance] = None
-        if job.idempotent:
-            issue(step, replace(job, attempt=job.attempt + 1), again=True)
+        after = counted(step, job) if job.idempotent else unknown_outcome(step, job, "it was interrupted")
+        if isinstance(after, Job):
+            issue(step, after, again=True)
         else:
-            BEHAVIOURS[step.node.kind].job_in_doubt(step, unknown_outcome(step, job, "it was interrupted"))
+            BEHAVIOURS[step.node.kind].job_in_doubt(step, after)
 
 
 def tick(case: Case) -> None:

@@ -97,6 +97,18 @@ class Arrival(Value, frozen=True):
     returned: Returned | None = None
 
 
+class Interruptions(Value, frozen=True):
+    """What crashes and shutdowns have done to a job: see `interruptions`."""
+
+    count: int = 0
+    """Of the crashes in a row."""
+    restarted_at_ms: int = 0
+    trial_ms: int = 0
+    stage: Literal["running", "waiting", "alone", "shared"] = "running"
+    stop: Literal["clean", "before_start"] | None = None
+    """Its next interruption is no crash."""
+
+
 class Job(Value, frozen=True):
     """One attempt at work outside the core. The runtime runs exactly the jobs that the state holds."""
 
@@ -115,6 +127,7 @@ class Job(Value, frozen=True):
     """Empty if the job is the activity's whole work."""
     attempt: int = 1
     failures: int = 0
+    interruptions: Interruptions | None = None
 
 
 class Timer(Value, frozen=True):

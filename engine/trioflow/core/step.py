@@ -99,7 +99,7 @@ class Step:
             error=error,
         )
         if phase in ("completed", "failed", "cancelled"):
-            event.duration = self.case.now_ms - run.started_at_ms
+            event.duration = max(self.case.now_ms - run.started_at_ms, 0)
             event.history_vfs_path = f"process-inst/{self.instance.id}/activities/{node.id}/history.json"
         self.emit(event, phase)
         if node.group is not None and node.group.config.scene and phase in _SCENE_ENDINGS:

@@ -124,6 +124,6 @@ def heartbeat_of(case: Case, job: Job, now_ms: int) -> FlowHeartbeat:
         meta=step.node.display.get("flow_heartbeat"),
         activity_id=step.node.id,
         activity_inst_id=step.run.inst_id,
-        elapsed_ms=now_ms - step.run.started_at_ms,
+        elapsed_ms=max(now_ms - step.run.started_at_ms, 0),
         estimated_ms=step.node.estimate_ms,
     )

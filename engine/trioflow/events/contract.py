@@ -7,7 +7,7 @@ from msgspec import Struct, defstruct
 
 from trioflow.definition.structs import Meta
 
-Status = Literal["running", "paused", "completed", "failed", "terminated", "archived"]
+Status = Literal["running", "paused", "completed", "failed", "terminated", "archived", "set_aside"]
 PausedReason = Literal["HUMAN", "HUMAN_ESCALATION", "OPERATOR"]
 Phase = Literal["executing", "completed", "failed", "paused", "routing", "cancelled"]
 RouteAction = Literal["FORWARD", "BACKWARD", "SPECIAL_SEND", "RETURNED", "WITHDRAWN", "DELEGATED"]
@@ -19,6 +19,7 @@ ReasonCode = Literal[
     "activity_failed",
     "outcome_unknown",
     "repeated_effect",
+    "repeatedly_interrupted",
     "join_unreachable",
     "write_conflict",
     "step_limit_exceeded",

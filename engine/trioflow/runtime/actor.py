@@ -6,20 +6,23 @@ makes another.
 """
 
 import logging
+import math
 from copy import copy
 from typing import TYPE_CHECKING, Any
 
 import trio
 
 from trioflow.core.case import Case
-from trioflow.core.commands import Recover, Report, Start, Tick
+from trioflow.core.commands import ChangeTrial, Recover, Report, Start, Tick, Verify
 from trioflow.core.decide import decide
+from trioflow.core.state import ADMIN
 from trioflow.errors import NotFound, Refused, Unavailable
 from trioflow.runtime.crew import Crew
 from trioflow.runtime.intake import answer, prepared, repeat_of, reply_at
 from trioflow.runtime.journal import Journal
-from trioflow.runtime.parking import Doorbell
+from trioflow.runtime.parking import Doorbell, Reply
 from trioflow.runtime.requests import Envelope, Inspect, Place, Request, write_receipt
+from trioflow.runtime.set_aside import Broken, SetAsideFamily, admins_operation
 from trioflow.runtime.streams import Chunk
 from trioflow.store.interface import StoreError
 
@@ -56,6 +59,8 @@ class Actor:
         """False from the start of a turn until all of it is committed."""
         self._is_lent = False
         self._failures = 0
+        self._fault: Broken | None = None
+        """Why the family is to be set aside."""
         self._is_busy = False
         """It has asked itself for another turn, and must let others have theirs first."""
 
@@ -69,13 +74,28 @@ class Actor:
             self._doorbell.ring()
 
     async def run(self) -> None:
-        with self.scope:
-            async with trio.open_nursery() as nursery:
-                self.crew = Crew(self, nursery)
-                try:
-                    await self._serve()
-                finally:
-                    self._leave()
+        not_begun = None
+        try:
+            with self.scope:
+                async with trio.open_nursery() as nursery:
+                    self.crew = Crew(self, nursery)
+                    try:
+                        await self._serve()
+                        if self._fault is not None:
+                            await self._serve_set_aside(self._fault)
+                    finally:
+                        not_begun = self.crew.not_begun() if self.crew.jobs else None
+                        self._leave()
+        except Exception:
+            # To its jobs this is a crash, and so one that keeps causing it ends up at the guard.
+            _logger.exception("A task of instance %s failed, and its work was interrupted.", self.root)
+            if not_begun is not None:
+                not_begun = None
+                await trio.sleep(LONGEST_PAUSE_SECONDS)
+                self.host.wake(self.root)
+        finally:
+            if not_begun is not None and not self.scope.cancel_called and _is_cancelled():
+                self.host.stopped[self.root] = not_begun
         # The crew refers back to it. Left in a cycle, the whole family would stay until the next collection.
         del self.crew
 
@@ -95,7 +115,7 @@ class Actor:
                 self.mailbox.insert(0, Envelope(Recover(list(self.case.family.jobs))))
         while self.mailbox or self.crew.jobs or not self._is_trusted:
             if not self._is_trusted:
-                if not await self._start_over():
+                if self._fault is not None or not await self._start_over():
                     return
             elif not self.mailbox:
                 await self._doorbell.wait()
@@ -107,6 +127,34 @@ class Actor:
                 if self.mailbox_emptied:
                     self.mailbox_emptied.unpark_all()
                 await self._take_turn(turn)
+
+    async def _serve_set_aside(self, fault: Broken) -> None:
+        host, self.is_loaded = self.host, False
+        self.crew.dismiss()
+        self.mailbox[:0], self._turn = self._turn, []
+        while True:
+            try:
+                if not host.owns(self.root) or (family := await SetAsideFamily.read(host, self.root)) is None:
+                    return
+                await family.mark(fault)
+                break
+            except Unavailable as error:
+                self._turn_away(self.mailbox, error)
+                self.waiting_callers = 0
+                await self._pause()
+        while self.mailbox:
+            self._turn = [envelope := self.mailbox.pop(0)]
+            self.waiting_callers = 0
+            if envelope.reply is None or envelope.reply.is_given:
+                continue
+            try:
+                envelope.reply.give(await family.answer(envelope, fault))
+            except (Refused, Unavailable) as error:
+                self._turn_away([envelope], error)
+            if family.may_have_changed:
+                waiting, self.mailbox = self.mailbox, []
+                host.forget(self)
+                host.wake(self.root, waiting)
 
     async def hand_in(self, envelope: Envelope) -> None:
         """A worker that finds the actor idle takes the turn in its place, which saves two task switches."""
@@ -147,20 +195,32 @@ class Actor:
         except StoreError as error:
             self._turn_away(turn, Unavailable(str(error)))
             return
-        except Exception:
-            self._drop(turn if envelope is None else [envelope])
+        except Exception as error:
+            self._drop(turn if envelope is None else [envelope], error)
             return
         for envelope, value, refusal in outcomes:
             self._reply(envelope, value, refusal)
-        if self.is_loaded:
-            self._follow_state()
-        self._turn, self._is_trusted, self._failures = [], True, 0
+        self._turn = []
+        if not self.is_loaded or self._follow_state():
+            self._is_trusted, self._failures = True, 0
 
-    def _drop(self, culprits: list[Envelope]) -> None:
-        _logger.exception("The engine failed on instance %s, and dropped what caused it.", self.root)
+    def _drop(self, culprits: list[Envelope], error: Exception) -> None:
+        """A caller's request can be refused. Without any other, the family cannot go on."""
+        if self.is_loaded and self._last_number and not all(map(self._can_refuse, culprits)):
+            self._fault = Broken.by(error, "decided")
+            return
+        _logger.error(
+            "The engine failed on instance %s, and dropped what caused it.", self.root, exc_info=error
+        )
         self._turn_away(culprits, Unavailable("The engine failed on this request. Its log has the cause."))
-        dropped = {id(each) for each in culprits if not isinstance(each.command, Recover)}
-        self._turn = [each for each in self._turn if id(each) not in dropped]
+        self._turn = [each for each in self._turn if not any(each is culprit for culprit in culprits)]
+        if self._last_number:
+            self.mailbox.append(Envelope(Verify(ADMIN, self.root), Reply()))
+
+    def _can_refuse(self, envelope: Envelope) -> bool:
+        command = envelope.command
+        is_a_callers = isinstance(command, Request | Inspect) and not isinstance(command, Verify)
+        return is_a_callers and admins_operation(command, self.root) != "TERMINATE"
 
     async def _hear(self, envelope: Envelope, receipts: dict[str, bytes]) -> Outcome:
         """Decide a caller's command. Even a refusal waits for the commit, since it may rest on the others."""
@@ -169,7 +229,7 @@ class Actor:
             return envelope, None, None
         if not self.is_loaded and not isinstance(command, Start):
             return envelope, None, NotFound(f"There is no instance {self.root!r:.100}.")
-        if isinstance(command, Tick):
+        if isinstance(command, Tick | ChangeTrial):
             return envelope, decide(self.case, command, host.now_ms()), None
         assert isinstance(command, Request)
         asked, recorded = command, len(self.case.facts) if self.is_loaded else 0
@@ -205,8 +265,12 @@ class Actor:
                 refusal = error
         envelope.reply.give(value, refusal)
 
-    def _follow_state(self) -> None:
-        self.crew.match()
+    def _follow_state(self) -> bool:
+        try:
+            self.crew.match()
+        except Exception as error:
+            self._fault = Broken.by(error, "run")
+            return False
         row = self._journal.row
         if row is not None and row.wake_at_ms is not None:
             if row.wake_at_ms <= self.host.now_ms():
@@ -214,6 +278,7 @@ class Actor:
                 self._is_busy = True
             else:
                 self.host.alarms.set(row.wake_at_ms)
+        return True
 
     async def _start_over(self) -> bool:
         """Read the state again. Jobs go on meanwhile, and what they said is heard again if it was lost."""
@@ -224,19 +289,17 @@ class Actor:
         landed = self._journal.number > last_number
         unheard = [each for each in self._turn if each.reply is None or not each.reply.is_given]
         self.mailbox[:0] = [each for each in unheard if not (landed and isinstance(each.command, Report))]
-        if self.is_loaded and not any(isinstance(each.command, Recover) for each in unheard):
-            self._follow_state()
         self._turn, self._is_trusted = [], True
-        return True
+        is_recovering = any(isinstance(each.command, Recover) for each in unheard)
+        return not self.is_loaded or is_recovering or self._follow_state()
 
     async def _load(self, *, insist: bool) -> bool:
         """False if it gives up. Only an actor with no more than callers to serve gives up on the store."""
         while self.host.owns(self.root):
             try:
                 loaded = await self.host.load(self.root)
-            except Refused as refusal:
-                _logger.error("The instance %s cannot be loaded: %s", self.root, refusal)
-                self._turn_away(self.mailbox, refusal)
+            except Broken as fault:
+                self._fault = fault
                 return False
             except Unavailable as error:
                 self._turn_away([*self._turn, *self.mailbox], error)
@@ -261,3 +324,7 @@ class Actor:
         for envelope in envelopes:
             if envelope.reply is not None and not envelope.reply.is_given:
                 envelope.reply.give(error=copy(error))
+
+
+def _is_cancelled() -> bool:
+    return trio.current_effective_deadline() == -math.inf

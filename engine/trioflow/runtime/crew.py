@@ -73,6 +73,8 @@ class Crew:
         for job_id in list(running):
             if job_id not in family.jobs:
                 job, worker = running.pop(job_id)
+                if job.interruptions is not None:
+                    self._actor.host.trials.forget(self._actor, job)
                 if worker.is_free and job.instance not in free:
                     free[job.instance] = worker
                 else:
@@ -122,16 +124,24 @@ class Crew:
                     if run in due or not actor.is_loaded or job.id not in actor.case.family.jobs:
                         continue
                     beat = heartbeat_of(actor.case, job, now_ms)
-                    due[run] = earlier.get(run, now_ms - beat.elapsed_ms + interval_ms)
+                    due_ms = earlier.get(run, now_ms - beat.elapsed_ms + interval_ms)
+                    due[run] = min(due_ms, now_ms + interval_ms)  # The clock may have been set back.
                     if due[run] <= now_ms:
                         due[run] = now_ms + interval_ms
                         host.publish_heartbeat(actor.root, actor.feed, encode_events([beat]))
                 await trio.sleep(min(min(due.values(), default=math.inf) - now_ms, interval_ms) / 1000)
 
+    def not_begun(self) -> tuple[int, ...]:
+        return tuple(
+            job.id for job, worker in self.jobs.values() if worker.work and not worker.work.has_begun
+        )
+
     def dismiss(self) -> None:
         self._is_dismissed = True
         while self.jobs:
-            self.jobs.popitem()[1][1].dismiss()
+            job, worker = self.jobs.popitem()[1]
+            self._actor.host.trials.forget(self._actor, job)
+            worker.dismiss()
         for child in self._children.values():
             child.close()
         if self._pacemaker is not None:

@@ -17,6 +17,7 @@ from trioflow.runtime.host import Host
 from trioflow.runtime.instance import Instance
 from trioflow.runtime.reading import list_instances, list_tasks, read_path
 from trioflow.runtime.requests import receipt_key
+from trioflow.runtime.set_aside import Broken
 from trioflow.runtime.settings import Settings
 from trioflow.variables import Vault, plain
 
@@ -123,10 +124,9 @@ class Engine:
                 try:
                     request = Signal(caller, root, name, payload, broadcast=True)
                     delivered.append(await self.host.deliver(request, key and f"{root}/{key}"))
-                except NotFound:
-                    pass
                 except (Refused, Unavailable) as error:
-                    missed.append(error)
+                    if not isinstance(error, NotFound) and error.code != Broken.code:
+                        missed.append(error)
 
         async with trio.open_nursery() as nursery:
             for _ in roots[:_BROADCAST_WIDTH]:

@@ -2,7 +2,8 @@
 
 import contextvars
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -11,11 +12,11 @@ import trio
 
 from trioflow.activities.performer import Performer
 from trioflow.core.case import Case, Provided, Surroundings
-from trioflow.core.commands import Start, Tick
+from trioflow.core.commands import Start, Tick, Verify
 from trioflow.core.decide import open_case
 from trioflow.core.log import replay
-from trioflow.core.state import Family
-from trioflow.errors import NotFound, Overloaded, Unavailable
+from trioflow.core.state import ADMIN, Family
+from trioflow.errors import NotFound, Overloaded, Refused, Unavailable
 from trioflow.events.encoding import decode_events
 from trioflow.runtime.actor import LONGEST_PAUSE_SECONDS, Actor
 from trioflow.runtime.catalogue import Catalogue
@@ -27,14 +28,17 @@ from trioflow.runtime.parking import Reply
 from trioflow.runtime.providers import NOTHING_PROVIDED, ProviderFailed, ask_provider
 from trioflow.runtime.requests import Envelope, Inspect, Request
 from trioflow.runtime.seams import Seams, Subject
+from trioflow.runtime.set_aside import Broken, mark_of, refusal_of, set_aside_roots, try_again
 from trioflow.runtime.settings import Settings
 from trioflow.runtime.streams import IDLE_FEED_BYTES, Chunk, Feed
 from trioflow.runtime.timeouts import Timeouts
-from trioflow.store.interface import StoreError
+from trioflow.runtime.trials import Trials
+from trioflow.store.interface import StoredFamily, StoreError
 from trioflow.user_code import is_shutdown
 
 T = TypeVar("T")
 _LARGE_SNAPSHOT_BYTES = 256 * 1024
+_VERIFYING_SECONDS = 2
 _logger = logging.getLogger("trioflow")
 
 
@@ -69,6 +73,9 @@ class Host:
         self.heartbeat_ms = round(settings.heartbeat_seconds * 1000)
         self.long_stays = LongStays(settings.heartbeat_seconds)
         self.timeouts = Timeouts()
+        self.trials = Trials(self._count_jobs)
+        self.stopped: dict[str, tuple[int, ...]] = {}
+        """The families whose work the shutdown has interrupted, each with its jobs that had not begun."""
         self.counters = Counters()
         self.actors: dict[str, Actor] = {}
         self.feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
@@ -81,9 +88,10 @@ class Host:
         self._context = contextvars.copy_context()
 
     async def start(self) -> None:
-        for service in (self.committer, self.alarms, self.long_stays, self.timeouts):
+        for service in (self.committer, self.alarms, self.long_stays, self.timeouts, self.trials):
             self._nursery.start_soon(service.run)
         self._nursery.start_soon(self.recover)
+        self._nursery.start_soon(self._retry_set_aside)
 
     def close(self) -> None:
         self.is_closed = True
@@ -111,9 +119,25 @@ class Host:
         for root in roots:
             self.wake(root)
 
-    def wake(self, root: str) -> None:
-        if not self.is_closed:
-            self._actor(root).post(Envelope(Tick()))
+    async def _retry_set_aside(self) -> None:
+        while True:
+            try:
+                roots = await set_aside_roots(self.store)
+                break
+            except Unavailable:
+                await trio.sleep(LONGEST_PAUSE_SECONDS)
+        for root in roots:
+            await try_again(self, root)
+
+    def _count_jobs(self) -> int:
+        return sum(len(actor.case.family.jobs) for actor in self.actors.values() if actor.is_loaded)
+
+    def wake(self, root: str, waiting: Sequence[Envelope] = ()) -> None:
+        for envelope in (Envelope(Tick()), *waiting):
+            if not self.is_closed:
+                self._actor(root).post(envelope)
+            elif envelope.reply is not None:
+                envelope.reply.give(error=Unavailable("The engine has stopped."))
 
     async def deliver(self, request: Request, receipt_key: str | None) -> Any:
         """Replies once it is committed. If the caller is cancelled, the request still goes through."""
@@ -161,25 +185,53 @@ class Host:
                 self._admitted += len(self.waiting_starts.unpark())
 
     async def inspect(self, root: str, look: Callable[[Case], T]) -> T:
-        """Look at a family's committed state. This wakes nothing and changes nothing."""
-        if root in self.actors:
-            seen: T = await self._ask(root, Envelope(Inspect(look), Reply()))
-            return seen
-        if (loaded := await self.load(root)) is None:
-            raise NotFound(f"There is no instance {root!r:.100}.")
-        return look(loaded[0])
+        """Look at a family's committed state. This wakes nothing and changes nothing, unless it is broken."""
+        try:
+            if root in self.actors:
+                seen: T = await self._ask(root, Envelope(Inspect(look), Reply()))
+                return seen
+            if (loaded := await self.load(root)) is None:
+                raise NotFound(f"There is no instance {root!r:.100}.")
+            return look(loaded[0])
+        except Exception as error:
+            if isinstance(error, Broken) and error.__cause__ is not None:
+                fault = error
+            elif isinstance(error, Refused | Unavailable):
+                raise
+            else:
+                fault = Broken.by(error, "read")
+        # Only the node that runs the family can set it aside.
+        with trio.move_on_after(_VERIFYING_SECONDS), suppress(Refused, Unavailable):
+            await self.deliver(Verify(ADMIN, root), None)
+            _logger.error("A reading of instance %s failed.", root, exc_info=fault.__cause__)
+        raise fault
 
     async def load(self, root: str) -> tuple[Case, Journal] | None:
         with store_needed():
             stored = await self.store.load(root) if root.isascii() else None
         if stored is None:
             return None
+        if (mark := mark_of(stored)) is not None:
+            raise refusal_of(mark)
+        case = await self.replay(stored)
+        try:
+            return case, Journal(stored, case.family)
+        except Exception as error:
+            raise Broken.by(error, "loaded") from error
+
+    async def replay(self, stored: StoredFamily) -> Case:
         if len(stored.snapshot or b"") > _LARGE_SNAPSHOT_BYTES:
             # Many callers can be here at once. The lock lets them through one to a pass of the event loop.
             async with self._large_loads:
                 await trio.lowlevel.checkpoint()
-        family = replay(stored.snapshot, stored.facts)
-        return await self.case_of(family, stored.last_seq), Journal(stored, family)
+        try:
+            if stored.snapshot is None and len(stored.facts) != stored.number:
+                raise LookupError(f"The log has {len(stored.facts)} of its {stored.number} entries.")
+            return await self.case_of(replay(stored.snapshot, stored.facts), stored.last_seq)
+        except Unavailable:
+            raise
+        except Exception as error:
+            raise Broken.by(error, "loaded") from error
 
     async def case_of(self, family: Family, last_seq: int) -> Case:
         origin = family.origin

@@ -12,6 +12,7 @@ from trioflow.events.contract import Status
 from trioflow.runtime.host import Host
 from trioflow.runtime.reading import open_reader, read_history, read_state
 from trioflow.runtime.requests import receipt_key
+from trioflow.runtime.set_aside import Broken, SetAsideFamily
 from trioflow.runtime.streams import Events, Reader
 
 _FIELD_NAMES = {field.name: field.encode_name for field in msgspec.structs.fields(Operation)}
@@ -33,7 +34,13 @@ class Instance:
         return f"<Instance {self.id}>"
 
     async def state(self) -> InstanceView:
-        return await read_state(self._host, self.id, self.caller)
+        try:
+            return await read_state(self._host, self.id, self.caller)
+        except Broken:
+            family = await SetAsideFamily.read(self._host, self.id)
+            if family is None or (view := family.view(self.id, self.caller)) is None:
+                raise
+            return view
 
     async def history(self, activity_id: str) -> dict[str, Any]:
         return await read_history(self._host, self.id, activity_id, self.caller)

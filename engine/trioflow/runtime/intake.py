@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from trioflow.core.case import Case, instance_key
-from trioflow.core.commands import Archive, Operate, Signal, Start
+from trioflow.core.commands import Archive, Operate, Signal, Start, Verify
 from trioflow.core.log import encode_facts, facts_in
 from trioflow.core.operations import readdressed
 from trioflow.core.step import Step
@@ -44,8 +44,8 @@ async def reply_at(host: "Host", case: Case, request: Request, place: Place) -> 
 
 
 async def prepared(
-    host: "Host", case: Case, command: Operate | Signal | Archive
-) -> Operate | Signal | Archive:
+    host: "Host", case: Case, command: Operate | Signal | Archive | Verify
+) -> Operate | Signal | Archive | Verify:
     """Addressed to an instance that the caller sees, with its uploads checked."""
     if not isinstance(command, Operate):
         return command

@@ -23,6 +23,7 @@ from trioflow.runtime.files import Files, store_needed
 from trioflow.runtime.host import Host
 from trioflow.runtime.seams import Listener, Provider, Seams
 from trioflow.runtime.settings import SETTINGS_FILE_NAME, Settings, read_settings
+from trioflow.runtime.shutdown import record_shutdown
 from trioflow.store.blobs import FolderBlobs, MemoryBlobs
 from trioflow.store.memory import MemoryStore
 from trioflow.variables import KEY_BYTES, Vault
@@ -103,7 +104,7 @@ async def _open_storage(
 async def run_engine(
     project: Project, seams: Seams, make_host: Callable[..., Host] = Host
 ) -> AsyncIterator[Engine]:
-    """An engine on the given seams. Leaving the block is, to the store, the same as a crash."""
+    """An engine on the given seams."""
     settings = project.settings
     public_url = settings.public_url or DEFAULT_PUBLIC_URL
     vault = Vault(seams.keys, public_url=public_url, now_ms=seams.now_ms, random_bytes=seams.random_bytes)
@@ -112,6 +113,7 @@ async def run_engine(
     models = Models(settings.models)
     http = HttpClient(settings.limits.value_bytes, settings.limits.upload_bytes)
     raised: BaseException | None = None
+    stopped: dict[str, tuple[int, ...]] = {}
     try:
         async with trio.open_nursery() as nursery:
             tool_servers = seams.tool_servers or McpServers(
@@ -127,6 +129,7 @@ async def run_engine(
             )
             surroundings = Surroundings(vault, project.skills, settings.limits)
             host = make_host(nursery, seams, settings, surroundings, catalogue, performer)
+            stopped = host.stopped
             try:
                 await host.start()
                 if seams.sweeps_uploads:
@@ -140,7 +143,12 @@ async def run_engine(
             finally:
                 host.close()
                 nursery.cancel_scope.cancel()
+    except Exception:
+        stopped.clear()  # The engine itself has failed, and that is a crash.
+        raise
     finally:
+        if stopped and seams.records_shutdown:
+            await record_shutdown(seams.store, stopped)
         with trio.move_on_after(5, shield=True):
             await models.aclose()
             await http.aclose()

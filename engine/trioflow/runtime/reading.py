@@ -18,6 +18,7 @@ from trioflow.errors import InvalidInput, NotFound, Refused
 from trioflow.events.contract import Status
 from trioflow.runtime.files import store_needed
 from trioflow.runtime.host import Host
+from trioflow.runtime.providers import ProviderFailed
 from trioflow.runtime.replaying import replay_past
 from trioflow.runtime.streams import Reader
 
@@ -201,7 +202,7 @@ async def list_tasks(host: Host, caller: Caller, cursor: str | None, limit: int)
     for root in dict.fromkeys(row.root for row in page):
         try:
             await host.inspect(root, view_listed)
-        except Refused as refusal:
+        except (Refused, ProviderFailed) as refusal:
             _logger.error("The tasks of instance %s cannot be listed: %s", root, refusal)
     following = f"{page[-1].opened_at_ms}.{page[-1].confirm_id}" if len(rows) > limit else None
     return Page(items=[views[row.confirm_id] for row in page if row.confirm_id in views], next=following)

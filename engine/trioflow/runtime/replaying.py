@@ -1,5 +1,6 @@
 """Reading a family's whole log again, for its history or for a reply that it once gave."""
 
+import logging
 from collections.abc import Iterator
 from itertools import islice
 
@@ -9,15 +10,24 @@ from trioflow.core.case import instance_key
 from trioflow.core.facts import Fact
 from trioflow.core.history import Past
 from trioflow.core.log import founded
+from trioflow.errors import Conflict
 
 _FACTS_BETWEEN_YIELDS = 10_000
+_logger = logging.getLogger("trioflow")
 
 
 async def replay_past(facts: Iterator[Fact], instance_id: str) -> Past:
     """A part at a time, since a long log takes a second, and other instances must go on."""
-    past = Past(founded(facts), instance_key(instance_id))
-    while part := list(islice(facts, _FACTS_BETWEEN_YIELDS)):
-        past.take(part)
-        await trio.lowlevel.checkpoint()
-    past.put_back()
+    try:
+        past = Past(founded(facts), instance_key(instance_id))
+        while part := list(islice(facts, _FACTS_BETWEEN_YIELDS)):
+            past.take(part)
+            await trio.lowlevel.checkpoint()
+        past.put_back()
+    except Exception as error:
+        _logger.exception("The history of instance %s cannot be read.", instance_id)
+        message = (
+            f"The instance's history cannot be read ({type(error).__name__}). The server's log has the cause."
+        )
+        raise Conflict(message, code="history_unreadable") from error
     return past

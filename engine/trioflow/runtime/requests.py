@@ -7,18 +7,19 @@ import msgspec
 from msgspec import Struct
 
 from trioflow.core.case import Case
-from trioflow.core.commands import Archive, Command, Operate, Signal, Start
+from trioflow.core.commands import Archive, Command, Operate, Signal, Start, Verify
 from trioflow.core.views import InstanceView, SignalView, StartedView
 from trioflow.errors import InvalidInput
 from trioflow.runtime.parking import Reply
 
 MAX_IDEMPOTENCY_KEY_CHARS = 255
-Request = Start | Operate | Signal | Archive
+Request = Start | Operate | Signal | Archive | Verify
 """What a caller can ask of a family. Each can be encoded, to reach the node that runs the family."""
 REPLY_TYPES: dict[type, Any] = {
     Start: StartedView,
     Operate: InstanceView,
     Archive: InstanceView,
+    Verify: InstanceView,
     Signal: SignalView,
 }
 

@@ -9,7 +9,7 @@ import trio
 from trioflow.errors import Unavailable
 from trioflow.runtime.engine import BROADCASTS, Broadcast
 from trioflow.runtime.files import Files, store_needed
-from trioflow.runtime.seams import wall_clock_ms
+from trioflow.runtime.wall_clock import WallClock
 from trioflow.store.interface import Store
 
 _FAMILIES_PER_TRANSACTION = 100
@@ -36,9 +36,10 @@ async def prune(store: Store, files: Files, ended_before_ms: int) -> Pruned:
 
 
 async def prune_for_ever(store: Store, files: Files, retention_seconds: float) -> None:
+    now_ms = WallClock().now_ms
     while True:
         try:
-            pruned = await prune(store, files, wall_clock_ms() - round(retention_seconds * 1000))
+            pruned = await prune(store, files, now_ms() - round(retention_seconds * 1000))
             if any(pruned):
                 _logger.info("Pruned %d instances and %d files.", *pruned)
         except Unavailable as error:

@@ -28,7 +28,7 @@ _ENGINE = Caller("role:engine")
 class RunningJob:
     __slots__ = (
         "_actor", "_mailbox", "_report", "_room_bytes", "_scope", "_slice_ends", "_stamp_bytes", "_written",
-        "failure", "instance_id", "job", "node",
+        "failure", "has_begun", "instance_id", "job", "node",
     )  # fmt: skip
 
     def __init__(self, actor: "Actor", job: Job, scope: trio.CancelScope) -> None:
@@ -37,6 +37,7 @@ class RunningJob:
         self.job = job
         self.node = case.program.graphs[instance.flow_id].nodes[instance.runs[job.run].activity]
         self.instance_id = instance.id
+        self.has_begun = False
         self.failure: Failure | None = None
         """Why the engine ended it, unless that was its time-out."""
         self._actor = actor
@@ -51,9 +52,11 @@ class RunningJob:
         return self._actor.case
 
     def stop_timeout(self) -> None:
+        self.has_begun = False
         self._actor.host.timeouts.stop(self._scope)
 
     def start_timeout(self) -> None:
+        self.has_begun = True
         self._actor.host.timeouts.start(self._scope, self.job.timeout_ms)
 
     def abort(self, failure: Failure) -> None:

@@ -6,12 +6,13 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 import trio
-from msgspec import Struct
+from msgspec import Struct, field
 
 from trioflow.activities.http import Http
 from trioflow.activities.turns import ToolServers
 from trioflow.events.contract import Event
 from trioflow.models.interface import Model
+from trioflow.runtime.wall_clock import WallClock
 from trioflow.store.blobs import Blobs
 from trioflow.store.interface import Store
 
@@ -42,12 +43,14 @@ class Seams(Struct, kw_only=True):
     """By default the endpoints in the settings, and likewise below."""
     http: Http | None = None
     tool_servers: ToolServers | None = None
-    now_ms: Callable[[], int] = wall_clock_ms
+    now_ms: Callable[[], int] = field(default_factory=lambda: WallClock().now_ms)
     random_bytes: Callable[[int], bytes] = os.urandom
     run_blocking: Callable[[Callable[[], Any]], Awaitable[Any]] = trio.to_thread.run_sync
     clock_check_seconds: float = 30
     """The longest sleep on trio's clock, which does not follow a corrected wall clock or a suspend."""
     sweeps_uploads: bool = True
+    records_shutdown: bool = True
+    """Without that, closing the engine is the same to the store as a crash."""
     external: Provider | None = None
     runtime_only: Provider | None = None
     listeners: Sequence[Listener] = ()

@@ -73,7 +73,11 @@ class Worker:
         host, untouched, done = actor.host, task.context.copy(), 0
         while (work := self.work) is not None and host.owns(actor.root):
             job = work.job
-            host.timeouts.start(scope, job.timeout_ms)
+            if job.interruptions is not None and job.interruptions.stage == "waiting":
+                await host.trials.wait_for_turn(actor, job)
+                if self.work is None or not host.owns(actor.root):
+                    return
+            work.start_timeout()
             try:
                 result = FinishJob(job.id, await host.performer.perform(work))
             except BaseException as error:

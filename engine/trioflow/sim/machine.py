@@ -34,6 +34,7 @@ def virtual_seams(seed: int, **given: Any) -> Seams:
         "run_blocking": _in_place,
         "clock_check_seconds": math.inf,
         "sweeps_uploads": False,
+        "records_shutdown": False,
     }
     return Seams(**defaults | given)
 

@@ -123,6 +123,9 @@ class Store(Protocol):
     ) -> list[TaskRow]:
         """Open tasks in rising order of `(opened_at_ms, confirm_id)`, which is also the cursor."""
 
+    async def task_ids(self, root: str) -> list[str]:
+        """Of the family's open tasks, in rising order."""
+
     async def subscribers(self, signal_name: str) -> list[str]:
         """The roots that listen for this signal, in rising order."""
 

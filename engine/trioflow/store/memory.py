@@ -207,6 +207,9 @@ class MemoryStore:
                 found[confirm_id] = self._families[root].tasks[confirm_id]
         return sorted(found.values(), key=attrgetter("opened_at_ms", "confirm_id"))[:limit]
 
+    async def task_ids(self, root: str) -> list[str]:
+        return sorted(self._families[root].tasks) if root in self._families else []
+
     async def subscribers(self, signal_name: str) -> list[str]:
         return list(self._orderings["signal", signal_name])
 

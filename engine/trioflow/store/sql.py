@@ -1,12 +1,13 @@
 """All that the SQLite and PostgreSQL stores have in common: the same tables, read by the same queries."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any, TypeVar
 
 import trio
-from msgspec import json
+from msgspec import DecodeError, json
 
 from trioflow.errors import Conflict
 from trioflow.store.batch import EVERYONE, digest
@@ -75,6 +76,7 @@ SELECT 0, 0, body FROM snapshots WHERE root = :root
 UNION ALL {_WHOLE_LOG} AND number >= coalesce((SELECT number FROM snapshots WHERE root = :root), 0)
 """
 
+_logger = logging.getLogger("trioflow")
 _decode_family = json.Decoder(FamilyRow).decode
 _decode_task = json.Decoder(TaskRow).decode
 
@@ -90,6 +92,17 @@ def check_format(version: int, place: str) -> None:
             f"{FORMAT_VERSION}). Upgrade trioflow to open it.",
             code="newer_format",
         )
+
+
+def _readable(bodies: dict[str, bytes], decode: Callable[[bytes], T]) -> list[T]:
+    """One damaged row must not take everyone's list with it."""
+    rows = []
+    for key, body in bodies.items():
+        try:
+            rows.append(decode(body))
+        except (DecodeError, UnicodeError):
+            _logger.error("The index row of %s is damaged, and is left out.", key)
+    return rows
 
 
 def _receipt_keys(write: Write) -> list[str]:
@@ -203,7 +216,11 @@ class SqlStore(ABC):
             " FROM families WHERE root = :root",
             root=root,
         )
-        return None if found is None else (_decode_family(found[0]), found[1])
+        if found is None:
+            return None
+        if not (rows := _readable({root: found[0]}, _decode_family)):
+            raise StoreError(f"The row of instance {root} is damaged.")
+        return rows[0], found[1]
 
     async def families(
         self,
@@ -222,8 +239,19 @@ class SqlStore(ABC):
         query = families_page([each for each, value in filters.items() if value is not None])
         before = _PAST_EVERY_ROOT if before is None else before
         values = {"status": status, "flow": digest(flow_id or ""), "before": before, "limit": limit}
-        bodies = await self._for_names(query, visible_to, values)
-        return [_decode_family(bodies[root]) for root in sorted(bodies, reverse=True)[:limit]]
+        rows = await self._page(query, visible_to, values, _decode_family)
+        return sorted(rows, key=attrgetter("root"), reverse=True)[:limit]
+
+    async def _page(
+        self, query: str, names: Sequence[str] | None, values: dict[str, Any], decode: Callable[[bytes], T]
+    ) -> list[T]:
+        """It reads on past damaged rows, since a short page would be taken for the last."""
+        damaged = 0
+        while True:
+            bodies = await self._for_names(query, names, values | {"limit": values["limit"] + damaged})
+            if len(bodies) - len(rows := _readable(bodies, decode)) <= damaged:
+                return rows
+            damaged = len(bodies) - len(rows)
 
     async def _for_names(
         self, query: str, names: Sequence[str] | None, values: dict[str, Any]
@@ -259,10 +287,12 @@ class SqlStore(ABC):
         )
         opened_at_ms = max(-1, min(opened_at_ms, _LARGEST_INTEGER))
         values = {"opened_at_ms": opened_at_ms, "confirm_id": confirm_id, "limit": limit}
-        bodies = await self._for_names(query, assigned_to, values)
-        return sorted(map(_decode_task, bodies.values()), key=attrgetter("opened_at_ms", "confirm_id"))[
-            :limit
-        ]
+        rows = await self._page(query, assigned_to, values, _decode_task)
+        return sorted(rows, key=attrgetter("opened_at_ms", "confirm_id"))[:limit]
+
+    async def task_ids(self, root: str) -> list[str]:
+        query = "SELECT confirm_id, NULL FROM tasks WHERE root = :root"
+        return sorted({confirm_id for confirm_id, _ in await self._rows(query, 2, root=root)})
 
     async def subscribers(self, signal_name: str) -> list[str]:
         query = "SELECT root, NULL FROM links WHERE kind = 'signal' AND name = :name"

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from trioflow.core.facts import Fact
-from trioflow.core.state import ChildRow, Family, Instance, Origin, Parent
+from trioflow.core.state import ChildRow, Family, Instance, Interruptions, Origin, Parent
 from trioflow.events.contract import PausedReason, Status
 from trioflow.variables import commit_changes
 
@@ -128,3 +130,34 @@ class Operated(Fact):
     """Someone paused, resumed, terminated or archived the instance."""
 
     entry: dict[str, Any]
+
+
+class InterruptionsChanged(Fact):
+    job: int
+    interruptions: Interruptions | None
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        family.jobs[self.job] = replace(family.jobs[self.job], interruptions=self.interruptions)
+
+
+class StopExpected(Fact):
+    """The jobs under way are stopped on purpose, by a shutdown or a move to another node."""
+
+    not_begun: tuple[int, ...] = ()
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        for job in list(family.jobs.values()):
+            stop = "before_start" if job.id in self.not_begun else "clean"
+            family.jobs[job.id] = replace(
+                job, interruptions=replace(job.interruptions or Interruptions(), stop=stop)
+            )
+
+
+class SetAside(Fact):
+    """The family could not be loaded or decided. It is not loaded while this is the last entry of its log."""
+
+    at_ms: int
+    cause: str
+    terminated_by: dict[str, str] | None = None
+    receipt_key: str | None = None
+    """Of the request that terminated it."""

@@ -12,6 +12,7 @@ import trio
 
 from trioflow.activities.performer import Performer
 from trioflow.core.case import Surroundings, root_id
+from trioflow.core.commands import ExpectStop
 from trioflow.errors import Refused, Unavailable
 from trioflow.runtime.actor import Actor
 from trioflow.runtime.catalogue import Catalogue
@@ -31,7 +32,7 @@ from trioflow.runtime.cluster.questions import Questions
 from trioflow.runtime.cluster.relay import Relay
 from trioflow.runtime.files import store_needed
 from trioflow.runtime.host import Host
-from trioflow.runtime.requests import REPLY_TYPES, Request
+from trioflow.runtime.requests import REPLY_TYPES, Envelope, Request
 from trioflow.runtime.seams import Seams
 from trioflow.runtime.settings import Settings
 from trioflow.runtime.streams import Chunk, Feed
@@ -117,6 +118,11 @@ class ClusterHost(Host):
         for actor in [actor for root, actor in self.actors.items() if shard_of(root) in shards]:
             actor.scope.cancel()
             self.forget(actor)
+
+    def expect_stop(self, shards: Collection[int]) -> None:
+        for root, actor in self.actors.items() if shards else ():
+            if shard_of(root) in shards:
+                actor.post(Envelope(ExpectStop()))
 
     def busy_shards(self, *, unrepeatable: bool) -> set[int]:
         actors = self.actors.values()

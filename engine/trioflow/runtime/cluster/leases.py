@@ -29,6 +29,8 @@ class Tenant(Protocol):
 
     def stop_work(self, shards: Collection[int]) -> None: ...
 
+    def expect_stop(self, shards: Collection[int]) -> None: ...
+
     def busy_shards(self, *, unrepeatable: bool) -> set[int]: ...
 
 
@@ -124,6 +126,9 @@ class Leases:
         if not unwanted:
             return
         overdue = {shard for shard in unwanted if now - since[shard] > _LEASES_OF_PATIENCE * self._seconds}
+        # A lease ahead, so that it is committed by the time that the work is stopped.
+        soon = now - (_LEASES_OF_PATIENCE - 1) * self._seconds
+        self._tenant.expect_stop({shard for shard in unwanted - overdue if since[shard] < soon})
         ready = unwanted - self._tenant.busy_shards(unrepeatable=False)
         if overdue:
             ready |= overdue - self._tenant.busy_shards(unrepeatable=True)

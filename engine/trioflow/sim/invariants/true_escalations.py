@@ -51,6 +51,8 @@ class TrueEscalations(Invariant):
                 return job is not None and not job.idempotent and job.slot in self.story.family.performed
             case "repeated_effect":
                 return job is not None
+            case "repeatedly_interrupted":
+                return job is not None and job.interruptions is not None and job.interruptions.count >= 3
             case "join_unreachable":
                 waiting = instance.arrivals.get(node.id, ())
                 filled = {each.via for each in waiting if run.lane[: len(each.lane)] == each.lane}
