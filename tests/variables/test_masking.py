@@ -79,7 +79,7 @@ async def test_a_failed_look_up_still_says_what_failed():
         assert f"unknown key '{MASK}'; choose from free" in (await run.task("a")).escalation.message
 
 
-async def test_text_around_a_short_password_is_hidden_whole_if_its_maker_was_given_it():
+async def test_text_around_a_short_password_is_hidden_whole_if_its_maker_was_given_it(autojump_clock):
     async def sign(ctx, pin):
         text = f"signed with {pin}"
         await ctx.progress(1, text, meta={"icon": text})
