@@ -31,10 +31,14 @@ def surplus_run(graph: Graph, history: History) -> str | None:
     return None
 
 
+def count_passes(graph: Graph, history: History, node: Node) -> int:
+    return _Passes(graph, history).count(node)
+
+
 @lru_cache(maxsize=4_096)
 def fewest_passes(graph: Graph, activity: str) -> int:
     """So many runs are allowed whatever has happened."""
-    return _Passes(graph, {}).count(graph.nodes[activity])
+    return count_passes(graph, {}, graph.nodes[activity])
 
 
 class _Passes:

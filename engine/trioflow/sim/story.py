@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from trioflow.sim.world import World
 
 Handler = TypeVar("Handler", bound=Callable[[Any, Any], None])
+Kind = TypeVar("Kind", bound="Observer")
 
 
 class Committed(Struct):
@@ -150,6 +151,9 @@ class Story:
                 handler(self._observers[index], item)
         except Violation as violation:
             self.world.stop(violation, self)
+
+    def observer(self, kind: type[Kind]) -> Kind:
+        return next(each for each in self._observers if isinstance(each, kind))
 
     def node(self, instance: Instance, run_id: int) -> Node:
         return self.world.plan.nodes[instance.flow_id, instance.runs[run_id].activity]

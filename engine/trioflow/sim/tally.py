@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field, fields
 
 from trioflow.core.facts.instances import Ended
-from trioflow.core.facts.runs import Started, Steered
+from trioflow.core.facts.runs import Steered
 from trioflow.definition.graph import Graph
 from trioflow.events.contract import FlowRoute, FlowStep, GuardEscalation, HumanOperation
 from trioflow.sim.story import GaveUp, Observer, Story, on
@@ -53,11 +53,7 @@ class Counting(Observer):
         self._tally = story.world.tally
         self._flows = story.flows
         self._steered: set[tuple[str, str | None]] = set()
-
-    @on(Started)
-    def count_start(self, started: Started) -> None:
-        if started.arrivals or started.run in started.lane:
-            self._tally.starts[self.story.family.instances[started.instance].flow_id, started.activity] += 1
+        self._begun: set[str] = set()
 
     @on(Steered)
     def note_steering(self, steered: Steered) -> None:
@@ -73,8 +69,11 @@ class Counting(Observer):
                 self._tally.routes[self._flows[event.process_inst_id], event.origin, target] += 1
 
     @on(FlowStep)
-    def count_failure(self, event: FlowStep) -> None:
-        if event.phase == "failed":
+    def count_step(self, event: FlowStep) -> None:
+        if event.phase == "executing" and event.activity_inst_id not in self._begun:
+            self._begun.add(event.activity_inst_id)
+            self._tally.starts[self._flows[event.process_inst_id], event.activity_id] += 1
+        elif event.phase == "failed":
             self._tally.failures[self._flows[event.process_inst_id], event.activity_id] += 1
 
     @on(GuardEscalation)

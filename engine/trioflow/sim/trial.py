@@ -12,13 +12,14 @@ from trioflow.sim.invariants import INVARIANTS
 from trioflow.sim.people import People
 from trioflow.sim.plan import Plan
 from trioflow.sim.readers import Readers
+from trioflow.sim.run_records import RunRecords
 from trioflow.sim.senders import Senders
 from trioflow.sim.story import Settled, Story, Violation
 from trioflow.sim.tally import Counting, Tally
 from trioflow.sim.virtual_time import run_virtually
 from trioflow.sim.world import Moment, World
 
-_OBSERVERS = (*INVARIANTS, Counting, People, Senders, Readers)
+_OBSERVERS = (RunRecords, *INVARIANTS, Counting, People, Senders, Readers)
 _TIDYING_SECONDS = 30
 
 

@@ -1,38 +1,67 @@
 """An activity starts once in each pass, however many branches lead to it, and a join waits for its quorum."""
 
-from trioflow.core.facts.runs import Started
-from trioflow.core.facts.work import TaskClosed
+from trioflow.core.facts.runs import MovedBack, Started
+from trioflow.core.facts.work import TaskClosed, TaskOpened
+from trioflow.events.contract import FlowRoute
 from trioflow.sim.invariants.base import Invariant
-from trioflow.sim.story import Story, on
+from trioflow.sim.passes import standing, surplus_run
+from trioflow.sim.run_records import RunRecords
+from trioflow.sim.story import Committed, Story, on
 
 
 class JoinStartsOnce(Invariant):
     def __init__(self, story: Story) -> None:
         super().__init__(story)
-        self._forced: set[tuple[int, str]] = set()
-        """The joins that a person told to start with what had arrived."""
+        self._moved: dict[str, None] = {}
+        """The instances in which something has started since the last commit."""
+        self._short: dict[int, tuple[str, str, int, int]] = {}
+        """By run, the joins that have started since then with too few arrivals."""
+        self._forced: set[tuple[str, str]] = set()
+        """The joins that start whatever has arrived: by a person's word, a jump or a move back."""
+
+    @on(Started)
+    def note_start(self, started: Started) -> None:
+        instance = self.story.family.instances[started.instance]
+        graph = self.world.plan.program.graphs[instance.flow_id]
+        node = graph.nodes[started.activity]
+        self._moved[instance.id] = None
+        if (join := node.definition.join) not in (None, "ARRIVING", "EACH") and not node.is_end:
+            history, inputs = self.story.observer(RunRecords).of(instance.id), graph.select(node.inputs)
+            count = sum(any(run["status"] != "live" for run in standing(history, each.id)) for each in inputs)
+            if count < (needed := join if isinstance(join, int) else len(inputs)):
+                self._short[started.run] = instance.id, node.id, needed, count
+
+    @on(TaskOpened)
+    def note_escalation(self, opened: TaskOpened) -> None:
+        if opened.task.trip is not None and opened.task.trip.reason == "join_unreachable":
+            self._short.pop(opened.task.run, None)
 
     @on(TaskClosed)
     def note_forcing(self, closed: TaskClosed) -> None:
         family = self.story.family
         task = family.tasks[closed.confirm_id]
         if closed.by is not None and task.trip is not None and task.trip.reason == "join_unreachable":
-            self._forced.add((task.instance, family.instances[task.instance].runs[task.run].activity))
+            instance = family.instances[task.instance]
+            self._forced.add((instance.id, self.story.node(instance, task.run).id))
 
-    @on(Started)
-    def check(self, started: Started) -> None:
-        instance = self.story.family.instances[started.instance]
-        graph = self.world.plan.program.graphs[instance.flow_id]
-        node = graph.nodes[started.activity]
-        if not started.arrivals:
-            return
-        join = node.definition.join
-        if node.waits and join not in (None, "ARRIVING") and not started.arrivals[0].direct:
-            needed = join if isinstance(join, int) else node.inputs.bit_count()
-            if len(started.arrivals) < needed and (instance.key, node.id) not in self._forced:
-                self.broken(f"{node.id} needs {needed} arrivals, and started with {len(started.arrivals)}.")
-        if instance.by_activity.get(node.id) and not node.is_end and not node.bit & graph.repeating:
-            for run in instance.runs_of(node.id):
-                # Work that was cut short starts again when what cut it short is undone.
-                if run.arrivals and run.lane == started.lane and run.status != "cancelled":
-                    self.broken(f"{node.id} started again, although its earlier run still stands.")
+    @on(MovedBack)
+    def note_move_back(self, moved: MovedBack) -> None:
+        self._forced.add((self.story.family.instances[moved.instance].id, moved.target))
+
+    @on(FlowRoute)
+    def note_jump(self, event: FlowRoute) -> None:
+        if event.route_action == "SPECIAL_SEND":
+            self._forced.update((event.process_inst_id, target) for target in event.to)
+
+    @on(Committed)
+    def check(self, _: Committed) -> None:
+        story, graphs = self.story, self.world.plan.program.graphs
+        for instance_id, join, needed, count in self._short.values():
+            if (instance_id, join) not in self._forced:
+                self.broken(f"{join} needs {needed} arrivals, and started with {count}.")
+        for instance_id in self._moved:
+            if problem := surplus_run(
+                graphs[story.flows[instance_id]], story.observer(RunRecords).of(instance_id)
+            ):
+                self.broken(problem)
+        self._short, self._moved = {}, {}

@@ -2,6 +2,7 @@
 
 from trioflow.core.facts.runs import Noted
 from trioflow.core.facts.work import SignalKept, SignalTaken
+from trioflow.core.lineage import descends
 from trioflow.errors import Refused
 from trioflow.events.contract import HumanOperation
 from trioflow.sim.invariants.base import Invariant
@@ -61,8 +62,11 @@ class NothingLost(Invariant):
     def note_sender(self, noted: Noted) -> None:
         if self._taken_directly and "signal" in noted.fields:
             self._taken_directly = False
-            run = self.story.family.instances[noted.instance].runs[noted.run]
-            self._came_in(noted.fields["by"], run.opened_by or run.id)
+            runs = self.story.family.instances[noted.instance].runs
+            run = runs[noted.run]
+            listeners = (runs[each] for each in self.story.family.subscriptions if each in runs)
+            own = (each.id for each in listeners if each.activity == run.activity and descends(run, each))
+            self._came_in(noted.fields["by"], max(own, default=run.id))
 
     def _came_in(self, sender: str, subscription: int) -> None:
         places, entry = self._signals.setdefault(sender, set()), self.story.entries

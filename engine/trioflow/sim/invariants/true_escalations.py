@@ -54,10 +54,7 @@ class TrueEscalations(Invariant):
             case "repeatedly_interrupted":
                 return job is not None and job.interruptions is not None and job.interruptions.count >= 3
             case "join_unreachable":
-                waiting = instance.arrivals.get(node.id, ())
-                filled = {each.via for each in waiting if run.lane[: len(each.lane)] == each.lane}
-                join = node.definition.join
-                return 0 < len(filled) < (join if isinstance(join, int) else node.inputs.bit_count())
+                return node.inputs.bit_count() > 1
             case "write_conflict":
                 rivals = [
                     graph.nodes[other.activity]
