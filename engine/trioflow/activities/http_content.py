@@ -12,6 +12,7 @@ from urllib.parse import urlencode
 import msgspec
 import webencodings
 
+from trioflow.definition.spelling import quoted
 from trioflow.definition.values import as_text
 from trioflow.json_input import decode_json
 
@@ -117,7 +118,7 @@ def decode_text(content: bytes, headers: Message, *, is_error: bool) -> Any:
     is_json = _JSON_TYPE.fullmatch(headers.get_content_type())
     label = "utf-8" if is_json else headers.get_content_charset() or "utf-8"
     if (encoding := webencodings.lookup(label)) is None:
-        raise ContentError(f"text in the unknown charset {label!r:.100}")
+        raise ContentError(f"text in the unknown charset {quoted(label)}")
     try:
         # The standard reads GBK with the decoder of GB18030, and the library with Python's narrower one.
         text, _ = webencodings.decode(content, "gb18030" if encoding.name == "gbk" else encoding, "strict")
