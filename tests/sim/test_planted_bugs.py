@@ -137,8 +137,8 @@ def changing_state_without_a_fact(wrap):
 def a_new_idempotency_key_for_each_attempt(wrap):
     wrap(
         outside,
-        "idempotency_key",
-        lambda real, case, job: real(case, replace(job, slot=f"{job.slot}{job.attempt}")),
+        "key_of",
+        lambda real, case, job: f"{real(case, job)}{job.attempt}",
     )
 
 
@@ -148,7 +148,6 @@ def rerunning_interrupted_work_that_is_not_idempotent(wrap):
         for job in [case.family.jobs[each] for each in job_ids if each in case.family.jobs]:
             step = results.Step.at(case, job.instance, job.run)
             case.record(results.JobEnded(job.instance, job.id))
-            case.record(results.SlotCleared(job.instance, job.slot))
             jobs.issue(step, replace(job, attempt=job.attempt + 1))
 
     wrap(results, "recover", recover)

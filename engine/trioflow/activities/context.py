@@ -1,6 +1,7 @@
 """What a skill can learn about its call, and how it speaks to those who watch."""
 
 import inspect
+import threading
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property, partial
 from pathlib import PurePosixPath
@@ -11,8 +12,8 @@ import trio
 
 from trioflow.activities.work import Speech, Work
 from trioflow.core.authors import job_author, shown_from
+from trioflow.core.effects import hand_out_key, key_of
 from trioflow.core.history import ENGINE_KEYS
-from trioflow.core.jobs import idempotency_key
 from trioflow.definition.graph import scene_event_name
 from trioflow.definition.structs import Meta
 from trioflow.errors import InvalidInput, NotFound
@@ -48,11 +49,22 @@ class Context:
         self._work = work
         self._speech: Speech | None = None
         self._is_over = False
+        self._loop, self._loop_thread = trio.lowlevel.current_trio_token(), threading.get_ident()
 
     @cached_property
     def idempotency_key(self) -> str:
-        """The same over retries and restarts, and after a RETURN if the input is unchanged."""
-        return idempotency_key(self._work.case, self._work.job)
+        """The same over retries and restarts, and after rework if the input is unchanged.
+
+        Reading it makes the skill an effect.
+        """
+        work = self._work
+        key = hand_out_key(work.case, work.job)
+        if work.job.effect is None:
+            if threading.get_ident() == self._loop_thread:
+                work.report_key_read()
+            else:  # An async skill has passed its context to a thread.
+                self._loop.run_sync_soon(work.report_key_read)
+        return key
 
     @property
     def attempt(self) -> int:
@@ -80,7 +92,7 @@ class Context:
     def _speaking(self) -> Speech:
         # A tool's text has a turn of its own, below zero, so that its retry voids nobody else's.
         job = self._work.job
-        turn = -int(self.idempotency_key[:7], 16) - 1 if job.part else 1
+        turn = -int(key_of(self._work.case, job)[:7], 16) - 1 if job.part else 1
         self._speech = Speech(self._work, turn)
         return self._speech
 

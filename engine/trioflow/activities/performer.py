@@ -8,7 +8,7 @@ from trioflow.activities.skill_runner import SkillRunner
 from trioflow.activities.skills import Skill
 from trioflow.activities.turns import ToolServers, take_turn
 from trioflow.activities.work import Work
-from trioflow.core.jobs import idempotency_key
+from trioflow.core.effects import hand_out_key
 from trioflow.core.limits import Limits
 from trioflow.errors import NotCalled
 from trioflow.models.interface import Model
@@ -40,7 +40,7 @@ class Performer:
             return await self.runner.run(called, work, given)
         if job.kind == "model":
             return await take_turn(work, self._model, self._skills, self._tool_servers)
-        key = idempotency_key(case, job)
+        key = hand_out_key(case, job)
         if job.kind == "mcp":
             return await self._tool_servers.call(given["server"], job.name, given["arguments"], key)
         request = build_request(

@@ -48,7 +48,7 @@ class SkillRunner:
 
     async def _run_in_thread(self, work: Work, call: Callable[[], Any]) -> Any:
         """A thread cannot be cancelled. It gives up its seat, and a later attempt waits for its end."""
-        slot = (work.case.family.origin.root, work.job.slot)
+        slot = (work.case.family.origin.root, work.job.key)
         work.stop_timeout()
         while slot in self._threads:
             await self._threads[slot].wait()

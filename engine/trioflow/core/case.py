@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from trioflow.core.facts import Fact
 from trioflow.core.facts.instances import SecretsKept
+from trioflow.core.ledger_index import InputIndex
 from trioflow.core.limits import Limits
 from trioflow.core.lineage import Kin
 from trioflow.core.log import encode_snapshot, replay
@@ -70,6 +71,10 @@ class Case:
         self.variable_states: dict[int, WorkflowVariableState] = {}
         self._matches: dict[int, Matches] = {}
         self._kin: dict[int, Kin] = {}
+        self.reusable_index = InputIndex(self.keeper)
+        self.questioned_index = InputIndex(self.keeper)
+        self.jobs_with_key: set[int] = set()
+        """The running skills that have read their idempotency key."""
         self.released: dict[int, Instance] = {}
         """The children that have left the state since the last drain, for the replies that show them."""
         if provided.external or provided.runtime_only:

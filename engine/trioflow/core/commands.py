@@ -111,6 +111,8 @@ class Report(Struct):
     """The upload behind each path that it wrote."""
     uploads: tuple[UploadedFile, ...] = ()
     """Files that it received, and to which its output links."""
+    read_key: bool = False
+    """A skill has read its idempotency key, which makes it an effect."""
 
 
 Command = Operate | Signal | Archive | Tick | Recover | Verify | ChangeTrial | ExpectStop | FinishJob | Report

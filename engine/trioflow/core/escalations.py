@@ -4,13 +4,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from trioflow.core import repeats
 from trioflow.core.acts import Act
 from trioflow.core.behaviours import BEHAVIOURS, Evaluating, attempt, start_deadline
 from trioflow.core.behaviours.humans import answer_of
 from trioflow.core.case import Case
 from trioflow.core.facts.instances import LimitRaised
 from trioflow.core.facts.runs import ArrivalsDropped, Overtook, Produced, Retried, Steered, WritersChanged
-from trioflow.core.facts.work import SlotCleared
 from trioflow.core.going_back import move_back, return_targets
 from trioflow.core.guards import STEP_LIMIT, allowance
 from trioflow.core.jobs import issue
@@ -29,6 +29,7 @@ MAX_GRANT = 1_000_000_000
 _ADVICE = {
     "no_route_matched": "Change a variable with INTERVENE_EXCEPTION, or SEND other `data` or a `target`.",
     "activity_failed": "Give INTERVENE_EXCEPTION `variables` or a `target`, or SEND other `data`.",
+    "outcome_unknown": "Give an input that no earlier call had, or answer RESUME or SEND.",
     "write_conflict": "Give the value with INTERVENE_EXCEPTION, or keep the earlier one with SEND.",
     "join_unreachable": "SEND starts it with what has arrived. INTERVENE_EXCEPTION needs a `target`.",
 }
@@ -120,10 +121,11 @@ def _answer(act: Act, task: Task, cause: Trip) -> None:
 
 def _send(step: Step, cause: Trip, output: Any, target: str | None) -> None:
     case, instance, run = step.case, step.instance, step.run
+    output = repeats.move_on(step, cause, output, steered=target is not None)
     if cause.reason == "join_unreachable":
         drop_marker(step, "the join was started")
         fire(case, instance, step.node, parked_arrivals(instance, step.node, run), early=True)
-    elif cause.reason == "outcome_unknown" and cause.job is not None and cause.job.part and target is None:
+    elif cause.reason in repeats.REASONS and cause.job is not None and cause.job.part and target is None:
         step.show("executing")
         with Evaluating(step) as behaviour:
             behaviour.job_done(step, cause.job, output)
@@ -174,8 +176,7 @@ def _try_again(step: Step, cause: Trip, changed: list[str]) -> None:
         with Evaluating(step) as behaviour:
             behaviour.advance_when_free(step)
     else:
-        if job is not None and not job.idempotent:
-            case.record(SlotCleared(step.instance.key, job.slot))
+        repeats.permit_answer(step, cause)
         case.record(Retried(*step.ids, True))
         # A conversation that has had a turn goes on, since its tools have already had their effects.
         if job is not None and (not changed or (run.talk is not None and run.talk.rounds > 0)):

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from trioflow.core.case import Case, Provided, Surroundings
 from trioflow.core.commands import Start
 from trioflow.core.conversation import Message
+from trioflow.core.effects import child_place
 from trioflow.core.facts.instances import ChildCreated, Founded, HoldChanged, VariablesChanged
 from trioflow.core.facts.runs import Arrived
-from trioflow.core.jobs import digest, slot_of
 from trioflow.core.plans import plan_of
 from trioflow.core.state import Arrival, Instance, Origin, Parent
 from trioflow.core.step import Step
@@ -59,9 +59,9 @@ def _checked(start: Start) -> list[Any]:
 
 
 def start_child(
-    step: Step, flow_id: str, inputs: Mapping[str, Any], part: str, label: str, *, as_tool: bool = False
+    step: Step, flow_id: str, inputs: Mapping[str, Any], part: str, item: str = "", *, as_tool: bool = False
 ) -> None:
-    """`label` tells this child from the run's others, and stays the same over retries and returns."""
+    """`item` is the label of an EACH's item, which stays the same over retries and returns."""
     case, instance = step.case, step.instance
     max_depth = case.surroundings.limits.child_depth
     if instance.id.count(".") >= max_depth:
@@ -70,9 +70,10 @@ def start_child(
     declarations = case.program.graphs[flow_id].flow.variables
     context = case.variable_context(flow_id, parent)
     state = WorkflowVariableState.create(declarations, inputs, context, case.variables(instance))
-    slot = digest(case, slot_of(step, label)) + "/"
     key = case.next_id()
-    case.record(ChildCreated(instance.key, key, flow_id, parent, slot, case.now_ms))
+    case.record(
+        ChildCreated(instance.key, key, flow_id, parent, child_place(step, flow_id), case.now_ms, item)
+    )
     if instance.hold:
         case.record(HoldChanged(key, instance.hold))
     _begin(case, case.family.instances[key], state.store, step.run.inst_id)

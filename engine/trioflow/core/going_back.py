@@ -5,6 +5,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
+from trioflow.core import effects
 from trioflow.core.facts.runs import ArrivalsDropped, Arrived, GroupReopened, MovedBack, Undone
 from trioflow.core.guards import allowance, trip
 from trioflow.core.joins import is_by_jump, taken_at
@@ -44,7 +45,14 @@ def move_back(step: Step, move: MoveBack, *, counted: bool = True) -> None:
         roots.update((root.id, root) for root in undone)
         restarts += arrivals
     why = f"the case went back to {' and '.join(move.targets)}"
-    rewind(step, list(roots.values()), restarts, move.returned, why, keeps_keys=move.by_person)
+    rewind(
+        step,
+        list(roots.values()),
+        restarts,
+        move.returned,
+        why,
+        rework=True if move.by_person or run.error else move.rework,
+    )
 
 
 def _limit_in_the_way(step: Step, move: MoveBack) -> Trip | None:
@@ -110,7 +118,7 @@ def rewind(
     returned: Returned | None,
     why: str,
     *,
-    keeps_keys: bool,
+    rework: bool | None,
     recalling: bool = False,
 ) -> None:
     case, instance = step.case, step.instance
@@ -118,7 +126,9 @@ def rewind(
     for run in undone:
         if run.status == "live":
             cancel_one(step.other(run), why)
-    case.record(Undone(instance.key, [run.id for run in undone], keeps_keys))
+    is_unclear = rework is None and any(run.answered for run in undone)
+    effects.undo(case, instance, undone, "rework" if rework else "unknown" if is_unclear else "loop")
+    case.record(Undone(instance.key, [run.id for run in undone]))
     # Work that lost the race to a join stays lost, or it could win this time and undo the move.
     racers = [run for run in reversed(undone) if not run.absorbs or (recalling and run is not undone[-1])]
     arrivals = [replace(arrival, direct=True, returned=returned) for arrival in restarts]

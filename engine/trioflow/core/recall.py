@@ -56,7 +56,7 @@ def recall(act: Act, within: Instance) -> None:
         case.record(OutputRewritten(instance.key, run_id, output))
     step.show_route("WITHDRAWN", [step.node.id])
     why = f"{act.caller.user} recalled {step.node.name!r}"
-    rewind(step, [run], run.arrivals, run.returned, why, keeps_keys=True, recalling=True)
+    rewind(step, [run], run.arrivals, run.returned, why, rework=True, recalling=True)
     restarts = [each for each in instance.arrivals[run.activity] if each.direct][-len(run.arrivals) :]
     reopened = new_run(case, instance, restarts)
     if run.absorbs:

@@ -2,16 +2,18 @@
 
 from msgspec.structs import replace
 
+from trioflow.core import effects
 from trioflow.core.behaviours import BEHAVIOURS, Evaluating, attempt
 from trioflow.core.case import Case
 from trioflow.core.causes import note_causes
 from trioflow.core.commands import FinishJob, Report
 from trioflow.core.facts.instances import Postponed
 from trioflow.core.facts.runs import ArtifactKept, FilesWritten, Retried
-from trioflow.core.facts.work import JobEnded, SlotCleared, TimerEnded
+from trioflow.core.facts.work import JobEnded, TimerEnded
 from trioflow.core.interruptions import counted, goes_on_unchanged
 from trioflow.core.jobs import has_attempts_left, issue, retry_later
-from trioflow.core.routing import EVALUATION_ERRORS, fail, fail_to_evaluate, unknown_outcome
+from trioflow.core.repeats import unknown_outcome
+from trioflow.core.routing import EVALUATION_ERRORS, fail, fail_to_evaluate
 from trioflow.core.state import Failure, Job, Timer
 from trioflow.core.step import Step
 from trioflow.errors import Refused
@@ -23,7 +25,6 @@ def finish_job(case: Case, command: FinishJob) -> None:
     if (job := case.family.jobs.get(command.job)) is None:
         return
     step = Step.at(case, job.instance, job.run)
-    case.record(JobEnded(job.instance, job.id))
     case.agenda[job.instance] = None
     if job.interruptions is not None:
         job = replace(job, interruptions=None)
@@ -38,6 +39,7 @@ def finish_job(case: Case, command: FinishJob) -> None:
             failure = Failure(f"Its output cannot be kept: {error}", "InvalidOutput", False, True)
     try:
         if failure is None:
+            effects.end_job(case, job, "done", output)
             BEHAVIOURS[step.node.kind].job_done(step, job, output)
         else:
             _take_failure(step, job, failure)
@@ -48,9 +50,10 @@ def finish_job(case: Case, command: FinishJob) -> None:
 def _take_failure(step: Step, job: Job, failure: Failure) -> None:
     behaviour = BEHAVIOURS[step.node.kind]
     in_doubt = failure.outcome_unknown and not job.idempotent
-    if not job.idempotent and not in_doubt:
-        step.case.record(SlotCleared(job.instance, job.slot))
+    effects.end_job(step.case, job, effects.ending_of(failure))
     if not has_attempts_left(job, failure) or (in_doubt and failure.reported):
+        if failure.refused and job.effect is not False and job.key not in step.case.family.ledger.effects:
+            job = replace(job, key="")  # A service may keep its refusal under the old key.
         behaviour.job_failed(step, job, failure)
     elif in_doubt:
         behaviour.job_in_doubt(step, unknown_outcome(step, job, f"got no answer ({failure.message})"))
@@ -62,6 +65,8 @@ def take_report(case: Case, report: Report) -> None:
     if (job := case.family.jobs.get(report.job)) is None:
         return
     step = Step.at(case, job.instance, job.run)
+    if report.read_key:
+        effects.note_key_read(case, job)
     if report.files:
         case.record(FilesWritten(job.instance, report.files))
         case.uploads += report.files.values()

@@ -9,6 +9,7 @@ from trioflow.core.going_back import move_back
 from trioflow.core.guards import trip
 from trioflow.core.jumps import jump
 from trioflow.core.plans import plan_of
+from trioflow.core.repeats import unknown_outcome
 from trioflow.core.state import Failure, Job, MoveBack, Returned, RunStatus, Trip
 from trioflow.core.step import RunScope, Step
 from trioflow.core.stopping import abort, clear_group, conclude, stop_waiting
@@ -111,7 +112,9 @@ def _follow(step: Step, edges: list[Edge], status: RunStatus) -> None:
     # Going back undoes this run, and so would undo whatever it sent forward.
     run = step.run
     returned = Returned(step.node.id, run.sent_by, run.comment, run.output)
-    move_back(step, MoveBack(tuple(dict.fromkeys(backward)), returned, False))
+    said = {edge.rework for edge in edges if edge.backward}
+    rework = said.pop() if len(said) == 1 else True in said or None
+    move_back(step, MoveBack(tuple(dict.fromkeys(backward)), returned, False, rework))
 
 
 def _send_on(step: Step, targets: list[str], status: RunStatus) -> None:
@@ -156,12 +159,3 @@ def fail(step: Step, failure: Failure, job: Job | None = None) -> None:
         trip(step, unknown_outcome(step, job, f"got no answer ({failure.message})"), failure)
     else:
         trip(step, Trip("activity_failed", message, job=job), failure)
-
-
-def unknown_outcome(step: Step, job: Job, what_happened: str) -> Trip:
-    work = f"The tool {job.name!r} of {step.node.name!r}" if job.part else repr(step.node.name)
-    message = (
-        f"{work} is not idempotent, and {what_happened}. Find out whether it took effect. "
-        "RESUME runs it again, and SEND moves on with `data` as its result."
-    )
-    return Trip("outcome_unknown", message, job=job)

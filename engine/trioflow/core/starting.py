@@ -101,7 +101,7 @@ def _take_back(case: Case, instance: Instance, late: Arrival) -> bool:
     if late.direct or (run := premature(graph, _around(case, instance, late.lane), node, late)) is None:
         return False
     why = f"{node.name!r} starts again, with an input that it lacked"
-    rewind(Step(case, instance, run), [run], [], None, why, keeps_keys=True)
+    rewind(Step(case, instance, run), [run], [], None, why, rework=True)
     others = {each.id for each in graph.select(node.inputs)} - {late.via}
     waiting = instance.arrivals[node.id]
     own = [each for each in run.arrivals if each.lane == run.lane]
@@ -139,7 +139,7 @@ def _park(case: Case, instance: Instance, node: Node, lane: Lane, verdict: Verdi
 
 def drop_marker(marker: Step, why: str) -> None:
     cancel_one(marker, why)
-    marker.case.record(Undone(marker.instance.key, [marker.run.id], False))
+    marker.case.record(Undone(marker.instance.key, [marker.run.id]))
 
 
 def unpark_deserted(case: Case, instance: Instance) -> bool:

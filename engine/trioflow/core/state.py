@@ -7,9 +7,10 @@ never changed in place.
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from trioflow.core.conversation import Usage
+from trioflow.core.ledger import Ledger
 from trioflow.events.contract import PausedReason, ReasonCode, Status
 
 Lane = tuple[int, ...]
@@ -118,8 +119,8 @@ class Job(Value, frozen=True):
     kind: str
     name: str
     input: Any
-    slot: str
-    """Which piece of work this is, over retries and returns. With the input it gives the idempotency key."""
+    key: str
+    """An effect's idempotency key, or empty until it has one. For other work, its first attempt's id."""
     idempotent: bool
     timeout_ms: int
     attempts: int
@@ -128,6 +129,10 @@ class Job(Value, frozen=True):
     attempt: int = 1
     failures: int = 0
     interruptions: Interruptions | None = None
+    effect: bool | None = False
+    """None for a skill that is one only if it reads its key."""
+    work: str = ""
+    """Under which the ledger knows an effect."""
 
 
 class Timer(Value, frozen=True):
@@ -143,6 +148,16 @@ class MoveBack(Value, frozen=True):
     targets: tuple[str, ...]
     returned: Returned
     by_person: bool
+    rework: bool | None = None
+
+
+class EarlierCall(Value, frozen=True):
+    """An effect, as a person is shown it."""
+
+    key: str
+    input: Any
+    succeeded: bool
+    result: Any
 
 
 class Trip(Value, frozen=True):
@@ -155,6 +170,7 @@ class Trip(Value, frozen=True):
     job: Job | None = None
     move: MoveBack | None = None
     variables: tuple[str, ...] = ()
+    earlier: EarlierCall | None = None
 
 
 class Task(Value, frozen=True):
@@ -226,6 +242,8 @@ class Call(Value, frozen=True):
     """What the model is told beside the result."""
     read_only: bool = False
     """With `idempotent`, what an MCP server hints of its tool."""
+    earlier: str = ""
+    """The key of the effect that whoever confirms it is shown."""
 
 
 class Talk(Struct):
@@ -281,7 +299,6 @@ class Run(Struct, omit_defaults=True, gc=False):
     opened_by: int = 0
     """For a group's exit, the run that entered it. For a LISTEN's match, the run that listens."""
     match: int = 0
-    ordinal: int = 0
     returned: Returned | None = None
     returned_at: int = 0
     """The nearest run, of this one and its ancestors, that a move back started."""
@@ -294,6 +311,8 @@ class Run(Struct, omit_defaults=True, gc=False):
 
     asked: bool = False
     """A person was asked, here or in a descendant."""
+    answered: bool = False
+    """A person answered a human task, here or in a descendant."""
     acted: bool = False
     """Someone answered or something outside ran, here or in a descendant."""
     task: Task | None = None
@@ -306,11 +325,6 @@ class Run(Struct, omit_defaults=True, gc=False):
         """The `activityInstId`. A group's entry and exit are one step to readers."""
         is_exit = self.opened_by and self.match != self.id
         return f"{self.activity}-{self.opened_by if is_exit else self.id}"
-
-    @property
-    def counter(self) -> str:
-        """Runs are counted apart in each LISTEN match, so that one match never takes another's key."""
-        return f"{self.activity}/{self.match}" if self.match else self.activity
 
 
 class Parent(Value, frozen=True):
@@ -326,8 +340,10 @@ class Instance(Struct, omit_defaults=True):
     flow_id: str
     variables: dict[str, Any]
     started_at_ms: int
-    slot: str = ""
+    place: str = ""
     parent: Parent | None = None
+    scope: str = ""
+    """With `place`, where its effects lie: see `ledger`."""
     status: Status = "running"
     paused_reason: PausedReason | None = None
     ended_at_ms: int | None = None
@@ -352,8 +368,6 @@ class Instance(Struct, omit_defaults=True):
     moves_back_to: dict[str, int] = {}
     grants: dict[str, int] = {}
     writers: dict[str, list[int]] = {}
-    ordinals: dict[str, int] = {}
-    freed_ordinals: dict[str, list[int]] = {}
     artifacts: list[dict[str, Any]] = []
 
     def runs_of(self, activity: str) -> list[Run]:
@@ -400,8 +414,7 @@ class Family(Struct, omit_defaults=True):
     signals: dict[int, KeptSignal] = {}
     viewers: dict[str, dict[str, None]] = {}
     """By the id of an instance, all who have been given one of its own tasks."""
-    performed: dict[str, None] = {}
-    """Slots of work that is not idempotent and may have had its effect."""
+    ledger: Ledger = field(default_factory=Ledger)
     secrets: list[str] = []
     postponed: tuple[int, ...] = ()
     files: dict[str, str] = {}

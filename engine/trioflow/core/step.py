@@ -39,6 +39,16 @@ class Step:
         return self.instance.key, self.run.id
 
     @property
+    def place(self) -> str:
+        """Names the run's scope within its instance."""
+        return f"{self.run.match}/" if self.run.match else ""
+
+    @property
+    def parents(self) -> list[int]:
+        run = self.run
+        return [each for each in (*(arrival.source for arrival in run.arrivals), run.opened_by) if each]
+
+    @property
     def is_listening(self) -> bool:
         """A LISTEN's subscription is not work: it holds no join, and keeps nothing alive."""
         return self.node.kind == "LISTEN" and self.run.id in self.case.family.subscriptions
@@ -112,10 +122,10 @@ class Step:
         event.meta = self.node.display.get("flow_route")
         self.case.emit(self.instance, event)
 
-    def finish(self, status: RunStatus, *, keeps_key: bool = False, to: Sequence[str] = ()) -> None:
+    def finish(self, status: RunStatus, *, to: Sequence[str] = ()) -> None:
         """The run must be waiting for nothing."""
         case = self.case
-        case.record(Finished(self.instance.key, self.run.id, status, case.now_ms, keeps_key, to))
+        case.record(Finished(self.instance.key, self.run.id, status, case.now_ms, to))
         case.agenda[self.instance.key] = None
         if status == "failed":
             assert self.run.error is not None

@@ -2,10 +2,11 @@
 
 from typing import Any, Literal
 
+from trioflow.core import effects
 from trioflow.core.case import Case
 from trioflow.core.facts.instances import ChildReleased, Ended
 from trioflow.core.facts.runs import ArrivalsDropped, Undone
-from trioflow.core.facts.work import JobEnded, TaskClosed, TimerEnded, Unsubscribed
+from trioflow.core.facts.work import TaskClosed, TimerEnded, Unsubscribed
 from trioflow.core.lineage import inside
 from trioflow.core.state import Instance, Run
 from trioflow.core.step import Step
@@ -16,7 +17,7 @@ def stop_waiting(step: Step, why: str = "it was cancelled") -> None:
     """End all that the run waits for. `why` is told to whoever answers one of its tasks too late."""
     case, run, key = step.case, step.run, step.instance.key
     for job_id in run.jobs:
-        case.record(JobEnded(key, job_id))
+        effects.end_job(case, case.family.jobs[job_id])
     for timer_id in run.timers:
         case.record(TimerEnded(key, timer_id))
     for confirm_id in run.tasks:
@@ -53,19 +54,21 @@ def clear_group(step: Step, why: str) -> None:
     if dropped := [arrival for arrival in instance.pending_arrivals() if step.run.id in arrival.lane]:
         case.record(ArrivalsDropped(instance.key, dropped))
     if inner:
-        case.record(Undone(instance.key, [run.id for run in inner], True))
+        effects.undo(case, instance, inner, "rework")
+        case.record(Undone(instance.key, [run.id for run in inner]))
 
 
-def cancel_one(step: Step, why: str, *, keeps_key: bool = False) -> None:
+def cancel_one(step: Step, why: str) -> None:
     """Of a group, this leaves the runs inside to the caller."""
     stop_waiting(step, why)
-    step.finish("cancelled", keeps_key=keeps_key)
+    step.finish("cancelled")
 
 
 def cancel(step: Step, why: str) -> None:
     if step.node.start is not None and not step.run.opened_by:
         clear_group(step, why)
-    cancel_one(step, why, keeps_key=True)
+    cancel_one(step, why)
+    effects.undo(step.case, step.instance, [step.run], "rework")
 
 
 def abort(

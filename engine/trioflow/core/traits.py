@@ -25,7 +25,7 @@ def of_skill(step: Step, name: str) -> Traits:
     if node.kind != "SKILL":
         written = next((tool for tool in node.config.tools if tool.skill == name), _NOTHING_WRITTEN)
     if (skill := step.case.surroundings.skills.get(name)) is None:
-        return NO_EFFECT
+        return _overridden(written, True, None, NO_EFFECT)
     usual = NO_EFFECT if skill.context_parameter is None else _EFFECT_IF_KEY_IS_READ
     return _overridden(written, skill.idempotent, skill.effect, usual)
 

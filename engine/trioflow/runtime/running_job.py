@@ -98,6 +98,9 @@ class RunningJob:
             return
         self._slice_ends = trio.current_time() + _SLICE_SECONDS
 
+    def report_key_read(self) -> None:
+        self._open_report().read_key = True
+
     async def note(self, fields: dict[str, Any]) -> None:
         self._room_bytes -= len(_encode(fields)) + _STAMP_BYTES
         if self._room_bytes < 0:

@@ -11,7 +11,7 @@ from trioflow.activities.http_content import HttpFile, possible_files
 from trioflow.activities.skill_runner import SkillRunner
 from trioflow.activities.turns import take_turn
 from trioflow.activities.work import Speech, Work
-from trioflow.core.jobs import idempotency_key
+from trioflow.core.effects import hand_out_key, key_of
 from trioflow.definition.values import as_text
 from trioflow.models.interface import ModelError
 from trioflow.sim.invented_model import InventedModel, InventedToolServers
@@ -138,7 +138,7 @@ class _Call:
 
     async def _act(self) -> Any:
         work, job = self.work, self.job
-        given, key = work.case.keeper.unseal(job.input), idempotency_key(work.case, job)
+        given, key = work.case.keeper.unseal(job.input), key_of(work.case, job)
 
         def record(name: str, service_key: str | None, details: dict[str, Any]) -> bool:
             if is_new := self.world.ledger.record(name, service_key, details):
@@ -153,6 +153,7 @@ class _Call:
                 return await self.outside.runner.run(called, work, given)
             self.plan.project.skills[job.name].checked(given)
         if job.kind != "http":
+            hand_out_key(work.case, job)
             record(job.name, key if job.idempotent else None, given)
             return self._output(given)
         hosts, url = self.plan.project.settings.allowed_hosts, work.node.config.url or ""

@@ -54,6 +54,15 @@ class _Relay:
         self._requests: SimpleQueue[tuple[str, Any]] = SimpleQueue()
         self._replies: SimpleQueue[tuple[Any, BaseException | None]] = SimpleQueue()
 
+    @property
+    def idempotency_key(self) -> Any:
+        """Reading it tells the engine, which must happen in the engine's own turn."""
+
+        async def read() -> str:
+            return self._context.idempotency_key
+
+        return self._have_awaited(read())
+
     def __getattr__(self, name: str) -> Any:
         member = getattr(self._context, name)
         if not inspect.iscoroutinefunction(member):

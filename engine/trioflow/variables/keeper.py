@@ -164,6 +164,17 @@ class Keeper:
         with self.written_by(reader):
             return self.unseal(stored)
 
+    def unseal_without_signatures(self, value: Any) -> Any:
+        """For comparing. Equal values stay equal, whenever and under whichever key they were sealed."""
+        return self.unseal(self._walk(value, self._unsign_scalar, 1) if self._files else value)
+
+    def _unsign_scalar(self, value: str | float, whole: bool) -> Any:
+        if not isinstance(value, str):
+            return value
+        return self._replace_tokens(
+            value, lambda kind, body: body if kind in ("link", "signature") else self._token(kind, body)
+        )
+
     def mask(self, value: Any, *, search: bool = True) -> Any:
         """Of the stored or the runtime form. A link is shown as its path, which no restart changes.
 

@@ -1,5 +1,6 @@
 """The behaviour of each kind of activity."""
 
+from trioflow.core import effects
 from trioflow.core.behaviours.agents import Chat, Intent
 from trioflow.core.behaviours.base import Behaviour
 from trioflow.core.behaviours.children import Call, Each, Loop
@@ -31,6 +32,8 @@ BEHAVIOURS: dict[str, Behaviour] = {
 
 def attempt(step: Step) -> None:
     step.show("executing")
+    if step.run.attempt > 1:
+        effects.retry(step)
     if step.node.timeout_ms is not None:
         start_deadline(step)
     try:

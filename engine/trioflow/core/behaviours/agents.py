@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from trioflow.core import traits
+from trioflow.core import effects, traits
 from trioflow.core.behaviours.base import Behaviour
 from trioflow.core.behaviours.children import problem_of
 from trioflow.core.behaviours.talking import ROUNDS_FOR_ONE_ANSWER, ask, begin_talk, take_turn, talk_of
@@ -14,11 +14,13 @@ from trioflow.core.facts.talks import CallAnswered, CallEdited, CallsDispatched
 from trioflow.core.founding import start_child
 from trioflow.core.guards import allowance, trip
 from trioflow.core.jobs import request
-from trioflow.core.routing import EVALUATION_ERRORS, complete, fail, unknown_outcome
-from trioflow.core.state import Failure, Instance, Job, Trip
+from trioflow.core.repeats import earlier_call, permit, unknown_outcome
+from trioflow.core.routing import EVALUATION_ERRORS, complete, fail
+from trioflow.core.state import Call, Failure, Instance, Job, Trip
 from trioflow.core.step import Step
 from trioflow.core.tasks import assignees_of, open_task
 from trioflow.definition.expressions import ExpressionError
+from trioflow.definition.structs import Tool
 from trioflow.definition.values import as_text
 from trioflow.errors import InvalidInput
 from trioflow.events.contract import FlowToolCall
@@ -104,6 +106,7 @@ class Chat(Behaviour):
                     "toolName": call.own_name,
                     "toolCallId": call.id,
                     "arguments": call.arguments,
+                    **_show_earlier_call(step, index),
                 }
                 open_task(step, "CHOICE", config, assignees_of(step), part=_part(step, index))
             else:
@@ -125,6 +128,8 @@ class Chat(Behaviour):
                 step.case.record(
                     CallEdited(*step.ids, index, replace(call, arguments=arguments, remark=remark))
                 )
+            if call.earlier or arguments != call.arguments:
+                permit(step, part, call.earlier)
             _call(step, index)
         self.advance_when_free(step)
 
@@ -150,6 +155,7 @@ class Chat(Behaviour):
 
     def child_ended(self, step: Step, child: Instance) -> None:
         assert child.parent is not None
+        effects.redo_failed_children(step)
         _answer(step, _index(child.parent.part), child.result, problem_of(child))
         self.advance_when_free(step)
 
@@ -181,14 +187,31 @@ def _call(step: Step, index: int) -> None:
     tool = step.node.config.tools[call.tool]
     if tool.flow is not None:
         try:
-            start_child(step, tool.flow, _inputs(step, tool.flow, call.arguments), part, part, as_tool=True)
+            start_child(step, tool.flow, _inputs(step, tool.flow, call.arguments), part, as_tool=True)
         except EVALUATION_ERRORS as error:
             _answer(step, index, error=step.case.message(str(error)))
-    elif tool.mcp is not None:
-        given = {"server": tool.mcp, "arguments": call.arguments}
-        request(step, "mcp", call.own_name, given, traits.of_mcp_call(tool, call), part=part)
     else:
-        request(step, "skill", call.own_name, call.arguments, traits.of_skill(step, call.own_name), part=part)
+        kind, given = _kind_and_input(tool, call)
+        nature = traits.of_mcp_call(tool, call) if tool.mcp else traits.of_skill(step, call.own_name)
+        request(step, kind, call.own_name, given, nature, part=part)
+
+
+def _kind_and_input(tool: Tool, call: Call) -> tuple[str, Any]:
+    if tool.mcp is None:
+        return "skill", call.arguments
+    return "mcp", {"server": tool.mcp, "arguments": call.arguments}
+
+
+def _show_earlier_call(step: Step, index: int) -> dict[str, Any]:
+    """What whoever confirms a call is told of an earlier one, so that the guard need not ask them again."""
+    call = talk_of(step).calls[index]
+    tool = step.node.config.tools[call.tool]
+    kind, given = _kind_and_input(tool, call)
+    earlier = earlier_call(step, effects.work_of(step, kind, call.own_name, given), given)
+    if earlier is None:
+        return {}
+    step.case.record(CallEdited(*step.ids, index, replace(call, earlier=earlier.key)))
+    return {"earlierArguments": earlier.input["arguments"] if tool.mcp else earlier.input}
 
 
 def _inputs(step: Step, flow_id: str, arguments: Any) -> Mapping[str, Any]:

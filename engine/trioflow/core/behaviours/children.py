@@ -1,13 +1,17 @@
 """SUBPROCESS: one child, one for each item, or one after another."""
 
+import hashlib
 from collections import Counter
 from typing import Any
 
+import msgspec
+
+from trioflow.core import effects
 from trioflow.core.behaviours.base import Behaviour
+from trioflow.core.case import Case
 from trioflow.core.facts.work import BatchPlanned, ItemEnded, ItemTaken, RoundEnded
 from trioflow.core.founding import start_child
 from trioflow.core.guards import allowance, trip
-from trioflow.core.jobs import digest
 from trioflow.core.routing import EVALUATION_ERRORS, complete, fail
 from trioflow.core.state import Failure, Instance, Trip
 from trioflow.core.step import Step
@@ -28,6 +32,12 @@ def problem_of(child: Instance) -> str | None:
 def _start(step: Step, index: int, label: str, /, **names: Any) -> None:
     assert step.node.config.flow is not None
     start_child(step, step.node.config.flow, step.render("input", **names), str(index), label)
+
+
+def _digest(case: Case, item: Any) -> str:
+    """Links are signed afresh and keys rotate, so it is of the shown form, which changes with neither."""
+    shown = case.keeper.mask_as_format_1((item,))
+    return hashlib.sha256(msgspec.json.encode(shown, order="sorted")).hexdigest()[:16]
 
 
 def _index_of(child: Instance) -> int:
@@ -68,7 +78,7 @@ class Loop(Call):
             )
             trip(step, Trip("loop_limit_exceeded", message, limit, config.max_iterations))
         else:
-            _start(step, latest + 1, str(latest + 1), last=last, index=latest + 1)
+            _start(step, latest + 1, "", last=last, index=latest + 1)
 
     def take_result(self, step: Step, child: Instance) -> None:
         step.case.record(RoundEnded(*step.ids, _index_of(child), child.result))
@@ -92,13 +102,14 @@ class Each(Behaviour):
         if len(items) > (limit := case.surroundings.limits.each_items):
             raise TooLarge(f"{len(items):,} items is over the limit of {limit:,} (limits.each_items)")
         items = case.stored(items)
-        # A child is known by its item and not by its place, so it keeps its keys if the list is edited.
+        # A child is known by its item and not by its place, so it keeps its result if the list is edited.
         seen: Counter[str] = Counter()
         labels = []
         for item in items:
-            seen[label := digest(case, item)[:16]] += 1
+            seen[label := _digest(case, item)] += 1
             labels.append(f"{label}{seen[label]}")
         case.record(BatchPlanned(*step.ids, items, labels))
+        effects.match_items(step)
 
     def advance(self, step: Step) -> None:
         case, run, batch = step.case, step.run, step.run.batch

@@ -5,6 +5,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from trioflow.core.facts import Fact
+from trioflow.core.facts.effects import inherit_calls
+from trioflow.core.ledger import Ledger
 from trioflow.core.state import ChildRow, Family, Instance, Interruptions, Origin, Parent
 from trioflow.events.contract import PausedReason, Status
 from trioflow.variables import commit_changes
@@ -25,13 +27,16 @@ class ChildCreated(Fact):
     key: int
     flow_id: str
     parent: Parent
-    slot: str
+    place: str
     at_ms: int
+    item: str = ""
+    """The label of its item, for a child of an EACH."""
 
     def apply(self, family: Family, instance: Instance) -> None:
         family.last_id = self.key
         child_id = f"{instance.id}.{self.key}"
-        child = Instance(self.key, child_id, self.flow_id, {}, self.at_ms, self.slot, self.parent)
+        child = Instance(self.key, child_id, self.flow_id, {}, self.at_ms, self.place, self.parent)
+        child.scope = f"{instance.scope}{self.item}/" if self.item else instance.scope
         family.instances[self.key] = child
         instance.runs[self.parent.run].children[self.key] = None
 
@@ -92,6 +97,7 @@ class Ended(Fact):
         instance.arrivals.clear()
         if instance.parent is None:
             family.signals.clear()
+            family.ledger = Ledger()
             family.postponed = ()
         else:
             family.instances[instance.parent.instance].ended_children.append(instance.key)
@@ -107,6 +113,8 @@ class ChildReleased(Fact):
         assert child.parent is not None
         run = instance.runs[child.parent.run]
         del run.children[self.key]
+        if family.ledger.held:
+            inherit_calls(family.ledger, child, run.id)
         instance.ended_children.remove(self.key)
         instance.artifacts += child.artifacts
         family.ended[self.key] = ChildRow(child.id, child.flow_id, instance.key, run.activity, child.status)

@@ -58,13 +58,11 @@ class Started(Fact):
         instance.steps += 1
         if self.opened_by:
             self._continue_opener(instance, run)
-        elif arrivals:
-            _number(instance, run)
-            if arrivals[0].direct:
-                # If this run is undone its arrivals may be restored, and must then wait like any others.
-                run.arrivals = tuple(replace(arrival, direct=False, returned=None) for arrival in arrivals)
-                if returned := arrivals[0].returned:
-                    run.returned, run.returned_at = returned, run_id
+        elif arrivals and arrivals[0].direct:
+            # If this run is undone its arrivals may be restored, and must then wait like any others.
+            run.arrivals = tuple(replace(arrival, direct=False, returned=None) for arrival in arrivals)
+            if returned := arrivals[0].returned:
+                run.returned, run.returned_at = returned, run_id
 
     def _continue_opener(self, instance: Instance, run: Run) -> None:
         run.opened_by = self.opened_by
@@ -154,7 +152,6 @@ class Finished(Fact):
     run: int
     status: RunStatus
     at_ms: int
-    keeps_key: bool = False
     sent_to: Sequence[str] = ()
     """The activities at which it arrives."""
 
@@ -163,8 +160,6 @@ class Finished(Fact):
         _finish(instance, run, self.status)
         for target in self.sent_to:
             instance.arrivals.setdefault(target, []).append(Arrival(target, run.activity, run.id, run.lane))
-        if self.keeps_key:
-            _free_ordinal(instance, run)
 
 
 class Overtook(Fact):
@@ -182,14 +177,11 @@ class Undone(Fact):
     """The runs no longer stand, and neither does any arrival that they sent."""
 
     runs: list[int]
-    keeps_keys: bool
 
     def apply(self, family: Family, instance: Instance) -> None:
         for run_id in self.runs:
             run = instance.runs.pop(run_id)
             del instance.by_activity[run.activity][run_id]
-            if self.keeps_keys:
-                _free_ordinal(instance, run)
         if instance.arrivals:
             pending = instance.pending_arrivals()
             _take(instance, [sent for sent in pending if sent.source and sent.source not in instance.runs])
@@ -251,19 +243,3 @@ def _finish(instance: Instance, run: Run, status: RunStatus) -> None:
     del instance.live[run.id]
     if instance.critical_runs:
         instance.critical_runs = tuple(other for other in instance.critical_runs if other != run.id)
-
-
-def _number(instance: Instance, run: Run) -> None:
-    """It takes the next ordinal of its activity, or one that a RETURN has freed."""
-    counter = run.counter
-    if instance.freed_ordinals and (freed := instance.freed_ordinals.get(counter)):
-        run.ordinal = min(freed)
-        freed.remove(run.ordinal)
-    else:
-        run.ordinal = instance.ordinals[counter] = instance.ordinals.get(counter, 0) + 1
-
-
-def _free_ordinal(instance: Instance, run: Run) -> None:
-    if run.ordinal:
-        instance.freed_ordinals.setdefault(run.counter, []).append(run.ordinal)
-        run.ordinal = 0

@@ -3,13 +3,14 @@
 from typing import Any, TypeVar
 
 from trioflow.core.facts import Fact, run_and_callers
+from trioflow.core.facts.effects import begin_call, interrupt_call
 from trioflow.core.state import Batch, Family, Instance, Job, KeptSignal, Subscription, Task, Timer
 
 _CLOSED_TASKS_REMEMBERED = 256
 _Id = TypeVar("_Id")
 
 
-class JobAdded(Fact):
+class JobAdded(Fact, tag="JobAdded"):
     job: Job
 
     def apply(self, family: Family, instance: Instance) -> None:
@@ -20,31 +21,25 @@ class JobAdded(Fact):
         run.jobs += (job.id,)
         if not job.part:
             run.attempt = job.attempt
-        if not job.idempotent:
-            family.performed[job.slot] = None
+        if job.effect is not False:
+            begin_call(family.ledger, instance, job)
         if instance.parent:
             _mark_acted(family, instance, job.run)
         run.acted = True
 
 
-class JobEnded(Fact):
+class JobEnded(Fact, tag="JobEnded"):
     job: int
 
     def apply(self, family: Family, instance: Instance) -> None:
-        run = instance.runs[family.jobs.pop(self.job).run]
+        job = family.jobs.pop(self.job)
+        run = instance.runs[job.run]
         run.jobs = _without(run.jobs, self.job)
+        if job.effect is not False:
+            interrupt_call(family.ledger, job)
 
 
-class SlotCleared(Fact):
-    """Work that is not idempotent may run again: it is known to have failed, or a person said so."""
-
-    slot: str
-
-    def apply(self, family: Family, instance: Instance) -> None:
-        family.performed.pop(self.slot, None)
-
-
-class TimerSet(Fact):
+class TimerSet(Fact, tag="TimerSet"):
     timer: Timer
 
     def apply(self, family: Family, instance: Instance) -> None:
@@ -53,7 +48,7 @@ class TimerSet(Fact):
         instance.runs[self.timer.run].timers += (self.timer.id,)
 
 
-class TimerEnded(Fact):
+class TimerEnded(Fact, tag="TimerEnded"):
     timer: int
 
     def apply(self, family: Family, instance: Instance) -> None:
@@ -61,7 +56,7 @@ class TimerEnded(Fact):
         run.timers = _without(run.timers, self.timer)
 
 
-class TaskOpened(Fact):
+class TaskOpened(Fact, tag="TaskOpened"):
     task: Task
 
     def apply(self, family: Family, instance: Instance) -> None:
@@ -80,7 +75,7 @@ class TaskOpened(Fact):
             instance.critical_runs += (run.id,)
 
 
-class TaskClosed(Fact):
+class TaskClosed(Fact, tag="TaskClosed"):
     confirm_id: str
     outcome: str
     by: str | None = None
@@ -97,9 +92,11 @@ class TaskClosed(Fact):
             _mark_acted(family, instance, run.id)
         if self.sent:
             run.sent_by, run.comment = self.by, self.comment
+            for _, answered in run_and_callers(family, instance, run.id):
+                answered.answered = True
 
 
-class Subscribed(Fact):
+class Subscribed(Fact, tag="Subscribed"):
     run: int
     event: str
     senders: tuple[str, ...] = ()
@@ -108,14 +105,14 @@ class Subscribed(Fact):
         family.subscriptions[self.run] = Subscription(self.instance, self.run, self.event, self.senders)
 
 
-class Unsubscribed(Fact):
+class Unsubscribed(Fact, tag="Unsubscribed"):
     run: int
 
     def apply(self, family: Family, instance: Instance) -> None:
         del family.subscriptions[self.run]
 
 
-class SignalKept(Fact):
+class SignalKept(Fact, tag="SignalKept"):
     signal: KeptSignal
 
     def apply(self, family: Family, instance: Instance) -> None:
@@ -123,7 +120,7 @@ class SignalKept(Fact):
         family.signals[self.signal.id] = self.signal
 
 
-class SignalTaken(Fact):
+class SignalTaken(Fact, tag="SignalTaken"):
     run: int
     signal: int
 
@@ -132,7 +129,7 @@ class SignalTaken(Fact):
         _mark_acted(family, instance, self.run)
 
 
-class BatchPlanned(Fact):
+class BatchPlanned(Fact, tag="BatchPlanned"):
     """Every item is to run, except those that had a result in an earlier attempt."""
 
     run: int
@@ -148,14 +145,14 @@ class BatchPlanned(Fact):
         run.batch = Batch(self.items, self.labels, waiting, results)
 
 
-class ItemTaken(Fact):
+class ItemTaken(Fact, tag="ItemTaken"):
     run: int
 
     def apply(self, family: Family, instance: Instance) -> None:
         _batch(instance, self.run).waiting.pop()
 
 
-class ItemEnded(Fact):
+class ItemEnded(Fact, tag="ItemEnded"):
     run: int
     index: int
     result: Any
@@ -169,7 +166,7 @@ class ItemEnded(Fact):
             batch.errors[self.index] = self.error
 
 
-class RoundEnded(Fact):
+class RoundEnded(Fact, tag="RoundEnded"):
     """A LOOP keeps only its latest result."""
 
     run: int

@@ -22,7 +22,7 @@ class NoDoubleEffect(Invariant):
             self.broken(f"The idempotency key of {activity} changed between attempts with the same input.")
         self._keys[job.run, job.part] = job.input, effect.engine_key
         # One call may well have several effects of one name.
-        if self._attempts.setdefault((effect.name, effect.engine_key), (job.id, job.slot))[0] != job.id:
+        if self._attempts.setdefault((effect.name, effect.engine_key), (job.id, job.work))[0] != job.id:
             advice = "Give the service `ctx.idempotency_key`, or mark the work `idempotent: false`."
             self.broken(
                 f"The effect {effect.name!r} of {activity} happened twice for one idempotency key. "
@@ -37,5 +37,5 @@ class NoDoubleEffect(Invariant):
     def excuse(self, closed: TaskClosed) -> None:
         trip = self.story.family.tasks[closed.confirm_id].trip
         if closed.by is not None and trip is not None and trip.job is not None and not trip.job.idempotent:
-            slot = trip.job.slot
+            slot = trip.job.work
             self._attempts = {effect: at for effect, at in self._attempts.items() if at[1] != slot}

@@ -48,7 +48,7 @@ class TrueEscalations(Invariant):
                 )
                 return run.error is not None and (not run.error.retryable or made >= attempts)
             case "outcome_unknown":
-                return job is not None and not job.idempotent and job.slot in self.story.family.performed
+                return job is not None and not job.idempotent and job.key in self.story.family.ledger.effects
             case "repeated_effect":
                 return job is not None
             case "repeatedly_interrupted":

@@ -1,0 +1,120 @@
+"""The calls by which a family has changed the world, as data. Only facts change it.
+
+An effect is known by its idempotency key. Its *work* says where it was made and what was called, and is the
+same in every round of a loop and in every child of an activity. Its *scope* lists the EACH items that it
+lies in, as "first/second/", so that children which run side by side do not take each other's keys.
+
+A call that stands and is known to have succeeded is only remembered. Any other is open in one or both of
+two ways, each within some scope:
+
+    reusable     a later call of that work with the same input gets its key
+    questioned   a later call of that work that would get a new key goes to a person first
+
+Each effect is *held* by some runs, and falls when one of them does. That is at first the run that made it.
+When a holder leaves the state, its effects pass to the runs that it came from.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Outcome = Literal["nothing", "unknown", "done"]
+Move = Literal["rework", "loop", "unknown"]
+Table = dict[str, dict[str, dict[str, int]]]
+"""By scope and work, the keys in the order in which they were filed, each with the ledger's clock then."""
+
+
+class Effect(Struct, omit_defaults=True, gc=False):
+    key: str
+    work: str
+    input: Any
+    scope: str = ""
+    instance: int = 0
+    run: int = 0
+    """With `scope` and `instance`, of the latest run that made the call or was about to."""
+    is_under_way: bool = False
+    is_certain: bool = False
+    """False for a skill that has not been seen to read its key."""
+    outcome: Outcome = "nothing"
+    """The most that any of its attempts may have done."""
+    result: Any = None
+    holders: tuple[int, ...] = ()
+    reusable_in: str | None = None
+    questioned_in: str | None = None
+
+
+class Permit(Struct, frozen=True, array_like=True, gc=False):
+    """A person has decided about one call, which is therefore not put to a person again."""
+
+    earlier: str
+    """The key of the effect that they were shown, if any."""
+    may_repeat: bool
+    """They were told that it is not idempotent."""
+
+
+class Ledger(Struct, omit_defaults=True):
+    effects: dict[str, Effect] = {}
+    held: dict[int, dict[str, None]] = {}
+    """By the id of a run, the key of an instance, or a run's negated id for its children that failed."""
+    issued: dict[str, int] = {}
+    """How many keys each work has had in each scope."""
+    reusable: Table = {}
+    questioned: Table = {}
+    permits: dict[str, Permit] = {}
+    clock: int = 0
+
+    def hold(self, effect: Effect, holders: Iterable[int]) -> None:
+        for holder in effect.holders:
+            keys = self.held[holder]
+            del keys[effect.key]
+            if not keys:
+                del self.held[holder]
+        effect.holders = tuple(dict.fromkeys(holders))
+        for holder in effect.holders:
+            self.held.setdefault(holder, {})[effect.key] = None
+
+    def held_by(self, holder: int) -> list[Effect]:
+        return [self.effects[key] for key in self.held.get(holder, ())]
+
+    def pass_on(self, effect: Effect, holder: int, heirs: Iterable[int]) -> None:
+        self.hold(effect, (*(other for other in effect.holders if other != holder), *heirs))
+
+    def file(self, effect: Effect, reusable_in: str | None, questioned_in: str | None) -> None:
+        self._refile(self.reusable, effect, effect.reusable_in, reusable_in)
+        self._refile(self.questioned, effect, effect.questioned_in, questioned_in)
+        effect.reusable_in, effect.questioned_in = reusable_in, questioned_in
+
+    def reopen(self, effect: Effect, scope: str) -> None:
+        """For rework. If a person has already let it be replaced, it raises no second question."""
+        was_replaced = effect.reusable_in is not None and effect.questioned_in is None
+        self.file(effect, scope, None if was_replaced else scope)
+
+    def forget(self, effect: Effect) -> None:
+        self.file(effect, None, None)
+        self.hold(effect, ())
+        del self.effects[effect.key]
+
+    def _refile(self, table: Table, effect: Effect, old: str | None, new: str | None) -> None:
+        if old is not None:
+            works = table[old]
+            del works[effect.work][effect.key]
+            if not works[effect.work]:
+                del works[effect.work]
+            if not works:
+                del table[old]
+        if new is not None:
+            self.clock += 1
+            table.setdefault(new, {}).setdefault(effect.work, {})[effect.key] = self.clock
+
+
+def scopes_of(scope: str) -> Iterator[str]:
+    """The scope itself, and then each one around it."""
+    yield scope
+    while scope:
+        scope = scope[: scope.rfind("/", 0, -1) + 1]
+        yield scope
+
+
+def call_id(run: int, part: str) -> str:
+    return f"{run}:{part}"
