@@ -65,9 +65,12 @@ async def test_only_standing_runs_are_return_targets(autojump_clock):
 async def test_a_payment_keeps_its_key_unless_its_input_changes(autojump_clock):
     activities = {"approve": AMOUNT, "pay": work(value="{{ outputs.approve.data.amount }}"), "check": human()}
     async with started(flow("start > approve > pay > check > end", activities)) as (run, calls):
-        for amount in (10, 10, 20):
+        for amount in (10, 10):
             await run.answer("approve", data={"amount": amount})
             await run.answer("check", "RETURN", target="approve")
+        await run.answer("approve", data={"amount": 20})
+        assert await reason(run, "pay") == "repeated_effect"
+        await run.answer("pay", "RESUME")
         first, same, changed = calls.keys("pay")
         assert first == same != changed
 
