@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test test-model lint bench
 
 install: .venv/installed
 
@@ -15,6 +15,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
+
+test-model: install
+	GGUF="$(GGUF)" $(BIN)/pytest --verbose tests/real_model/llama_cpp.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -155,6 +155,15 @@ async def test_an_unusable_reply_names_its_cause(nursery, api, body, reason, ret
     assert raised.value.retryable is retryable
 
 
+async def test_a_response_that_fills_the_limit_was_cut_whatever_it_says(nursery):
+    url, _ = await serve_bytes(nursery, completed(usage={"input_tokens": 9, "output_tokens": 3}))
+    async with models_at(url, api="responses", parameters={"max_tokens": 4}) as models:
+        assert (await ask(models)).usage == Usage(9, 3, 12)
+    async with models_at(url, api="responses", parameters={"max_tokens": 3}) as models:
+        with pytest.raises(ModelError, match="output limit"):
+            await ask(models)
+
+
 async def sent_back(nursery, api, reply):
     """The turn, and the request that follows it."""
     url, requests = await serve_bytes(nursery, reply)

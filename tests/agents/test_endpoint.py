@@ -164,6 +164,12 @@ async def test_an_unusable_reply_names_its_cause(nursery, body, response, reason
     assert len(str(raised.value)) < 1200
 
 
+async def test_a_stream_that_keeps_moving_outlasts_the_stall_timeout(nursery):
+    slow = SimulatedModel(script(replyTokens=50, tokensPerSecond=20))
+    async with over_http(nursery, slow, stall_timeout_seconds=2) as models:
+        assert (await ask(models)).usage.completion_tokens == 50
+
+
 async def test_retry_after_can_be_a_date(nursery):
     headers = f"Retry-After: {formatdate(time.time() + 600, usegmt=True)}"
     with pytest.raises(ModelError) as raised:

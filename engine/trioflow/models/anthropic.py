@@ -69,7 +69,7 @@ class AnthropicMessages(Api):
             return OptionalField(("output_config", "format"), {"type": "json_schema", "schema": strict})
         return None
 
-    def reader(self, request: ModelRequest) -> ReplyReader:
+    def reader(self, request: ModelRequest, body: dict[str, Any]) -> ReplyReader:
         return MessageReader(request)
 
 

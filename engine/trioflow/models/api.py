@@ -37,7 +37,7 @@ class Api(ABC):
         """The field that has the endpoint enforce this schema, if it can."""
 
     @abstractmethod
-    def reader(self, request: ModelRequest) -> ReplyReader: ...
+    def reader(self, request: ModelRequest, body: dict[str, Any]) -> ReplyReader: ...
 
 
 def with_field(body: dict[str, Any], path: tuple[str, ...], value: Any) -> dict[str, Any]:

@@ -41,7 +41,7 @@ class ChatCompletions(Api):
         stated = {"name": "answer"} | ({"schema": strict, "strict": True} if strict else {"schema": schema})
         return OptionalField(("response_format",), {"type": "json_schema", "json_schema": stated})
 
-    def reader(self, request: ModelRequest) -> ReplyReader:
+    def reader(self, request: ModelRequest, body: dict[str, Any]) -> ReplyReader:
         return ChunkReader(request)
 
 

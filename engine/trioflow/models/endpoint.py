@@ -35,6 +35,7 @@ MAX_ERROR_BYTES = 4096
 _MAX_FRAME_BYTES = 8 * MAX_TURN_CHARACTERS
 # A connection can be used again only once its response has ended, normally straight after the last frame.
 _END_OF_RESPONSE_SECONDS = 0.25
+_STALL_SLACK = 0.01
 _APIS: dict[ApiName, Api] = {
     "chat": ChatCompletions(),
     "responses": Responses(),
@@ -115,7 +116,7 @@ class ModelEndpoint:
         fields = [field for field in fields if self._refusals.allow(request.model, field)]
         dropped: list[Refusal] = []
         while True:
-            reader = self._api.reader(request)
+            reader = self._api.reader(request, body)
             try:
                 return await self._stream(_encode(body, fields), dropped, reader, on_text, on_thinking)
             except _InvalidRequest as error:
@@ -136,6 +137,7 @@ class ModelEndpoint:
         self, body: bytes, dropped: list[Refusal], reader: ReplyReader, on_text: Emit, on_thinking: Emit
     ) -> Turn:
         patience_seconds = self._settings.stall_timeout_seconds
+        deadline = 0.0
         try:
             with trio.move_on_after(patience_seconds) as stall:
                 async with self._client.stream("POST", self._url, content=body) as response:
@@ -147,7 +149,9 @@ class ModelEndpoint:
                             if (data := frame.data) == "[DONE]":
                                 reader.closed = True
                             elif data and (progress := reader.add(data)):
-                                stall.relative_deadline = patience_seconds
+                                # Moving a deadline costs more than reading a token, so it moves in strides.
+                                if (due := trio.current_time() + patience_seconds) > deadline:
+                                    stall.deadline = deadline = due + patience_seconds * _STALL_SLACK
                                 thinking, text = progress
                                 if thinking:
                                     await on_thinking(thinking)

@@ -58,8 +58,8 @@ class Responses(Api):
         stated = {"type": "json_schema", "name": "answer", "schema": strict or schema, "strict": bool(strict)}
         return OptionalField(("text", "format"), stated)
 
-    def reader(self, request: ModelRequest) -> ReplyReader:
-        return ResponseReader(request)
+    def reader(self, request: ModelRequest, body: dict[str, Any]) -> ReplyReader:
+        return ResponseReader(request, body.get("max_output_tokens"))
 
 
 def _items_of(message: Message) -> Iterator[dict[str, Any]]:
@@ -146,8 +146,9 @@ class ResponseReader(ReplyReader):
 
     FRAME = "an event of the Responses API"
 
-    def __init__(self, request: ModelRequest) -> None:
+    def __init__(self, request: ModelRequest, output_limit: object) -> None:
         super().__init__(request)
+        self._output_limit = output_limit
         self._counted = _Usage()
         self._items_begun = 0
         self._originals: list[dict[str, Any]] = []
@@ -200,6 +201,9 @@ class ResponseReader(ReplyReader):
         cut = any(item.status == "incomplete" for item in self._items) or len(self._items) < self._items_begun
         reason = (response.incomplete_details or _Incomplete()).reason
         self.ending = (reason or "incomplete") if cut or not is_good(ending) else ending
+        # llama.cpp calls a response completed even when it was cut at the limit.
+        if isinstance(self._output_limit, int) and self._counted.output_tokens == self._output_limit:
+            self.ending = "max_output_tokens"
         self._refusal = [part.refusal for part in self._said() if part.refusal]
         self.closed = True
 
