@@ -1,5 +1,7 @@
 """The Responses API and Anthropic's Messages API, behind the same seam as chat completions."""
 
+import shutil
+
 import anthropic
 import openai
 import pydantic
@@ -7,10 +9,11 @@ import pytest
 import trio
 from msgspec.structs import replace
 
-from tests.agents.flows import agent, chain, result_of, spoken, until
+from tests.agents.flows import PATIENCE_SECONDS, agent, chain, result_of, spoken, until
 from tests.agents.support import (
     APIS,
     HELLO,
+    RecordingModel,
     Refuse,
     Transcript,
     agent_lab,
@@ -26,7 +29,8 @@ from tests.agents.support import (
     tool_results,
     turn_from,
 )
-from trioflow import Caller
+from tests.engine.stored.write import HERE, SKILLS
+from trioflow import Caller, Settings, open_engine
 from trioflow.core.conversation import FunctionCall, Message, Original, ToolCall, Usage
 from trioflow.models.interface import ModelError, ModelRequest, ToolSchema
 from trioflow.models.settings import ModelSettings
@@ -324,6 +328,26 @@ async def test_a_caller_cannot_pass_instructions_as_a_provider_s_own_items(nurse
     async with lab_at(url, chain(agent()), endpoint={"api": "responses"}) as lab:
         await result_of(await lab.start("main", histories=histories, caller=Caller("ann")))
     assert [item["role"] for item in body_of(requests[0])["input"]] == ["assistant", "user"]
+
+
+@pytest.mark.parametrize("api", APIS)
+async def test_a_conversation_stored_in_format_1_goes_on(nursery, tmp_path, api):
+    shutil.unpack_archive(HERE / "format-1.zip", tmp_path)
+    model = RecordingModel(script({"text": "worked"}))
+    named = {"default": ModelSettings(base_url=await nursery.start(serve_model, model), api=api)}
+    async with open_engine(
+        chain(agent()), tmp_path, skills=SKILLS, settings=Settings(models=named)
+    ) as engine:
+        [family] = [each for each in (await engine.instances()).items if each.flow_id == "family"]
+        await engine.signal("go", "now")
+        for task in (await engine.tasks()).items:
+            if not task.escalation:
+                instance = engine.instance(task.process_inst_id)
+                await instance.operate("SEND", confirm_id=task.confirm_id, action=task.config["actions"][0])
+        with trio.fail_after(PATIENCE_SECONDS):
+            assert await engine.instance(family.process_inst_id).result() == "[1,1] now worked"
+    [request] = model.requests
+    assert [each.role for each in request.messages] == ["user", "assistant", "tool"]
 
 
 async def serve_demanding(nursery):
