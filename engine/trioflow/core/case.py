@@ -12,11 +12,10 @@ from msgspec import Struct
 from trioflow.core.facts import Fact
 from trioflow.core.facts.instances import SecretsKept
 from trioflow.core.ledger_index import InputIndex
+from trioflow.core.flow.worklist import Worklist
 from trioflow.core.limits import Limits
-from trioflow.core.lineage import Kin
 from trioflow.core.log import encode_snapshot, replay
-from trioflow.core.matches import Matches
-from trioflow.core.state import Family, Instance, Parent
+from trioflow.core.state import Family, Instance, Parent, Scope
 from trioflow.definition.graph import Graph, Program
 from trioflow.errors import Conflict, NotFound
 from trioflow.events.contract import Event
@@ -69,12 +68,11 @@ class Case:
         self.agenda: dict[int, None] = {}
         """The instances in which something has moved since they were last settled."""
         self.variable_states: dict[int, WorkflowVariableState] = {}
-        self._matches: dict[int, Matches] = {}
-        self._kin: dict[int, Kin] = {}
         self.reusable_index = InputIndex(self.keeper)
         self.questioned_index = InputIndex(self.keeper)
         self.jobs_with_key: set[int] = set()
         """The running skills that have read their idempotency key."""
+        self._worklists: dict[int, Worklist] = {}
         self.released: dict[int, Instance] = {}
         """The children that have left the state since the last drain, for the replies that show them."""
         if provided.external or provided.runtime_only:
@@ -86,8 +84,12 @@ class Case:
         family = self.family
         fact.apply(family, family.instances[fact.instance])
         self.facts.append(fact)
-        if self._matches and fact.instance in self._matches:
-            self._matches[fact.instance].notice(fact)
+
+    def touch(self, instance: Instance, scope: Scope) -> None:
+        """Routing has changed in the scope, so settling must look at it."""
+        self.agenda[instance.key] = None
+        if len(instance.scopes) > 1:
+            self.worklist(instance).touch(scope)
 
     def emit(self, instance: Instance, event: Event) -> None:
         event.seq = self.seq = self.seq + 1
@@ -116,7 +118,7 @@ class Case:
         self.facts, self.events, self.uploads = [], [], []
         if self.released:
             for key in self.released:
-                for derived in (self.variable_states, self._matches, self._kin):
+                for derived in (self.variable_states, self._worklists):
                     derived.pop(key, None)
             self.released = {}
         return drained
@@ -130,15 +132,10 @@ class Case:
     def instance(self, key: int) -> Instance:
         return self.family.instances.get(key) or self.released[key]
 
-    def matches(self, instance: Instance) -> Matches:
-        if instance.key not in self._matches:
-            self._matches[instance.key] = Matches(instance)
-        return self._matches[instance.key]
-
-    def kin(self, instance: Instance) -> Kin:
-        if instance.key not in self._kin or not self._kin[instance.key].is_of(instance):
-            self._kin[instance.key] = Kin(instance)
-        return self._kin[instance.key]
+    def worklist(self, instance: Instance) -> Worklist:
+        if instance.key not in self._worklists:
+            self._worklists[instance.key] = Worklist(instance)
+        return self._worklists[instance.key]
 
     def variables(self, instance: Instance) -> WorkflowVariableState:
         state = self.variable_states.get(instance.key)

@@ -95,7 +95,7 @@ def end_job(
 def undo(case: Case, instance: Instance, runs: Sequence[Run], move: Move) -> None:
     """`runs` are all that one move takes out of the state, newest first. None of them is still live."""
     if held := case.family.ledger.held:
-        heirs = heirs_of(instance.key, {run.id: Step(case, instance, run).parents for run in runs})
+        heirs = heirs_of(instance.key, {run.id: run.parents for run in runs})
         if falling := {holder: each for holder, each in heirs.items() if holder in held}:
             case.record(EffectsUndone(instance.key, falling, move))
 

@@ -10,14 +10,14 @@ from trioflow.core.behaviours import BEHAVIOURS, Evaluating, attempt, start_dead
 from trioflow.core.behaviours.humans import answer_of
 from trioflow.core.case import Case
 from trioflow.core.facts.instances import LimitRaised
-from trioflow.core.facts.runs import ArrivalsDropped, Overtook, Produced, Retried, Steered, WritersChanged
-from trioflow.core.going_back import move_back, return_targets
+from trioflow.core.facts.runs import Produced, Retried, Steered, WritersChanged
+from trioflow.core.flow.advance import force_join
+from trioflow.core.flow.back import move_back, return_targets
+from trioflow.core.flow.jumps import decided_join, jump
 from trioflow.core.guards import STEP_LIMIT, allowance
 from trioflow.core.jobs import issue
-from trioflow.core.joins import parked_arrivals
-from trioflow.core.jumps import jump
+from trioflow.core.reversals import keep_settled
 from trioflow.core.routing import complete, route
-from trioflow.core.starting import drop_marker, fire
 from trioflow.core.state import MoveBack, Task, Trip
 from trioflow.core.step import Step
 from trioflow.core.stopping import stop_waiting
@@ -42,7 +42,7 @@ def send_targets(step: Step) -> list[str]:
 
 def intervene_targets(step: Step) -> list[str]:
     ahead = step.graph.select(step.node.onward & ~step.node.bit)
-    return [*return_targets(step), *(node.id for node in ahead)]
+    return [*return_targets(step), *(node.id for node in ahead if decided_join(step, node) is None)]
 
 
 def answer_escalation(act: Act, task: Task) -> None:
@@ -108,6 +108,7 @@ def _answer(act: Act, task: Task, cause: Trip) -> None:
     change_variables(case, instance, draft.assigned, draft.appended)
     if draft.assigned:
         case.record(WritersChanged(instance.key, {name: [] for name in draft.assigned}))
+        keep_settled(step, draft.assigned)
     grants_by_default = given.operation != "SEND" and (given.target is None or cause.limit == STEP_LIMIT)
     if cause.limit and (given.grant is not None or grants_by_default):
         case.record(LimitRaised(instance.key, cause.limit, given.grant or max(cause.size, 1)))
@@ -120,11 +121,10 @@ def _answer(act: Act, task: Task, cause: Trip) -> None:
 
 
 def _send(step: Step, cause: Trip, output: Any, target: str | None) -> None:
-    case, instance, run = step.case, step.instance, step.run
+    case, run = step.case, step.run
     output = repeats.move_on(step, cause, output, steered=target is not None)
     if cause.reason == "join_unreachable":
-        drop_marker(step, "the join was started")
-        fire(case, instance, step.node, parked_arrivals(instance, step.node, run), early=True)
+        force_join(step)
     elif cause.reason in repeats.REASONS and cause.job is not None and cause.job.part and target is None:
         step.show("executing")
         with Evaluating(step) as behaviour:
@@ -153,10 +153,6 @@ def _go_on_at(act: Act, step: Step, cause: Trip, target_id: str) -> None:
     if not node.leads_to(target):
         move_back(step, MoveBack((target_id,), act.returned(step), True), counted=False)
         return
-    if cause.reason == "join_unreachable":
-        arrivals = parked_arrivals(instance, node, step.run)
-        case.record(ArrivalsDropped(instance.key, arrivals))
-        case.record(Overtook(*step.ids, arrivals, []))
     jump(step, target, "completed" if step.run.produced else "skipped")
 
 

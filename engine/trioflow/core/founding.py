@@ -11,9 +11,9 @@ from trioflow.core.commands import Start
 from trioflow.core.conversation import Message
 from trioflow.core.effects import child_place
 from trioflow.core.facts.instances import ChildCreated, Founded, HoldChanged, VariablesChanged
-from trioflow.core.facts.runs import Arrived
+from trioflow.core.flow.start import defer, start
 from trioflow.core.plans import plan_of
-from trioflow.core.state import Arrival, Instance, Origin, Parent
+from trioflow.core.state import Instance, Origin, Parent
 from trioflow.core.step import Step
 from trioflow.definition.graph import Program
 from trioflow.errors import Forbidden, InvalidInput, TooLarge
@@ -82,8 +82,7 @@ def start_child(
 def _begin(case: Case, instance: Instance, variables: dict[str, Any], parent_step: str | None) -> None:
     graph = case.graph(instance)
     case.record(VariablesChanged(instance.key, variables, {}))
-    case.record(Arrived(instance.key, [Arrival(graph.start.id, "", 0, ())]))
-    case.agenda[instance.key] = None
+    defer(start(case, instance, instance.scopes[0], graph.start, ()))
     started = FlowStart(
         process_def_id=graph.process_def_id,
         flow_id=instance.flow_id,

@@ -5,17 +5,8 @@ from typing import Any
 
 from trioflow.core.facts import Fact, apply
 from trioflow.core.facts.instances import ChildReleased, Operated
-from trioflow.core.facts.runs import (
-    ArtifactKept,
-    Failed,
-    Finished,
-    GroupReopened,
-    Noted,
-    OutputRewritten,
-    Produced,
-    Started,
-    Undone,
-)
+from trioflow.core.facts.routing import Finished, GroupLeft, Parked, Reopened, Started, Undone
+from trioflow.core.facts.runs import ArtifactKept, Failed, Noted, OutputRewritten, Produced
 from trioflow.core.facts.talks import TalkBegun
 from trioflow.core.facts.work import JobAdded, TaskOpened
 from trioflow.core.state import Family, Instance
@@ -53,8 +44,10 @@ class Past:
     def _note(self, fact: Fact, instance: Instance) -> None:
         records = self._by_id
         match fact:
-            case Started(run=run_id):
-                self._begin(instance, run_id, fact)
+            case Started() | Parked():
+                self._begin(instance, fact)
+            case GroupLeft():
+                records[fact.run] = records[fact.entry]
             case JobAdded(job=job):
                 record = records[job.run]
                 if not job.part:
@@ -73,10 +66,10 @@ class Past:
             case Finished():
                 records[fact.run].update(status=fact.status, endedAt=fact.at_ms)
                 records[fact.run]["attempt"] = instance.runs[fact.run].attempt
-            case GroupReopened():
+            case Reopened():
                 records[fact.run].update(status="live", endedAt=None, undone=False)
             case Undone():
-                for run_id in fact.runs:
+                for run_id in records.keys() & fact.runs:
                     records[run_id]["undone"] = True
             case ArtifactKept():
                 records[fact.run]["artifacts"].append(fact.artifact)
@@ -85,12 +78,9 @@ class Past:
             case Operated():
                 self.operations.append(fact.entry)
 
-    def _begin(self, instance: Instance, run_id: int, fact: Started) -> None:
-        run = instance.runs[run_id]
-        if run.opened_by and run.match != run.id:
-            self._by_id[run_id] = self._by_id[run.opened_by]
-            return
-        record = self._by_id[run_id] = {
+    def _begin(self, instance: Instance, fact: Started | Parked) -> None:
+        run = instance.runs[fact.run]
+        record = self._by_id[run.id] = {
             "activityInstId": run.inst_id,
             "status": "live",
             "undone": False,

@@ -5,12 +5,12 @@ from typing import Any, Union
 
 import msgspec
 
-from trioflow.core.facts import Fact, apply, effects, instances, runs, talks, work
+from trioflow.core.facts import Fact, apply, effects, instances, routing, runs, signals, talks, work
 from trioflow.core.state import Family
 
 _KINDS = [
     kind
-    for module in (effects, instances, runs, talks, work)
+    for module in (effects, instances, routing, runs, signals, talks, work)
     for kind in vars(module).values()
     if isinstance(kind, type) and issubclass(kind, Fact) and kind is not Fact
 ]

@@ -13,7 +13,8 @@ from trioflow.core.commands import Operate, Operation
 from trioflow.core.escalations import answer_escalation
 from trioflow.core.facts.instances import PauseChanged
 from trioflow.core.facts.runs import Steered
-from trioflow.core.going_back import move_back
+from trioflow.core.flow.back import move_back
+from trioflow.core.flow.jumps import require_open_way
 from trioflow.core.guards import ANSWERS, trip
 from trioflow.core.recall import recall, sent_tasks
 from trioflow.core.routing import complete
@@ -168,6 +169,7 @@ def _special_send(act: Act, step: Step, task: Task) -> None:
     targets = step.node.config.special_targets
     if act.operation.target not in targets:
         raise InvalidInput(f"`target` must be one of: {', '.join(targets)}.", code="invalid_target")
+    require_open_way(step, act.operation.target)
     _send(act, step, task)
 
 

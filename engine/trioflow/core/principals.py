@@ -9,7 +9,7 @@ from trioflow.variables import plain
 
 def expand_names(step: Step, key: str, written: tuple[str, ...]) -> tuple[str, ...]:
     """Each entry can come to one name or to a list of names. `key` is for the error."""
-    rendered: list[Any] = plain(compile_template(written)(step.scope()))
+    rendered: list[Any] = plain(compile_template(written)(step.names()))
     names = [name for entry in rendered for name in (entry if isinstance(entry, list) else [entry])]
     if not names or not all(isinstance(name, str) and name.strip() for name in names):
         raise ExpressionError(f"`{key}` must come to one or more names, each of them text")

@@ -5,14 +5,15 @@ from functools import lru_cache
 from typing import Any
 
 from trioflow.core.facts.runs import Failed, Produced
-from trioflow.core.going_back import move_back
+from trioflow.core.flow.back import move_back
+from trioflow.core.flow.jumps import jump
+from trioflow.core.flow.undo import clear_group
 from trioflow.core.guards import trip
-from trioflow.core.jumps import jump
 from trioflow.core.plans import plan_of
 from trioflow.core.repeats import unknown_outcome
 from trioflow.core.state import Failure, Job, MoveBack, Returned, RunStatus, Trip
 from trioflow.core.step import RunScope, Step
-from trioflow.core.stopping import abort, clear_group, conclude, stop_waiting
+from trioflow.core.stopping import abort, conclude, stop_waiting
 from trioflow.core.updates import apply_updates
 from trioflow.definition.expressions import ExpressionError
 from trioflow.definition.graph import Edge, Node, milliseconds
@@ -139,17 +140,17 @@ def fail(step: Step, failure: Failure, job: Job | None = None) -> None:
     failure = Failure(case.message(failure.message), failure.type, failure.retryable, failure.outcome_unknown)
     why = f"its activity failed ({failure.type})"
     stop_waiting(step, why)
-    if node.start is not None and not run.opened_by:
+    if node.start is not None and run.role == "work":
         clear_group(step, why)
     case.record(Failed(*step.ids, failure))
-    case.agenda[step.instance.key] = None
+    case.touch(step.instance, step.scope)
     if job is None and failure.retryable and run.failures < (node.definition.retry.attempts or 1):
         step.show("failed", failure.message)
         step.set_timer("retry", backoff_ms(node, run.failures))
         return
     message = f"{node.name!r} failed: {failure.message}"
     try:
-        scope = step.scope(error={"message": failure.message, "type": failure.type})
+        scope = step.names(error={"message": failure.message, "type": failure.type})
         taken = _choose(node, node.error_routes, scope)
     except EVALUATION_ERRORS as error:
         taken, message = [], f"{message} Its error routes failed too, {error}"

@@ -1,10 +1,9 @@
 """After any command: start all that can start, end what is done, and say what state each instance is in."""
 
 from trioflow.core.behaviours import Evaluating
-from trioflow.core.behaviours.groups import has_run_out, leave
 from trioflow.core.case import Case
 from trioflow.core.facts.instances import HoldChanged, Postponed, StatusChanged
-from trioflow.core.starting import park_deadlock, start_next, unpark_deserted
+from trioflow.core.flow.advance import advance, park_deadlock
 from trioflow.core.state import Instance, Run
 from trioflow.core.step import Step
 from trioflow.core.stopping import abort, conclude, final_end, release_child
@@ -43,25 +42,15 @@ def _move(case: Case, instance: Instance) -> bool:
         with Evaluating(step) as behaviour:
             behaviour.child_ended(step, child)
         return True
-    if instance.arrivals and not instance.hold and start_next(case, instance):
-        return True
-    if case.family.tasks and unpark_deserted(case, instance):
-        return True
     if instance.hold:
         return False
-    graph = case.graph(instance)
-    if graph.has_groups:
-        for run in instance.live_runs():
-            if has_run_out(step := Step(case, instance, run)):
-                leave(step)
-                return True
+    if advance(case, instance):
+        return True
     for run_id in instance.live:
         run = instance.runs[run_id]
         if run.jobs or run.tasks or _is_work(Step(case, instance, run)):
             return False
-    if instance.arrivals:
-        park_deadlock(case, instance)
-    else:
+    if not park_deadlock(case, instance):
         _end(case, instance)
     return True
 

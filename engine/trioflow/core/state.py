@@ -13,8 +13,7 @@ from trioflow.core.conversation import Usage
 from trioflow.core.ledger import Ledger
 from trioflow.events.contract import PausedReason, ReasonCode, Status
 
-Lane = tuple[int, ...]
-"""The scene-group runs and LISTEN matches that some work lies inside, outermost first."""
+ScopeKind = Literal["main", "group", "match", "arrival"]
 RunStatus = Literal["live", "completed", "failed", "cancelled", "withdrawn", "returned", "skipped", "exited"]
 TimerPurpose = Literal["job", "advance", "retry", "deadline"]
 
@@ -82,20 +81,6 @@ class Returned(Value, frozen=True):
     by: str | None
     comment: str | None
     output: Any
-
-
-class Arrival(Value, frozen=True):
-    """Work on its way to an activity."""
-
-    to: str
-    via: str
-    """The input that it fills: the activity whose route it counts as."""
-    source: int
-    """The run that sent it, or 0."""
-    lane: Lane
-    direct: bool = False
-    """It starts its activity whatever the join says."""
-    returned: Returned | None = None
 
 
 class Interruptions(Value, frozen=True):
@@ -204,6 +189,16 @@ class KeptSignal(Value, frozen=True):
     sender: Caller
 
 
+class Heard(Value, frozen=True):
+    """A signal that a LISTEN's match took."""
+
+    listener: str
+    """Names the LISTEN within the family, and is the same when it subscribes again."""
+    number: int
+    """Names the match, and is the same when the signal is given back and taken again."""
+    signal: KeptSignal
+
+
 class Reversal(Value, frozen=True):
     """How to take back one run's change to a variable, or with `run` to that run's output."""
 
@@ -268,13 +263,23 @@ class Run(Struct, omit_defaults=True, gc=False):
 
     id: int
     activity: str
-    lane: Lane
-    arrivals: tuple[Arrival, ...]
+    scope: int
+    parents: tuple[int, ...]
     started_at_ms: int
     strand: int
     seen: dict[int, int]
     """With `strand`, its ancestry: see `lineage`."""
-    extended: bool = False
+    followers: dict[int, None] = {}
+    """The runs that have it among their parents."""
+    basis: tuple[int, ...] = ()
+    """The parents that it started on."""
+    role: Literal["work", "exit", "parked", "mark"] = "work"
+    """Besides work: a group's exit, the escalation of a join that cannot start, or a mark that keeps a slot
+    from work that was cut short before it started."""
+    entry: int = 0
+    """For a group's exit, the run that entered it."""
+    early: bool = False
+    """A quorum or a person started it, so inputs that come later do not matter."""
     status: RunStatus = "live"
     attempt: int = 1
     failures: int = 0
@@ -296,18 +301,18 @@ class Run(Struct, omit_defaults=True, gc=False):
     """Where a person sent it, in place of its routes' conditions."""
     jumps: bool = False
 
-    opened_by: int = 0
-    """For a group's exit, the run that entered it. For a LISTEN's match, the run that listens."""
-    match: int = 0
+    took: tuple[str, ...] = ()
+    """Where its routes went, or with `jumped` its jump."""
+    jumped: bool = False
+    blocked: tuple[int, ...] = ()
+    """Work that its jump, or the end of its group, cut short. That starts again if this run is undone."""
+    losers: tuple[int, ...] = ()
+    """Work that it cut short by starting early."""
     returned: Returned | None = None
     returned_at: int = 0
     """The nearest run, of this one and its ancestors, that a move back started."""
-    absorbs: bool = False
-    """It started at a join without some inputs, which must not start that join again."""
-    overtaken: tuple[Arrival, ...] = ()
-    """Work that this run cut short, and that starts again if this run is undone."""
-    passed: tuple[str, ...] = ()
-    """The joins that it jumped over."""
+    heard: dict[int, Heard] = {}
+    """By match, the signals that this LISTEN has taken, or those that this run's ended children have."""
 
     asked: bool = False
     """A person was asked, here or in a descendant."""
@@ -319,12 +324,43 @@ class Run(Struct, omit_defaults=True, gc=False):
     sent_by: str | None = None
     comment: str | None = None
     reversals: tuple[Reversal, ...] = ()
+    inner_reversals: list[Reversal] = []
+    """For a group that can time out, how to take back the updates of its present attempt."""
+    displaced: dict[str, tuple[int, ...]] = {}
+    """For each variable that it assigned, the writers whose place it took."""
 
     @property
     def inst_id(self) -> str:
         """The `activityInstId`. A group's entry and exit are one step to readers."""
-        is_exit = self.opened_by and self.match != self.id
-        return f"{self.activity}-{self.opened_by if is_exit else self.id}"
+        return f"{self.activity}-{self.entry or self.id}"
+
+
+class Scope(Struct, omit_defaults=True, gc=False):
+    """One slot for each activity. A scope has the id of its first run, and falls with that run.
+
+    An instance has a main scope. Each attempt at a group opens another, as does each match of a LISTEN, and
+    each arrival after the first at an END or a `join: EACH`.
+    """
+
+    id: int
+    parent: int
+    kind: ScopeKind
+    place: str
+    """Names it within the instance, and is the same in every pass."""
+    slots: dict[str, int] = {}
+    parked: dict[str, int] = {}
+    """The open escalation of each join that cannot start."""
+    unread: dict[str, list[int]] = {}
+    """An index: for each activity, the standing runs that took a route to it and are in no basis there."""
+    live: dict[int, None] = {}
+    jumps: tuple[int, ...] = ()
+    inner: dict[int, None] = {}
+    finished_matches: tuple[int, ...] = ()
+    """Those that a later match may let go."""
+
+
+def _main_scope() -> dict[int, Scope]:
+    return {0: Scope(0, 0, "main", "")}
 
 
 class Parent(Value, frozen=True):
@@ -354,7 +390,10 @@ class Instance(Struct, omit_defaults=True):
     runs: dict[int, Run] = {}
     by_activity: dict[str, dict[int, None]] = {}
     live: dict[int, None] = {}
-    arrivals: dict[str, list[Arrival]] = {}
+    scopes: dict[int, Scope] = field(default_factory=_main_scope)
+    deferred: dict[int, None] = {}
+    """Live runs whose work has yet to begin."""
+    has_heard: bool = False
     ended_children: list[int] = []
     """Children whose outcome their run has not yet taken."""
 
@@ -381,8 +420,14 @@ class Instance(Struct, omit_defaults=True):
     def live_runs(self) -> list[Run]:
         return [self.runs[run_id] for run_id in self.live]
 
-    def pending_arrivals(self) -> list[Arrival]:
-        return [arrival for arrivals in self.arrivals.values() for arrival in arrivals]
+    def groups_around(self, run: Run) -> list[Run]:
+        """The entries of the groups that the run lies in, innermost first."""
+        scope, entries = self.scopes[run.scope], []
+        while scope.id:
+            if scope.kind == "group":
+                entries.append(self.runs[self.runs[scope.id].basis[0]])
+            scope = self.scopes[scope.parent]
+        return entries
 
     def within(self, instance_id: str) -> bool:
         """Whether this is that instance or one of its descendants."""
@@ -412,6 +457,8 @@ class Family(Struct, omit_defaults=True):
     """The instance and the outcome of the latest few, for whoever answers too late."""
     subscriptions: dict[int, Subscription] = {}
     signals: dict[int, KeptSignal] = {}
+    given_back: dict[str, dict[int, Heard]] = {}
+    """The signals that each LISTEN is to take again, since their matches were undone."""
     viewers: dict[str, dict[str, None]] = {}
     """By the id of an instance, all who have been given one of its own tasks."""
     ledger: Ledger = field(default_factory=Ledger)

@@ -1,13 +1,16 @@
 """One run with all that surrounds it: what its expressions can see, and how it shows in the stream."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from trioflow.core.case import Case
-from trioflow.core.facts.runs import Finished, Noted
+from trioflow.core.facts.routing import Finished
+from trioflow.core.facts.runs import Noted
 from trioflow.core.facts.work import TimerSet
+from trioflow.core.flow.slots import is_listening
 from trioflow.core.lineage import descends
-from trioflow.core.state import Instance, Job, Run, RunStatus, Timer, TimerPurpose
+from trioflow.core.state import Instance, Job, Run, RunStatus, Scope, Timer, TimerPurpose
 from trioflow.definition.graph import Node, scene_event_name
 from trioflow.events.contract import ActivityEvent, FlowRoute, FlowStep, Phase, RouteAction, scene_event
 
@@ -39,26 +42,21 @@ class Step:
         return self.instance.key, self.run.id
 
     @property
-    def place(self) -> str:
-        """Names the run's scope within its instance."""
-        return f"{self.run.match}/" if self.run.match else ""
+    def scope(self) -> Scope:
+        return self.instance.scopes[self.run.scope]
 
     @property
-    def parents(self) -> list[int]:
-        run = self.run
-        return [each for each in (*(arrival.source for arrival in run.arrivals), run.opened_by) if each]
+    def place(self) -> str:
+        return self.scope.place
 
     @property
     def is_listening(self) -> bool:
-        """A LISTEN's subscription is not work: it holds no join, and keeps nothing alive."""
-        return self.node.kind == "LISTEN" and self.run.id in self.case.family.subscriptions
+        return is_listening(self.case.family, self.node, self.run)
 
     def group_run(self) -> Run | None:
-        group = self.node.group
-        lane = (self.instance.runs[run_id] for run_id in reversed(self.run.lane))
-        return None if group is None else next(run for run in lane if run.activity == group.id)
+        return None if self.node.group is None else self.instance.groups_around(self.run)[0]
 
-    def scope(self, **names: Any) -> "RunScope":
+    def names(self, **names: Any) -> "RunScope":
         """`names` are in their stored form."""
         return RunScope(self, names)
 
@@ -122,11 +120,11 @@ class Step:
         event.meta = self.node.display.get("flow_route")
         self.case.emit(self.instance, event)
 
-    def finish(self, status: RunStatus, *, to: Sequence[str] = ()) -> None:
+    def finish(self, status: RunStatus, *, to: Sequence[str] = (), jumped: bool = False) -> None:
         """The run must be waiting for nothing."""
         case = self.case
-        case.record(Finished(self.instance.key, self.run.id, status, case.now_ms, to))
-        case.agenda[self.instance.key] = None
+        case.record(Finished(self.instance.key, self.run.id, status, case.now_ms, to, jumped))
+        case.touch(self.instance, self.instance.scopes[self.run.scope])
         if status == "failed":
             assert self.run.error is not None
             self.show("failed", self.run.error.message)
@@ -171,8 +169,13 @@ class RunScope:
 
 def producer(step: Step, activity: str) -> Run | None:
     """The run whose output `outputs.<activity>` is."""
-    runs = step.instance.runs
-    for run_id in reversed(step.instance.by_activity.get(activity, {})):
+    instance, scope = step.instance, step.scope
+    runs = instance.runs
+    # The scopes around the run come first, which spares a search through a LISTEN's other matches.
+    while activity not in scope.slots and scope.id:
+        scope = instance.scopes[scope.parent]
+    nearest = [scope.slots[activity]] if activity in scope.slots else []
+    for run_id in chain(nearest, reversed(instance.by_activity.get(activity, {}))):
         if runs[run_id].produced and descends(step.run, runs[run_id]):
             return runs[run_id]
     return None

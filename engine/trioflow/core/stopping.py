@@ -5,9 +5,7 @@ from typing import Any, Literal
 from trioflow.core import effects
 from trioflow.core.case import Case
 from trioflow.core.facts.instances import ChildReleased, Ended
-from trioflow.core.facts.runs import ArrivalsDropped, Undone
 from trioflow.core.facts.work import TaskClosed, TimerEnded, Unsubscribed
-from trioflow.core.lineage import inside
 from trioflow.core.state import Instance, Run
 from trioflow.core.step import Step
 from trioflow.events.contract import FlowComplete, FlowCompleted, FlowFailed
@@ -44,31 +42,10 @@ def release_child(step: Step, child: Instance) -> None:
     step.case.released[child.key] = child
 
 
-def clear_group(step: Step, why: str) -> None:
-    """Undo all inside a group. If it runs again, unchanged work keeps its idempotency key."""
-    case, instance = step.case, step.instance
-    inner = inside(instance, step.run)
-    for run in inner:
-        if run.status == "live":
-            cancel_one(step.other(run), why)
-    if dropped := [arrival for arrival in instance.pending_arrivals() if step.run.id in arrival.lane]:
-        case.record(ArrivalsDropped(instance.key, dropped))
-    if inner:
-        effects.undo(case, instance, inner, "rework")
-        case.record(Undone(instance.key, [run.id for run in inner]))
-
-
-def cancel_one(step: Step, why: str) -> None:
+def cancel(step: Step, why: str) -> None:
     """Of a group, this leaves the runs inside to the caller."""
     stop_waiting(step, why)
     step.finish("cancelled")
-
-
-def cancel(step: Step, why: str) -> None:
-    if step.node.start is not None and not step.run.opened_by:
-        clear_group(step, why)
-    cancel_one(step, why)
-    effects.undo(step.case, step.instance, [step.run], "rework")
 
 
 def abort(
@@ -86,9 +63,9 @@ def conclude(case: Case, instance: Instance, result: Any) -> None:
     case.record(Ended(instance.key, "completed", case.now_ms, result, None, None))
     graph = case.graph(instance)
     stages = [
-        {"activityId": activity, "name": graph.nodes[activity].name, "status": instance.runs[max(ids)].status}
+        {"activityId": activity, "name": graph.nodes[activity].name, "status": run.status}
         for activity, ids in instance.by_activity.items()
-        if ids
+        if ids and (run := instance.runs[next(reversed(ids))]).role != "mark"
     ]
     summary = summary_of(case, instance)
     complete = FlowComplete(
@@ -117,7 +94,7 @@ def final_end(runs: list[Run]) -> Run | None:
 def _cancel_all(case: Case, instance: Instance, why: str) -> None:
     # Newest first, so that a group closes after the steps inside it.
     for run_id in sorted(instance.live, reverse=True):
-        cancel_one(Step(case, instance, instance.runs[run_id]), why)
+        cancel(Step(case, instance, instance.runs[run_id]), why)
 
 
 def _wake_parent(case: Case, instance: Instance) -> None:

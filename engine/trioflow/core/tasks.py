@@ -4,7 +4,8 @@ from typing import Any
 
 from trioflow.core.case import Case
 from trioflow.core.facts.work import TaskOpened
-from trioflow.core.going_back import return_targets
+from trioflow.core.flow.back import return_targets
+from trioflow.core.flow.jumps import special_targets
 from trioflow.core.guards import ANSWERS
 from trioflow.core.principals import expand_names
 from trioflow.core.state import ADMIN, Caller, Instance, Task
@@ -68,7 +69,9 @@ def _listed_operations(
     own = [
         name
         for name in listed
-        if name not in ("SEND", *INSTANCE_OPERATIONS) and (name != "RETURN" or targets)
+        if name not in ("SEND", *INSTANCE_OPERATIONS)
+        and (name != "RETURN" or targets)
+        and (name != "SPECIAL_SEND" or special_targets(step))
     ]
     return ["SEND"] * is_assignee + general + own
 

@@ -5,9 +5,15 @@ from typing import Any
 
 from trioflow.core.case import Case
 from trioflow.core.facts.instances import VariablesChanged
-from trioflow.core.facts.runs import OutputRewritten, Produced, ReversalsKept, WritersChanged
+from trioflow.core.facts.runs import (
+    InnerReversalsChanged,
+    OutputRewritten,
+    Produced,
+    ReversalsKept,
+    WritersChanged,
+)
 from trioflow.core.lineage import descends
-from trioflow.core.state import Instance, Reversal
+from trioflow.core.state import Instance, Reversal, Run
 from trioflow.core.step import Step, producer
 from trioflow.definition.expressions import ExpressionError, names_in
 from trioflow.definition.structs import Update
@@ -35,7 +41,7 @@ def apply_updates(step: Step, output: Any, settled: Collection[str], *, again: b
     """
     case, instance = step.case, step.instance
     draft = case.variables(instance).draft()
-    scope = step.scope(output=output)
+    scope = step.names(output=output)
     scope.variables = draft
     outputs: dict[int, Any] = {}
     overwritten: list[str] = []
@@ -53,8 +59,8 @@ def apply_updates(step: Step, output: Any, settled: Collection[str], *, again: b
         return conflicts
     # An update may just have made a part of it a password.
     output = case.keeper.seal(outputs.pop(step.run.id, output))
-    if step.graph.allows_recall:
-        case.record(ReversalsKept(*step.ids, _reversals(step, draft, outputs)))
+    if step.graph.allows_recall or step.node.is_in_timed_group:
+        _keep_reversals(step, _reversals(step, draft, outputs))
     case.record(Produced(instance.key, step.run.id, output, True))
     for run_id, rewritten in outputs.items():
         case.record(OutputRewritten(instance.key, run_id, rewritten))
@@ -91,6 +97,21 @@ def _claim(step: Step, draft: Draft, names: list[str]) -> list[str]:
     if writers and not conflicts:
         step.case.record(WritersChanged(instance.key, writers))
     return conflicts
+
+
+def timed_groups(step: Step) -> list[Run]:
+    """The groups around the run that a time-out can fail, and so that can be tried again."""
+    nodes = step.graph.nodes
+    return [
+        run for run in step.instance.groups_around(step.run) if nodes[run.activity].timeout_ms is not None
+    ]
+
+
+def _keep_reversals(step: Step, reversals: list[Reversal]) -> None:
+    if step.graph.allows_recall:
+        step.case.record(ReversalsKept(*step.ids, reversals))
+    for group in timed_groups(step):
+        step.case.record(InnerReversalsChanged(step.instance.key, group.id, reversals, []))
 
 
 def _reversals(step: Step, draft: Draft, outputs: dict[int, Any]) -> list[Reversal]:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from trioflow.core.case import Case
 from trioflow.core.escalations import intervene_targets, send_targets
+from trioflow.core.flow.jumps import special_targets
 from trioflow.core.recall import can_recall, sent_tasks
 from trioflow.core.state import Caller, Instance, Job, Task
 from trioflow.core.step import Step
@@ -98,6 +99,9 @@ def _view_task(case: Case, task: Task, caller: Caller, general: list[str]) -> Ta
             send_targets=[] if cause.reason == "join_unreachable" else send_targets(step),
             intervene_targets=intervene_targets(step),
         )
+    config = case.keeper.preview(task.config)
+    if config.get("specialTargets"):
+        config = {**config, "specialTargets": special_targets(step)}
     return TaskView(
         confirm_id=task.confirm_id,
         process_inst_id=step.instance.id,
@@ -106,7 +110,7 @@ def _view_task(case: Case, task: Task, caller: Caller, general: list[str]) -> Ta
         activity_name=step.node.name,
         activity_inst_id=step.run.inst_id,
         type=task.mode,
-        config=case.keeper.preview(task.config),
+        config=config,
         assignees=list(task.assignees),
         opened_at=task.opened_at_ms,
         available_operations=task_operations(step, task, caller, targets, general),

@@ -6,9 +6,8 @@ bit for each activity. Joins and jumps are then a few bitwise operations, whatev
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property, reduce
+from functools import cached_property
 from graphlib import TopologicalSorter
-from operator import or_
 from typing import Any
 
 import msgspec
@@ -60,10 +59,17 @@ class Node:
         """A group's own START."""
         self.waits = False
         """Whether an arrival may have to wait for others."""
+        self.per_arrival = self.is_end or activity.join == "EACH"
+        self.quorum = activity.join if isinstance(activity.join, int) else 0
+        self.is_strict = activity.join == "ALL" or bool(self.quorum)
+        """Whether the guard asks when inputs are missing, however they were lost."""
+        self.is_in_timed_group: bool = group is not None and (
+            group.timeout_ms is not None or group.is_in_timed_group
+        )
         self.updates = [(update, compile_template(update.value)) for update in activity.set]
         self.display = flow.event_display_configs | activity.event_display_configs
         self.own_display = activity.event_display_configs
-        self.timeout_ms = None if activity.timeout is None else milliseconds(activity.timeout)
+        self.timeout_ms: int | None = None if activity.timeout is None else milliseconds(activity.timeout)
         self.estimate_ms = None if activity.estimate is None else milliseconds(activity.estimate)
         self._compiled: dict[str, Callable[[Scope], Any]] = {}
 
@@ -96,11 +102,7 @@ class Graph:
         self.start = self._add(flow.activities, flow.routes, None)
         nodes = self.nodes.values()
         self.ends = sum(node.bit for node in nodes if node.is_end)
-        self.repeating = reduce(or_, (node.onward for node in nodes if node.definition.join == "EACH"), 0)
-        """The activities that can start more than once in a pass."""
         self.may_ask = [n for n in nodes if n.definition.type in ("HUMAN", "SUBPROCESS", "SCENE_GROUP")]
-        self.has_groups = any(node.start for node in nodes)
-        self.has_listeners = any(node.kind == "LISTEN" for node in nodes)
         self.allows_recall = any("WITHDRAW" in node.config.operations for node in nodes)
 
     def _add(
@@ -123,7 +125,7 @@ class Graph:
         for node in TopologicalSorter({node: list(node.successors()) for node in added}).static_order():
             for successor in node.successors():
                 node.onward |= successor.onward
-            node.waits = node.inputs.bit_count() > 1 and not node.is_end and node.definition.join != "EACH"
+            node.waits = node.inputs.bit_count() > 1 and not node.per_arrival
         return next(node for node in added if node.kind == "START")
 
     def select(self, bits: int) -> list[Node]:

@@ -70,7 +70,7 @@ class Loop(Call):
         batch, config = step.run.batch, step.node.config
         [(latest, last)] = batch.results.items() if batch else [(-1, None)]
         limit = f"iterations:{step.run.id}"
-        if batch and step.node.condition("until")(step.scope(last=last, index=latest)):
+        if batch and step.node.condition("until")(step.names(last=last, index=latest)):
             complete(step, last)
         elif latest + 1 >= (allowed := allowance(step, limit, config.max_iterations)):
             message = (

@@ -1,50 +1,41 @@
 """SCENE_GROUP. Its entry is one run and its exit another, so that a case can go back into its middle."""
 
-from msgspec.structs import replace
-
 from trioflow.core.behaviours.base import Behaviour
-from trioflow.core.facts.runs import Arrived, Overtook, Started
-from trioflow.core.lineage import inside
+from trioflow.core.facts.routing import BlockedChanged, GroupLeft
+from trioflow.core.flow.start import defer, open_scope, start
+from trioflow.core.lineage import descendants
+from trioflow.core.reversals import reverse_attempt
 from trioflow.core.routing import complete
-from trioflow.core.state import Arrival
 from trioflow.core.step import Step
-from trioflow.core.stopping import cancel_one, final_end, stop_waiting
+from trioflow.core.stopping import cancel, final_end, stop_waiting
 
 
 class Group(Behaviour):
     has_deadline = True
 
     def begin(self, step: Step) -> None:
-        run, start = step.run, step.node.start
-        assert start is not None
-        step.case.record(Arrived(step.instance.key, [Arrival(start.id, "", run.id, (*run.lane, run.id))]))
-
-
-def has_run_out(group: Step) -> bool:
-    """Whether this is a group's open entry, with no work left inside."""
-    instance, run = group.instance, group.run
-    if group.node.start is None or run.opened_by or run.error or run.tasks:
-        return False
-    return not any(run.id in arrival.lane for arrival in instance.pending_arrivals()) and not any(
-        run.id in inner.lane and not group.other(inner).is_listening for inner in instance.live_runs()
-    )
+        case, instance, first = step.case, step.instance, step.node.start
+        assert first is not None
+        reverse_attempt(step)
+        inside = open_scope(case, instance, step.scope, "group", step.place)
+        defer(start(case, instance, inside, first, (step.run.id,)))
 
 
 def leave(group: Step) -> None:
+    """No work is left inside the group."""
     case, instance, entry = group.case, group.instance, group.run
     stop_waiting(group)
-    inner = inside(instance, entry)
+    inner = descendants(instance, [entry])[:-1]
     listeners = [run for run in inner if run.status == "live"]
     for run in listeners:
-        cancel_one(group.other(run), "its group has ended")
-    tips = {run.strand: run.id for run in reversed(inner)}
+        cancel(group.other(run), "its group has ended")
     exit_id = case.next_id()
-    after = [*tips.values(), entry.id]
-    case.record(Started(instance.key, exit_id, entry.activity, entry.lane, [], case.now_ms, after, entry.id))
+    case.record(
+        GroupLeft(instance.key, exit_id, entry.id, tuple(run.id for run in inner if not run.followers))
+    )
     step = group.other(instance.runs[exit_id])
     if listeners:
-        restarts = [replace(arrival, direct=True) for run in listeners for arrival in run.arrivals]
-        case.record(Overtook(*step.ids, restarts, []))
+        case.record(BlockedChanged(*step.ids, tuple(run.id for run in listeners)))
     nodes = case.graph(instance).nodes
     end = final_end(
         [run for run in inner if nodes[run.activity].is_end and nodes[run.activity].group is step.node]

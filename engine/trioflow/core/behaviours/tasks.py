@@ -30,5 +30,5 @@ class Http(Behaviour):
         parts = {key: step.render(key) for key in ("headers", "query", "json")}
         # A key that the flow does not use stays out, so that the input of a stored job still matches.
         parts |= {key: step.render(key) for key in ("form", "body") if getattr(config, key) is not None}
-        parts["url"] = compile_url(config.url)(step.scope())
+        parts["url"] = compile_url(config.url)(step.names())
         request(step, "http", config.method, step.case.stored(parts), traits.of_request(config))

@@ -3,11 +3,13 @@
 from typing import Any
 
 from trioflow.core.behaviours.base import Behaviour
-from trioflow.core.facts.runs import Started
+from trioflow.core.effects import place_of
+from trioflow.core.facts.signals import GivenBackTaken, SignalHeard
 from trioflow.core.facts.work import SignalTaken, Subscribed, Unsubscribed
+from trioflow.core.flow.start import open_scope, start
 from trioflow.core.principals import expand_names
 from trioflow.core.routing import complete
-from trioflow.core.state import KeptSignal
+from trioflow.core.state import Heard, KeptSignal
 from trioflow.core.step import Step
 from trioflow.definition.expressions import ExpressionError, is_template
 from trioflow.definition.graph import milliseconds
@@ -53,9 +55,18 @@ class Subscriber(Behaviour):
         senders = expand_names(step, "senders", written) if any(map(is_template, written)) else ()
         case.record(Subscribed(*step.ids, name, senders))
         _registered(step, name)
+        case.touch(step.instance, step.scope)
+        for _, heard in sorted(case.family.given_back.get(_listener_name(step), {}).items()):
+            if step.is_listening and heard.signal.name == name and _passes_filter(step, heard.signal):
+                case.record(GivenBackTaken(0, heard.listener, heard.number))
+                deliver(step, heard.signal, heard.number)
         for signal in list(case.family.signals.values()):
             if step.run.id in case.family.subscriptions and wants(step, signal):
                 deliver(step, signal)
+
+
+def _listener_name(step: Step) -> str:
+    return step.instance.scope + place_of(step)
 
 
 def is_addressed(step: Step, signal: KeptSignal) -> bool:
@@ -67,21 +78,26 @@ def is_addressed(step: Step, signal: KeptSignal) -> bool:
     )
 
 
-def wants(step: Step, signal: KeptSignal) -> bool:
-    return is_addressed(step, signal) and (
-        step.node.config.filter is None or step.node.condition("filter")(step.scope(payload=signal.payload))
+def _passes_filter(step: Step, signal: KeptSignal) -> bool:
+    return step.node.config.filter is None or step.node.condition("filter")(
+        step.names(payload=signal.payload)
     )
 
 
-def deliver(step: Step, signal: KeptSignal) -> None:
+def wants(step: Step, signal: KeptSignal) -> bool:
+    return is_addressed(step, signal) and _passes_filter(step, signal)
+
+
+def deliver(step: Step, signal: KeptSignal, number: int = 0) -> None:
+    """A signal that was given back has the `number` of the match that first took it."""
     case, instance, run = step.case, step.instance, step.run
     if step.node.kind == "WAIT":
         case.record(Unsubscribed(*step.ids))
     else:
-        match = case.next_id()
-        lane = (*run.lane, match)
-        case.record(Started(instance.key, match, run.activity, lane, [], case.now_ms, [run.id], run.id))
-        step = step.other(instance.runs[match])
+        heard = Heard(_listener_name(step), number or case.next_id(), signal)
+        match = open_scope(case, instance, step.scope, "match", f"{step.place}{run.activity}/{heard.number}/")
+        step = start(case, instance, match, step.node, (run.id,))
+        case.record(SignalHeard(instance.key, run.id, match.id, heard))
         step.show("executing")
     case.record(SignalTaken(*step.ids, signal.id))
     step.note({"signal": signal.name, **signal.sender.credit})

@@ -94,7 +94,6 @@ class Ended(Fact):
         instance.error = self.error
         instance.reason_code = self.reason_code
         instance.paused_reason = instance.paused_by = instance.hold = None
-        instance.arrivals.clear()
         if instance.parent is None:
             family.signals.clear()
             family.ledger = Ledger()
@@ -117,6 +116,10 @@ class ChildReleased(Fact):
             inherit_calls(family.ledger, child, run.id)
         instance.ended_children.remove(self.key)
         instance.artifacts += child.artifacts
+        if child.has_heard:
+            instance.has_heard = True
+            for each in child.runs.values():
+                run.heard |= each.heard
         family.ended[self.key] = ChildRow(child.id, child.flow_id, instance.key, run.activity, child.status)
 
 

@@ -69,8 +69,8 @@ class TaskOpened(Fact, tag="TaskOpened"):
         if task.trip is None and not task.part:
             run.task = task
             for owner, asking in run_and_callers(family, instance, task.run):
-                for run_id in (*asking.lane, asking.id):
-                    owner.runs[run_id].asked = True
+                for each in (asking, *owner.groups_around(asking)):
+                    each.asked = True
         if task.strategy == "CRITICAL_PAUSE" and run.id not in instance.critical_runs:
             instance.critical_runs += (run.id,)
 

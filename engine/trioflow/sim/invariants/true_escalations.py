@@ -32,7 +32,7 @@ class TrueEscalations(Invariant):
         granted = instance.grants.get(trip.limit, 0)
         match trip.reason:
             case "no_route_matched":
-                scope = Step(self.story.case(), instance, run).scope(output=run.output)
+                scope = Step(self.story.case(), instance, run).names(output=run.output)
                 return run.produced and not any(edge.when is None or edge.when(scope) for edge in node.routes)
             case "backward_exhausted":
                 return trip.move is not None and any(

@@ -1,0 +1,142 @@
+"""Whether the routes that have come to a join start it, must wait, or can never start it."""
+
+from collections.abc import Iterable, Iterator
+from operator import or_
+from typing import Literal, NamedTuple
+
+from trioflow.core.case import Case
+from trioflow.core.flow.slots import (
+    filled,
+    inner_scopes,
+    is_waiting,
+    meeting_scopes,
+    outer_scopes,
+    passed_joins,
+    work_ahead,
+)
+from trioflow.core.lineage import ancestors, descends
+from trioflow.core.state import Instance, Run, Scope
+from trioflow.definition.graph import Graph, Node
+from trioflow.definition.reach import onward_avoiding, still_reachable_inputs
+
+
+class Verdict(NamedTuple):
+    outcome: Literal["start", "wait", "stuck"]
+    basis: tuple[int, ...]
+    problem: str = ""
+    diverted: tuple[Run, ...] = ()
+    """The runs that could have come here and did not, to which a person can send the case back."""
+    work_is_coming: bool = False
+    """Live work, and not just a route that waits at another join, is on its way here."""
+
+
+def inputs_of(case: Case, instance: Instance, scope: Scope, node: Node) -> dict[int, Run]:
+    """The source on each filled input, by the input's bit.
+
+    start > listen, a;  listen, a > join     A match cannot reach `a`, and takes the route that waits outside.
+    """
+    graph, runs = case.graph(instance), instance.runs
+    inputs = filled(graph, node, map(runs.__getitem__, scope.unread[node.id]))
+    for outer in outer_scopes(instance, scope):
+        if is_waiting(outer, node):
+            own = sum(inputs) | or_(*work_ahead(case.family, graph, instance, [scope]))
+            offered = filled(graph, node, map(runs.__getitem__, outer.unread[node.id]))
+            inputs |= {bit: source for bit, source in offered.items() if not bit & own}
+    return inputs
+
+
+def basis_of(inputs: Iterable[Run]) -> tuple[int, ...]:
+    return tuple(dict.fromkeys(source.id for source in inputs))
+
+
+def judge(case: Case, instance: Instance, scope: Scope, node: Node) -> Verdict:
+    """The join's slot is empty, and at least one route of its own scope has come."""
+    graph = case.graph(instance)
+    inputs = inputs_of(case, instance, scope, node)
+    if len(inputs) >= (node.quorum or node.inputs.bit_count()):
+        verdict = Verdict("start", basis_of(list(inputs.values())[: node.quorum or None]))
+    else:
+        verdict = _judge_incomplete(case, instance, scope, node, inputs)
+        if verdict.outcome != "wait" and any(
+            is_waiting(each, node) for each in inner_scopes(instance, scope)
+        ):
+            return Verdict("wait", verdict.basis)  # That match may yet take these routes.
+    if verdict.outcome == "start" and (jumper := _jumped_over(graph, instance, scope, node)):
+        problem = (
+            f"{graph.nodes[jumper.activity].name!r} jumped past {node.name!r}, and work has come to it "
+            "since. If it starts, what follows it runs again."
+        )
+        return Verdict("stuck", verdict.basis, problem)
+    return verdict
+
+
+def _judge_incomplete(
+    case: Case, instance: Instance, scope: Scope, node: Node, inputs: dict[int, Run]
+) -> Verdict:
+    graph, join, basis = case.graph(instance), node.definition.join, basis_of(inputs.values())
+    empty = node.inputs & ~sum(inputs)
+    moving, waiting = work_ahead(case.family, graph, instance, meeting_scopes(instance, scope), empty)
+    reachable = (moving | waiting) & empty
+    if reachable != empty and graph.backward_edges:
+        reachable = still_reachable_inputs(graph, node, moving | waiting, sum(inputs))
+    needed = node.quorum or node.inputs.bit_count()
+    if node.is_strict and len(inputs) + reachable.bit_count() < needed:
+        lost = _names(graph.select(empty & ~reachable))
+        problem = f"{node.name!r} needs {needed} arrivals and has {len(inputs)}. None can come from {lost}."
+        return Verdict("stuck", basis, problem, tuple(_diverted(graph, instance, scope, node, basis, empty)))
+    if reachable:
+        return Verdict("wait", basis, work_is_coming=bool(moving & empty))
+    if join is None and (diverted := tuple(_diverted(graph, instance, scope, node, basis, empty))):
+        what = (
+            "whose task was cancelled by a jump or a race"
+            if all(run.status == "cancelled" for run in diverted)
+            else "whose branch went elsewhere after a person was asked"
+        )
+        problem = (
+            f"{node.name!r} would start without {_names([graph.nodes[run.activity] for run in diverted])}, "
+            f"{what}. If that is meant to happen, write `join: ARRIVING` on it."
+        )
+        return Verdict("stuck", basis, problem, diverted)
+    return Verdict("start", basis)
+
+
+def _jumped_over(graph: Graph, instance: Instance, scope: Scope, node: Node) -> Run | None:
+    for jumper in map(instance.runs.__getitem__, scope.jumps):
+        if any(node in passed_joins(graph, jumper, graph.nodes[target]) for target in jumper.took):
+            return jumper
+    return None
+
+
+def _diverted(
+    graph: Graph, instance: Instance, scope: Scope, join: Node, basis: tuple[int, ...], empty: int
+) -> Iterator[Run]:
+    """Runs that asked a person, on a parallel branch that could have come here and did not."""
+    runs, scopes = instance.runs, list(meeting_scopes(instance, scope))
+    sources = [runs[source] for source in basis]
+    # A match may have taken this scope's route, in which case that branch did come here.
+    came = [*sources, *(runs[each.slots[join.id]] for each in scopes if join.id in each.slots)]
+    for node in graph.may_ask:
+        if node.onward & empty:
+            for run in (runs[each.slots[node.id]] for each in scopes if node.id in each.slots):
+                if (
+                    run.asked
+                    and run.status != "live"
+                    and not any(descends(later, run) for later in came)
+                    and onward_avoiding(node, _joins_behind(graph, instance, sources)) & empty
+                ):
+                    yield run
+
+
+def _joins_behind(graph: Graph, instance: Instance, sources: list[Run]) -> int:
+    """The joins that the sources came through or jumped over, which have judged their own branches."""
+    bits = 0
+    for run in ancestors(instance, sources):
+        node = graph.nodes[run.activity]
+        bits |= node.bit if node.waits else 0
+        for target in run.took if run.jumped else ():
+            bits |= sum(join.bit for join in passed_joins(graph, run, graph.nodes[target]))
+    return bits
+
+
+def _names(nodes: list[Node]) -> str:
+    return " and ".join(repr(node.name) for node in dict.fromkeys(nodes))

@@ -1,0 +1,106 @@
+"""Cutting short the work that a jump or a quorum has made pointless.
+
+That work keeps its slot, as a cancelled run or a mark, for as long as the run that blocked it stands.
+"""
+
+from collections.abc import Callable
+
+from trioflow.core.facts.routing import BlockedChanged, Preempted, Rerouted
+from trioflow.core.flow.slots import is_waiting, meeting_scopes, passed_joins
+from trioflow.core.flow.start import scope_for_arrival
+from trioflow.core.flow.undo import clear_group, release, undo
+from trioflow.core.state import RunStatus, Scope
+from trioflow.core.step import Step
+from trioflow.core.stopping import cancel
+from trioflow.definition.graph import Node
+from trioflow.errors import Conflict
+
+
+def jump(step: Step, target: Node, status: RunStatus) -> None:
+    step.show("routing")
+    step.finish(status, to=[target.id], jumped=True)
+    step.show_route("SPECIAL_SEND", [target.id])
+    if pointless := _made_pointless(step, target):
+        why = f"{step.node.name!r} jumped ahead to {target.name!r}"
+        step.case.record(
+            BlockedChanged(*step.ids, cut_short(step, lambda node: bool(node.bit & pointless), why))
+        )
+
+
+def shorten_jump(jumper: Step, target: Node, why: str) -> None:
+    """The jump now ends at an activity that it had gone over. Nothing may stand on it."""
+    case, instance, nodes = jumper.case, jumper.instance, jumper.graph.nodes
+    pointless = _made_pointless(jumper, target)
+    blocked = [instance.runs[each] for each in jumper.run.blocked if each in instance.runs]
+    freed = [run for run in blocked if not nodes[run.activity].bit & pointless]
+    case.record(Rerouted(*jumper.ids, [target.id]))
+    case.record(BlockedChanged(*jumper.ids, tuple(run.id for run in blocked if run not in freed)))
+    case.touch(instance, jumper.scope)
+    release(case, instance, freed, why)
+
+
+def decided_join(step: Step, target: Node) -> Node | None:
+    """A join on the way to the target that has gone on without this branch. No jump can pass it."""
+    instance = step.instance
+    for join in passed_joins(step.graph, step.run, target):
+        for scope in meeting_scopes(instance, step.scope):
+            if join.id in scope.slots:
+                run = instance.runs[scope.slots[join.id]]
+                if instance.runs[run.entry or run.id].early:
+                    return join
+    return None
+
+
+def special_targets(step: Step) -> list[str]:
+    """Those that a jump can still reach."""
+    nodes = step.graph.nodes
+    return [each for each in step.node.config.special_targets if decided_join(step, nodes[each]) is None]
+
+
+def require_open_way(step: Step, target: str) -> None:
+    if (join := decided_join(step, step.graph.nodes[target])) is not None:
+        message = f"No jump can pass {join.name!r}, which has already gone on without this branch."
+        raise Conflict(message, code="invalid_target")
+
+
+def _made_pointless(jumper: Step, target: Node) -> int:
+    """As bits: the joins that the jump passes, all that leads to them, and their way on to the target."""
+    joins = passed_joins(jumper.graph, jumper.run, target)
+    passed = sum(join.bit for join in joins)
+    return sum(
+        node.bit
+        for node in jumper.graph.nodes.values()
+        if node.onward & passed or (node.leads_to(target) and any(join.leads_to(node) for join in joins))
+    )
+
+
+def cut_short(step: Step, is_pointless: Callable[[Node], bool], why: str) -> tuple[int, ...]:
+    """Stop the work at these activities, in every scope that the run's own can meet, and return its runs."""
+    case, instance, nodes = step.case, step.instance, step.graph.nodes
+    blocked = []
+    for scope in list(meeting_scopes(instance, step.scope)):
+        for other in [step.other(instance.runs[each]) for each in scope.live]:
+            if other.run.status != "live" or other.is_listening or not is_pointless(other.node):
+                continue
+            if other.run.role == "parked":
+                undo(case, instance, [other.run], why)
+                continue
+            if other.node.start is not None and other.run.role == "work":
+                clear_group(other, why)
+            cancel(other, why)
+            blocked.append(other.run.id)
+        for node in [nodes[target] for target in scope.unread]:
+            if is_waiting(scope, node) and is_pointless(node):
+                blocked += _preempt(step, scope, node)
+    return tuple(blocked)
+
+
+def _preempt(step: Step, scope: Scope, node: Node) -> list[int]:
+    case, instance = step.case, step.instance
+    waiting, marks = scope.unread[node.id], []
+    for basis in [(source,) for source in waiting] if node.per_arrival else [tuple(waiting)]:
+        home = scope_for_arrival(case, instance, scope, node)
+        marks.append(case.next_id())
+        case.record(Preempted(instance.key, marks[-1], node.id, home.id, basis))
+    case.touch(instance, scope)
+    return marks

@@ -1,0 +1,125 @@
+"""Reading slots: which scopes meet, which routes fill an activity's inputs, and what work lies ahead."""
+
+from collections.abc import Iterable, Iterator
+
+from trioflow.core.state import Family, Instance, Run, Scope
+from trioflow.definition.graph import Graph, Node
+
+
+def outer_scopes(instance: Instance, scope: Scope) -> Iterator[Scope]:
+    """The scopes around this one that have the same activities, nearest first. A group's edge ends them."""
+    while scope.kind in ("match", "arrival"):
+        scope = instance.scopes[scope.parent]
+        yield scope
+
+
+def inner_scopes(instance: Instance, scope: Scope, *, groups: bool = False) -> Iterator[Scope]:
+    """The scopes within this one that have the same activities, or with `groups` all. Newest first."""
+    for inner in map(instance.scopes.__getitem__, reversed(scope.inner)):
+        if groups or inner.kind != "group":
+            yield inner
+            if inner.inner:
+                yield from inner_scopes(instance, inner, groups=groups)
+
+
+def meeting_scopes(instance: Instance, scope: Scope) -> Iterator[Scope]:
+    """Those whose work can meet this one's at a join, beginning with itself. Two matches never meet."""
+    yield scope
+    yield from outer_scopes(instance, scope)
+    yield from inner_scopes(instance, scope)
+
+
+def occupant(instance: Instance, scope: Scope, activity: str) -> Run | None:
+    """The run that filled the slot. For a group that has been left, that is its entry."""
+    if (run_id := scope.slots.get(activity)) is None:
+        return None
+    run = instance.runs[run_id]
+    return instance.runs[run.entry] if run.entry else run
+
+
+def is_match(instance: Instance, run: Run) -> bool:
+    """Whether it is the first run of a LISTEN's match, whose output is the signal's payload."""
+    return run.id == run.scope and instance.scopes[run.id].kind == "match"
+
+
+def is_listening(family: Family, node: Node, run: Run) -> bool:
+    """A LISTEN's subscription is not work: it holds no join, and keeps nothing alive."""
+    return node.kind == "LISTEN" and run.id in family.subscriptions
+
+
+def is_waiting(scope: Scope, node: Node) -> bool:
+    """Whether routes wait to start the activity. One that comes late to a full slot starts nothing."""
+    return node.id in scope.unread and (node.per_arrival or node.id not in scope.slots)
+
+
+def filled(graph: Graph, node: Node, sources: Iterable[Run]) -> dict[int, Run]:
+    """The source that fills each input, by the input's bit.
+
+    A jump stands in for the inputs that its own branch would have come by, unless a real route fills them.
+    """
+    inputs: dict[int, Run] = {}
+    jumps = []
+    for source in sources:
+        if source.jumped:
+            jumps.append(source)
+        else:
+            inputs[graph.nodes[source.activity].bit] = source
+    for source in jumps:
+        for via in graph.select(node.inputs & graph.nodes[source.activity].onward & ~sum(inputs)):
+            inputs[via.bit] = source
+            if node.quorum:
+                break  # One branch has one vote.
+    return inputs
+
+
+def has_new_input(graph: Graph, instance: Instance, node: Node, run: Run) -> bool:
+    """Whether a route has come that the run would have started on. Its own scope's beat an outer one's."""
+    unread = instance.scopes[run.scope].unread[node.id]
+    had = (instance.runs[source] for source in run.basis)
+    own = [source for source in had if source.scope == run.scope and node.id in source.took]
+    inputs = filled(graph, node, [*own, *map(instance.runs.__getitem__, unread)])
+    return any(source.id not in run.basis for source in inputs.values())
+
+
+def work_ahead(
+    family: Family, graph: Graph, instance: Instance, scopes: Iterable[Scope], enough: int = 0
+) -> tuple[int, int]:
+    """As bits, what lies ahead of the live work in these scopes, and ahead of the routes that wait in them.
+
+    There can be thousands of scopes, so the search ends once live work has all of `enough` ahead of it.
+    """
+    nodes, runs = graph.nodes, instance.runs
+    moving = waiting = 0
+    for scope in scopes:
+        for run_id in scope.live:
+            run = runs[run_id]
+            node = nodes[run.activity]
+            if run.role != "parked" and not is_listening(family, node, run):
+                moving |= node.onward
+        if enough and not enough & ~moving:
+            break
+        for target in scope.unread:
+            if is_waiting(scope, nodes[target]):
+                waiting |= nodes[target].onward
+    return moving, waiting
+
+
+def has_run_out(family: Family, graph: Graph, instance: Instance, scope: Scope) -> bool:
+    """Whether no work is left in the scope or within it, and no route waits there."""
+    nodes, runs = graph.nodes, instance.runs
+    return (
+        all(is_listening(family, nodes[runs[each].activity], runs[each]) for each in scope.live)
+        and not any(is_waiting(scope, nodes[target]) for target in scope.unread)
+        and all(has_run_out(family, graph, instance, instance.scopes[each]) for each in reversed(scope.inner))
+    )
+
+
+def jumped_over(graph: Graph, jumper: Run, target: Node) -> list[Node]:
+    """The activities that a jump leaves out. One from a join that could not start leaves that out too."""
+    node = graph.nodes[jumper.activity]
+    ahead = node.onward if jumper.role == "parked" else node.onward & ~node.bit
+    return [each for each in graph.select(ahead) if each.leads_to(target)]
+
+
+def passed_joins(graph: Graph, jumper: Run, target: Node) -> list[Node]:
+    return [each for each in jumped_over(graph, jumper, target) if each.inputs.bit_count() > 1]
