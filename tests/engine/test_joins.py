@@ -182,7 +182,7 @@ async def test_matches_of_a_listen_never_pair_and_go_back_apart(autojump_clock):
         assert (calls.names.count("quick"), calls.names.count("prepare")) == (2, 3)
 
 
-async def test_a_stuck_join_whose_arrival_another_run_absorbs_closes_its_escalation(autojump_clock):
+async def test_a_quorum_that_a_match_reached_absorbs_the_main_lines_late_arrival(autojump_clock):
     routes = """
         start > listen, slow, join; listen > slow, join; slow > join, end
         join < join if output.action == 'again'; join > end else
@@ -190,10 +190,11 @@ async def test_a_stuck_join_whose_arrival_another_run_absorbs_closes_its_escalat
     activities = {"listen": event("LISTEN", event="ping"), "slow": human()}
     async with started(flow(routes, activities | {"join": human("again", "on") | {"join": 2}})) as (run, _):
         await run.signal("ping")
-        main, asked, matched = (await run.state()).tasks
+        asked = await run.task("join")
+        main, matched = [each for each in (await run.state()).tasks if each.activity_id == "slow"]
         for each in (matched, main):
             await run.operate("SEND", confirm_id=each.confirm_id)
-        assert [each.type for each in (await run.state()).tasks] == ["CHOICE", "EXCEPTION_INTERVENTION"]
+        assert [each.type for each in (await run.state()).tasks] == ["CHOICE"]
         await run.operate("SEND", confirm_id=asked.confirm_id, action="again")
         assert [each.type for each in (await run.state()).tasks] == ["CHOICE"]
 
