@@ -22,7 +22,6 @@ def test_every_graph_of_three_tasks(name):
     assert result.cut_short is None or (repeats and result.cut_short == "depth")
 
 
-@pytest.mark.xfail(strict=True, reason="The jump is undone after a return has already started `pay` again.")
 def test_a_jump_between_two_returns_starts_nothing_twice():
     routes = """
         start > a, pay, x;  x > pay if output.action == 'pay';  x > r else;  r > end
