@@ -1,6 +1,6 @@
 """An activity starts once in each pass, however many branches lead to it, and a join waits for its quorum."""
 
-from trioflow.core.facts.runs import MovedBack, Started
+from trioflow.core.facts.routing import MovedBack, Started
 from trioflow.core.facts.work import TaskClosed, TaskOpened
 from trioflow.events.contract import FlowRoute
 from trioflow.sim.invariants.base import Invariant

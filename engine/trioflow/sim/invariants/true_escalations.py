@@ -1,6 +1,6 @@
 """A guard trips when it should and only then, says all that a page needs, and can be answered."""
 
-from trioflow.core.facts.runs import MovedBack
+from trioflow.core.facts.routing import MovedBack
 from trioflow.core.facts.work import TaskOpened
 from trioflow.core.lineage import descends
 from trioflow.core.state import Instance, Run, Trip
