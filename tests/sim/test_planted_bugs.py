@@ -4,9 +4,10 @@ import pytest
 from msgspec.structs import replace
 
 from tests.sim.support import plan_of
-from trioflow.core import going_back, guards, jobs, results, settling, starting, stopping
+from trioflow.core import guards, jobs, results, settling, stopping
 from trioflow.core.case import Case
 from trioflow.core.facts.runs import WritersChanged
+from trioflow.core.flow import advance, back
 from trioflow.core.state import Instance
 from trioflow.events.contract import FlowCompleted
 from trioflow.runtime import actor, crew, streams
@@ -91,23 +92,23 @@ def restarting_a_job_that_is_under_way(wrap):
 def not_checking_a_join_again(wrap):
     seen = set()
 
-    def check(real, case, instance, node):
-        arrivals = (instance.id, *instance.arrivals[node.id])
-        return arrivals not in seen and not seen.add(arrivals) and real(case, instance, node)
+    def check(real, case, instance, scope, node):
+        arrivals = (instance.id, *scope.unread[node.id])
+        return arrivals not in seen and not seen.add(arrivals) and real(case, instance, scope, node)
 
     def move(real, case, instance):
         """The guard against deadlock would hide the bug."""
-        if instance.arrivals and not instance.live and not instance.hold:
-            return starting.start_next(case, instance)
+        if instance.scopes[0].unread and not instance.live and not instance.hold:
+            return advance.advance(case, instance)
         return real(case, instance)
 
-    wrap(starting, "_check_join", check)
+    wrap(advance, "_advance_join", check)
     wrap(settling, "_move", move)
 
 
 @caught_by("never_stuck", "joins")
 def parking_and_freeing_a_join_for_ever(wrap):
-    wrap(starting, "judge", lambda real, *where: real(*where)._replace(outcome="stuck", work_is_coming=True))
+    wrap(advance, "judge", lambda real, *where: real(*where)._replace(outcome="stuck", work_is_coming=True))
 
 
 @caught_by("never_stuck", "part")
@@ -120,7 +121,7 @@ def not_recovering_work_after_a_crash(wrap):
 
 @caught_by("join_starts_once", "joins")
 def starting_a_join_at_its_first_arrival(wrap):
-    wrap(starting, "judge", lambda real, *where: real(*where)._replace(outcome="start"))
+    wrap(advance, "judge", lambda real, *where: real(*where)._replace(outcome="start"))
 
 
 @caught_by("replay_equals_live", "joins")
@@ -155,7 +156,7 @@ def rerunning_interrupted_work_that_is_not_idempotent(wrap):
 
 @caught_by("true_escalations", "reviews")
 def going_back_once_too_often(wrap):
-    wrap(going_back, "allowance", lambda real, *limit: real(*limit) + 1)
+    wrap(back, "allowance", lambda real, *limit: real(*limit) + 1)
 
 
 @caught_by("true_escalations", "joins")

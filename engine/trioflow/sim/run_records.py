@@ -5,7 +5,7 @@ The engine reads history from the whole log, which would be too slow after every
 
 from collections import defaultdict
 
-from trioflow.core.facts.runs import Finished, Undone
+from trioflow.core.facts.routing import Finished, Undone
 from trioflow.core.history import Record
 from trioflow.events.contract import FlowHook, FlowRoute, FlowStep, HumanOperation
 from trioflow.sim.story import Observer, Story, on
