@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from trioflow.core.facts import Fact
 from trioflow.core.facts.instances import SecretsKept
-from trioflow.core.ledger_index import InputIndex
 from trioflow.core.flow.worklist import Worklist
+from trioflow.core.ledger_index import InputIndex
 from trioflow.core.limits import Limits
 from trioflow.core.log import encode_snapshot, replay
 from trioflow.core.state import Family, Instance, Parent, Scope
