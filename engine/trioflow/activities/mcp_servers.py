@@ -4,10 +4,11 @@ Each server is connected on first use and then shared by all calls. The connecti
 own, so a server that dies takes down only the calls in flight, and the next call connects again.
 """
 
-import importlib
+import importlib.metadata
 import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import trio
@@ -189,11 +190,8 @@ class McpServers:
         if server not in self._named:
             known = ", ".join(sorted(self._named)) or "none"
             raise McpError(f"The settings have no MCP server named {server!r}; they have {known}")
-        try:
-            # The import takes a second, which would stall every stream.
-            await trio.to_thread.run_sync(importlib.import_module, "mcp")
-        except ImportError:
-            raise McpError("MCP tools need the mcp package: pip install mcp") from None
+        # The import takes a second, which would stall every stream.
+        await trio.to_thread.run_sync(_import_mcp)
         try:
             with trio.fail_after(CONNECT_TIMEOUT_SECONDS):
                 connection: _Connection = await self._nursery.start(self._hold, server)
@@ -273,3 +271,16 @@ def _cause(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return str(error) or type(error).__name__
+
+
+@cache
+def _import_mcp() -> None:
+    """Another package may have brought an older mcp, since the floor binds only with trioflow's extra."""
+    advice = "Install it with: pip install 'mcp>=2.4,<3'"
+    try:
+        version = importlib.metadata.version("mcp")
+    except importlib.metadata.PackageNotFoundError:
+        raise McpError(f"MCP tools need the mcp package. {advice}") from None
+    if tuple(map(int, version.split(".")[:2])) < (2, 4):
+        raise McpError(f"MCP tools need a newer mcp package than {version}. {advice}")
+    importlib.import_module("mcp")
