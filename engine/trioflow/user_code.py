@@ -2,7 +2,8 @@
 
 import signal
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from types import FrameType
 
 from msgspec import Struct
 
@@ -48,7 +49,12 @@ def causes_of(error: BaseException) -> list[Cause]:
     """The exception, and then all that led to it. Frames have no source text, which may hold a key."""
     try:
         return [
-            Cause(relation, type(each).__name__, text_of(each), _frames(each))
+            Cause(
+                relation,
+                type(each).__name__,
+                text_of(each),
+                users_frames(traceback.walk_tb(each.__traceback__)),
+            )
             for relation, each in _chain(error)
         ]
     except BaseException:
@@ -71,9 +77,10 @@ def _chain(error: BaseException) -> Iterator[tuple[str, BaseException]]:
             unvisited += [("member", member) for member in reversed(each.exceptions)]
 
 
-def _frames(error: BaseException) -> list[str]:
+def users_frames(frames: Iterable[tuple[FrameType, int]]) -> list[str]:
+    """The innermost of those that are not the engine's or trio's."""
     return [
         f"{frame.f_code.co_filename}:{line} in {frame.f_code.co_name}".encode(errors="replace").decode()
-        for frame, line in traceback.walk_tb(error.__traceback__)
+        for frame, line in frames
         if not frame.f_globals.get("__name__", "").startswith(("trioflow.", "trio.", "outcome."))
     ][-MAX_FRAMES:]

@@ -1,20 +1,28 @@
 """Prometheus metrics. Most are read from the engine when they are asked for, and so cost a step nothing."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
+import trio
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from trioflow.errors import Unavailable
 from trioflow.runtime.host import Host
+from trioflow.runtime.listing import roots_with
 from trioflow_server.streams import Streams
 
+_NAMED_INSTANCES = 100
+_STORE_SECONDS = 1
 _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10)
 
 
 class Metrics(Collector):
     def __init__(self, host: Host, streams: Streams) -> None:
         self._readings: list[tuple[str, str, Callable[[], int]]] = []
+        self._store = host.store
+        self._set_aside: list[str] = []
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
@@ -31,6 +39,15 @@ class Metrics(Collector):
         self.add("events_total", "Events committed.", lambda: host.counters.events)
         self.add("executing_instances", "Root instances in memory.", lambda: len(host.actors))
         self.add("waiting_starts", "Starts that wait their turn.", lambda: len(host.waiting_starts))
+        self.add(
+            "loop_stalls_total", "Times that the event loop was held.", lambda: host.counters.loop_stalls
+        )
+        self.add(
+            "abandoned_threads",
+            "Threads whose attempt has ended.",
+            lambda: host.performer.runner.abandoned_threads,
+        )
+        self.add("set_aside_instances", "Root instances that are set aside.", lambda: len(self._set_aside))
         self.add("open_streams", "Event streams, WebSockets and subscriptions.", lambda: len(streams.slots))
 
     def add(self, name: str, description: str, read: Callable[[], int]) -> None:
@@ -44,6 +61,15 @@ class Metrics(Collector):
         for name, description, read in self._readings:
             family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
             yield family(name, description, value=read())
+        named = GaugeMetricFamily(
+            "trioflow_set_aside_instance", "The newest that are set aside.", labels=["id"]
+        )
+        for root in self._set_aside[:_NAMED_INSTANCES]:
+            named.add_metric([root], 1)
+        yield named
 
-    def render(self) -> bytes:
+    async def render(self) -> bytes:
+        # Metrics matter most when the store is down, and then the last answer stands.
+        with trio.move_on_after(_STORE_SECONDS), suppress(Unavailable):
+            self._set_aside = await roots_with(self._store, "set_aside")
         return generate_latest(self._registry)

@@ -11,6 +11,7 @@ from trioflow.errors import InvalidInput
 from trioflow.runtime.settings import Seconds
 
 LogFormat = Literal["json", "text"]
+LogLevel = Literal["debug", "info", "warning", "error", "DEBUG", "INFO", "WARNING", "ERROR"]
 Origin = Annotated[str, msgspec.Meta(pattern=r"^https?://[^/*\s]+/?$")]
 
 
@@ -37,6 +38,8 @@ class ServerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     websocket_commands: Positive = 256
     """How many of one connection's commands are worked on at once."""
     log_format: LogFormat = "json"
+    log_level: LogLevel | None = None
+    """Of trioflow's own records. By default `info`, unless the skills have set one."""
     access_log: bool = False
 
     def __post_init__(self) -> None:

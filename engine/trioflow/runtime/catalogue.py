@@ -38,6 +38,13 @@ class Deployment(msgspec.Struct):
     """A digest of the operator's own flow of this id. Once that file is edited, it is the newer one."""
 
 
+class BrokenFlow(msgspec.Struct):
+    """A flow that cannot be started, since it or one that it calls was deployed and no longer loads."""
+
+    text: str
+    problem: str
+
+
 def flow_sources(flows: FlowSources) -> list[FlowSource]:
     each = [flows] if isinstance(flows, str | os.PathLike | FlowText | FlowDefinition) else flows
     return [source if isinstance(source, FlowText | FlowDefinition) else Path(source) for source in each]
@@ -76,7 +83,7 @@ class Catalogue:
         self._programs: dict[str, Program] = {}
         self._stored: OrderedDict[str, Program] = OrderedDict()
         self._deployed: dict[str, bytes] = {}
-        self._broken: dict[str, DefinitionError] = {}
+        self._broken: dict[str, BrokenFlow] = {}
         self._deploying = trio.Lock()
         self._refreshing = trio.Lock()
         self.announce: Callable[[], Awaitable[None]] = trio.lowlevel.checkpoint
@@ -86,9 +93,22 @@ class Catalogue:
     def ids(self) -> list[str]:
         return list(self._flows)
 
+    @property
+    def broken_ids(self) -> list[str]:
+        """Of the deployed flows that no longer load. They are not among `ids`."""
+        return list(self._broken)
+
+    def broken(self, flow_id: str) -> BrokenFlow | None:
+        if flow_id not in self._broken:
+            try:
+                self.program(flow_id)
+            except Conflict as error:
+                return BrokenFlow(self.flow(flow_id).source, f"A flow that it calls is broken. {error}")
+        return self._broken.get(flow_id)
+
     def flow(self, flow_id: str) -> LoadedFlow:
         if flow_id in self._broken:
-            problems = self._broken[flow_id]
+            problems = self._broken[flow_id].problem
             raise Conflict(
                 f"The deployed flow no longer loads. Deploy it again.\n{problems}", code="flow_broken"
             )
@@ -117,6 +137,10 @@ class Catalogue:
                 raise NotFound(f"The store has lost the definition with version {version}.")
             self._remember(version, program := Program.decode(encoded))
         return program
+
+    async def stored_versions(self) -> dict[str, bytes]:
+        with store_needed():
+            return await self._store.records(_PROGRAMS)
 
     def _remember(self, version: str, program: Program) -> None:
         self._stored[version] = program
@@ -182,7 +206,14 @@ class Catalogue:
         flows = self._own | {key: flow for key, flow in self._flows.items() if key in untouched}
         texts, broken = {}, {}
         for flow_id in sorted(records.keys() - untouched):
-            deployment = msgspec.json.decode(records[flow_id], type=Deployment)
+            try:
+                deployment = msgspec.json.decode(records[flow_id], type=Deployment)
+            except (msgspec.DecodeError, UnicodeError) as error:
+                broken[flow_id] = BrokenFlow(
+                    records[flow_id].decode(errors="replace"), f"Its record is damaged: {error}"
+                )
+                flows.pop(flow_id, None)
+                continue
             if flow_id not in self._own or deployment.replaces == _digest(self._own[flow_id]):
                 texts[flow_id] = FlowText(flow_id, deployment.text)
         while True:
@@ -191,10 +222,11 @@ class Catalogue:
                 break
             except DefinitionError as error:
                 for flow_id in dict.fromkeys(problem.file for problem in error.problems):
-                    broken[flow_id] = DefinitionError(each for each in error.problems if each.file == flow_id)
-                    _logger.error("The deployed flow %s no longer loads:\n%s", flow_id, broken[flow_id])
+                    problems = DefinitionError(each for each in error.problems if each.file == flow_id)
+                    broken[flow_id] = BrokenFlow(texts.pop(flow_id).text, str(problems))
                     flows.pop(flow_id, None)
-                    del texts[flow_id]
+        for flow_id, flow in broken.items():
+            _logger.error("The deployed flow %s no longer loads:\n%s", flow_id, flow.problem)
         self._flows = {key: flows[key] for key in (*self._own, *sorted(records)) if key in flows}
         self._programs = {key: self._programs[key] for key in untouched}
         self._deployed, self._broken = records, broken

@@ -2,7 +2,7 @@
 
 import contextvars
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -24,11 +24,12 @@ from trioflow.runtime.clocks import Alarms, LongStays
 from trioflow.runtime.committer import Committer
 from trioflow.runtime.files import Files, store_needed
 from trioflow.runtime.journal import Journal
+from trioflow.runtime.listing import roots_with
 from trioflow.runtime.parking import Reply
 from trioflow.runtime.providers import NOTHING_PROVIDED, ProviderFailed, ask_provider
 from trioflow.runtime.requests import Envelope, Inspect, Request
 from trioflow.runtime.seams import Seams, Subject
-from trioflow.runtime.set_aside import Broken, mark_of, refusal_of, set_aside_roots, try_again
+from trioflow.runtime.set_aside import Broken, mark_of, refusal_of, try_again
 from trioflow.runtime.settings import Settings
 from trioflow.runtime.streams import IDLE_FEED_BYTES, Chunk, Feed
 from trioflow.runtime.timeouts import Timeouts
@@ -47,6 +48,7 @@ class Counters(msgspec.Struct):
 
     instances_started: int = 0
     events: int = 0
+    loop_stalls: int = 0
 
 
 class Host:
@@ -93,6 +95,10 @@ class Host:
         self._nursery.start_soon(self.recover)
         self._nursery.start_soon(self._retry_set_aside)
 
+    def start_soon(self, task: Callable[[], Awaitable[None]]) -> None:
+        """It is cancelled when the engine closes."""
+        self._nursery.start_soon(task)
+
     def close(self) -> None:
         self.is_closed = True
         self.waiting_starts.unpark_all()
@@ -122,7 +128,7 @@ class Host:
     async def _retry_set_aside(self) -> None:
         while True:
             try:
-                roots = await set_aside_roots(self.store)
+                roots = await roots_with(self.store, "set_aside")
                 break
             except Unavailable:
                 await trio.sleep(LONGEST_PAUSE_SECONDS)

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -21,15 +22,19 @@ from trioflow.runtime.catalogue import Catalogue, FlowSources, check_flows, flow
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.files import Files, store_needed
 from trioflow.runtime.host import Host
+from trioflow.runtime.missing_skills import warn_of_missing_skills
 from trioflow.runtime.seams import Listener, Provider, Seams
 from trioflow.runtime.settings import SETTINGS_FILE_NAME, Settings, read_settings
 from trioflow.runtime.shutdown import record_shutdown
+from trioflow.runtime.watchdog import watching_the_loop
 from trioflow.store.blobs import FolderBlobs, MemoryBlobs
 from trioflow.store.memory import MemoryStore
 from trioflow.variables import KEY_BYTES, Vault
 
 DEFAULT_PUBLIC_URL = "http://127.0.0.1:8600"
 SWEEP_SECONDS = 600
+_START_CHECK_SECONDS = 1
+"""With many instances, the check of their skills goes on beside the work."""
 _logger = logging.getLogger("trioflow")
 
 
@@ -56,7 +61,7 @@ class Project:
 
 @asynccontextmanager
 async def open_engine(
-    flows: FlowSources,
+    flows: FlowSources | Project,
     data: str | os.PathLike[str] | None = None,
     *,
     database: str | None = None,
@@ -72,13 +77,19 @@ async def open_engine(
     The engine keeps its data in the folder `data`, in the PostgreSQL `database`, or with neither in memory.
     Work that is under way when the block ends goes on when the same data is next opened.
     """
-    project = Project(flows, skills, settings)
+    project = flows if isinstance(flows, Project) else Project(flows, skills, settings)
     async with AsyncExitStack() as stack:
         with store_needed():
             seams, make_host = await _open_storage(stack, None if data is None else Path(data), database)
         seams.model, seams.listeners = model, listeners
         seams.external, seams.runtime_only = external, runtime_only
-        yield await stack.enter_async_context(run_engine(project, seams, make_host))
+        engine = await stack.enter_async_context(run_engine(project, seams, make_host))
+        stack.enter_context(watching_the_loop(engine.host))
+        checked = trio.Event()
+        engine.host.start_soon(partial(warn_of_missing_skills, engine.host, project.skills, checked))
+        with trio.move_on_after(_START_CHECK_SECONDS):
+            await checked.wait()
+        yield engine
 
 
 async def _open_storage(

@@ -24,12 +24,11 @@ from trioflow.runtime.files import store_needed
 from trioflow.runtime.journal import Journal
 from trioflow.runtime.requests import Envelope, Inspect, Request
 from trioflow.runtime.streams import Chunk
-from trioflow.store.interface import FamilyRow, IndexChanges, Store, StoredFamily, Write
+from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, Write
 
 if TYPE_CHECKING:
     from trioflow.runtime.host import Host
 
-_PAGE = 1_000
 _MARK = encode_facts([SetAside(0, 0, "")]).partition(b",")[0]
 _logger = logging.getLogger("trioflow")
 
@@ -63,16 +62,6 @@ def refusal_of(mark: SetAside) -> Broken:
     if mark.terminated_by is not None:
         return Broken(f"The instance was set aside, and then terminated. {mark.cause}")
     return Broken(f"The instance is set aside, until an admin resumes or terminates it. {mark.cause}")
-
-
-async def set_aside_roots(store: Store) -> list[str]:
-    roots: list[str] = []
-    with store_needed():
-        while rows := await store.families(
-            status="set_aside", before=roots[-1] if roots else None, limit=_PAGE
-        ):
-            roots += [row.root for row in rows]
-    return roots
 
 
 async def try_again(host: "Host", root: str) -> None:

@@ -1,30 +1,31 @@
 """Reading and deploying definitions."""
 
-from contextlib import suppress
-
 from msgspec.structs import asdict
 
 from trioflow.core.views import Page, View
 from trioflow.definition.graph import Program
 from trioflow.definition.structs import FlowDefinition, VariableDefinition
-from trioflow.errors import Conflict, Forbidden
+from trioflow.errors import Forbidden
 from trioflow.events.contract import EVENT_TYPES
+from trioflow.runtime.catalogue import Catalogue
 from trioflow_server.api.instances import Paging
 from trioflow_server.endpoints import Call, Input, endpoint
 
 
-class FlowSummary(View):
+class FlowSummary(View, kw_only=True):
     flow_id: str
     name: str
     description: str | None
-    process_def_id: str
+    process_def_id: str | None
     variables: dict[str, VariableDefinition]
     scene_events: list[str]
     """Of this flow and of every flow that it can call."""
+    broken: str | None = None
+    """Why it cannot be started. Such a flow has no `processDefId`, `variables` or `definition`."""
 
 
-class FlowView(FlowSummary):
-    definition: FlowDefinition
+class FlowView(FlowSummary, kw_only=True):
+    definition: FlowDefinition | None
     source: str
 
 
@@ -49,19 +50,30 @@ def _summary(program: Program) -> FlowSummary:
     )
 
 
+def _summary_of(flows: Catalogue, flow_id: str) -> FlowSummary:
+    if (broken := flows.broken(flow_id)) is None:
+        return _summary(flows.program(flow_id))
+    return FlowSummary(
+        flow_id=flow_id,
+        name=flow_id,
+        description=None,
+        process_def_id=None,
+        variables={},
+        scene_events=[],
+        broken=broken.problem,
+    )
+
+
 def _view(program: Program, source: str) -> FlowView:
     return FlowView(**asdict(_summary(program)), definition=program.root.flow, source=source)
 
 
 @endpoint("GET /v1/flows")
 async def list_flows(call: Call, params: Paging) -> Page[FlowSummary]:
-    """The flows that can be started, in order of id."""
+    """The flows in order of id, with those that are broken."""
     flows = call.engine.flows
-    ids = sorted(flow_id for flow_id in flows.ids if flow_id > (params.cursor or ""))
-    items = []
-    for flow_id in ids[: params.limit]:
-        with suppress(Conflict):  # It calls a deployed flow that no longer loads, as reading it will say.
-            items.append(_summary(flows.program(flow_id)))
+    ids = sorted(flow_id for flow_id in flows.ids + flows.broken_ids if flow_id > (params.cursor or ""))
+    items = [_summary_of(flows, flow_id) for flow_id in ids[: params.limit]]
     return Page(items=items, next=ids[params.limit - 1] if len(ids) > params.limit else None)
 
 
@@ -69,6 +81,8 @@ async def list_flows(call: Call, params: Paging) -> Page[FlowSummary]:
 async def get_flow(call: Call, params: OneFlow) -> FlowView:
     """One flow, with its definition and its text."""
     flows = call.engine.flows
+    if (broken := flows.broken(params.id)) is not None:
+        return FlowView(**asdict(_summary_of(flows, params.id)), definition=None, source=broken.text)
     return _view(flows.program(params.id), flows.flow(params.id).source)
 
 

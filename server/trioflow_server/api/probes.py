@@ -51,4 +51,4 @@ async def metrics(call: Call) -> Response:
     """Prometheus metrics. For admins and the role `monitor`."""
     if not call.caller.among((f"role:{MONITOR_ROLE}",)):
         raise Forbidden(f"Only an admin, or a token with the role `{MONITOR_ROLE}`, can read the metrics.")
-    return Response(call.service.metrics.render(), content_type=CONTENT_TYPE_LATEST)
+    return Response(await call.service.metrics.render(), content_type=CONTENT_TYPE_LATEST)

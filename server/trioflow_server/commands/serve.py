@@ -15,6 +15,7 @@ from cyclopts import Parameter
 
 import trioflow
 from trioflow.runtime.engine import Engine
+from trioflow.runtime.opening import Project
 from trioflow.runtime.settings import SETTINGS_FILE_NAME, read_settings
 from trioflow_server.logs import configure_logs
 from trioflow_server.settings import read_server_settings
@@ -71,9 +72,10 @@ def serve(
     chosen = trioflow.Settings() if settings is None else read_settings(settings)
     own = read_server_settings(chosen.server)
     tls_context(own)  # A mistake is named before the engine has begun any work.
-    opening = trioflow.open_engine(folder, data, database=database, skills=skills, settings=chosen)
     with listen(bind, loopback_only=no_auth) as listener:
-        configure_logs(own.log_format)
+        project = Project(folder, skills, chosen)
+        configure_logs(own.log_format, own.log_level)
+        opening = trioflow.open_engine(project, data, database=database)
         trio.run(partial(_run, opening, listener, announce, auth=not no_auth, simulated_model=False))
     return 0
 

@@ -17,7 +17,7 @@ const FlowCard = ({ flow }) =>
     <span class="tile"><${Icon} name="workflow" /></span>
     <h2><a class="covering" href=${link("flows", flow.flowId)}>${flow.name ?? flow.flowId}</a></h2>
     <p>${flow.description}</p>
-    <footer><code>${flow.flowId}</code><span class="tag">${versionOf(flow.processDefId)}</span></footer>
+    <footer><code>${flow.flowId}</code><span class="tag">${flow.broken ? t("Broken") : versionOf(flow.processDefId)}</span></footer>
   </article>`;
 
 function NewFlow({ flows, onClose }) {
@@ -76,7 +76,7 @@ export function FlowPage({ id }) {
       <${Button} icon="code" href=${link("flows", id, "edit")}>${useIsAdmin() ? t("Edit") : t("Definition")}<//>
     <//>
     <${Loaded} from=${loaded}>
-      ${(flow) => html`<div class="split start">
+      ${(flow) => flow.broken ? html`<${Problem} error=${{ message: flow.broken }} />` : html`<div class="split start">
         <section class="panel padded"><h2>${t("Start a run")}</h2><${StartForm} flow=${flow} /></section>
         <section class="panel"><${Graph} definition=${flow.definition} /></section>
       </div>`}

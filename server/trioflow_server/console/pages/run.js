@@ -92,9 +92,19 @@ function Run({ run, transcript, connection, reload }) {
     <//>`;
 }
 
+/** Nothing of such a run can be read, not even its definition. */
+function SetAsideRun({ run, reload }) {
+  useTitle(run.flowId);
+  return html`<${PageHead} parent=${{ title: t("Runs"), href: link("runs") }} title=${html`<span>${run.flowId}</span><${Status} ...${run} />`}
+      lead=${html`<code>${run.processInstId}</code>`}>
+      <${RunControls} run=${run} onDone=${reload} />
+    <//>
+    <${Problem} error=${{ message: run.error }} />`;
+}
+
 export function RunPage({ id }) {
   const { state, ...live } = useRun(id);
   return html`<div class="page filling wide">
-    <${Loaded} from=${state}>${(run) => html`<${Run} run=${run} reload=${state.reload} ...${live} />`}<//>
+    <${Loaded} from=${state}>${(run) => html`<${run.reasonCode === "set_aside" ? SetAsideRun : Run} run=${run} reload=${state.reload} ...${live} />`}<//>
   </div>`;
 }

@@ -8,7 +8,7 @@ import { go, link } from "../lib/router.js";
 import { html } from "../lib/view.js";
 import { Ago, Button, Empty, Loaded, More, PageHead, Select, Status } from "../ui/basics.js";
 
-const STATUSES = ["running", "paused", "completed", "failed", "terminated", "archived"];
+const STATUSES = ["running", "paused", "completed", "failed", "terminated", "archived", "set_aside"];
 const REFRESH_MS = 3000;
 
 const Table = ({ runs, nameOf }) =>

@@ -28,7 +28,7 @@ export function RunControls({ run, onDone }) {
   const command = useCommand();
   const [terminating, setTerminating] = useState(false);
   const send = (url, body) => command.perform((post) => post(url, body).then(onDone));
-  const canArchive = useIsAdmin() && run.endedAt && !run.parentInstId && run.status !== "archived";
+  const canArchive = useIsAdmin() && run.endedAt && !run.parentInstId && run.status !== "archived" && run.reasonCode !== "set_aside";
   const button = (operation) =>
     html`<${SendButton} icon=${OPERATION_ICONS[operation]} disabled=${command.busy}
       send=${() => (operation === "TERMINATE" ? setTerminating(true) : send(operationsUrl(run.processInstId), { operation }))}>

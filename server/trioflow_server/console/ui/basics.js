@@ -18,7 +18,7 @@ export function Button({ icon, label, look = "", children, ...rest }) {
 }
 
 export const Status = ({ status, pausedReason }) =>
-  html`<span class="badge" data-tone=${pausedReason === "HUMAN_ESCALATION" ? "failed" : status}>
+  html`<span class="badge" data-tone=${pausedReason === "HUMAN_ESCALATION" || status === "set_aside" ? "failed" : status}>
     <i class="dot" />${statusLabel(status, pausedReason)}
   </span>`;
 
