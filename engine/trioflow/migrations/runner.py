@@ -81,6 +81,8 @@ def _migrate_batch(after: str, keys: Sequence[bytes], counts: Counter[str], sess
             if session.execute(_CLAIM, UNMIGRATED, each) and translation is not None:
                 _write(session, each, translation)
                 counts["migrated"] += 1
+                for activity in translation.doubled:
+                    _logger.warning("Instance %s had started %r twice. Both runs go on.", each, activity)
         for each, problem in problems.items():
             if _leave_unreadable(session, each):
                 counts["unreadable"] += 1
@@ -102,17 +104,18 @@ def _program(session: Session, version: str) -> Program:
 
 def _read(session: Session, root: str) -> Log:
     entries = session.execute("SELECT number, facts FROM entries WHERE root = ? ORDER BY number", root)
-    return Log(dict(entries), dict(session.execute("SELECT name, body FROM receipts WHERE root = ?", root)))
+    receipts = session.execute("SELECT name, body FROM receipts WHERE root = ?", root)
+    ended = session.execute("SELECT 1 FROM families WHERE root = ? AND ended_at_ms IS NOT NULL", root)
+    return Log(dict(entries), dict(receipts), bool(ended))
 
 
 def _write(session: Session, root: str, translation: Translation) -> None:
-    log = translation.changed
     session.execute_many(
         "UPDATE entries SET facts = ? WHERE root = ? AND number = ?",
-        [(facts, root, number) for number, facts in log.entries.items()],
+        [(facts, root, number) for number, facts in translation.entries.items()],
     )
     session.execute_many(
-        "UPDATE receipts SET body = ? WHERE name = ?", [(body, name) for name, body in log.receipts.items()]
+        "UPDATE receipts SET body = ? WHERE name = ?", [(body, name) for name, body in translation.receipts.items()]
     )
     session.execute_many(
         "DELETE FROM links WHERE name = ? AND kind = 'viewer' AND root = ?",
