@@ -23,7 +23,11 @@ async def test_instances_show_what_they_showed_and_repeat_their_replies(old):
         for name, seen in old.seen.items():
             now = await shown(engine, seen["id"])
             assert as_far_as(seen["events"], now["events"][: len(seen["events"])]) == seen["events"], name
-            if name not in AT_WORK:
+            if name == "paused_sent_back":
+                # The target of a move back now takes its slot at once, and only its work waits.
+                assert [each["activityId"] for each in now["state"]["activities"]] == ["ask"]
+                assert now["state"]["tasks"] == []
+            elif name not in AT_WORK:
                 for part in ("state", "histories"):
                     assert as_far_as(seen[part], now[part]) == seen[part], name
             for arguments, reply in seen["receipts"]:

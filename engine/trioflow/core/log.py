@@ -8,13 +8,13 @@ import msgspec
 from trioflow.core.facts import Fact, apply, effects, instances, routing, runs, signals, talks, work
 from trioflow.core.state import Family
 
-_KINDS = [
+FACT_TYPES = [
     kind
     for module in (effects, instances, routing, runs, signals, talks, work)
     for kind in vars(module).values()
     if isinstance(kind, type) and issubclass(kind, Fact) and kind is not Fact
 ]
-_AnyFact: Any = Union[tuple(_KINDS)]  # noqa: UP007
+_AnyFact: Any = Union[tuple(FACT_TYPES)]  # noqa: UP007
 _decode_facts = msgspec.json.Decoder(list[_AnyFact]).decode
 _decode_family = msgspec.json.Decoder(Family).decode
 

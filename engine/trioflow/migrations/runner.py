@@ -115,7 +115,8 @@ def _write(session: Session, root: str, translation: Translation) -> None:
         [(facts, root, number) for number, facts in translation.entries.items()],
     )
     session.execute_many(
-        "UPDATE receipts SET body = ? WHERE name = ?", [(body, name) for name, body in translation.receipts.items()]
+        "UPDATE receipts SET body = ? WHERE name = ?",
+        [(body, name) for name, body in translation.receipts.items()],
     )
     session.execute_many(
         "DELETE FROM links WHERE name = ? AND kind = 'viewer' AND root = ?",

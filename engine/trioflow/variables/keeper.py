@@ -62,8 +62,11 @@ class Keeper:
         self._readings = Readings()
         self._new_notes: list[str] = []
         self._new_uploads: list[str] = []
-        for note in known:
-            self._tag, content = msgspec.json.decode(vault.decrypt(note, _NOTES))
+        self.read_notes(known)
+
+    def read_notes(self, notes: Sequence[str]) -> None:
+        for note in notes:
+            self._tag, content = msgspec.json.decode(self.vault.decrypt(note, _NOTES))
             self.guarding = True
             if type(content) is dict:
                 self._files[content["key"]] = content  # type: ignore[assignment]

@@ -56,7 +56,7 @@ class Subscriber(Behaviour):
         case.record(Subscribed(*step.ids, name, senders))
         _registered(step, name)
         case.touch(step.instance, step.scope)
-        for _, heard in sorted(case.family.given_back.get(_listener_name(step), {}).items()):
+        for _, heard in sorted(case.family.given_back.get(listener_name(step), {}).items()):
             if step.is_listening and heard.signal.name == name and _passes_filter(step, heard.signal):
                 case.record(GivenBackTaken(0, heard.listener, heard.number))
                 deliver(step, heard.signal, heard.number)
@@ -65,7 +65,7 @@ class Subscriber(Behaviour):
                 deliver(step, signal)
 
 
-def _listener_name(step: Step) -> str:
+def listener_name(step: Step) -> str:
     return step.instance.scope + place_of(step)
 
 
@@ -94,7 +94,7 @@ def deliver(step: Step, signal: KeptSignal, number: int = 0) -> None:
     if step.node.kind == "WAIT":
         case.record(Unsubscribed(*step.ids))
     else:
-        heard = Heard(_listener_name(step), number or case.next_id(), signal)
+        heard = Heard(listener_name(step), number or case.next_id(), signal)
         match = open_scope(case, instance, step.scope, "match", f"{step.place}{run.activity}/{heard.number}/")
         step = start(case, instance, match, step.node, (run.id,))
         case.record(SignalHeard(instance.key, run.id, match.id, heard))

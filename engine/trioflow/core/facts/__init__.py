@@ -1,7 +1,7 @@
 """What has happened to a family, in the past tense. Each fact knows how it changes the state.
 
-Facts are stored by class name and field position, so a name never changes, and a new field goes last
-and has a default.
+Facts are stored by their tag and field position, so a tag never changes, and a new field goes last and has
+a default.
 """
 
 from msgspec import Struct

@@ -12,8 +12,8 @@ from trioflow.events.contract import PausedReason, Status
 from trioflow.variables import commit_changes
 
 
-class Founded(Fact):
-    """The first fact of every log."""
+class Founded(Fact, tag="Created"):
+    """The first fact of every log. Each format tags it anew, so that an unmigrated log is never misread."""
 
     origin: Origin
     flow_id: str
@@ -23,7 +23,7 @@ class Founded(Fact):
         return Family(self.origin, instances={0: root})
 
 
-class ChildCreated(Fact):
+class ChildCreated(Fact, tag="ChildCreated"):
     key: int
     flow_id: str
     parent: Parent
@@ -41,7 +41,7 @@ class ChildCreated(Fact):
         instance.runs[self.parent.run].children[self.key] = None
 
 
-class VariablesChanged(Fact):
+class VariablesChanged(Fact, tag="VariablesChanged"):
     assigned: dict[str, Any]
     appended: dict[str, list[Any]]
 
@@ -49,7 +49,7 @@ class VariablesChanged(Fact):
         commit_changes(instance.variables, self.assigned, self.appended)
 
 
-class StatusChanged(Fact):
+class StatusChanged(Fact, tag="StatusChanged"):
     status: Status
     reason: PausedReason | None
 
@@ -58,21 +58,21 @@ class StatusChanged(Fact):
         instance.paused_reason = self.reason
 
 
-class PauseChanged(Fact):
+class PauseChanged(Fact, tag="PauseChanged"):
     by: str | None
 
     def apply(self, family: Family, instance: Instance) -> None:
         instance.paused_by = self.by
 
 
-class HoldChanged(Fact):
+class HoldChanged(Fact, tag="HoldChanged"):
     hold: PausedReason | None
 
     def apply(self, family: Family, instance: Instance) -> None:
         instance.hold = self.hold
 
 
-class LimitRaised(Fact):
+class LimitRaised(Fact, tag="LimitRaised"):
     limit: str
     grant: int
 
@@ -80,7 +80,7 @@ class LimitRaised(Fact):
         instance.grants[self.limit] = instance.grants.get(self.limit, 0) + self.grant
 
 
-class Ended(Fact):
+class Ended(Fact, tag="Ended"):
     status: Status
     at_ms: int
     result: Any
@@ -102,7 +102,7 @@ class Ended(Fact):
             family.instances[instance.parent.instance].ended_children.append(instance.key)
 
 
-class ChildReleased(Fact):
+class ChildReleased(Fact, tag="ChildReleased"):
     """An ended child leaves the state, which would otherwise grow with every child there ever was."""
 
     key: int
@@ -123,27 +123,27 @@ class ChildReleased(Fact):
         family.ended[self.key] = ChildRow(child.id, child.flow_id, instance.key, run.activity, child.status)
 
 
-class SecretsKept(Fact):
+class SecretsKept(Fact, tag="SecretsKept"):
     secrets: list[str]
 
     def apply(self, family: Family, instance: Instance) -> None:
         family.secrets += self.secrets
 
 
-class Postponed(Fact):
+class Postponed(Fact, tag="Postponed"):
     keys: tuple[int, ...]
 
     def apply(self, family: Family, instance: Instance) -> None:
         family.postponed = self.keys
 
 
-class Operated(Fact):
+class Operated(Fact, tag="Operated"):
     """Someone paused, resumed, terminated or archived the instance."""
 
     entry: dict[str, Any]
 
 
-class InterruptionsChanged(Fact):
+class InterruptionsChanged(Fact, tag="InterruptionsChanged"):
     job: int
     interruptions: Interruptions | None
 
@@ -151,7 +151,7 @@ class InterruptionsChanged(Fact):
         family.jobs[self.job] = replace(family.jobs[self.job], interruptions=self.interruptions)
 
 
-class StopExpected(Fact):
+class StopExpected(Fact, tag="StopExpected"):
     """The jobs under way are stopped on purpose, by a shutdown or a move to another node."""
 
     not_begun: tuple[int, ...] = ()
@@ -164,7 +164,7 @@ class StopExpected(Fact):
             )
 
 
-class SetAside(Fact):
+class SetAside(Fact, tag="SetAside"):
     """The family could not be loaded or decided. It is not loaded while this is the last entry of its log."""
 
     at_ms: int

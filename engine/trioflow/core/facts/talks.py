@@ -7,7 +7,7 @@ from trioflow.core.facts import Fact
 from trioflow.core.state import Call, Family, Instance, Talk
 
 
-class TalkBegun(Fact):
+class TalkBegun(Fact, tag="TalkBegun"):
     run: int
     messages: list[Any]
     model: str | None
@@ -21,7 +21,7 @@ class TalkBegun(Fact):
         run.talk = Talk(list(self.messages), self.model, self.schema, self.files, first_turn=first_turn)
 
 
-class TurnTaken(Fact):
+class TurnTaken(Fact, tag="TurnTaken"):
     """`messages` is the model's reply, and after it any request to try again."""
 
     run: int
@@ -37,14 +37,14 @@ class TurnTaken(Fact):
         talk.calls, talk.dispatched = list(self.calls), False
 
 
-class CallsDispatched(Fact):
+class CallsDispatched(Fact, tag="CallsDispatched"):
     run: int
 
     def apply(self, family: Family, instance: Instance) -> None:
         _talk(instance, self.run).dispatched = True
 
 
-class CallEdited(Fact):
+class CallEdited(Fact, tag="CallEdited"):
     run: int
     index: int
     call: Call
@@ -53,7 +53,7 @@ class CallEdited(Fact):
         _talk(instance, self.run).calls[self.index] = self.call
 
 
-class CallAnswered(Fact):
+class CallAnswered(Fact, tag="CallAnswered"):
     run: int
     index: int
     content: str

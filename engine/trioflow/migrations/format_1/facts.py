@@ -79,7 +79,17 @@ class SlotCleared(Fact, tag="SlotCleared"):
     slot: str
 
 
-_OWN = (Founded, Arrived, ArrivalsDropped, Started, Finished, Overtook, Undone, GroupReopened, SlotCleared)
+_OWN: tuple[type[Fact], ...] = (
+    Founded,
+    Arrived,
+    ArrivalsDropped,
+    Started,
+    Finished,
+    Overtook,
+    Undone,
+    GroupReopened,
+    SlotCleared,
+)
 _BY_TAG = {kind.__struct_config__.tag: kind for kind in (*FACT_TYPES, *_OWN)}
 _AnyFact: Any = Union[tuple(_BY_TAG.values())]  # noqa: UP007
 decode_entry: Callable[[bytes], list[Fact]] = msgspec.json.Decoder(list[_AnyFact]).decode

@@ -74,7 +74,9 @@ def _block(runs: Runs, blocker: Run, overtaken: list[old.Arrival]) -> None:
         readers = runs.readers(source.id, arrival.to)
         blocked |= {run.id: None for run in readers if run.status == "cancelled" and run.role == "work"}
         if arrival.to in source.took and not readers and not runs.tokens.is_waiting(source.id, arrival.to):
-            dropped[source.scope, arrival.to, source.id if nodes[arrival.to].per_arrival else 0][source.id] = None
+            dropped[source.scope, arrival.to, source.id if nodes[arrival.to].per_arrival else 0][
+                source.id
+            ] = None
     for (scope_id, activity, _), basis in dropped.items():
         scope, node = instance.scopes[scope_id], nodes[activity]
         is_wanted = any(runs.tokens.is_waiting(each, activity) for each in scope.unread[activity])

@@ -9,7 +9,8 @@ from trioflow.core.facts.runs import Noted, WritersChanged
 from trioflow.core.facts.signals import MatchDropped
 from trioflow.core.flow.slots import is_match
 from trioflow.core.flow.start import open_scope, scope_for_arrival
-from trioflow.core.state import Instance, MoveKind, Run, Scope
+from trioflow.core.ledger import Move
+from trioflow.core.state import Instance, Run, Scope
 from trioflow.migrations.format_1 import facts as old
 from trioflow.migrations.format_1.tokens import Tokens
 
@@ -86,7 +87,9 @@ class Runs:
                 self._note_undone(run.id, False)
 
     def _standing(self, run_ids: Iterable[int]) -> tuple[int, ...]:
-        found = (self._standing(self._retired[each]) if each in self._retired else (each,) for each in run_ids)
+        found = (
+            self._standing(self._retired[each]) if each in self._retired else (each,) for each in run_ids
+        )
         return tuple(dict.fromkeys(run_id for each in found for run_id in each))
 
     def _scope_after(self, parents: Collection[int], lane: old.Lane) -> Scope:
@@ -119,10 +122,14 @@ class Runs:
         if falling:
             self._remove(list(falling.values()), "rework" if fact.keeps_keys else _kind_of(falling.values()))
 
-    def _remove(self, runs: list[Run], move: MoveKind) -> None:
+    def _remove(self, runs: list[Run], move: Move) -> None:
         case, instance, falling = self.case, self.instance, {run.id for run in runs}
         for run in runs:
-            if is_match(instance, run) and run.id in instance.runs[run.basis[0]].heard and run.basis[0] not in falling:
+            if (
+                is_match(instance, run)
+                and run.id in instance.runs[run.basis[0]].heard
+                and run.basis[0] not in falling
+            ):
                 case.record(MatchDropped(instance.key, run.basis[0], run.id))
         effects.undo(case, instance, runs, move)
         case.record(routing.Undone(instance.key, [run.id for run in runs]))
@@ -131,7 +138,7 @@ class Runs:
         self.case.record(Noted(self.instance.key, run_id, {"undone": undone}, {}))
 
 
-def _kind_of(undone: Collection[Run]) -> MoveKind:
+def _kind_of(undone: Collection[Run]) -> Move:
     """Of a move along a backward route, which could not say `rework` in format 1."""
     if any(run.status == "failed" and not run.took for run in undone):
         return "rework"

@@ -29,7 +29,9 @@ class Tokens:
                 self.started[fact.run] = fact
             case old.Finished():
                 run = self.started[fact.run]
-                self.waiting[run.run] += (old.Arrival(to, run.activity, run.run, run.lane) for to in fact.sent_to)
+                self.waiting[run.run] += (
+                    old.Arrival(to, run.activity, run.run, run.lane) for to in fact.sent_to
+                )
             case old.Overtook():
                 self.overtaken[fact.run] += fact.arrivals
             case old.Undone():

@@ -26,7 +26,7 @@ from trioflow.migrations.format_1 import facts as old
 from trioflow.migrations.format_1.calls import Calls
 from trioflow.migrations.format_1.handover import hand_over
 from trioflow.migrations.format_1.runs import Runs
-from trioflow.variables import Keeper, Vault
+from trioflow.variables import Vault
 
 
 class Log(NamedTuple):
@@ -116,8 +116,9 @@ class _Translator:
         """Returns how many new facts there were before each old one, and at the end."""
         case, counts = self._case, [0]
         # An entry's secrets come last in it, but were known when its keys were derived.
-        if secrets := [each for fact in facts if isinstance(fact, instances.SecretsKept) for each in fact.secrets]:
-            case.keeper = Keeper(case.surroundings.vault, case.family.secrets + secrets)
+        for fact in facts:
+            if isinstance(fact, instances.SecretsKept):
+                case.keeper.read_notes(fact.secrets)
         jumps = _jumps_in(facts)
         for fact in facts:
             if not self._take_routing(fact, jumps):
@@ -186,7 +187,9 @@ class _Translator:
         if is_match(instance, run) and run.id not in instance.runs[run.basis[0]].heard:
             listener = step.other(instance.runs[run.basis[0]])
             name, sender = self._signal["signal"], Caller(self._signal["by"])
-            heard = Heard(listener_name(listener), run.id, KeptSignal(0, instance.id, name, run.output, sender))
+            heard = Heard(
+                listener_name(listener), run.id, KeptSignal(0, instance.id, name, run.output, sender)
+            )
             step.case.record(SignalHeard(*listener.ids, run.id, heard))
 
     def hand_over(self) -> None:
