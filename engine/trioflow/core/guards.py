@@ -1,5 +1,7 @@
 """Tripping a guard: the branch is parked, and a person is asked what to do."""
 
+from typing import Any
+
 from msgspec.structs import replace
 
 from trioflow.core.facts.runs import Failed
@@ -54,7 +56,10 @@ def trip(step: Step, cause: Trip, failure: Failure | None = None, assignees: tup
     task = Task(task_id, confirm_id, *step.ids, INTERVENTION, config, assignees, case.now_ms, trip=cause)
     case.record(TaskOpened(instance.key, task))
     case.agenda[instance.key] = None
-    step.note(escalations={"confirmId": confirm_id, "reasonCode": cause.reason, "message": cause.message})
+    entry: dict[str, Any] = {"confirmId": confirm_id, "reasonCode": cause.reason, "message": cause.message}
+    if cause.job is not None and cause.earlier is not None:
+        entry |= {"input": cause.job.input, "earlierInput": cause.earlier.input}
+    step.note(escalations=entry)
     step.show("paused")
     retries_spent = cause.reason in _LIMIT_REASONS or (failure is not None and failure.retryable)
     context = ExceptionContext(instance.moves_back, retries_spent, ANSWERS)

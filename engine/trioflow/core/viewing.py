@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from trioflow.core import repeats
 from trioflow.core.case import Case
 from trioflow.core.escalations import intervene_targets, send_targets
 from trioflow.core.flow.jumps import special_targets
@@ -9,7 +10,15 @@ from trioflow.core.recall import can_recall, sent_tasks
 from trioflow.core.state import Caller, Instance, Job, Task
 from trioflow.core.step import Step
 from trioflow.core.tasks import instance_operations, task_operations, task_return_targets
-from trioflow.core.views import ActivityView, ChildView, EscalationView, InstanceView, SentTaskView, TaskView
+from trioflow.core.views import (
+    ActivityView,
+    ChildView,
+    EarlierCallView,
+    EscalationView,
+    InstanceView,
+    SentTaskView,
+    TaskView,
+)
 from trioflow.core.visibility import can_see
 from trioflow.events.contract import FlowHeartbeat
 
@@ -99,6 +108,15 @@ def _view_task(case: Case, task: Task, caller: Caller, general: list[str]) -> Ta
             send_targets=[] if cause.reason == "join_unreachable" else send_targets(step),
             intervene_targets=intervene_targets(step),
         )
+        if cause.job is not None and cause.reason in repeats.REASONS:
+            escalation.input = case.keeper.preview(cause.job.input)
+        if earlier := cause.earlier:
+            escalation.earlier_call = EarlierCallView(
+                idempotency_key=earlier.key,
+                input=case.keeper.preview(earlier.input),
+                succeeded=earlier.succeeded,
+                result=case.keeper.preview(earlier.result),
+            )
     config = case.keeper.preview(task.config)
     if config.get("specialTargets"):
         config = {**config, "specialTargets": special_targets(step)}

@@ -24,6 +24,14 @@ class SignalView(View):
     """Why a filter could not read a broadcast's payload, which failed that filter's activity."""
 
 
+class EarlierCallView(View):
+    idempotency_key: str
+    input: Any
+    succeeded: bool
+    """False if its outcome is unknown."""
+    result: Any
+
+
 class EscalationView(View):
     reason_code: ReasonCode
     message: str
@@ -32,6 +40,10 @@ class EscalationView(View):
     send_targets: list[str]
     """Where SEND can go: the ends of the activity's own forward routes."""
     intervene_targets: list[str]
+    input: Any = None
+    """Of the call that waits, for `repeated_effect` and `outcome_unknown`."""
+    earlier_call: EarlierCallView | None = None
+    """The effect that it would repeat."""
 
 
 class TaskView(View):

@@ -83,8 +83,7 @@ class Menu:
             title, lines = task.activity_name, [task.config.get("notice", ""), task.config["prompt"]]
             if task.escalation is not None:
                 title += f": {task.escalation.reason_code}"
-            if "arguments" in task.config:
-                lines.append(msgspec.json.format(to_json(task.config["arguments"]).decode()))
+            lines += _calls_of(task)
         if state.paused_reason == "OPERATOR":
             lines.append("The instance is paused.")
         body = harmless("\n".join(filter(None, lines)).strip() or "This task waits for your answer.")
@@ -150,6 +149,19 @@ class Menu:
 
     async def _put_back(self, task: TaskView) -> None:
         self._put_off[task.confirm_id] = max(self._put_off.values(), default=0) + 1
+
+
+def _calls_of(task: TaskView) -> list[str]:
+    """The input of the call that the task is about, after that of an earlier call which it may repeat."""
+    config, escalation = task.config, task.escalation
+    if escalation is not None and (earlier := escalation.earlier_call):
+        result = {"Its result: ": earlier.result} if earlier.succeeded else {}
+        shown = {"Earlier call: ": earlier.input, **result, "This call: ": escalation.input}
+    elif "earlierArguments" in config:
+        shown = {"Already called with: ": config["earlierArguments"], "This call: ": config["arguments"]}
+    else:
+        shown = {"": config["arguments"]} if "arguments" in config else {}
+    return [label + msgspec.json.format(to_json(value).decode()) for label, value in shown.items()]
 
 
 def _answerable(state: InstanceView) -> list[TaskView]:

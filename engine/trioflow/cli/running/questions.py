@@ -104,6 +104,10 @@ class Questions:
 
     def _of_escalation(self, escalation: EscalationView) -> list[_Offer]:
         is_join = escalation.reason_code == "join_unreachable"
+        resume = "try again" if escalation.limit_size is None else "raise the limit, and go on"
+        send = "start the join with what has arrived" if is_join else "move on, with an output that you give"
+        if escalation.reason_code == "repeated_effect":
+            resume, send = "make this call as well", "move on without it, by default with the earlier result"
         return [
             (
                 "INTERVENE_EXCEPTION",
@@ -114,15 +118,13 @@ class Questions:
             (
                 "RESUME",
                 "RESUME",
-                "try again" if escalation.limit_size is None else "raise the limit, and go on",
+                resume,
                 partial(self._grant, escalation),
             ),
             (
                 "SEND",
                 "SEND",
-                "start the join with what has arrived"
-                if is_join
-                else "move on, with an output that you give",
+                send,
                 _nothing if is_join else partial(self._move_on, escalation),
             ),
         ]

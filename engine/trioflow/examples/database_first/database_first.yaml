@@ -34,7 +34,7 @@ activities:
       routes:
         - {from: begin, to: connect}
         # No route covers a failed connection, so the guard asks. Once `database` is corrected, this one holds.
-        - {from: connect, to: connect, when: database != output.path, backward: true}
+        - {from: connect, to: connect, when: database != output.path, backward: true, rework: true}
         - {from: connect, to: query_tables, when: output.connected}
         - {from: query_tables, to: confirm_tables}
         - {from: confirm_tables, to: confirmed}

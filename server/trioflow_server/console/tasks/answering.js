@@ -8,6 +8,7 @@ import { Button, Problem } from "../ui/basics.js";
 import { declarationsFor, useFields } from "../ui/fields.js";
 import { Value } from "../ui/value.js";
 import { OPERATION_ICONS, Picker, SendButton, TargetPicker, terminateWarning, TextField } from "./operating.js";
+import { EarlierArguments } from "./repeated-call.js";
 
 const AT_ONCE = ["PAUSE", "RESUME"];
 const ON_THE_RUN = [...AT_ONCE, "TERMINATE"];
@@ -78,6 +79,7 @@ export function Answering({ task, operations }) {
     <//>`;
 
   return html`<div class="form">
+    ${config.earlierArguments && html`<${EarlierArguments} value=${config.earlierArguments} />`}
     ${canSend ? fields.view : config.toolName && html`<${Value} value=${config.arguments} />`}
     ${!canSend && html`<p class="hint">${t("Waiting for {names}", { names: task.assignees.join(", ") })}</p>`}
     ${!isAsking && canSend && operations.commentBox}

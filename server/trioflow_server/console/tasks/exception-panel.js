@@ -8,19 +8,27 @@ import { html, useState } from "../lib/view.js";
 import { Loaded, Problem } from "../ui/basics.js";
 import { useFields } from "../ui/fields.js";
 import { OPERATION_ICONS, Picker, SendButton, TargetPicker, terminateWarning } from "./operating.js";
+import { RepeatedCall } from "./repeated-call.js";
 
 const WORTH_RETRYING = ["activity_failed", "outcome_unknown"];
 
-const wording = (operation, task) =>
+const repeatWording = (operation) =>
   ({
+    RESUME: [t("Call anyway"), t("Make the call"), t("Makes this call as well. The earlier one is not reversed.")],
+    SEND: [t("Skip the call"), t("Move on"), t("Goes on with the earlier call's result, unless you give another.")],
+  })[operation];
+
+const wording = (operation, task) =>
+  (task.escalation.reasonCode === "repeated_effect" && repeatWording(operation)) ||
+  {
     INTERVENE_EXCEPTION: [t("Edit"), t("Apply and continue"), t("Change variables, then try again or go on at another step.")],
     RESUME: [t("Retry"), t("Resume"), t("Tries again what tripped the guard.")],
     SEND: [t("Move on"), t("Move on"), t("Goes on as if the step had completed.")],
     TERMINATE: [operationLabel("TERMINATE"), operationLabel("TERMINATE"), terminateWarning(task)],
-  })[operation];
+  }[operation];
 
 function firstChoice({ limitSize, reasonCode }) {
-  if (reasonCode === "join_unreachable") return "SEND";
+  if (["join_unreachable", "repeated_effect"].includes(reasonCode)) return "SEND";
   return limitSize !== null || WORTH_RETRYING.includes(reasonCode) ? "RESUME" : "INTERVENE_EXCEPTION";
 }
 
@@ -79,7 +87,10 @@ function LoadedAnswers({ task, operations }) {
   <//>`;
 }
 
-export const ExceptionPanel = (properties) =>
-  properties.task.availableOperations.length
+export function ExceptionPanel(properties) {
+  const { escalation, availableOperations, assignees } = properties.task;
+  const answers = availableOperations.length
     ? html`<${LoadedAnswers} ...${properties} />`
-    : html`<p class="hint">${t("Waiting for {names}", { names: properties.task.assignees.join(", ") })}</p>`;
+    : html`<p class="hint">${t("Waiting for {names}", { names: assignees.join(", ") })}</p>`;
+  return html`${escalation.earlierCall && html`<${RepeatedCall} earlier=${escalation.earlierCall} input=${escalation.input} />`}${answers}`;
+}
