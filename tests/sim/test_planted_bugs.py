@@ -202,6 +202,16 @@ def raising_on_a_result_that_nobody_wants(wrap):
     )
 
 
+@caught_by("no_crash_loop", "joins")
+def not_counting_interruptions(wrap):
+    wrap(results, "counted", lambda real, step, job: replace(job, attempt=job.attempt + 1))
+
+
+@caught_by("follows_the_clock", "reviews")
+def never_letting_time_run_backwards(wrap):
+    wrap(actor, "decide", lambda real, case, command, now_ms: real(case, command, max(now_ms, case.now_ms)))
+
+
 @pytest.mark.parametrize(("plant", "invariant", "flow"), BUGS)
 def test_a_planted_bug_is_caught(monkeypatch, plant, invariant, flow):
     def wrap(owner, name, bug):

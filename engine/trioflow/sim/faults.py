@@ -21,6 +21,7 @@ POINTS: dict[str, dict[str, float]] = {
         "commit_slow": 0.4,
         "pause": 0.15,
         "terminate": 0.03,
+        "clock_jumps": 0.1,
     },
     "read": {"read_fails": 0.4, "read_slow": 0.4},
     "skill": {
@@ -29,6 +30,8 @@ POINTS: dict[str, dict[str, float]] = {
         "skill_late": 0.6,
         "skill_reply_lost": 0.5,
         "crash_after_skill": 0.4,
+        "skill_raises_oddly": 0.4,
+        "skill_kills_process": 0.2,
     },
     "request": {
         "request_fails": 1.5,

@@ -14,6 +14,7 @@ from trioflow.activities.work import Speech, Work
 from trioflow.core.effects import hand_out_key, key_of
 from trioflow.definition.values import as_text
 from trioflow.models.interface import ModelError
+from trioflow.sim.bad_code import Poison, odd_exception
 from trioflow.sim.invented_model import InventedModel, InventedToolServers
 from trioflow.sim.ledger import recorder
 from trioflow.sim.model import SimulatedModel
@@ -38,6 +39,7 @@ class Outside:
         self.under_way: dict[Work, Story] = {}
         self.looping: set[tuple[str, int]] = set()
         """The runs whose model will not stop calling tools."""
+        self.poison = Poison()
         self.runner = SkillRunner(world.plan.project.settings.limits)
         script = world.plan.script
         self.scripted_model = script and SimulatedModel(script, seed=world.seed)
@@ -87,6 +89,11 @@ class _Call:
     async def make(self) -> Any:
         world, job, is_model = self.world, self.job, self.job.kind == "model"
         kind, dice = world.faults.draw(_POINTS[job.kind], f"{self.story.number}.{self.label}")
+        if kind == "skill_kills_process":
+            self.outside.poison.add(self.story.root, job)
+        if world.machine.is_up and self.outside.poison.strikes(self.story.root, job):
+            world.machine.kill(self.dice.choice(DOWN_SECONDS))
+            await trio.sleep_forever()
         written = self.conduct.delay or (self.plan.model_delay if is_model else None)
         timeout = job.timeout_ms / 1000
         name = "model" if is_model and not self.conduct.delay else self.label if self.is_own else job.name
@@ -98,6 +105,8 @@ class _Call:
             await (trio.sleep(seconds) if seconds else trio.lowlevel.checkpoint_if_cancelled())
             if kind.endswith("_fails"):
                 await self._fail(dice)
+            if kind == "skill_raises_oddly":
+                raise odd_exception(dice, self.quote)
             if kind.endswith("_hangs") and dice.random() < 0.5:
                 await trio.sleep_forever()
             output = await (self._think(kind) if is_model else self._act())

@@ -67,6 +67,8 @@ class WitnessedStore:
             await trio.sleep_forever()
         if kind in ("commit_fails", "commit_unknown"):
             raise StoreError("A simulated commit failed.")
+        if kind == "clock_jumps":
+            world.clock.jump()
         if kind in ("pause", "terminate") and story is not None and not story.ended.is_set():
             world.nursery.start_soon(interfere, story, kind, dice)
         return left_out

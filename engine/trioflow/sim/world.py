@@ -12,6 +12,7 @@ import trio
 
 from trioflow.runtime.host import Host
 from trioflow.sim.faults import Faults
+from trioflow.sim.jumping_clock import JumpingClock
 from trioflow.sim.ledger import Ledger
 from trioflow.sim.machine import Machine, virtual_seams
 from trioflow.sim.outside import Outside
@@ -58,6 +59,8 @@ class World:
         self.store = WitnessedStore(self)
         self.outside = Outside(self)
         self.machine = Machine(plan.project, virtual_seams(seed, store=self.store), self._make_host)
+        self.clock = JumpingClock(self.machine.seams.now_ms)
+        self.machine.seams.now_ms = self.clock.now_ms
         self.ledger = Ledger()
         self.tally = Tally()
         self.pools = {name: Pool(name, size) for name, size in plan.scenario.pools.items()}

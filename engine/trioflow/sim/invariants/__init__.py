@@ -2,8 +2,10 @@
 
 from trioflow.sim.invariants.expectations import Expectations
 from trioflow.sim.invariants.finished_stays_finished import FinishedStaysFinished
+from trioflow.sim.invariants.follows_the_clock import FollowsTheClock
 from trioflow.sim.invariants.join_starts_once import JoinStartsOnce
 from trioflow.sim.invariants.never_stuck import NeverStuck
+from trioflow.sim.invariants.no_crash_loop import NoCrashLoop
 from trioflow.sim.invariants.no_double_effect import NoDoubleEffect
 from trioflow.sim.invariants.no_password_shown import NoPasswordShown
 from trioflow.sim.invariants.nothing_lost import NothingLost
@@ -24,6 +26,8 @@ INVARIANTS = (
     JoinStartsOnce,
     TrueEscalations,
     NeverStuck,
+    NoCrashLoop,
+    FollowsTheClock,
     PauseHolds,
     OneFinalEvent,
     NothingOutlives,
