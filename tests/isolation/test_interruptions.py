@@ -8,7 +8,7 @@ import pytest
 import trio
 
 import trioflow
-from tests.cluster.nodes import eventually
+from tests.cluster.nodes import Cluster, eventually
 from tests.engine.support import child, flow, reason, started, status, work
 from trioflow.core.limits import Limits
 from trioflow.testing import open_lab, record_effect
@@ -129,6 +129,19 @@ async def test_a_clean_shutdown_does_not_count(storage, by_cancelling):
                     scope.cancel()
                     await trio.sleep_forever()
     assert attempts == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("storage", ["postgres"], indirect=True)
+async def test_a_move_to_another_node_does_not_count(nursery, storage):
+    cluster = Cluster(nursery, storage.url)
+    first = await cluster.add("first", lease_seconds=1)
+    roots = [(await first.start("gated")).id for _ in range(24)]
+    await eventually(lambda: cluster.at_gate["first"] == 24)
+    second = await cluster.add("second", lease_seconds=1)
+    await cluster.balanced()
+    await eventually(lambda: cluster.at_gate["second"] and sum(cluster.at_gate.values()) == 24)
+    jobs = [job for root in roots for job in (await second.host.load(root))[0].family.jobs.values()]
+    assert {job.interruptions for job in jobs if job.attempt == 2} == {None}
 
 
 async def test_work_that_waited_for_a_thread_at_a_shutdown_is_not_in_doubt(storage):
