@@ -168,9 +168,9 @@ async def test_entries_of_a_usual_size_waste_little_space(tmp_path):
 
 
 async def test_a_sqlite_that_is_too_old_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
-    monkeypatch.setattr(sqlite3, "sqlite_version", "3.34.1")
-    with pytest.raises(InvalidInput, match=r"needs SQLite 3\.35 or later, and this Python has 3\.34\.1"):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 36, 0))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.36.0")
+    with pytest.raises(InvalidInput, match=r"needs SQLite 3\.37 or later, and this Python has 3\.36\.0"):
         async with open_sqlite(tmp_path):
             pass
 

@@ -20,8 +20,8 @@ _BUSY_TIMEOUT_S = 30
 # Entries are a kilobyte or two. On SQLite's usual 4 KiB pages, up to half of the file would be padding.
 _PAGE_BYTES = 8 * 1024
 CHECKPOINT_BYTES = 4 * 1024 * 1024
-_OLDEST_SQLITE = (3, 35)
-"""The first with RETURNING."""
+_OLDEST_SQLITE = (3, 37)
+"""Earlier ones cut the result of `group_concat` at a zero byte, and so misread stored data."""
 
 
 def connect(path: Path) -> sqlite3.Connection:
