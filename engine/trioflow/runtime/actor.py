@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 FIRST_PAUSE_SECONDS = 0.05
 LONGEST_PAUSE_SECONDS = 2.0
+LINGER_SECONDS = 5.0
+MAX_LINGERING = 64
 _HEARD_BETWEEN_YIELDS = 16
 _logger = logging.getLogger("trioflow")
 
@@ -113,7 +115,7 @@ class Actor:
                 return
             if self.is_loaded and self.case.family.jobs:
                 self.mailbox.insert(0, Envelope(Recover(list(self.case.family.jobs))))
-        while self.mailbox or self.crew.jobs or not self._is_trusted:
+        while self.mailbox or self.crew.jobs or not self._is_trusted or await self._linger():
             if not self._is_trusted:
                 if self._fault is not None or not await self._start_over():
                     return
@@ -127,6 +129,21 @@ class Actor:
                 if self.mailbox_emptied:
                     self.mailbox_emptied.unpark_all()
                 await self._take_turn(turn)
+
+    async def _linger(self) -> bool:
+        """Wait briefly for more commands if the family is large, so that each does not read it all again."""
+        host = self.host
+        if not self._journal.is_large or self.case.family.root.ended_at_ms is not None:
+            return False
+        if host.lingering >= MAX_LINGERING or host.waiting_starts:
+            return False
+        host.lingering += 1
+        try:
+            with trio.move_on_after(LINGER_SECONDS):
+                await self._doorbell.wait()
+        finally:
+            host.lingering -= 1
+        return bool(self.mailbox)
 
     async def _serve_set_aside(self, fault: Broken) -> None:
         host, self.is_loaded = self.host, False

@@ -82,6 +82,8 @@ class Host:
         self.actors: dict[str, Actor] = {}
         self.feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
         self.waiting_starts = trio.lowlevel.ParkingLot()
+        self.lingering = 0
+        """How many actors stay in memory with no work under way."""
         self.is_closed = False
         self._nursery = nursery
         self._surroundings = surroundings

@@ -39,6 +39,10 @@ class Journal:
         self._tasks = list(family.tasks) if family else []
         self._signal_names = _signal_names(family) if family else []
 
+    @property
+    def is_large(self) -> bool:
+        return self._snapshot_bytes > 0
+
     def next_write(self, case: Case, receipts: dict[str, bytes]) -> Write:
         """If its commit fails, this journal and the case are both spent."""
         family = case.family
