@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import trio
 
 import trioflow
-from benchmarks.support.measure import Options, Row, expect, medians, scratch_folder
+from benchmarks.support.measure import Options, Row, WrongResult, expect, medians, scratch_folder
 from benchmarks.support.workloads import COUNT, SKILLS, counting_step, flow_text
 
 LISTEN = {"id": "listen", "type": "AGENT_EVENT", "subMode": "LISTEN", "config": {"event": "item"}}
@@ -33,6 +33,7 @@ async def _until_task(instance: trioflow.Instance, after: int = 0):
     async for event in instance.events(after):
         if event.event_type == "human_confirm":
             return event
+    raise WrongResult("the instance ended with no task")
 
 
 async def _signals(engine: trioflow.Engine, count: int) -> None:

@@ -4,7 +4,7 @@ from trioflow.core.behaviours import Evaluating
 from trioflow.core.case import Case
 from trioflow.core.facts.instances import HoldChanged, Postponed, StatusChanged
 from trioflow.core.flow.advance import advance, park_deadlock
-from trioflow.core.state import Instance, Run
+from trioflow.core.state import Instance
 from trioflow.core.step import Step
 from trioflow.core.stopping import abort, conclude, final_end, release_child
 from trioflow.events.contract import FlowStatus, PausedReason, Status
@@ -104,23 +104,11 @@ def _refresh_status(case: Case, instance: Instance) -> None:
 def _paused_reason(case: Case, instance: Instance) -> PausedReason | None:
     if instance.hold == "OPERATOR":
         return "OPERATOR"
-    if instance.hold is None:
-        for run_id in instance.live:
-            if instance.runs[run_id].jobs or _is_moving(case, instance, instance.runs[run_id]):
-                return None
-    family, runs = case.family, instance.live_runs()
-    tasks = [family.tasks[confirm_id] for run in runs for confirm_id in run.tasks]
-    below = [family.instances[key].paused_reason for run in runs for key in run.children]
-    if "HUMAN_ESCALATION" in below or any(task.trip for task in tasks):
+    waits = instance.waits
+    if instance.hold is None and (
+        waits.moving or not all(Step.at(case, instance.key, each).is_listening for each in waits.subscribed)
+    ):
+        return None
+    if waits.escalations:
         return "HUMAN_ESCALATION"
-    return "HUMAN" if tasks or instance.hold or "HUMAN" in below else "OPERATOR"
-
-
-def _is_moving(case: Case, instance: Instance, run: Run) -> bool:
-    family = case.family
-    return (
-        any(family.timers[timer_id].purpose != "deadline" for timer_id in run.timers)
-        or any(family.tasks[confirm_id].strategy == "SCENE_DRIVE" for confirm_id in run.tasks)
-        or any(family.instances[key].paused_reason is None for key in run.children)
-        or (run.id in family.subscriptions and not Step(case, instance, run).is_listening)
-    )
+    return "HUMAN" if waits.people or instance.hold else "OPERATOR"

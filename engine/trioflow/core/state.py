@@ -370,6 +370,32 @@ class Parent(Value, frozen=True):
     as_tool: bool = False
 
 
+class Waits(Struct, omit_defaults=True, gc=False):
+    """Counts of what an instance's runs wait for, so that its status needs no look at each of them."""
+
+    moving: int = 0
+    """What goes on without a person: jobs, timers other than deadlines, and children that are not paused."""
+    people: int = 0
+    """Tasks, and children that are paused for one."""
+    escalations: int = 0
+    subscribed: dict[int, None] = {}
+
+    def count_task(self, task: Task, change: int) -> None:
+        self.people += change
+        if task.trip is not None:
+            self.escalations += change
+        elif task.strategy == "SCENE_DRIVE":
+            self.moving += change
+
+    def count_child(self, reason: PausedReason | None, change: int) -> None:
+        if reason is None:
+            self.moving += change
+        elif reason == "HUMAN":
+            self.people += change
+        elif reason == "HUMAN_ESCALATION":
+            self.escalations += change
+
+
 class Instance(Struct, omit_defaults=True):
     key: int
     id: str
@@ -393,6 +419,7 @@ class Instance(Struct, omit_defaults=True):
     scopes: dict[int, Scope] = field(default_factory=_main_scope)
     deferred: dict[int, None] = {}
     """Live runs whose work has yet to begin."""
+    waits: Waits = field(default_factory=Waits)
     has_heard: bool = False
     ended_children: list[int] = []
     """Children whose outcome their run has not yet taken."""

@@ -1,8 +1,10 @@
 """From what a case has decided to the next entry of its log, with the index rows that go along."""
 
 from trioflow.core.case import Case
+from trioflow.core.facts import Fact
+from trioflow.core.facts.work import Subscribed, TaskClosed, TaskOpened, Unsubscribed
 from trioflow.core.log import encode_facts, encode_snapshot
-from trioflow.core.state import Family
+from trioflow.core.state import Family, Task
 from trioflow.events.encoding import encode_events
 from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, TaskRow, Write
 
@@ -36,7 +38,7 @@ class Journal:
         self.row = row_of(family) if family else None
         self._snapshot_bytes = len(stored.snapshot or b"") if stored else 0
         self._tail_bytes = sum(map(len, stored.facts)) if stored else 0
-        self._tasks = list(family.tasks) if family else []
+        self._has_tasks = bool(family and family.tasks)
         self._signal_names = _signal_names(family) if family else []
 
     @property
@@ -51,9 +53,16 @@ class Journal:
         write = Write(family.origin.root, self.number, case.seq, encode_facts(facts), encode_events(events))
         if (row := row_of(family)) != self.row:
             write.row = self.row = row
-        if receipts or uploads or family.tasks or self._tasks or family.subscriptions or self._signal_names:
+        if (
+            receipts
+            or uploads
+            or family.tasks
+            or self._has_tasks
+            or family.subscriptions
+            or self._signal_names
+        ):
             write.indexes = self._index_changes(
-                family, IndexChanges(receipts=list(receipts.items()), uploads=uploads)
+                family, facts, IndexChanges(receipts=list(receipts.items()), uploads=uploads)
             )
         # A snapshot waits until the tail is as large as the last one, so all of them cost linear time.
         self._tail_bytes += len(write.facts)
@@ -62,18 +71,24 @@ class Journal:
             self._snapshot_bytes, self._tail_bytes = len(write.snapshot), 0
         return write
 
-    def _index_changes(self, family: Family, changes: IndexChanges) -> IndexChanges:
-        if (tasks := list(family.tasks)) != self._tasks:
-            known, root = set(self._tasks), family.origin.root
-            changes.opened_tasks = [
-                TaskRow(task.confirm_id, root, task.assignees, task.opened_at_ms, task.instance != 0)
-                for task in family.tasks.values()
-                if task.confirm_id not in known
-            ]
-            changes.closed_tasks = [
-                confirm_id for confirm_id in self._tasks if confirm_id not in family.tasks
-            ]
-            self._tasks = tasks
-        if (names := _signal_names(family)) != self._signal_names:
+    def _index_changes(self, family: Family, facts: list[Fact], changes: IndexChanges) -> IndexChanges:
+        """They are read from the facts, so that the cost does not grow with what stays open."""
+        opened: dict[str, Task] = {}
+        resubscribed = False
+        for fact in facts:
+            if type(fact) is TaskOpened:
+                opened[fact.task.confirm_id] = fact.task
+            elif type(fact) is TaskClosed and opened.pop(fact.confirm_id, None) is None:
+                changes.closed_tasks.append(fact.confirm_id)
+            elif type(fact) is Subscribed or type(fact) is Unsubscribed:
+                resubscribed = True
+        changes.opened_tasks = [
+            TaskRow(
+                task.confirm_id, family.origin.root, task.assignees, task.opened_at_ms, task.instance != 0
+            )
+            for task in opened.values()
+        ]
+        self._has_tasks = bool(family.tasks)
+        if resubscribed and (names := _signal_names(family)) != self._signal_names:
             changes.subscriptions = self._signal_names = names
         return changes

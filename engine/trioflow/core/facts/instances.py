@@ -39,6 +39,7 @@ class ChildCreated(Fact, tag="ChildCreated"):
         child.scope = f"{instance.scope}{self.item}/" if self.item else instance.scope
         family.instances[self.key] = child
         instance.runs[self.parent.run].children[self.key] = None
+        instance.waits.count_child(None, 1)
 
 
 class VariablesChanged(Fact, tag="VariablesChanged"):
@@ -55,7 +56,7 @@ class StatusChanged(Fact, tag="StatusChanged"):
 
     def apply(self, family: Family, instance: Instance) -> None:
         instance.status = self.status
-        instance.paused_reason = self.reason
+        _set_paused_reason(family, instance, self.reason)
 
 
 class PauseChanged(Fact, tag="PauseChanged"):
@@ -93,7 +94,8 @@ class Ended(Fact, tag="Ended"):
         instance.result = self.result
         instance.error = self.error
         instance.reason_code = self.reason_code
-        instance.paused_reason = instance.paused_by = instance.hold = None
+        _set_paused_reason(family, instance, None)
+        instance.paused_by = instance.hold = None
         if instance.parent is None:
             family.signals.clear()
             family.ledger = Ledger()
@@ -112,6 +114,7 @@ class ChildReleased(Fact, tag="ChildReleased"):
         assert child.parent is not None
         run = instance.runs[child.parent.run]
         del run.children[self.key]
+        instance.waits.count_child(None, -1)
         if family.ledger.held:
             inherit_calls(family.ledger, child, run.id)
         instance.ended_children.remove(self.key)
@@ -172,3 +175,11 @@ class SetAside(Fact, tag="SetAside"):
     terminated_by: dict[str, str] | None = None
     receipt_key: str | None = None
     """Of the request that terminated it."""
+
+
+def _set_paused_reason(family: Family, instance: Instance, reason: PausedReason | None) -> None:
+    if instance.parent is not None:
+        waits = family.instances[instance.parent.instance].waits
+        waits.count_child(instance.paused_reason, -1)
+        waits.count_child(reason, 1)
+    instance.paused_reason = reason

@@ -19,6 +19,7 @@ class JobAdded(Fact, tag="JobAdded"):
         family.jobs[job.id] = job
         run = instance.runs[job.run]
         run.jobs += (job.id,)
+        instance.waits.moving += 1
         if not job.part:
             run.attempt = job.attempt
         if job.effect is not False:
@@ -35,6 +36,7 @@ class JobEnded(Fact, tag="JobEnded"):
         job = family.jobs.pop(self.job)
         run = instance.runs[job.run]
         run.jobs = _without(run.jobs, self.job)
+        instance.waits.moving -= 1
         if job.effect is not False:
             interrupt_call(family.ledger, job)
 
@@ -46,13 +48,16 @@ class TimerSet(Fact, tag="TimerSet"):
         family.last_id = self.timer.id
         family.timers[self.timer.id] = self.timer
         instance.runs[self.timer.run].timers += (self.timer.id,)
+        instance.waits.moving += self.timer.purpose != "deadline"
 
 
 class TimerEnded(Fact, tag="TimerEnded"):
     timer: int
 
     def apply(self, family: Family, instance: Instance) -> None:
-        run = instance.runs[family.timers.pop(self.timer).run]
+        timer = family.timers.pop(self.timer)
+        instance.waits.moving -= timer.purpose != "deadline"
+        run = instance.runs[timer.run]
         run.timers = _without(run.timers, self.timer)
 
 
@@ -66,6 +71,7 @@ class TaskOpened(Fact, tag="TaskOpened"):
         family.viewers.setdefault(instance.id, {}).update(dict.fromkeys(task.assignees))
         run = instance.runs[task.run]
         run.tasks += (task.confirm_id,)
+        instance.waits.count_task(task, 1)
         if task.trip is None and not task.part:
             run.task = task
             for owner, asking in run_and_callers(family, instance, task.run):
@@ -83,7 +89,9 @@ class TaskClosed(Fact, tag="TaskClosed"):
     comment: str | None = None
 
     def apply(self, family: Family, instance: Instance) -> None:
-        run = instance.runs[family.tasks.pop(self.confirm_id).run]
+        task = family.tasks.pop(self.confirm_id)
+        instance.waits.count_task(task, -1)
+        run = instance.runs[task.run]
         run.tasks = _without(run.tasks, self.confirm_id)
         family.closed_tasks[self.confirm_id] = (instance.id, self.outcome)
         if len(family.closed_tasks) > _CLOSED_TASKS_REMEMBERED:
@@ -103,13 +111,14 @@ class Subscribed(Fact, tag="Subscribed"):
 
     def apply(self, family: Family, instance: Instance) -> None:
         family.subscriptions[self.run] = Subscription(self.instance, self.run, self.event, self.senders)
+        instance.waits.subscribed[self.run] = None
 
 
 class Unsubscribed(Fact, tag="Unsubscribed"):
     run: int
 
     def apply(self, family: Family, instance: Instance) -> None:
-        del family.subscriptions[self.run]
+        del family.subscriptions[self.run], instance.waits.subscribed[self.run]
 
 
 class SignalKept(Fact, tag="SignalKept"):
