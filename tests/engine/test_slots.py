@@ -267,3 +267,35 @@ async def test_undoing_a_writer_leaves_the_one_before_it_in_conflict(autojump_cl
         await run.answer("check", "RETURN", target="ask")
         await run.answer("b")
         assert await reason(run, "b") == "write_conflict"
+
+
+async def test_a_branch_that_came_to_one_match_is_not_blamed_by_the_next(autojump_clock):
+    activities = {"listen": LISTEN, "h": human(), "hold": human()}
+    async with started(flow("start > listen, h, hold; listen, h > join > end; hold > end", activities)) as (
+        run,
+        calls,
+    ):
+        await run.signal("order")
+        await run.signal("order")
+        await run.answer("h")
+        assert (calls.names, await open_tasks(run)) == (["join", "join"], ["hold"])
+
+
+async def test_a_match_that_fills_a_quorum_itself_leaves_the_main_line_its_own(autojump_clock):
+    routes = "start > listen, h; listen, h > each; listen, each > join > end"
+    activities = {"listen": LISTEN, "h": human(), "each": {"join": "EACH"}, "join": {"join": 2}}
+    async with started(flow(routes, activities)) as (run, calls):
+        await run.signal("order")
+        await run.answer("h")
+        assert (calls.names.count("join"), await reason(run, "join")) == (1, "join_unreachable")
+
+
+async def test_a_match_that_waits_at_a_stuck_join_closes_its_escalation(autojump_clock):
+    activities = {"listen": LISTEN, "b": human(), "d": human(), "join": {"join": "ALL"}}
+    async with started(flow("start > listen, b, d > join > end", activities)) as (run, calls):
+        await run.answer("b")
+        assert await open_tasks(run) == ["d", "join"]
+        await run.signal("order")
+        assert await open_tasks(run) == ["d"]
+        await run.answer("d")
+        assert (calls.names, await status(run)) == (["join"], "completed")

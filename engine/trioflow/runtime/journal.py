@@ -26,6 +26,10 @@ def row_of(family: Family) -> FamilyRow:
     )
 
 
+def _task_row(family: Family, task: Task) -> TaskRow:
+    return TaskRow(task.confirm_id, family.origin.root, task.assignees, task.opened_at_ms, task.instance != 0)
+
+
 def _signal_names(family: Family) -> list[str]:
     return sorted({subscription.event for subscription in family.subscriptions.values()})
 
@@ -71,6 +75,13 @@ class Journal:
             self._snapshot_bytes, self._tail_bytes = len(write.snapshot), 0
         return write
 
+    def rewrite(self, case: Case) -> Write:
+        """The next entry, with a row for every task and subscription, for a store that has dropped them."""
+        write, family = self.next_write(case, {}), case.family
+        rows = [_task_row(family, task) for task in family.tasks.values()]
+        write.indexes = IndexChanges(opened_tasks=rows, subscriptions=_signal_names(family))
+        return write
+
     def _index_changes(self, family: Family, facts: list[Fact], changes: IndexChanges) -> IndexChanges:
         """They are read from the facts, so that the cost does not grow with what stays open."""
         opened: dict[str, Task] = {}
@@ -82,12 +93,7 @@ class Journal:
                 changes.closed_tasks.append(fact.confirm_id)
             elif type(fact) is Subscribed or type(fact) is Unsubscribed:
                 resubscribed = True
-        changes.opened_tasks = [
-            TaskRow(
-                task.confirm_id, family.origin.root, task.assignees, task.opened_at_ms, task.instance != 0
-            )
-            for task in opened.values()
-        ]
+        changes.opened_tasks = [_task_row(family, task) for task in opened.values()]
         self._has_tasks = bool(family.tasks)
         if resubscribed and (names := _signal_names(family)) != self._signal_names:
             changes.subscriptions = self._signal_names = names

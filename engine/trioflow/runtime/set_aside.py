@@ -164,8 +164,7 @@ class SetAsideFamily:
             case.now_ms = host.now_ms()
             case.announce(root, FlowStatus(status=root.status, paused_reason=root.paused_reason))
             view = view_instance(case, root, caller)
-            # A journal that knows of no row or task writes them all again.
-            write = Journal(self._stored).next_write(case, {})
+            write = Journal(self._stored).rewrite(case)
         except Exception as error:
             raise Broken.by(error, "read") from error
         self.may_have_changed = True

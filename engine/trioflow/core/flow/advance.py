@@ -8,7 +8,7 @@ from trioflow.core.flow.joins import Verdict, basis_of, inputs_of, judge
 from trioflow.core.flow.jumps import cut_short
 from trioflow.core.flow.matches import fold_match
 from trioflow.core.flow.slots import has_new_input, has_run_out, is_waiting, occupant
-from trioflow.core.flow.start import scope_for_arrival, start, stop_accepting
+from trioflow.core.flow.start import lacks_inputs, scope_for_arrival, start, stop_accepting
 from trioflow.core.flow.undo import undo
 from trioflow.core.guards import STEP_LIMIT, allowance, trip
 from trioflow.core.state import Instance, Scope, Trip
@@ -106,7 +106,7 @@ def _start_early(case: Case, instance: Instance, scope: Scope, node: Node, basis
     """The join does not wait for its other inputs, and cancels the work that could only have led to it."""
     step = start(case, instance, scope, node, basis)
     stop_accepting(step)
-    if sum(instance.runs[source].scope == scope.id for source in basis) < node.inputs.bit_count():
+    if lacks_inputs(step):
         why = f"{node.name!r} went on without it"
         if losers := cut_short(step, lambda other: leads_only_to(step.graph, other, node), why):
             case.record(LosersKept(*step.ids, losers))

@@ -60,7 +60,8 @@ def judge(case: Case, instance: Instance, scope: Scope, node: Node) -> Verdict:
         if verdict.outcome != "wait" and any(
             is_waiting(each, node) for each in inner_scopes(instance, scope)
         ):
-            return Verdict("wait", verdict.basis)  # That match may yet take these routes.
+            # That match may yet take these routes.
+            return Verdict("wait", verdict.basis, work_is_coming=True)
     if verdict.outcome == "start" and (jumper := _jumped_over(graph, instance, scope, node)):
         problem = (
             f"{graph.nodes[jumper.activity].name!r} jumped past {node.name!r}, and work has come to it "
@@ -113,15 +114,17 @@ def _diverted(
     """Runs that asked a person, on a parallel branch that could have come here and did not."""
     runs, scopes = instance.runs, list(meeting_scopes(instance, scope))
     sources = [runs[source] for source in basis]
-    # A match may have taken this scope's route, in which case that branch did come here.
-    came = [*sources, *(runs[each.slots[join.id]] for each in scopes if join.id in each.slots)]
     for node in graph.may_ask:
         if node.onward & empty:
             for run in (runs[each.slots[node.id]] for each in scopes if node.id in each.slots):
                 if (
                     run.asked
                     and run.status != "live"
-                    and not any(descends(later, run) for later in came)
+                    and not any(descends(source, run) for source in sources)
+                    # If another match has taken its route, that branch did come here.
+                    and not any(
+                        descends(each, run) for each in instance.runs_of(join.id) if each.role != "parked"
+                    )
                     and onward_avoiding(node, _joins_behind(graph, instance, sources)) & empty
                 ):
                     yield run

@@ -43,6 +43,12 @@ def scope_for_arrival(case: Case, instance: Instance, scope: Scope, node: Node) 
     return open_scope(case, instance, scope, "arrival", next(each for each in places if each not in taken))
 
 
+def lacks_inputs(step: Step) -> bool:
+    """Whether the run's own scope has left one of its inputs empty."""
+    own = sum(step.instance.runs[source].scope == step.run.scope for source in step.run.basis)
+    return own < step.node.inputs.bit_count()
+
+
 def stop_accepting(step: Step) -> None:
     """The run has started without some inputs, and they must not start it again when they come.
 
@@ -50,7 +56,7 @@ def stop_accepting(step: Step) -> None:
     """
     case, instance, node = step.case, step.instance, step.node
     case.record(StartedEarly(*step.ids))
-    for outer in outer_scopes(instance, step.scope):
+    for outer in outer_scopes(instance, step.scope) if lacks_inputs(step) else ():
         moving, waiting = work_ahead(case.family, step.graph, instance, [outer])
         if node.id not in outer.slots and (is_waiting(outer, node) or (moving | waiting) & node.inputs):
             mark = case.next_id()
