@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.cli.support import CHOICE_PROMPT, COMMAND, EXAMPLES, EXPENSE, events_in, offered, project
-from tests.engine.support import child, event, flow, gives, group, human, special, work
+from tests.engine.support import PASS, child, event, flow, gives, group, human, sets, special, work
 
 CTRL_C, CTRL_D = "\x03", "\x04"
 PASSWORD = "@correct horse "
@@ -248,3 +248,25 @@ def test_running_work_is_shown_live_and_can_be_interrupted(terminal, tmp_path):
     run.type(CTRL_C)
     assert run.finish() == (130, "")
     assert run.raw.rindex(b"\x1b[?25h") > run.raw.rindex(b"\x1b[?25l"), "the cursor is shown again"
+
+
+def test_a_repeated_effect_shows_both_calls(terminal, tmp_path):
+    pay = work(value="{{ n }}")
+    pay["config"]["effect"] = True
+    activities = {
+        "add": PASS | sets("n", 100, "add"),
+        "pay": pay,
+        "review": human(),
+        "end": gives("{{ outputs.pay }}"),
+    }
+    main = flow("start > add > pay > review > end", activities, variables={"n": {"default": 0}})
+    run = terminal("run", project(tmp_path, main))
+    run.choose("RETURN")
+    run.answer("Back to", "add")
+    shown = run.choose("SEND")
+    assert re.search(r'Earlier call: .*"value": 100.*This call: .*"value": 200', shown, re.DOTALL)
+    assert "make this call as well" in shown
+    run.answer("Go on to", "")
+    run.answer("Output", "")
+    run.choose("confirm")
+    assert run.result() == 100

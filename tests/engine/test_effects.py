@@ -6,8 +6,22 @@ import trio
 
 import trioflow
 from tests.engine.bank import Bank, PlannedModel, agent, banking, pay, paying
-from tests.engine.support import PASS, child, event, flow, group, human, open_tasks, reason, sets, work
+from tests.engine.support import (
+    PASS,
+    child,
+    event,
+    flow,
+    group,
+    human,
+    open_tasks,
+    reason,
+    sets,
+    special,
+    work,
+)
+from trioflow.activities.mcp_servers import McpTool, McpToolError
 from trioflow.activities.skills import Skill
+from trioflow.models.interface import ToolSchema
 from trioflow.runtime.opening import Project
 
 both_ways = pytest.mark.parametrize("restarts", [False, True], ids=["in one process", "across restarts"])
@@ -174,7 +188,17 @@ async def test_a_total_that_grew_in_rework_asks(autojump_clock, restarts):
         assert (bank.paid, await open_tasks(run)) == ([100], ["review"])
 
 
-@pytest.mark.parametrize("restarts", [False, True])
+@both_ways
+async def test_a_total_inside_a_group_that_retries_is_paid_once(autojump_clock, restarts):
+    inner = group("start1 > add > pay > review > end1", TOTAL) | {"timeout": 60, "retry": {"attempts": 2}}
+    async with banking(flow("start > g > end", {"g": inner}, variables=COUNTER)) as (run, bank):
+        if restarts:
+            await run.lab.crash()
+        await trio.sleep(70)
+        assert (bank.paid, len(bank.keys), await open_tasks(run)) == ([100], 2, ["review"])
+
+
+@both_ways
 async def test_a_groups_retry_finds_every_round_of_a_loop_inside_it(autojump_clock, restarts):
     routes = "start1 > count > pay; pay < start1 if n % 2 == 1; pay > slow else; slow > end1"
     inner = group(routes, {"count": PASS | sets("n", 1, "add"), "pay": pay(5), "slow": human()})
@@ -443,6 +467,77 @@ async def test_the_matches_of_a_listen_keep_their_own_keys(autojump_clock):
         await run.answer("review", "RETURN", target="pay")
         await run.signal("order")
         assert (bank.paid, len(bank.keys)) == ([5, 5], 3)
+
+
+@both_ways
+async def test_rework_to_before_a_listen_finds_the_calls_of_finished_matches(autojump_clock, restarts):
+    activities = {"enter": ENTER, "hear": event("LISTEN", event="order"), "pay": pay(5), "review": human()}
+    main = flow("start > enter > hear > pay > end; enter > review > end", activities)
+    async with banking(main, restarts=restarts) as (run, bank):
+        await enter(run, 0)
+        for _ in range(4):
+            await run.signal("order")
+        await enter_again(run, 0)
+        await run.signal("order")
+        assert (bank.paid, len(bank.keys), await open_tasks(run)) == ([5] * 5, 9, ["review"])
+
+
+@pytest.mark.parametrize("kind", ["group", "child"])
+async def test_work_that_a_jump_cancelled_after_it_paid_pays_once(autojump_clock, kind):
+    inner = {"pay": pay(), "hold": human()}
+    paying_work = group("start1 > pay > hold > end1", inner) if kind == "group" else child()
+    activities = {"boss": special("review"), "w": paying_work, "j": PASS, "review": human()}
+    flows = (
+        flow("start > boss, w > j > review > end", activities),
+        flow("start > pay > hold > end", inner, id="child"),
+    )
+    async with banking(*flows) as (run, bank):
+        await run.answer("boss", "SPECIAL_SEND", target="review")
+        await run.answer("review", "RETURN", target="boss")
+        assert (bank.paid, len(bank.keys), await open_tasks(run)) == ([100], 2, ["boss", "hold"])
+
+
+async def test_an_async_skill_can_read_its_key_in_a_thread():
+    async def in_thread(ctx, amount):
+        return await trio.to_thread.run_sync(lambda: ctx.idempotency_key)
+
+    main = flow(REVIEWED, {"enter": ENTER, "pay": pay(ENTERED), "review": human()})
+    async with banking(main, skills={"pay": in_thread}) as (run, _):
+        await enter(run, 1)
+        while not await open_tasks(run):
+            await trio.sleep(0.01)
+        await enter_again(run, 2)
+        assert await question(run) == asks_about(1, 2)
+
+
+class Shop:
+    """An MCP server whose `order` has no hints, and reports an error for anything but tea."""
+
+    def __init__(self):
+        self.calls = []
+
+    async def tools(self, server):
+        return [McpTool(ToolSchema("order"), False), McpTool(ToolSchema("stock"), True, read_only=True)]
+
+    async def call(self, server, tool, arguments, idempotency_key):
+        self.calls.append(f"{tool} {arguments['item']}")
+        if arguments["item"] != "tea":
+            raise McpToolError("We sell only tea")
+
+
+async def test_mcp_tools_are_effects_unless_read_only_and_their_own_errors_go_to_the_model(autojump_clock):
+    turns = [
+        [(tool, {"item": item})] for tool, item in map(str.split, ("stock tea", "order coal", "order tea"))
+    ]
+    model = PlannedModel(*turns, [], [("stock", {"item": "gin"})], turns[1], [("order", {"item": "gin"})])
+    main = flow("start > a > review > end", {"a": agent({"mcp": "shop"}), "review": human()})
+    settings = trioflow.Settings(mcp_servers={"shop": trioflow.McpServerSettings(command=("unused",))})
+    async with banking(main, model=model, tool_servers=(shop := Shop()), settings=settings) as (run, _):
+        await run.answer("review", "RETURN", target="a")
+        assert await reason(run, "a") == "outcome_unknown"
+        await run.answer("a")
+        assert await reason(run, "a") == "repeated_effect"
+        assert shop.calls == ["stock tea", "order coal", "order tea", "stock gin"]
 
 
 async def chatter(ctx, amount):

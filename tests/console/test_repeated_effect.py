@@ -1,0 +1,24 @@
+"""The panel that asks before an effect is made again."""
+
+from playwright.sync_api import expect
+
+from tests.console.browsing import button, run_id, task
+
+
+def test_both_calls_are_shown_and_moving_on_is_offered_first(admin):
+    page = admin.watch("paying")
+    expect(task(page, "review")).to_be_visible()
+    instance = f"instances/{run_id(page)}"
+    [review] = admin.api("GET", instance)["tasks"]
+    back = {"operation": "RETURN", "confirmId": review["confirmId"], "target": "add"}
+    admin.api("POST", f"{instance}/operations", back)
+
+    card = task(page, "pay")
+    expect(card.get_by_role("heading", level=3)).to_have_text("This may repeat an earlier call")
+    expect(card.locator('[data-call="earlier"] [data-key="number"] dd')).to_have_text("100")
+    expect(card.locator('[data-call="new"] [data-key="number"] dd')).to_have_text("200")
+    expect(button(card, "Skip the call")).to_have_attribute("aria-pressed", "true")
+    page.screenshot(path="/tmp/effects_panel.png", full_page=True)
+    button(card, "Move on").click()
+    expect(task(page, "review")).to_be_visible()
+    assert admin.api("GET", instance)["outputs"]["pay"] == 200
