@@ -17,8 +17,7 @@ def test_both_calls_are_shown_and_moving_on_is_offered_first(admin):
     expect(card.get_by_role("heading", level=3)).to_have_text("This may repeat an earlier call")
     expect(card.locator('[data-call="earlier"] [data-key="number"] dd')).to_have_text("100")
     expect(card.locator('[data-call="new"] [data-key="number"] dd')).to_have_text("200")
-    expect(button(card, "Skip the call")).to_have_attribute("aria-pressed", "true")
-    page.screenshot(path="/tmp/effects_panel.png", full_page=True)
+    expect(button(card, "Skip")).to_have_attribute("aria-pressed", "true")
     button(card, "Move on").click()
     expect(task(page, "review")).to_be_visible()
     assert admin.api("GET", instance)["outputs"]["pay"] == 200

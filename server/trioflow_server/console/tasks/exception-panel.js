@@ -14,8 +14,8 @@ const WORTH_RETRYING = ["activity_failed", "outcome_unknown"];
 
 const repeatWording = (operation) =>
   ({
-    RESUME: [t("Call anyway"), t("Make the call"), t("Makes this call as well. The earlier one is not reversed.")],
-    SEND: [t("Skip the call"), t("Move on"), t("Goes on with the earlier call's result, unless you give another.")],
+    RESUME: [t("Call"), t("Make the call"), t("Makes this call as well. The earlier one is not reversed.")],
+    SEND: [t("Skip"), t("Move on"), t("Goes on with the earlier call's result, unless you give another.")],
   })[operation];
 
 const wording = (operation, task) =>
