@@ -15,6 +15,7 @@ ALL_OPERATIONS = ["RETURN", "WITHDRAW", "DELEGATE_H2H"]
 def flow(routes, activities=None, *, id="main", **more):
     """`routes` are lines like `a > b, c`, `a > b if x`, `a > b else`, `a ! b` (error) and `a < b` (back).
 
+    `a << b` goes back as rework.
     Unless `activities` gives its type, an activity named `start…` or `end…` is that, and any other `work()`.
     """
     return trioflow.FlowText(id, json.dumps({"id": id, **level(routes, activities), **more}))
@@ -32,6 +33,7 @@ def level(routes, activities=None):
                 for target in targets.split(","):
                     names |= {source: None, target: None}
                     route = {"from": source, "to": target, "onError": "!" in arrow, "backward": "<" in arrow}
+                    route |= {"rework": True} if "<<" in arrow else {}
                     if is_last:
                         route |= {"when": when} if when else {"otherwise": line.endswith(" else")}
                     written.append(route)

@@ -51,7 +51,7 @@ async def test_an_error_route_that_bypasses_the_join(autojump_clock, join):
 
 async def test_going_back_to_before_the_fork_clears_the_other_arrival(autojump_clock):
     routes = f"""start > draft > legal, finance; finance > sign > end
-        legal > sign if {APPROVED}; legal < draft else"""
+        legal > sign if {APPROVED}; legal << draft else"""
     async with started(flow(routes, {"legal": REVIEW, "finance": human()})) as (run, calls):
         await run.answer("finance")
         assert calls.names == ["draft"]
@@ -92,7 +92,7 @@ async def test_a_person_choosing_between_two_paths_is_not_a_rejection(autojump_c
 async def test_two_joins_after_a_skipped_branch_that_can_be_gone_back_into(autojump_clock):
     routes = f"""start > fork > a, c; fork > optional if false
         a, optional > first; first, c > second > check
-        check < optional if not {APPROVED}; check > end else"""
+        check << optional if not {APPROVED}; check > end else"""
     async with started(flow(routes, {"fork": PASS, "check": REVIEW})) as (run, calls):
         assert calls.names[-2:] == ["first", "second"]
         await run.answer("check", action="reject")
@@ -103,7 +103,7 @@ async def test_two_joins_after_a_skipped_branch_that_can_be_gone_back_into(autoj
 
 async def test_a_backward_route_that_could_fill_an_input_holds_the_join(autojump_clock):
     routes = f"""start > a, b; a > join > end; b > join if returned; b > h else
-        h < b if {APPROVED}; h > end2 else"""
+        h << b if {APPROVED}; h > end2 else"""
     async with started(flow(routes, {"h": REVIEW})) as (run, calls):
         assert "join" not in calls.names
         await run.answer("h", action="approve")
