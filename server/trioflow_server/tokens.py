@@ -48,6 +48,14 @@ class Token(msgspec.Struct):
 _decoder = msgspec.json.Decoder(Token)
 
 
+def _read(digest: str, record: bytes) -> Token:
+    """One whose record is damaged counts as revoked, and troubles no other."""
+    try:
+        return _decoder.decode(record)
+    except (msgspec.DecodeError, UnicodeError):
+        return Token(digest, "(damaged record)", (), 0, revoked=True)
+
+
 def named_caller(user: str, roles: Sequence[str]) -> Caller:
     """Roles may also be given with commas between them."""
     split = tuple(filter(None, (role.strip() for each in roles for role in each.split(","))))
@@ -107,14 +115,14 @@ class Tokens:
             raise Unavailable("The store does not answer, so the token cannot be checked.") from None
         if record is None:
             raise Unauthenticated("This token is not known here.", code="invalid_token")
-        if (token := _decoder.decode(record)).state != "active":
+        if (token := _read(digest, record)).state != "active":
             raise Unauthenticated(f"This token is {token.state}.", code="invalid_token")
         return token
 
     async def all(self) -> list[Token]:
         with store_needed():
             records = await self._store.records(_TOKENS)
-        return sorted(map(_decoder.decode, records.values()), key=lambda token: token.created_at_ms)
+        return sorted(map(_read, records, records.values()), key=lambda token: token.created_at_ms)
 
     async def revoke(self, id_or_secret: str) -> Token:
         for token in await self.all():

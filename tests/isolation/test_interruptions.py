@@ -58,6 +58,19 @@ async def test_the_third_crash_escalates_the_culprit_alone(
         assert [await status(run) for run in innocents] == ["completed"] * 8
 
 
+@pytest.mark.parametrize("place", range(4))
+async def test_work_that_an_earlier_crash_interrupted_is_not_blamed_for_a_later_culprit(
+    autojump_clock, place
+):
+    async with poisoned(3, 500, 1, place) as (lab, first, innocents):
+        await first.operate("TERMINATE")
+        await lab.crash()
+        culprit = await lab.start("poison")
+        await trio.sleep(3_000)
+        assert [await status(run) for run in innocents] == ["completed"] * 3
+        assert (lab.crashes, await reason(culprit, "a")) == (4, "repeatedly_interrupted")
+
+
 async def test_many_suspects_share_trials_and_are_narrowed_down(autojump_clock):
     async with poisoned(300, 100, 1, 150) as (lab, culprit, innocents):
         await trio.sleep(1_000)

@@ -4,8 +4,11 @@ import pytest
 import trio
 
 import trioflow
+from tests.cluster.nodes import eventually
 from tests.engine.support import event, flow, human, started, status, work
 from trioflow.core import operations, results
+from trioflow.runtime.retention import prune_for_ever
+from trioflow_server.tokens import Tokens
 
 DANA = trioflow.Caller("dana")
 WAITING = flow(
@@ -90,6 +93,20 @@ async def test_a_damaged_index_row_hides_no_other(storage, table, caplog):
             seen, cursor = seen + [each.process_inst_id for each in page.items], page.next
         assert sorted(seen) == sorted(ids[:2] + ids[3:])
         assert ids[2] in caplog.text
+
+
+async def test_damaged_records_stop_neither_the_start_nor_the_upkeep(storage, caplog):
+    async with trioflow.open_engine(WAITING, **storage.options) as engine:
+        await engine.flows.deploy("other", flow("start > end", id="other").text)
+        await engine.signal("paid", idempotency_key="k")
+        await Tokens(engine.store).create(DANA)
+    storage.cut_a_byte("records", "body", "kind IN ('flow', 'broadcast', 'token')")
+    async with trioflow.open_engine(WAITING, **storage.options) as engine, trio.open_nursery() as nursery:
+        nursery.start_soon(prune_for_ever, engine.store, engine.files, 60)
+        await eventually(lambda: "Pruning stopped at a damaged record" in caplog.text)
+        assert "Its record is damaged" in engine.flows.broken("other").problem
+        assert [token.state for token in await Tokens(engine.store).all()] == ["revoked"]
+        nursery.cancel_scope.cancel()
 
 
 async def test_an_ended_instance_that_is_damaged_keeps_its_status(storage):

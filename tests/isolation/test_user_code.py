@@ -191,6 +191,11 @@ async def tokens(ctx):
         await ctx.token("镕" * 100)
 
 
+async def short_tokens(ctx):
+    while True:
+        await ctx.token("\x00\x01")
+
+
 async def notes(ctx):
     while True:
         await ctx.note(summary="x" * 1000)
@@ -210,7 +215,7 @@ def in_a_thread(ctx):
         ctx.token("x" * 1000)
 
 
-@pytest.mark.parametrize("endless", [tokens, notes, stubborn, in_a_thread])
+@pytest.mark.parametrize("endless", [tokens, short_tokens, notes, stubborn, in_a_thread])
 async def test_an_attempt_that_emits_too_much_fails_and_nothing_else_does(endless):
     limit, activities = 100_000, {"a": work(skill="odd") | {"retry": {"attempts": 3}}}
     flows = [flow("start > a > end", activities), flow("start > end", id="other")]

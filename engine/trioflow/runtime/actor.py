@@ -52,6 +52,8 @@ class Actor:
         self.waiting_callers = 0
         self.scope = trio.CancelScope()
         self.is_loaded = False
+        self.is_recovering = not is_new
+        """It may yet take up work that was interrupted."""
         self._is_new = is_new
         self._journal = Journal()
         self._doorbell = Doorbell()
@@ -103,6 +105,7 @@ class Actor:
 
     def _leave(self) -> None:
         """It leaves before its cancelled jobs have unwound, so that no command finds it closing."""
+        self.is_recovering = False
         self.host.forget(self)
         self.crew.dismiss()
         if self._turn or self.mailbox:
@@ -115,6 +118,8 @@ class Actor:
                 return
             if self.is_loaded and self.case.family.jobs:
                 self.mailbox.insert(0, Envelope(Recover(list(self.case.family.jobs))))
+            else:
+                self.is_recovering = False
         while self.mailbox or self.crew.jobs or not self._is_trusted or await self._linger():
             if not self._is_trusted:
                 if self._fault is not None or not await self._start_over():
@@ -288,7 +293,7 @@ class Actor:
         except Exception as error:
             self._fault = Broken.by(error, "run")
             return False
-        row = self._journal.row
+        self.is_recovering, row = False, self._journal.row
         if row is not None and row.wake_at_ms is not None:
             if row.wake_at_ms <= self.host.now_ms():
                 self.post(Envelope(Tick()))

@@ -96,6 +96,8 @@ class Crew:
             self._nursery_of(job.instance).start_soon(worker.run)
         self.jobs[job.id] = job, worker
         worker.assign(job)
+        if job.interruptions is not None:
+            actor.host.trials.watch(actor, job)
         if not self._is_watched:
             self._is_watched = True
             actor.host.long_stays.watch(self)

@@ -75,11 +75,11 @@ class Host:
         self.heartbeat_ms = round(settings.heartbeat_seconds * 1000)
         self.long_stays = LongStays(settings.heartbeat_seconds)
         self.timeouts = Timeouts()
-        self.trials = Trials(self._count_jobs)
         self.stopped: dict[str, tuple[int, ...]] = {}
         """The families whose work the shutdown has interrupted, each with its jobs that had not begun."""
         self.counters = Counters()
         self.actors: dict[str, Actor] = {}
+        self.trials = Trials(self.actors)
         self.feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
         self.waiting_starts = trio.lowlevel.ParkingLot()
         self.lingering = 0
@@ -136,9 +136,6 @@ class Host:
                 await trio.sleep(LONGEST_PAUSE_SECONDS)
         for root in roots:
             await try_again(self, root)
-
-    def _count_jobs(self) -> int:
-        return sum(len(actor.case.family.jobs) for actor in self.actors.values() if actor.is_loaded)
 
     def wake(self, root: str, waiting: Sequence[Envelope] = ()) -> None:
         for envelope in (Envelope(Tick()), *waiting):

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 
+import msgspec
 import trio
 
 from trioflow.activities.http_client import HttpClient
@@ -174,3 +175,5 @@ async def _sweep_uploads(files: Files) -> None:
             await files.sweep()
         except Unavailable as error:
             _logger.warning("Expired uploads could not be deleted: %s", error)
+        except msgspec.DecodeError:
+            _logger.exception("Expired uploads could not be deleted, since a record is damaged.")

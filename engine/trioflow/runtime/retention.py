@@ -44,4 +44,6 @@ async def prune_for_ever(store: Store, files: Files, retention_seconds: float) -
                 _logger.info("Pruned %d instances and %d files.", *pruned)
         except Unavailable as error:
             _logger.warning("Pruning has to wait: %s", error)
+        except msgspec.DecodeError:
+            _logger.exception("Pruning stopped at a damaged record.")
         await trio.sleep(min(max(retention_seconds / 10, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS))

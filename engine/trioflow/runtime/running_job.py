@@ -8,7 +8,7 @@ import trio
 from trioflow.core.case import Case
 from trioflow.core.commands import Report
 from trioflow.core.state import Caller, Failure, Job
-from trioflow.events.contract import ActivityEvent
+from trioflow.events.contract import ActivityEvent, FlowToken
 from trioflow.runtime.requests import Envelope
 
 if TYPE_CHECKING:
@@ -18,7 +18,9 @@ EVENTS_PER_REPORT = 1024
 _EVENTS_BETWEEN_YIELDS = 256
 _EVENTS_BETWEEN_CLOCK_READINGS = 16
 _SLICE_SECONDS = 0.002
-_STAMP_BYTES = 128
+_SHORT_TOKEN_CHARS = 12
+_TOKEN_BYTES = 68
+_STAMP_BYTES = 120
 """No less than the keys, numbers and time that the core adds to an event, beside the ids."""
 _encode = msgspec.json.Encoder().encode
 _ENGINE = Caller("role:engine")
@@ -74,7 +76,8 @@ class RunningJob:
         """One that the actor has not yet taken from its mailbox."""
         actor = self._actor
         if self._mailbox is not actor.mailbox:
-            self._stamp_bytes = _STAMP_BYTES + 2 * (len(self.instance_id) + len(self.node.id))
+            id_bytes = len(self.instance_id) * (2 if self.job.instance else 1)
+            self._stamp_bytes = _STAMP_BYTES + id_bytes + 2 * len(self.node.id)
             self._mailbox, self._report = actor.mailbox, Report(self.job.id)
             actor.post(Envelope(self._report))
         return self._report
@@ -82,7 +85,15 @@ class RunningJob:
     async def emit(self, event: ActivityEvent) -> None:
         """Yielding at every token would cost more than the rest of its way, so a burst seldom yields."""
         events = (self._report if self._mailbox is self._actor.mailbox else self._open_report()).events
-        self._room_bytes -= len(_encode(event)) + self._stamp_bytes
+        if (
+            type(event) is FlowToken
+            and event.meta is None
+            and (chars := len(event.text)) <= _SHORT_TOKEN_CHARS
+        ):
+            # An upper bound, since encoding each token twice would slow it by a quarter.
+            self._room_bytes -= _TOKEN_BYTES + 6 * chars + self._stamp_bytes
+        else:
+            self._room_bytes -= len(_encode(event)) + self._stamp_bytes
         if self._room_bytes < 0:
             await self._overflow()
             return

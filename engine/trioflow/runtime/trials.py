@@ -1,7 +1,7 @@
 """Running the jobs that are suspected of crashing the process in turn. `core.interruptions` has the rules."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import trio
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 MAX_ROUNDS = 16
 """More suspects than this share their trials, and a crash narrows them down to those of one trial."""
 _RETRY_SECONDS = 0.5
+_RECOVERY_SECONDS = 30
+_RECOVERY_POLL_SECONDS = 0.05
 
 
 class _Suspect:
@@ -41,11 +43,17 @@ class _Suspect:
 
 
 class Trials:
-    def __init__(self, count_jobs: Callable[[], int]) -> None:
-        self._count_jobs = count_jobs
+    def __init__(self, actors: Mapping[str, "Actor"]) -> None:
+        self._actors = actors
+        self._restarted: dict[tuple[Actor, int], float] = {}
+        """When each job began that only one crash has interrupted, oldest first."""
         self._suspects: dict[tuple[Actor, int], _Suspect] = {}
         self._waiting: dict[_Suspect, None] = {}
         self._doorbell = Doorbell()
+
+    def watch(self, actor: "Actor", job: Job) -> None:
+        if job.interruptions is not None and job.interruptions.count and job.interruptions.stage == "running":
+            self._restarted[actor, job.id] = trio.current_time()
 
     async def wait_for_turn(self, actor: "Actor", job: Job) -> None:
         suspect = self._suspects[actor, job.id] = _Suspect(actor, job)
@@ -55,7 +63,9 @@ class Trials:
 
     def forget(self, actor: "Actor", job: Job) -> None:
         """Only once its end is committed, or the next suspect's crash would be blamed on this one too."""
-        if (suspect := self._suspects.pop((actor, job.id), None)) is not None:
+        if self._restarted.pop((actor, job.id), None) is not None:
+            self._doorbell.ring()
+        elif (suspect := self._suspects.pop((actor, job.id), None)) is not None:
             suspect.has_ended = True
             self._waiting.pop(suspect, None)
             self._doorbell.ring()
@@ -66,11 +76,29 @@ class Trials:
             while not self._waiting:
                 count = 0
                 await self._doorbell.wait()
+            await self._outwait_restarted()
+            if not self._waiting:
+                continue
             most = max(each.past.count for each in self._waiting)
             likeliest = [each for each in self._waiting if each.past.count == most]
             size = max(size if most == count else 1, math.ceil(len(likeliest) / MAX_ROUNDS))
             count = most
             await self._hold(likeliest[:size])
+
+    async def _outwait_restarted(self) -> None:
+        """The culprit may be one crash behind the suspects, and must not strike during another's trial."""
+        trial_seconds = max(each.past.trial_ms for each in self._waiting) / 1000
+        loading = [actor for actor in self._actors.values() if actor.is_recovering]
+        with trio.move_on_after(_RECOVERY_SECONDS):
+            while any(actor.is_recovering for actor in loading):
+                await trio.sleep(_RECOVERY_POLL_SECONDS)
+        if self._restarted:
+            with trio.move_on_at(next(reversed(self._restarted.values())) + trial_seconds):
+                while self._restarted:
+                    await self._doorbell.wait()
+
+    def _count_jobs(self) -> int:
+        return sum(len(actor.case.family.jobs) for actor in self._actors.values() if actor.is_loaded)
 
     async def _hold(self, tried: list[_Suspect]) -> None:
         for suspect in tried:

@@ -4,7 +4,6 @@ A task costs more than a short job does, so a worker goes on to its instance's n
 """
 
 import logging
-import math
 import traceback
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -71,6 +70,8 @@ class Worker:
     async def _do_jobs(self, task: trio.lowlevel.Task) -> None:
         actor, scope = self._actor, self._scope
         host, untouched, done = actor.host, task.context.copy(), 0
+        # trio's public way to find a scope left open, `current_effective_deadline`, slows a step by 5%.
+        own_scopes = task._cancel_status
         while (work := self.work) is not None and host.owns(actor.root):
             job = work.job
             if job.interruptions is not None and job.interruptions.stage == "waiting":
@@ -94,7 +95,7 @@ class Worker:
             if self.work is None or work.failure is not None:
                 return
             self.work = None
-            if task.child_nurseries or trio.current_effective_deadline() != math.inf:
+            if scope.cancel_called or task._cancel_status is not own_scopes:
                 # A task that may be cancelled, by its time-out or a scope left open, must not take a turn.
                 actor.post(Envelope(result))
                 return
