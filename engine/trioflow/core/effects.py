@@ -19,6 +19,8 @@ from trioflow.core.state import Failure, Instance, Job, Run
 from trioflow.core.step import Step
 from trioflow.errors import RetryableError
 
+_encode = msgspec.json.Encoder(order="sorted").encode
+
 
 def place_of(step: Step) -> str:
     return f"{step.instance.place}{step.place}{step.node.id}/"
@@ -51,8 +53,7 @@ def key_of(case: Case, job: Job) -> str:
 
 
 def _key(case: Case, *parts: Any) -> str:
-    encoded = msgspec.json.encode((case.family.origin.root, parts), order="sorted")
-    return hashlib.sha256(encoded).hexdigest()[:32]
+    return hashlib.sha256(_encode((case.family.origin.root, parts))).hexdigest()[:32]
 
 
 def hand_out_key(case: Case, job: Job) -> str:
@@ -68,9 +69,11 @@ def hand_out_key(case: Case, job: Job) -> str:
     return key_of(case, job)
 
 
-def note_key_read(case: Case, job: Job) -> None:
-    if job.effect is None and not case.family.ledger.effects[job.key].is_certain:
-        case.record(KeyRead(job.instance, job.key))
+def note_key_read(case: Case, job: Job, *, is_certain: bool = True) -> None:
+    if job.effect is None:
+        effect = case.family.ledger.effects.get(job.key)
+        if effect is None or (is_certain and not effect.is_certain):
+            case.record(KeyRead(job.instance, job.id, is_certain))
 
 
 def ending_of(failure: Failure) -> Ending | Literal["unknown"]:
@@ -81,14 +84,14 @@ def end_job(
     case: Case, job: Job, ending: Ending | Literal["unknown"] = "unknown", result: Any = None
 ) -> None:
     """Not for a job that a crash interrupted, of which nobody knows whether it had read its key."""
-    if job.effect is None:
-        if job.id in case.jobs_with_key:
-            case.jobs_with_key.discard(job.id)
-            note_key_read(case, job)
-        elif not case.family.ledger.effects[job.key].is_certain:
+    if job.id in case.jobs_with_key:
+        case.jobs_with_key.discard(job.id)
+        note_key_read(case, job)
+    if job.key in case.family.ledger.effects:
+        if not case.family.ledger.effects[job.key].is_certain:
             ending, result = "no_effect" if ending == "done" else "nothing", None
-    if job.effect is not False and ending != "unknown":
-        case.record(EffectEnded(job.instance, job.key, ending, result))
+        if ending != "unknown":
+            case.record(EffectEnded(job.instance, job.key, ending, result))
     case.record(JobEnded(job.instance, job.id))
 
 

@@ -37,7 +37,9 @@ def with_present_traits(step: Step, job: Job) -> Job:
 def admit(step: Step, job: Job) -> Job | Trip:
     """An effect's first attempt with its key, or why it must wait for a person."""
     ledger = step.case.family.ledger
-    permit = ledger.permits.get(call_id(job.run, job.part)) if ledger.permits else None
+    if not (ledger.reusable or ledger.questioned):
+        return replace(job, key=new_key(step, job))
+    permit = ledger.permits.get(call_id(job.run, job.part))
     if (same := _reusable(step, job.work, job.input)) is not None:
         job = replace(job, key=same.key)
         if job.idempotent or (permit is not None and permit.may_repeat and permit.earlier == same.key):

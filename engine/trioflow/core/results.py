@@ -90,6 +90,7 @@ def recover(case: Case, job_ids: list[int]) -> None:
         if (job := case.family.jobs.get(job_id)) is None or goes_on_unchanged(case, job):
             continue
         step = Step.at(case, job.instance, job.run)
+        effects.note_key_read(case, job, is_certain=False)
         case.record(JobEnded(job.instance, job.id))
         case.agenda[job.instance] = None
         after = counted(step, job) if job.idempotent else unknown_outcome(step, job, "it was interrupted")

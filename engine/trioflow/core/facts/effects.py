@@ -7,26 +7,32 @@ from trioflow.core.ledger import Effect, Ledger, Move, Permit, call_id
 from trioflow.core.state import Family, Instance, Job
 
 Ending = Literal["done", "nothing", "reported", "no_effect"]
-"""`reported` is an MCP tool's own error, and `no_effect` the success of a skill that never read its key."""
+"""`reported` is an MCP tool's own error, and `no_effect` a skill's success without reading its key."""
 
 
 def begin_call(ledger: Ledger, instance: Instance, job: Job) -> None:
     permit = ledger.permits.pop(call_id(job.run, job.part), None) if ledger.permits else None
     if permit is not None and (shown := ledger.effects.get(permit.earlier)) is not None:
         ledger.file(shown, shown.reusable_in, None)
-    if (effect := ledger.effects.get(job.key)) is None:
-        effect = ledger.effects[job.key] = Effect(job.key, job.work, job.input)
+    if job.key not in ledger.effects:
         counter = instance.scope + job.work
         ledger.issued[counter] = ledger.issued.get(counter, 0) + 1
+        if job.effect is None:
+            return  # Most such skills never read their key, and should not pay for an entry.
+    _enter(ledger, instance, job, is_certain=job.effect is True)
+
+
+def _enter(ledger: Ledger, instance: Instance, job: Job, *, is_certain: bool) -> None:
+    effect = ledger.effects.setdefault(job.key, Effect(job.key, job.work, job.input))
     _take(ledger, effect, instance, job.run)
     effect.is_under_way = True
-    effect.is_certain = effect.is_certain or job.effect is True
+    effect.is_certain = effect.is_certain or is_certain
 
 
 def interrupt_call(ledger: Ledger, job: Job) -> None:
     """A job has ended. Unless `EffectEnded` has said otherwise, nobody knows what came of it."""
-    effect = ledger.effects.get(job.key)
-    if effect is not None and effect.is_under_way:
+    effect = ledger.effects[job.key]
+    if effect.is_under_way:
         effect.is_under_way = False
         if effect.outcome == "nothing":
             effect.outcome = "unknown"
@@ -47,10 +53,13 @@ def _take(ledger: Ledger, effect: Effect, instance: Instance, run_id: int) -> No
 
 
 class KeyRead(Fact, tag="KeyRead"):
-    key: str
+    """A running skill has read its idempotency key, or may have done so just before a crash."""
+
+    job: int
+    is_certain: bool
 
     def apply(self, family: Family, instance: Instance) -> None:
-        family.ledger.effects[self.key].is_certain = True
+        _enter(family.ledger, instance, family.jobs[self.job], is_certain=self.is_certain)
 
 
 class EffectEnded(Fact, tag="EffectEnded"):
@@ -68,9 +77,6 @@ class EffectEnded(Fact, tag="EffectEnded"):
             effect.outcome, effect.result = "done", self.result
         elif self.ending == "no_effect":
             ledger.forget(effect)
-            counter = effect.scope + effect.work
-            if effect.outcome == "nothing" and ledger.issued.get(counter) == 1:
-                del ledger.issued[counter]  # Nobody has seen its only key, so the next call can have it.
         elif effect.outcome != "nothing":
             ledger.file(effect, effect.scope, effect.scope)
         elif self.ending == "reported":

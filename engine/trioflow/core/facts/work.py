@@ -37,7 +37,7 @@ class JobEnded(Fact, tag="JobEnded"):
         run = instance.runs[job.run]
         run.jobs = _without(run.jobs, self.job)
         instance.waits.moving -= 1
-        if job.effect is not False:
+        if job.key in family.ledger.effects:
             interrupt_call(family.ledger, job)
 
 
