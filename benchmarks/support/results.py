@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from benchmarks.support.measure import Row
-from trioflow.charts import Bar, bar_chart, number
+from benchmarks.support.svg_chart import bar_chart
+from trioflow.charts import Bar, number
 
 _HEADINGS = ("Workload", "trioflow", "Beside", "Ratio", "Target", "Met", "Note")
 

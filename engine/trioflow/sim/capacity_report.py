@@ -104,11 +104,11 @@ class CapacityReport:
                 for label in busy
                 for bar in busy[label]
             ]
-            drawn.append(charts.bar_chart("Utilisation (%)", {"": bars}, stress_first=False))
+            drawn.append(charts.bar_chart("Utilisation (%)", bars))
         if self.parameter:
             unit, size = _unit(max(run.completion.p95 for run in runs.values()))
             bars = [charts.Bar(label, run.completion.p95 / size) for label, run in runs.items()]
-            drawn.append(charts.bar_chart(f"Completion time at p95 ({unit})", {"": bars}, stress_first=False))
+            drawn.append(charts.bar_chart(f"Completion time at p95 ({unit})", bars))
         counted = [
             (title, name, count) for title, counts in self.counts().items() for name, count in counts.items()
         ]

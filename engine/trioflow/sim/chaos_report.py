@@ -168,9 +168,7 @@ class ChaosReport:
             title: [charts.Bar(*each) for each in counts.most_common()]
             for title, counts in self.counts().items()
         }
-        faults = {"": bars.pop("Faults injected")}
-        drawn = [("Instances and people", bars), ("Faults injected", faults)]
-        parts.append(charts.plots(charts.bar_chart(*each, stress_first=False) for each in drawn))
+        parts.append(charts.plots(charts.bar_chart(*each) for each in bars.items() if each[1]))
         lead = f"{shlex.join(self._command or ())} · trace {findings.trace_hash[:16]}"
         return charts.page(f"Chaos run of {self.plan.program.root.name}", lead, parts)
 
