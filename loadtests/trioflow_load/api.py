@@ -23,8 +23,15 @@ class Rejected(Exception):
         self.status = status
 
 
+class _Error(msgspec.Struct):
+    message: str
+
+
 class _Problem(msgspec.Struct):
-    detail: str
+    """As trioflow words one, or as OpenAI does."""
+
+    detail: str = ""
+    error: _Error | None = None
 
 
 @contextmanager
@@ -40,12 +47,17 @@ def network_errors() -> Iterator[None]:
 
 
 class Api:
-    def __init__(self, urls: Sequence[str], timeout_seconds: float | None = None) -> None:
+    def __init__(
+        self,
+        urls: Sequence[str],
+        timeout_seconds: float | None = None,
+        token_variable: str | None = TOKEN_VARIABLE,
+    ) -> None:
         self._urls = cycle(urls)
         self._pools = urllib3.PoolManager(
             len(urls), maxsize=_CONNECTIONS_KEPT, retries=False, timeout=timeout_seconds
         )
-        token = os.environ.get(TOKEN_VARIABLE, "").strip()
+        token = os.environ.get(token_variable or "", "").strip()
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
 
     def open(
@@ -65,9 +77,12 @@ class Api:
                 return response
             content = response.read()
         try:
-            message = f"{response.status} {msgspec.json.decode(content, type=_Problem).detail}"
-        except msgspec.DecodeError:
-            message = f"{response.status} {response.reason}"
+            problem = msgspec.json.decode(content, type=_Problem)
+        except (msgspec.DecodeError, UnicodeError):
+            problem = _Problem()
+        # A model's endpoint may quote the key that it refuses.
+        said = problem.error.message if problem.error and response.status != 401 else problem.detail
+        message = f"{response.status} {said or response.reason}"
         raise Broken(message) if response.status in _WORTH_ANOTHER_TRY else Rejected(message, response.status)
 
     def ask(

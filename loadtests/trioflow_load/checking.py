@@ -30,6 +30,8 @@ class Event(Struct, rename="camel", gc=False):
     reason_code: str | None = None
     stage: str = ""
     event: str = ""
+    turn: int | None = None
+    attempt: int | None = None
 
 
 _decoder = msgspec.json.Decoder(Event)

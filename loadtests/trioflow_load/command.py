@@ -1,25 +1,37 @@
 """`trioflow load`."""
 
+import platform
 import signal
 import sys
-import tempfile
-from contextlib import ExitStack, closing
+from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from trioflow.errors import InvalidInput, Unavailable
-from trioflow_load.launching import role_arguments, run_test, run_worker, target_arguments
-from trioflow_load.monitor import Monitor
+from trioflow.errors import InvalidInput
+from trioflow_load.baseline import compare, read_baseline
+from trioflow_load.conflicts import refuse_conflicts
+from trioflow_load.faults import BREAKING_FAULTS, Fault, read_faults
+from trioflow_load.launching import role_arguments, run_worker
 from trioflow_load.options import Options, pairs
-from trioflow_load.preparing import choose_profiles, deploy_bundled, flow_id_in, script_for
-from trioflow_load.processes import local_server, simulated_model
-from trioflow_load.profiles import BUNDLED_FLOWS
+from trioflow_load.preparing import (
+    choose_profiles,
+    deploy_bundled,
+    flow_hash,
+    flow_id_in,
+    protocol_script,
+    script_for,
+)
+from trioflow_load.profiles import ProfileName
 from trioflow_load.report import html_report, print_results
-from trioflow_load.results import read_thresholds, summarise
-from trioflow_load.tally import Tally
+from trioflow_load.target import Target, open_target
+from trioflow_load.thresholds import read_thresholds
+from trioflow_load.trials import Plan
 
 _DEFAULTS = Options()
+_RESUME_SECONDS = 30
 
 
 def load(file: Path | None = None, /, *, options: Options = _DEFAULTS) -> int:
@@ -41,33 +53,29 @@ def _load(file: Path | None, options: Options) -> int:
     role = role_arguments(options)
     if options.worker:
         return run_worker(role)
-    _refuse_conflicts(file, options)
-    thresholds = read_thresholds(pairs("--max", options.max), pairs("--min", options.min))
-    script = options.script()
+    refuse_conflicts(file, options)
+    limits = pairs("--max", options.max), pairs("--min", options.min)
+    thresholds = read_thresholds(*limits, is_search=options.find_rate)
+    faults = read_faults(options.fault, options.seconds())
+    baseline = options.baseline and read_baseline(options.baseline, is_search=options.find_rate)
+    allowed_regression = options.allowed_regression()
+    script = _patience_for(faults) | options.script()
     flow_id = None if file is None else flow_id_in(file)
-    profiles = [] if options.locustfile else choose_profiles(options, own_flow=file is not None)
-    with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="trioflow-load-")))
-        urls, model = options.urls(), None
-        if not urls:
-            if not options.real_model:
-                model = stack.enter_context(simulated_model(scratch, options.model_script))
-            server = local_server(scratch, file or BUNDLED_FLOWS, options.skills, model)
-            urls = [stack.enter_context(server).url]
-        elif flow_id is None:
-            deploy_bundled(urls, profiles)
-        if flow_id is not None and not options.locustfile:
-            script = script_for(flow_id, urls, options) | script
-        users = options.locustfile or flow_id or ", ".join(profiles)
-        subject = f"Load of {users} on {', '.join(urls)}{' with the simulated model' if model else ''}"
+    profiles = choose_profiles(options, own_flow=file is not None)
+    with open_target(file, options, faults) as target:
+        script = _prepare(target, flow_id, profiles, options) | script
+        hashed = flow_hash(target.urls[0], flow_id, profiles)
+        users = options.locustfile or flow_id or ", ".join(profiles) or options.protocol
+        model = " with the simulated model" if target.model_pid else ""
+        subject = f"Load of {users} on {', '.join(target.urls)}{model}"
         print(f"{subject}. {_next_step(options)}", file=sys.stderr)
-        monitor = stack.enter_context(closing(Monitor(urls, model.pid if model else None)))
-        tally_path = scratch / "tally.json"
-        run_test([*role, *target_arguments(urls, profiles, tally_path)], script, monitor.sample)
-        if not tally_path.exists():
-            raise Unavailable("Locust ended without having run a test.")
-        tally = msgspec.json.decode(tally_path.read_bytes(), type=Tally)
-    results = summarise(tally, monitor, thresholds)
+        plan = Plan(options, target, role, profiles, script, thresholds, faults)
+        results, tally, monitor, _ = plan.find_rate() if options.find_rate else plan.run(options.rate)
+    results.flow_hash = hashed
+    results.versions = {name: version(name) for name in ("trioflow", "locust")}
+    results.versions["python"] = platform.python_version()
+    if baseline:
+        compare(results, baseline, allowed_regression)
     if options.json:
         print(msgspec.json.format(msgspec.json.encode(results)).decode())
     else:
@@ -81,23 +89,28 @@ def _load(file: Path | None, options: Options) -> int:
     return 0 if results.passed else 1
 
 
-def _refuse_conflicts(file: Path | None, options: Options) -> None:
-    if options.report and (options.report.is_dir() or not options.report.parent.is_dir()):
-        raise InvalidInput(f"--report needs a file in a folder that exists, and not {options.report}.")
-    if options.model_script and (options.host or options.real_model):
-        raise InvalidInput(
-            "--model-script is for the simulated model, which --host and --real-model leave out."
-        )
-    if options.skills and options.host:
-        raise InvalidInput("--skills is for a local server. The one at --host has its own.")
-    if options.locustfile and (options.profile or options.var):
-        raise InvalidInput("With --locustfile, your classes take the place of --profile and --var.")
-    if file is None and not options.locustfile and (options.var or options.answer or options.signal):
-        raise InvalidInput("--var, --answer and --signal are for a flow of your own. Name its file.")
+def _patience_for(faults: Sequence[Fault]) -> dict[str, Any]:
+    outages = [fault.seconds for fault in faults if fault.kind in BREAKING_FAULTS]
+    return {"resume_seconds": _RESUME_SECONDS + max(outages)} if outages else {}
+
+
+def _prepare(
+    target: Target, flow_id: str | None, profiles: Sequence[ProfileName], options: Options
+) -> dict[str, Any]:
+    """Returns the attributes of `Script` that depend on the server."""
+    if options.protocol != "trioflow":
+        return protocol_script(options)
+    if flow_id is None and options.host:
+        deploy_bundled(target.urls, profiles)
+    return script_for(flow_id, target.urls, options) if flow_id and not options.locustfile else {}
 
 
 def _next_step(options: Options) -> str:
     if options.web:
         return f"Start a test at http://{options.web}/, and press Ctrl+C here for the results."
-    waiting = ", once the workers have come" if options.master else ""
-    return f"It runs {options.users:,} users for {options.seconds():g} s{waiting}."
+    if options.find_rate:
+        return f"It tries each rate for {options.seconds():g} s."
+    pace = (
+        f"starts {options.rate:g} runs a second" if options.rate else f"runs {options.user_count():,} users"
+    )
+    return f"It {pace} for {options.seconds():g} s{', once the workers have come' if options.master else ''}."

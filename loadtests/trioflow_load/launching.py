@@ -14,10 +14,10 @@ import msgspec
 from trioflow.errors import InvalidInput
 from trioflow_load.options import Options, address
 from trioflow_load.processes import child
-from trioflow_load.profiles import PROFILES, ProfileName
 
 _LOCUSTFILE = Path(__file__).with_name("locustfile.py")
 _RAMP_SHARE = 0.1
+_PATTERN_USERS = 20
 _WORKER_WAIT_SECONDS = 300
 
 
@@ -47,18 +47,26 @@ def role_arguments(options: Options) -> list[object]:
         arguments += ["--web-host", host, "--web-port", port]
     else:
         arguments += ["--headless", "--expect-workers-max-wait", _WORKER_WAIT_SECONDS]
-    spawn_rate = options.spawn_rate or options.users / (options.seconds() * _RAMP_SHARE)
-    run_time = math.ceil(options.seconds())
-    return [*arguments, "--users", options.users, "--spawn-rate", f"{spawn_rate:.3g}", "--run-time", run_time]
+    return arguments
 
 
-def target_arguments(urls: Sequence[str], profiles: Sequence[ProfileName], tally_path: Path) -> list[object]:
-    user_classes = [PROFILES[name].user_class for name in profiles]
+def load_arguments(options: Options, class_count: int, *, has_rate: bool) -> list[object]:
+    users = options.user_count()
+    spawn_rate = options.spawn_rate or users / (options.seconds() * _RAMP_SHARE)
+    if has_rate:
+        # The users are then only patterns for the runs. Each generator gets the whole mix, all at once.
+        generators = options.expect_workers if options.master else options.processes or 1
+        users = generators * _PATTERN_USERS * max(1, class_count)
+        spawn_rate = 2 * users
+    return ["--users", users, "--spawn-rate", f"{spawn_rate:.3g}", "--run-time", math.ceil(options.seconds())]
+
+
+def target_arguments(urls: Sequence[str], user_classes: Sequence[str], tally_path: Path) -> list[object]:
     return ["--host", ",".join(urls), "--trioflow-tally", tally_path, *user_classes]
 
 
-def run_test(arguments: Sequence[object], script: Mapping[str, Any], each_second: Callable[[], None]) -> None:
-    """A first Ctrl+C lets the runs under way finish, and a second does not."""
+def run_test(arguments: Sequence[object], script: Mapping[str, Any], each_second: Callable[[], None]) -> bool:
+    """Whether it was interrupted. A first Ctrl+C lets the runs under way finish, and a second does not."""
     with _locust(arguments, script) as locust:
         try:
             _wait(locust, each_second)
@@ -66,6 +74,8 @@ def run_test(arguments: Sequence[object], script: Mapping[str, Any], each_second
             print("Finishing the runs under way. Press Ctrl+C again to leave them.", file=sys.stderr)
             locust.terminate()
             _wait(locust, each_second)
+            return True
+    return False
 
 
 def run_worker(arguments: Sequence[object]) -> int:

@@ -6,7 +6,7 @@ from locust import constant
 
 from trioflow_load.profiles import PROFILES
 from trioflow_load.script import Answer
-from trioflow_load.users import FlowUser, ReconnectingUser, SharedInstanceUser, SlowUser
+from trioflow_load.users import AguiUser, ChatUser, FlowUser, ReconnectingUser, SharedInstanceUser, SlowUser
 
 
 class Stream(FlowUser):
@@ -40,3 +40,11 @@ class Slow(SlowUser):
 
 class Reconnecting(ReconnectingUser):
     flow_id = PROFILES["reconnecting"].flow_id
+
+
+class Agui(AguiUser):
+    pass
+
+
+class Chat(ChatUser):
+    pass

@@ -19,6 +19,7 @@ class Monitor:
 
     def __init__(self, urls: Sequence[str], model_pid: int | None = None) -> None:
         self._apis = {url: Api([url], _TIMEOUT_SECONDS) for url in urls}
+        self.has_servers = bool(urls)
         self._model = None if model_pid is None else psutil.Process(model_pid)
         self.readings: dict[str, dict[str, list[Point]]] = {}
         """By metric, and then by server."""

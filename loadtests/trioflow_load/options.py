@@ -1,6 +1,7 @@
 """The options of `trioflow load`, and reading the ones that have a syntax of their own."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,10 +15,14 @@ from trioflow.cli.options import Flag
 from trioflow.definition.durations import seconds
 from trioflow.definition.json_errors import read_json
 from trioflow.errors import InvalidInput
-from trioflow_load.profiles import ProfileName
+from trioflow_load.arrivals import Pattern
+from trioflow_load.profiles import ProfileName, ProtocolName
+from trioflow_load.thresholds import read_number
 
 Repeated = Annotated[tuple[str, ...], Parameter(negative="", show_default=False, json_list=False)]
 _POSITIVE = Parameter(validator=Number(gt=0))
+MOST_RATE = 100_000
+_DEFAULT_USERS = 20
 
 
 @Parameter(name="*")
@@ -25,8 +30,16 @@ _POSITIVE = Parameter(validator=Number(gt=0))
 class Options:
     host: Repeated = ()
     """The URL of a running server, with a token in TRIOFLOW_TOKEN. Repeat it for the nodes of a cluster."""
-    users: Annotated[int, _POSITIVE] = 20
-    """How many users run at once."""
+    protocol: ProtocolName = "trioflow"
+    """What the server at --host speaks: trioflow's API, AG-UI, or OpenAI's chat completions."""
+    users: Annotated[int | None, _POSITIVE] = None
+    """How many users run at once (20). Each waits for its run before it starts the next."""
+    rate: float | None = None
+    """Start this many runs a second, whatever the server does, in place of --users."""
+    find_rate: Flag = False
+    """Search for the highest rate that meets the thresholds, from --rate (5). Each try lasts --duration."""
+    arrivals: Pattern | None = None
+    """How starts are spaced: poisson for --rate and even for --find-rate, unless you say."""
     duration: str = "10s"
     """How long new runs start. Those under way then finish."""
     spawn_rate: Annotated[float | None, _POSITIVE] = None
@@ -34,7 +47,7 @@ class Options:
     profile: Annotated[tuple[ProfileName, ...], Parameter(negative="", show_default=False)] = ()
     """A kind of user. Repeat it for a mix."""
     var: Repeated = ()
-    """KEY=VALUE, a variable of your flow."""
+    """KEY=VALUE, a variable of your flow, of an AG-UI agent's state, or a parameter of a chat completion."""
     answer: Repeated = ()
     """ACTIVITY=ACTION for a task, or REASON=OPERATION for an escalation. JSON gives a whole operation."""
     signal: Repeated = ()
@@ -49,6 +62,18 @@ class Options:
     """FIGURE=LIMIT, a threshold, as in firstToken.p95=500ms or failureRate=1%."""
     min: Repeated = ()
     """FIGURE=LIMIT, a threshold, as in eventsPerSecond=1000."""
+    fault: Repeated = ()
+    """KIND@TIME[:LENGTH], as in freeze@5s:2s: kill, freeze, cut, slow_disk, model_errors or slow_model."""
+    baseline: Path | None = None
+    """The --json of an earlier test. Figures that are worse, by more than their noise, fail this one."""
+    max_regression: str | None = None
+    """How much worse than the baseline a figure may be (10%)."""
+    prompt: str | None = None
+    """The user's message, for --protocol agui and openai."""
+    model: str | None = None
+    """The model's name, for --protocol openai."""
+    token_env: str | None = None
+    """The environment variable that holds the bearer token, for --protocol agui and openai."""
     json: Flag = False
     """Print the figures as JSON."""
     report: Path | None = None
@@ -73,7 +98,30 @@ class Options:
     """HOST:PORT of a master to work for."""
 
     def urls(self) -> list[str]:
-        return [_url(each) for given in self.host for each in given.split(",")]
+        urls = [_url(each) for given in self.host for each in given.split(",")]
+        if self.protocol == "agui":
+            return urls
+        urls = [url.rstrip("/") for url in urls]
+        return list(map(_completions_url, urls)) if self.protocol == "openai" else urls
+
+    def user_count(self) -> int:
+        return self.users or _DEFAULT_USERS
+
+    def has_rate(self) -> bool:
+        if self.rate is not None and not 0 < self.rate <= MOST_RATE:
+            raise InvalidInput(f"--rate takes a number above 0, up to {MOST_RATE:,}.")
+        return self.find_rate or self.rate is not None
+
+    def pattern(self) -> Pattern:
+        """Chance bunches of starts would make a search end at another rate each time."""
+        return self.arrivals or ("even" if self.find_rate else "poisson")
+
+    def allowed_regression(self) -> float:
+        text = (self.max_regression or "10%").strip()
+        with suppress(InvalidInput):
+            if (share := read_number(text)) >= 0 and (text.endswith("%") or share < 1):
+                return share
+        raise InvalidInput(f"--max-regression takes a share, as in 10% or 0.1, and not {text!r:.60}.")
 
     def seconds(self) -> float:
         if (length := _seconds("--duration", self.duration)) < 1:
@@ -135,4 +183,10 @@ def _url(text: str) -> str:
         url = None
     if url is None or url.scheme not in ("http", "https") or not url.host or url.auth or url.query:
         raise InvalidInput("--host takes a plain URL, such as http://127.0.0.1:8600.")
-    return str(url._replace(fragment=None)).rstrip("/")
+    return str(url._replace(fragment=None))
+
+
+def _completions_url(url: str) -> str:
+    """From the base URL that OpenAI's clients take, from a bare address, or from the whole URL."""
+    base = url.removesuffix("/chat/completions") if parse_url(url).path else f"{url}/v1"
+    return f"{base}/chat/completions"

@@ -1,7 +1,9 @@
 """Before any load: is the server there, does it have the flow, and do the options fit that flow?"""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, get_args
 from urllib.parse import quote
@@ -25,13 +27,16 @@ _ADVICE = {
 
 
 def choose_profiles(options: Options, *, own_flow: bool) -> list[ProfileName]:
+    if options.locustfile or options.protocol != "trioflow":
+        return []
     if options.profile:
         return list(dict.fromkeys(options.profile))
     if own_flow:
         return ["stream"]
     # Tokens of a real model cost money, so they are spent only on request.
     has_real_model = options.real_model or options.host
-    return [name for name, each in PROFILES.items() if not has_real_model or each.flow_id != MODEL_FLOW]
+    usable = [name for name, each in PROFILES.items() if not has_real_model or each.flow_id != MODEL_FLOW]
+    return [name for name in usable if name != "readers" or not options.has_rate()]
 
 
 def flow_id_in(file: Path) -> str:
@@ -66,6 +71,31 @@ def script_for(flow_id: str, urls: Sequence[str], options: Options) -> dict[str,
         if strays := [name for name in pairs("--answer", options.answer) if name not in answerable]:
             raise InvalidInput(f"--answer: {unknown('activity or reason code', strays[0], answerable)}")
     return {"flow_id": flow_id, "variables": variables, "answers": {}}
+
+
+def protocol_script(options: Options) -> dict[str, Any]:
+    """trioflow's token goes only to a trioflow agent's URL, since any other server could be a stranger's."""
+    if options.token_env and not os.environ.get(options.token_env):
+        # What was given may be the token itself, so it is not shown.
+        raise InvalidInput("--token-env takes the name of an environment variable that is set.")
+    is_trioflow = options.protocol == "agui" and all("/v1/agui/" in url for url in options.urls())
+    given = {
+        "token_variable": options.token_env or (TOKEN_VARIABLE if is_trioflow else None),
+        "variables": {name: _value({}, text) for name, text in pairs("--var", options.var).items()},
+        "prompt": None if options.prompt is None else _value({"type": "string"}, options.prompt),
+        "model": options.model,
+    }
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def flow_hash(url: str, flow_id: str | None, profiles: Sequence[ProfileName]) -> str | None:
+    """A flow of the user's own is taken as the server has it, which may differ from the file here."""
+    bundled = sorted({PROFILES[name].flow_id for name in profiles})
+    if flow_id is None:
+        flows = [read_text(BUNDLED_FLOWS / f"{each}.yaml") for each in bundled]
+    else:
+        flows = [_ask(url, "GET", flow_id)["definition"]]
+    return sha256(msgspec.json.encode(flows, order="sorted")).hexdigest() if flows else None
 
 
 def _activities(group: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:

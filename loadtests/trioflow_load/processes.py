@@ -5,9 +5,10 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from threading import Lock
+from typing import Any
 
 import msgspec
 import psutil
@@ -18,11 +19,6 @@ from trioflow.runtime.settings import SETTINGS_FILE_NAME, read_settings
 _READY = "Listening on "
 _DEFAULT_PACE = ("--first-token-seconds", "0.2", "--tokens-per-second", "50")
 _STOP_SECONDS = 5
-
-
-class Listening(NamedTuple):
-    url: str
-    pid: int
 
 
 @contextmanager
@@ -58,34 +54,76 @@ def _stop(process: subprocess.Popen[str]) -> None:
             each.kill()
 
 
-@contextmanager
-def _listening(log: Path, *arguments: object, env: Mapping[str, str] = {}) -> Iterator[Listening]:
-    """A skill may print without end, so the output goes to a file and not into a pipe."""
-    with (
-        log.open("a") as output,
-        child(
-            "trioflow", *arguments, "--bind", "127.0.0.1:0", env=env, stdout=output, stderr=output
-        ) as process,
-    ):
-        while _READY not in (printed := log.read_text(errors="replace")):
+class Listening:
+    """A `trioflow` command that serves on loopback. If `faulty`, files beside its log make it misbehave."""
+
+    def __init__(
+        self, log: Path, *arguments: object, env: Mapping[str, str] = {}, faulty: bool = False
+    ) -> None:
+        self._log, self._arguments, self._env = log, arguments, env
+        self._program = ("trioflow_load.faulty_program", log.parent) if faulty else ("trioflow",)
+        self._running = ExitStack()
+        self._disturbing = Lock()
+        self.port = 0
+        self._start()
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def close(self) -> None:
+        self._running.close()
+
+    @contextmanager
+    def killed(self) -> Iterator[None]:
+        """Afterwards it starts again, with the same port and data."""
+        with self._disturbing:
+            self._process.kill()
+            self.close()
+            yield
+            self._start()
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        with self._disturbing:
+            self._process.send_signal(signal.SIGSTOP)
             try:
-                process.wait(0.05)
-            except subprocess.TimeoutExpired:
-                continue
-            raise InvalidInput(log.read_text(errors="replace").strip())
-        yield Listening(printed.partition(_READY)[2].split()[0], process.pid)
+                yield
+            finally:
+                self._process.send_signal(signal.SIGCONT)
+
+    def _start(self) -> None:
+        """A skill may print without end, so the output goes to a file and not into a pipe."""
+        self._log.write_text("")
+        with ExitStack() as stack:
+            output = stack.enter_context(self._log.open("a"))
+            module, *first = self._program
+            arguments = (*first, *self._arguments, "--bind", f"127.0.0.1:{self.port}")
+            self._process = stack.enter_context(
+                child(module, *arguments, env=self._env, stdout=output, stderr=output)
+            )
+            while _READY not in (printed := self._log.read_text(errors="replace")):
+                try:
+                    self._process.wait(0.05)
+                except subprocess.TimeoutExpired:
+                    continue
+                raise InvalidInput(self._log.read_text(errors="replace").strip())
+            self.port = int(printed.partition(_READY)[2].split()[0].rstrip("/").rpartition(":")[2])
+            self._running = stack.pop_all()
 
 
-@contextmanager
-def simulated_model(scratch: Path, script: Path | None) -> Iterator[Listening]:
-    with _listening(scratch / "model.log", "mock-llm", *([script] if script else _DEFAULT_PACE)) as model:
-        yield model
+def simulated_model(scratch: Path, script: Path | None, *, faulty: bool = False) -> closing[Listening]:
+    arguments = [script] if script else _DEFAULT_PACE
+    return closing(Listening(scratch / "model.log", "mock-llm", *arguments, faulty=faulty))
 
 
-@contextmanager
 def local_server(
-    scratch: Path, flows: Path, skills: Sequence[str], model: Listening | None
-) -> Iterator[Listening]:
+    scratch: Path, flows: Path, skills: Sequence[str], model: Listening | None, *, faulty: bool = False
+) -> closing[Listening]:
     """With the settings beside the flows, but on plain loopback, and with `model` for every model."""
     beside = (flows if flows.is_dir() else flows.parent) / SETTINGS_FILE_NAME
     settings = (
@@ -102,10 +140,8 @@ def local_server(
     path.touch(0o600)
     path.write_bytes(msgspec.toml.encode(_without_nulls(settings)))
     arguments = ("serve", flows, "--data", scratch / "data", "--settings", path, "--no-auth")
-    with _listening(
-        scratch / "server.log", *arguments, *(f"--skills={each}" for each in skills), env=env
-    ) as server:
-        yield server
+    modules = (f"--skills={each}" for each in skills)
+    return closing(Listening(scratch / "server.log", *arguments, *modules, env=env, faulty=faulty))
 
 
 def _without_nulls(table: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,9 @@ from typing import Literal, NamedTuple
 ProfileName = Literal["stream", "approvals", "escalations", "signals", "readers", "slow", "reconnecting"]
 BUNDLED_FLOWS = Path(__file__).with_name("flows")
 MODEL_FLOW = "load_stream"
+ProtocolName = Literal["trioflow", "agui", "openai"]
+PROTOCOL_USERS = {"agui": "Agui", "openai": "Chat"}
+"""The classes in `locustfile.py` that take the place of the profiles."""
 
 
 class Profile(NamedTuple):

@@ -6,6 +6,8 @@ so would miss the runs that were still under way, which are the ones most likely
 
 import logging
 import time
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,27 +16,47 @@ import msgspec
 from locust import events
 from locust.runners import STATE_MISSING, MasterRunner, WorkerRunner
 
+from trioflow_load import histograms
+from trioflow_load.run_log import RunLog
+from trioflow_load.stalls import StallWatch
 from trioflow_load.tally import TIMINGS, Strain, Tally, Timing
 
 _FINISH, _TALLY = "trioflow_finish", "trioflow_tally"
 _TICK_SECONDS = 0.1
 _STRAIN_SECONDS = 0.5
 _POLL_SECONDS = 0.05
+_CORRECTIONS_AT_ONCE = 2_000
 _logger = logging.getLogger("trioflow.load")
 
 
 class Recorder:
     def __init__(self) -> None:
-        self.tally = Tally(time.time())
-        self.is_finishing = False
         self.live_runs = 0
         self._environment: Any = None
-        self._watcher: Any = None
         self._awaited_workers: set[str] = set()
+        self._reset()
 
-    def time(self, timing: Timing, milliseconds: float) -> None:
-        self.tally.time(timing, milliseconds)
-        self.show(timing, milliseconds)
+    def _reset(self) -> None:
+        self.tally = Tally(time.time())
+        self.is_finishing = False
+        self.logs: defaultdict[Hashable, RunLog] = defaultdict(RunLog)
+        """By the kind of run."""
+        self.stall_watch = StallWatch()
+        self.scheduled_users: list[Any] = []
+        self.schedule: Any = None
+        """The greenlet that starts the runs, in a test at a fixed rate."""
+        self._watchers: dict[str, Any] = {}
+
+    def place(self) -> tuple[int, int]:
+        """This generator's position among those of the test, and their number."""
+        if not isinstance(runner := self._environment.runner, WorkerRunner):
+            return 0, 1
+        workers = self._environment.parsed_options.trioflow_workers
+        return workers.index(runner.client_id), len(workers)
+
+    def watch_for_stalls(self, urls: Sequence[str]) -> None:
+        if "stalls" not in self._watchers:
+            self._watchers["stalls"] = gevent.spawn(self.stall_watch.watch, urls)
 
     def fail(self, reason: str, milliseconds: float) -> None:
         self.tally.fail(reason)
@@ -59,35 +81,63 @@ class Recorder:
             environment.runner.register_message(_FINISH, self._send_share, concurrent=True)
 
     def on_start(self, environment: Any, **_: Any) -> None:
-        self.tally, self.is_finishing = Tally(time.time()), False
+        self._reset()
         if isinstance(environment.runner, MasterRunner):
             self._awaited_workers = set(environment.runner.clients)
+            # Locust sends its options to the workers along with their users.
+            environment.parsed_options.trioflow_workers = sorted(self._awaited_workers)
         else:
-            self._watcher = gevent.spawn(self._watch_strain)
+            self._watchers["strain"] = gevent.spawn(self._watch_strain)
+        if not isinstance(environment.runner, WorkerRunner) and (path := _tally_path(environment)):
+            path.with_suffix(".began").write_text(str(self.tally.began))
 
     def on_stopping(self, environment: Any, **_: Any) -> None:
         if self.is_finishing or isinstance(environment.runner, WorkerRunner):
             return
         if isinstance(environment.runner, MasterRunner):
             self._gather_shares(environment.runner)
+            self.tally.ended = time.time()
         else:
             self._finish_runs()
-        self.tally.ended = time.time()
         if self.tally.reasons:
             environment.process_exit_code = 1
-        if path := getattr(environment.parsed_options, "trioflow_tally", None):
-            Path(path).write_bytes(msgspec.json.encode(self.tally))
+        if path := _tally_path(environment):
+            path.write_bytes(msgspec.json.encode(self.tally))
 
     def on_user_error(self, exception: BaseException, **_: Any) -> None:
         self.tally.fail(f"a user class raised {exception!r:.200}")
 
     def _finish_runs(self) -> None:
         """Each run has a time limit, so this ends."""
-        self.is_finishing = True
+        self.is_finishing, last_start = True, time.monotonic()
+        if self.schedule is not None:
+            self.schedule.get()
         while self.live_runs:
             gevent.sleep(_POLL_SECONDS)
-        if self._watcher is not None:
-            self._watcher.kill()
+        self.tally.ended = time.time()
+        gevent.killall(list(self._watchers.values()))
+        self.tally.flush()
+        to_unix_time = time.time() - time.monotonic()
+        for log in self.logs.values():
+            self.tally.healthy_starts += (start + to_unix_time for start in log.healthy_starts())
+        if self.schedule is None:
+            self._add_missed_starts(last_start)
+        else:
+            self.tally.latency_growth = max((log.latency_growth() for log in self.logs.values()), default=0)
+
+    def _add_missed_starts(self, until: float) -> None:
+        missed: defaultdict[Timing, histograms.Histogram] = defaultdict(histograms.empty)
+        starts = (
+            each for log in self.logs.values() for each in log.missed_starts(self.stall_watch.stalls, until)
+        )
+        for count, timings in enumerate(starts, 1):
+            self.tally.missed.counts["missed_starts"] = count
+            for timing, seconds in timings.items():
+                histograms.record(missed[timing], 1000 * seconds)
+            if not count % _CORRECTIONS_AT_ONCE:
+                # A worker that sends no heartbeats is taken for dead.
+                gevent.sleep(0.001)
+        self.tally.missed.keep(missed)
 
     def _send_share(self, environment: Any, **_: Any) -> None:
         self._finish_runs()
@@ -120,8 +170,13 @@ class Recorder:
                 ticks += 1
             cpu_percent = 100 * (time.process_time() - cpu_began) / elapsed
             late_ms = 1000 * (elapsed / max(1, ticks) - _TICK_SECONDS)
-            users = self._environment.runner.user_count
+            users = self._environment.runner.user_count if self.schedule is None else self.live_runs
             strains.append(Strain(time.time(), users, cpu_percent, late_ms))
+
+
+def _tally_path(environment: Any) -> Path | None:
+    path = getattr(environment.parsed_options, "trioflow_tally", None)
+    return Path(path) if path else None
 
 
 def _add_options(parser: Any) -> None:

@@ -16,6 +16,7 @@ from trioflow_load.api import Api, Broken, Rejected, network_errors
 from trioflow_load.checking import BadStream, Event, StreamCheck
 from trioflow_load.recorder import recorder
 from trioflow_load.script import Script
+from trioflow_load.stopwatch import Stopwatch
 from trioflow_load.tally import Timing
 
 _EVENT_STREAM = "text/event-stream"
@@ -60,8 +61,6 @@ class Run:
         self._is_timed = timed
         self._start_key = uuid4().hex
         self._check = StreamCheck()
-        self._began = time.monotonic()
-        self._timed_once: set[Timing] = set()
         self._commands = Group()
         self._sent: dict[str, float] = {}
         """When each answer or signal went out whose effect the stream has yet to show."""
@@ -70,6 +69,9 @@ class Run:
 
     def complete(self) -> bool:
         """Whether all went well. It records its own outcome."""
+        # One who joins late did not wait for the whole run, or for its first token.
+        is_timed = self._is_timed and self._is_driver
+        self._stopwatch = Stopwatch(self._script, self._script.flow_id, timed=is_timed)
         recorder.live_runs += 1
         self._reader = gevent.getcurrent()
         limit = self._script.timeout_seconds
@@ -87,9 +89,8 @@ class Run:
     def _judge(self) -> bool:
         check, tally = self._check, recorder.tally
         lost = len(self._acknowledged_answers & self._sent.keys()) if check.final else 0
-        for name, amount in (("streams", 1), ("gaps", check.gaps), ("duplicates", check.duplicates)):
+        for name, amount in (("gaps", check.gaps), ("duplicates", check.duplicates), ("lost", lost)):
             tally.count(name, amount)
-        tally.count("lost", lost)
         faults = (
             check.gaps and "the stream had a gap",
             check.duplicates and "the stream repeated an event",
@@ -98,13 +99,8 @@ class Run:
             check.final is None and "the stream ended without its final event",
             check.final and check.final.reason_code and f"the instance failed: {check.final.reason_code}",
         )
-        if reason := next(filter(None, faults), None):
-            reason = str(reason).replace(self.instance_id, "ID") if self.instance_id else str(reason)
-            recorder.fail(f"{self._script.flow_id}: {reason:.300}", _ms_since(self._began))
-            return False
-        tally.count("completed")
-        self._time_once("run")
-        return True
+        reason = str(next(filter(None, faults), ""))
+        return self._stopwatch.stop(reason.replace(self.instance_id, "ID") if self.instance_id else reason)
 
     def _follow(self) -> None:
         patience = _Patience(self._script.resume_seconds)
@@ -149,7 +145,7 @@ class Run:
                 raise _Failed(f"refused: {error}") from None
             recorder.tally.count("lost", self._is_driver)
             raise _Failed("an acknowledged start was lost") from None
-        self._time_once("headers")
+        self._stopwatch.reach("headers")
         return response
 
     def _read(self, response: BaseHTTPResponse) -> None:
@@ -161,6 +157,7 @@ class Run:
                 data = response.read1(self._script.read_bytes)
             if not data:
                 raise Broken("the server closed it")
+            recorder.stall_watch.hear()
             if events := self._check.feed(data):
                 self._measure(events, live_from_ms)
                 if self._is_driver:
@@ -171,22 +168,16 @@ class Run:
 
     def _measure(self, events: list[Event], live_from_ms: float) -> None:
         recorder.tally.count("events", len(events))
-        self._time_once("firstEvent")
-        if "firstToken" not in self._timed_once and any(each.event_type == "flow_token" for each in events):
-            self._time_once("firstToken")
+        self._stopwatch.reach("firstEvent")
+        for each in events:
+            if each.event_type == "flow_token":
+                self._stopwatch.token((each.activity_inst_id, each.turn, each.attempt))
         now_ms = time.time() * 1000
         stamps = Counter(each.timestamp for each in events if each.timestamp >= live_from_ms)
         if self._is_timed and stamps:
             for timestamp, times in stamps.items():
-                recorder.tally.time("eventLag", now_ms - timestamp, times)
+                self._stopwatch.time("eventLag", now_ms - timestamp, times, shown=False)
             recorder.show("eventLag", now_ms - min(stamps))
-
-    def _time_once(self, timing: Timing) -> None:
-        # One who joins late did not wait for the whole run, or for its first token.
-        is_meaningful = timing == "headers" or (self._is_timed and self._is_driver)
-        if timing not in self._timed_once and is_meaningful:
-            recorder.time(timing, _ms_since(self._began))
-        self._timed_once.add(timing)
 
     def _react(self, events: list[Event]) -> None:
         for event in events:
@@ -202,7 +193,7 @@ class Run:
 
     def _resumed(self, timing: Timing, subject: str) -> None:
         if (sent_at := self._sent.pop(subject, None)) is not None and self._is_timed:
-            recorder.time(timing, _ms_since(sent_at))
+            self._stopwatch.time(timing, (time.monotonic() - sent_at) * 1000)
 
     def _command(self, send: Callable[[Event], None], event: Event) -> None:
         """In a greenlet of its own, so that the stream is read and timed meanwhile."""
@@ -262,7 +253,3 @@ class Run:
                 return
             except Broken as error:
                 patience.wait(f"no reply: {error}")
-
-
-def _ms_since(moment: float) -> float:
-    return (time.monotonic() - moment) * 1000

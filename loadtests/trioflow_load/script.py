@@ -1,7 +1,9 @@
 """What a simulated person does in a run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+from trioflow_load.tally import Timing
 
 Answer = str | Mapping[str, Any]
 """An action, or the body of an operation without its `confirmId`."""
@@ -23,6 +25,12 @@ class Script:
     resume_seconds: float = 0
     """How long a cut stream or an unanswered command is tried again. At zero it fails at once."""
     read_bytes = 65_536
+    limits: Sequence[tuple[Timing, float, float]] = ()
+    """A timing, a share and milliseconds. In a good run, that share of the timing's values is within them."""
+    due: float | None = None
+    """At a fixed rate, when this run should have started, by `time.monotonic`."""
+    last_ended: float | None = None
+    """When this user's previous run ended, by the same clock."""
 
     def after_read(self, size_bytes: int) -> bool:
         """Called between reads of a stream. True drops the connection, to resume on a new one."""

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trioflow_load.checking import BadStream, StreamCheck
-from trioflow_load.tally import Tally, percentile_ms
+from trioflow_load.protocol_checks import AguiCheck, ChatCheck
 
 HEARTBEAT = b'event: flow_heartbeat\ndata: {"eventType":"flow_heartbeat"}\n\n'
 
@@ -66,10 +66,58 @@ def test_a_malformed_stream_is_named(stream, reason):
         StreamCheck().feed(stream)
 
 
-def test_percentiles_are_of_all_generators_together():
-    fast, slow = Tally(0), Tally(0)
-    for milliseconds in range(1, 101):
-        (fast if milliseconds <= 90 else slow).time("run", milliseconds)
-    fast.merge(slow)
-    histogram = fast.total().timings["run"]
-    assert [percentile_ms(histogram, share) for share in (0.5, 0.95, 1)] == [50, 95, 100]
+def chunk(text=None, finish=None, index=0):
+    return json.dumps({"choices": [{"index": index, "delta": {"content": text}, "finish_reason": finish}]})
+
+
+def agui(*names):
+    return [json.dumps({"type": name, "messageId": "m", "delta": "x", "message": "why"}) for name in names]
+
+
+STARTED, FINISHED = "RUN_STARTED", "RUN_FINISHED"
+OPEN, TEXT, CLOSE = "TEXT_MESSAGE_START", "TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_END"
+
+
+@pytest.mark.parametrize(
+    ("kind", "events", "tokens", "is_complete"),
+    [
+        (
+            ChatCheck,
+            [chunk(""), chunk("a"), chunk("b", "stop"), '{"choices": [], "usage": {}}', "[DONE]"],
+            2,
+            True,
+        ),
+        (ChatCheck, [chunk("a"), chunk(None, "length")], 1, True),
+        (ChatCheck, [chunk("a"), "[DONE]"], 1, False),
+        (ChatCheck, [chunk("a", "stop"), chunk("b", index=1)], 2, False),
+        (AguiCheck, agui(STARTED, OPEN, TEXT, "CUSTOM", TEXT, CLOSE, FINISHED), 2, True),
+        (AguiCheck, agui(STARTED, "TEXT_MESSAGE_CHUNK", FINISHED), 1, True),
+        (AguiCheck, agui(STARTED, OPEN, TEXT, CLOSE), 1, False),
+    ],
+)
+def test_another_protocols_stream_is_complete_only_with_its_ending(kind, events, tokens, is_complete):
+    check = kind()
+    assert sum(check.feed(each) is not None for each in events) == tokens
+    assert check.is_complete == is_complete
+
+
+@pytest.mark.parametrize(
+    ("kind", "events", "reason"),
+    [
+        (ChatCheck, ['{"error": {"message": "overloaded"}}'], "reported an error: overloaded"),
+        (ChatCheck, [chunk("a", "error")], "reported an error"),
+        (ChatCheck, [chunk("a", "stop"), chunk("b")], "text came after the finish reason"),
+        (ChatCheck, ["[DONE]", chunk("b")], "after the final one"),
+        (ChatCheck, ["{"], "could not be read"),
+        (AguiCheck, agui(OPEN), "TEXT_MESSAGE_START came outside a run"),
+        (AguiCheck, agui(STARTED, STARTED), "RUN_STARTED came during a run"),
+        (AguiCheck, agui(STARTED, FINISHED, TEXT), "came outside a run"),
+        (AguiCheck, agui(STARTED, TEXT), "a message that was not open"),
+        (AguiCheck, agui(STARTED, OPEN, OPEN), "a message that was open"),
+        (AguiCheck, agui(STARTED, "TOOL_CALL_START", FINISHED), "with a tool call still open"),
+        (AguiCheck, agui(STARTED, "RUN_ERROR"), "the run failed: why"),
+    ],
+)
+def test_what_is_wrong_in_another_protocols_stream_is_named(kind, events, reason):
+    with pytest.raises(BadStream, match=reason):
+        list(map(kind().feed, events))

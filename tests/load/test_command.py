@@ -17,6 +17,7 @@ import trioflow
 from tests.load.support import figures, free_address, load_command, run_load
 from tests.server.process import ServerProcess
 from trioflow.cli import main
+from trioflow_load.tally import TIMINGS
 
 EXPENSE = Path(trioflow.__file__).with_name("examples") / "expense" / "expense.yaml"
 CHAT = """
@@ -96,12 +97,13 @@ def test_by_itself_it_runs_every_profile_and_reports(tmp_path):
     for name in ("instances", "events", "eventsPerSecond", "answers", "escalations", "signals"):
         assert found[name] > 0
     assert found["completed"] == found["streams"] > found["instances"]
-    timings = {"headers", "firstEvent", "firstToken", "eventLag", "answerToResume", "signalToResume", "run"}
-    assert found["timings"].keys() == timings
+    assert found["timings"].keys() == found["histograms"].keys() == TIMINGS.keys()
+    assert found["versions"].keys() == {"trioflow", "locust", "python"}
+    assert len(found["flowHash"]) == 64
     assert found["timings"]["answerToResume"]["count"] == found["answers"]
     page = (tmp_path / "report.html").read_text()
-    assert "<polyline" in re.search(r"<title>Server memory.*?</svg>", page)[0]
-    assert not re.search(r"<script|src=|href=|url\(", page)
+    assert '"><figcaption>Server memory' in page
+    assert not re.search(r"src=|href=|url\(", page)
 
 
 def test_your_own_flow_gets_the_simulated_model_whatever_its_settings_name(tmp_path):
@@ -109,6 +111,7 @@ def test_your_own_flow_gets_the_simulated_model_whatever_its_settings_name(tmp_p
     (tmp_path / "trioflow.toml").write_text(f'[models.private]\nbase_url = "http://{free_address()}/v1"\n')
     found = figures(tmp_path / "chat.yaml", "--users", 4, "--profile", "reconnecting", status=0)
     assert found["timings"]["firstToken"]["count"] == found["instances"]
+    assert found["timings"]["betweenTokens"]["count"] == 39 * found["instances"]
     assert found["reconnects"] > 0 == found["signals"]
 
 
@@ -132,6 +135,18 @@ def test_a_master_counts_all_that_its_workers_did_up_to_the_last_run(server):
         assert workers.wait(30) == 0
     assert found["completed"] == found["answers"] == started_on(server.url, **headers) - before
     assert found["users"] == 4
+
+
+def test_trioflows_own_agui_agents_take_its_token(server):
+    agent = ["--protocol", "agui", "--host", f"{server.url}/v1/agui/expense", "--var", "amount=20"]
+    found = figures(*agent, "--rate", 3, env=server.env, status=0)
+    assert found["completed"] == 3
+
+
+def test_at_a_fixed_rate_the_profiles_take_turns(server):
+    found = figures("--host", server.url, "--rate", 6, env=server.env, status=0)
+    assert (found["instances"], found["signals"]) == (6, 2 * 2)
+    assert found["answers"] == found["escalations"] + 2 * 3
 
 
 def test_ctrl_c_ends_every_process_of_a_worker():
@@ -192,6 +207,19 @@ def test_nothing_is_lost_across_a_kill_and_a_restart(tmp_path):
         (["--var", "amount=1"], "for a flow of your own"),
         (["--report", "no/such/folder.html"], "a folder that exists"),
         (["--master", "127.0.0.1:5557"], "--master needs --host"),
+        (["--fault", "kil@1s"], "did you mean 'kill'?"),
+        (["--fault", "kill"], "as in kill@5s"),
+        (["--fault", "kill@10s"], "Raise --duration"),
+        (["--fault", "freeze@1s:3s", "--fault", "kill@2s"], "before freeze has ended"),
+        (["--fault", "kill@1s", "--host", "URL"], "never on a --host"),
+        (["--fault", "slow_model@1s", "--real-model"], "only on the simulated model"),
+        (["--rate", "5", "--users", "5"], "cannot go with --users"),
+        (["--rate", "nan"], "--rate"),
+        (["--arrivals", "even"], "needs --rate"),
+        (["--protocol", "openai"], "needs --host"),
+        (["--protocol", "agui", "--host", "URL", "--token-env", "NOT_SET"], "variable that is set"),
+        (["--max-regression", "5%"], "needs --baseline"),
+        (["--baseline", EXPENSE], "is not what `trioflow load --json` prints"),
         (["missing.yaml"], "missing.yaml"),
         ([EXPENSE, "--host", "URL"], "Add --var amount=VALUE"),
         ([EXPENSE, "--host", "URL", "--var", "amont=1"], "did you mean 'amount'?"),
