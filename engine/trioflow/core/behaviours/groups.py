@@ -2,6 +2,7 @@
 
 from trioflow.core.behaviours.base import Behaviour
 from trioflow.core.facts.routing import BlockedChanged, GroupLeft
+from trioflow.core.flow.slots import first_inside
 from trioflow.core.flow.start import defer, open_scope, start
 from trioflow.core.lineage import descendants
 from trioflow.core.reversals import reverse_attempt
@@ -25,7 +26,7 @@ def leave(group: Step) -> None:
     """No work is left inside the group."""
     case, instance, entry = group.case, group.instance, group.run
     stop_waiting(group)
-    inner = descendants(instance, [entry])[:-1]
+    inner = descendants(instance, first_inside(instance, entry))
     listeners = [run for run in inner if run.status == "live"]
     for run in listeners:
         cancel(group.other(run), "its group has ended")

@@ -37,6 +37,15 @@ def occupant(instance: Instance, scope: Scope, activity: str) -> Run | None:
     return instance.runs[run.entry] if run.entry else run
 
 
+def first_inside(instance: Instance, entry: Run) -> list[Run]:
+    """The START run of the group's present attempt, if it has one. All inside descends from that."""
+    return [
+        instance.runs[each]
+        for each in entry.followers
+        if each in instance.scopes and instance.scopes[each].kind == "group"
+    ]
+
+
 def is_match(instance: Instance, run: Run) -> bool:
     """Whether it is the first run of a LISTEN's match, whose output is the signal's payload."""
     return run.id == run.scope and instance.scopes[run.id].kind == "match"

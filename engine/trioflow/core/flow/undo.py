@@ -6,7 +6,7 @@ from trioflow.core import effects
 from trioflow.core.case import Case
 from trioflow.core.facts.routing import Reopened, Rerouted, Undone
 from trioflow.core.facts.signals import MatchDropped, SignalsGivenBack
-from trioflow.core.flow.slots import has_run_out, is_match
+from trioflow.core.flow.slots import first_inside, has_run_out, is_match
 from trioflow.core.flow.start import defer
 from trioflow.core.ledger import Move
 from trioflow.core.lineage import descendants
@@ -63,8 +63,7 @@ def release(case: Case, instance: Instance, marks: Iterable[Run], why: str) -> N
 
 def clear_group(group: Step, why: str) -> None:
     """Undo all inside a group whose entry is live."""
-    runs = group.instance.runs
-    undo(group.case, group.instance, [runs[each] for each in group.run.followers], why)
+    undo(group.case, group.instance, first_inside(group.instance, group.run), why)
 
 
 def _is_listener(case: Case, instance: Instance, run: Run) -> bool:
@@ -113,5 +112,5 @@ def _reopen(step: Step) -> None:
     step.show("executing")
     if step.node.timeout_ms is not None:
         step.set_timer("deadline", step.node.timeout_ms)
-    for first in step.run.followers:
-        case.touch(instance, instance.scopes[first])
+    for first in first_inside(instance, step.run):
+        case.touch(instance, instance.scopes[first.id])
