@@ -34,8 +34,8 @@ class OldStore:
             flow("start > end"),
             None if self.url else self.folder,
             database=self.url,
-            skills={"pay": self.bank.pay},
             settings=Settings(lease_seconds=1),
+            **self.bank.options(),
         )
 
     def sql(self, statement):

@@ -3,10 +3,11 @@
 import msgspec
 
 import trioflow
-from tests.engine.stored.situations import SITUATIONS, go_on, shown
+from tests.engine.stored.situations import SITUATIONS, go_on, make_move, settle, shown
 from tests.engine.support import assert_well_formed
+from trioflow.core.log import replay
 
-AT_WORK = ("doubled", "paying", "paying_once")
+AT_WORK = ("doubled", "paying", "paying_once", "paying_with_a_pin")
 
 
 def as_far_as(old, new):
@@ -45,6 +46,42 @@ async def test_instances_go_on_with_the_same_tasks_and_keys(old):
             assert repeats(keys, seen["keys"]) == repeats(expected["keys"], seen["keys"]), name
             if then["status"] == "completed":
                 assert_well_formed([event async for event in engine.instance(seen["id"]).events()])
+
+
+async def test_a_migrated_snapshot_is_what_its_log_adds_up_to(old):
+    async with old.engine() as engine:
+        stored, whole = [
+            await engine.store.load(old.seen["long"]["id"], whole_log=each) for each in (False, True)
+        ]
+    assert stored.snapshot is not None
+    assert replay(stored.snapshot, stored.facts) == replay(None, whole.facts)
+
+
+async def test_a_payment_of_format_1_is_not_repeated_with_another_amount_unasked(old_folder):
+    root = old_folder.seen["repriced"]["id"]
+    async with old_folder.engine() as engine:
+        for move in ("check RETURN target=ask", "ask SEND action=3"):
+            await make_move(engine, root, move)
+        await settle(engine, root)
+        [task] = (await engine.instance(root).state()).tasks
+    assert task.escalation.reason_code == "repeated_effect"
+    assert root not in old_folder.bank.calls
+
+
+async def test_a_match_of_format_1_gets_its_signal_back_after_rework(old_folder):
+    root = old_folder.seen["heard"]["id"]
+    async with old_folder.engine() as engine:
+        for move in ("t RETURN target=ask", "ask"):
+            await make_move(engine, root, move)
+        assert sorted(task.activity_id for task in (await engine.instance(root).state()).tasks) == ["a", "t"]
+
+
+async def test_a_doubled_run_is_named_in_the_log(old_folder, caplog):
+    async with old_folder.engine():
+        warnings = [message for message in caplog.messages if "twice" in message]
+    assert warnings == [
+        f"Instance {old_folder.seen['doubled']['id']} had started 'pay' twice. Both runs go on."
+    ]
 
 
 async def test_a_task_in_a_child_no_longer_lists_the_root(old):

@@ -122,7 +122,8 @@ def _write(session: Session, root: str, translation: Translation) -> None:
         "DELETE FROM links WHERE name = ? AND kind = 'viewer' AND root = ?",
         [(digest(name), root) for name in translation.child_viewers],
     )
-    session.execute("DELETE FROM snapshots WHERE root = ?", root)
+    statement = "UPDATE snapshots SET number = ?, body = ? WHERE root = ?"
+    session.execute(statement, len(translation.entries), translation.snapshot, root)
 
 
 def _leave_unreadable(session: Session, root: str) -> bool:

@@ -17,10 +17,13 @@ import trio
 import trioflow
 from tests.engine.support import PASS, child, event, flow, group, human, sets, special, work
 from trioflow.events.encoding import decode_events
+from trioflow.sim.model import SimulatedModel
+from trioflow.sim.model_script import load_script
 
 ARCHIVE = Path(__file__).parent / "format-1-situations.zip"
 PAY = work(skill="pay", amount=5)
 SLOW = work(skill="pay", amount=5, slow=True)
+AGENT = {"type": "LLM_AGENT", "config": {"prompt": "Work.", "tools": [{"skill": "work"}]}}
 EITHER = "if output.action == 'yes'"
 
 
@@ -32,6 +35,7 @@ class Situation(NamedTuple):
     before: str
     after: str
     more: dict = {}  # noqa: RUF012
+    variables: dict | None = None
 
 
 def people(names):
@@ -114,6 +118,51 @@ SITUATIONS = {
         "x SEND action=no; a SPECIAL_SEND target=t; r RETURN target=x; x SEND action=yes; t RETURN target=a",
         "a; t",
     ),
+    "listening_again": Situation(
+        "start > g > t > end",
+        {
+            "g": group(
+                "start2 > listen, a > end2; listen > pay > end2",
+                {"listen": event("LISTEN", event="ping"), "a": human(), "pay": PAY},
+            ),
+            "t": human(),
+        },
+        "ping SIGNAL; a; t RETURN target=a; ping SIGNAL",
+        "ping SIGNAL; a; t RETURN target=a; ping SIGNAL; a; t",
+    ),
+    "heard": Situation(
+        "start > ask > listen, t; listen > a > end; t > end",
+        people("ask a t") | {"listen": event("LISTEN", event="ping")},
+        "ask; ping SIGNAL",
+        "a; t",
+    ),
+    "match_won": Situation(
+        "start > listen, a > pay > t > end; a > end",
+        people("a t") | {"listen": event("LISTEN", event="ping"), "pay": PAY | {"join": 1}},
+        "ping SIGNAL",
+        "a; t",
+    ),
+    "repriced": Situation(
+        "start > ask > pay > check > end",
+        people("check")
+        | {"ask": human("1", "2", "3"), "pay": work(skill="pay", amount="{{ outputs.ask.action }}")},
+        "ask SEND action=1; check RETURN target=ask; ask SEND action=2",
+        "check RETURN target=ask; ask SEND action=2; check",
+    ),
+    "tool_used": Situation(
+        "start > ask > agent > check > end",
+        people("ask check") | {"agent": AGENT},
+        "ask",
+        "check RETURN target=ask; ask; check",
+    ),
+    "paying_with_a_pin": Situation(
+        "start > pay > t > end",
+        {"pay": work(skill="pay", amount="5 with {{ pin }}", slow=True), "t": human()},
+        "",
+        "t RETURN target=pay; t",
+        {"variables": {"pin": {"type": "password"}}},
+        {"pin": "correct horse"},
+    ),
     "paying": Situation("start > pay > t > end", {"pay": SLOW, "t": human()}, "", "t"),
     "paying_once": Situation(
         "start > pay > end",
@@ -136,6 +185,13 @@ class Bank:
         if slow and not self.is_open:
             await trio.sleep_forever()
         return amount
+
+    async def work(self, ctx):
+        return await self.pay(ctx, 1)
+
+    def options(self):
+        model = SimulatedModel(load_script(ARCHIVE.with_name("model.yaml")))
+        return {"skills": {"pay": self.pay, "work": self.work}, "model": model}
 
 
 async def settle(engine, instance_id):
@@ -192,7 +248,7 @@ async def shown(engine, instance_id):
 
 
 async def _leave(engine, bank, name, situation):
-    instance_id, receipts = (await engine.start(name)).id, []
+    instance_id, receipts = (await engine.start(name, situation.variables)).id, []
     for number, move in enumerate(["", *moves(situation.before)]):
         if move and (receipt := await make_move(engine, instance_id, move, f"{name}-{number}")):
             receipts.append(receipt)
@@ -207,11 +263,11 @@ async def _write(archive, scratch):
 
     assert schema.FORMAT_VERSION == 1, "Only trioflow 0.1.0 writes format 1."
     bank = Bank(is_open=False)
-    async with trioflow.open_engine(FLOWS, archive / "data", skills={"pay": bank.pay}) as engine:
+    async with trioflow.open_engine(FLOWS, archive / "data", **bank.options()) as engine:
         seen = {name: await _leave(engine, bank, name, each) for name, each in SITUATIONS.items()}
     shutil.copytree(archive / "data", scratch)
     bank = Bank(is_open=True)
-    async with trioflow.open_engine(FLOWS, scratch, skills={"pay": bank.pay}) as engine:
+    async with trioflow.open_engine(FLOWS, scratch, **bank.options()) as engine:
         for name, each in seen.items():
             each["then"] = await go_on(engine, each["id"], SITUATIONS[name])
             each["then"]["keys"] = bank.calls.get(each["id"], [])

@@ -18,7 +18,7 @@ from trioflow.core.facts import Fact, instances, routing, runs, talks, work
 from trioflow.core.facts.signals import SignalHeard
 from trioflow.core.flow.slots import is_match
 from trioflow.core.limits import Limits
-from trioflow.core.log import encode_facts
+from trioflow.core.log import encode_facts, encode_snapshot
 from trioflow.core.state import Caller, Heard, KeptSignal
 from trioflow.core.step import Step
 from trioflow.definition.graph import Program
@@ -40,6 +40,7 @@ class Translation(NamedTuple):
     entries: dict[int, bytes]
     receipts: dict[str, bytes]
     """Those that change."""
+    snapshot: bytes
     child_viewers: set[str]
     """Those who had tasks only in children. Format 1 listed the root for them too."""
     doubled: list[str]
@@ -65,7 +66,9 @@ def translate(log: Log, program: Callable[[str], Program], keys: Sequence[bytes]
         entries[number] = encode_facts(case.facts)
     viewers = {name for names in family.viewers.values() for name in names}
     viewers -= {family.origin.user, *family.viewers.get(family.origin.root, ())}
-    return Translation(entries, _moved(log.receipts, counts), viewers, _doubled(case))
+    return Translation(
+        entries, _moved(log.receipts, counts), encode_snapshot(family), viewers, _doubled(case)
+    )
 
 
 def _moved(receipts: dict[str, bytes], counts: dict[int, list[int]]) -> dict[str, bytes]:
