@@ -226,6 +226,12 @@ class WithPath:
         (StructWithField, "mixes"),
         (Annotated[float, range(500)], r"would check range\(0, 500\)"),
         (Annotated[str, msgspec.Meta(le=5)], "`le`"),
+        (Annotated[str, Field(le=5)], "`le` cannot apply to the type str"),
+        (Annotated[str | None, Field(max_length=9, gt=5)], "`gt` cannot apply"),
+        (Annotated[list[int], annotated_types.Ge(0)], "`ge` cannot apply to the type list"),
+        (list[Annotated[int | float, Field(max_length=5)]], "`max_length` cannot apply"),
+        (Annotated[int, Field(pattern="[0-9]+")], "`pattern` cannot apply to the type int"),
+        (pydantic.create_model("Order", code=(str, Field(multiple_of=2))), "`multiple_of` cannot apply"),
         (Annotated[float, Field(alias="sum")], "no alias"),
         (Struct | WithMeta, "union"),
         ("Absent", "'Absent' is not defined"),
@@ -290,6 +296,10 @@ USUAL = [
         pydantic.constr(max_length=5),
         pydantic.conlist(int),
         pydantic.FilePath,
+        Annotated[int | float, Field(gt=5)],
+        Annotated[str, Field(ge="A")],
+        Annotated[str, pydantic.AfterValidator(int), Field(le=5)],
+        Annotated[str | list[str], Field(min_length=1)],
     ],
 )
 def test_usual_annotations_load(hint):
@@ -342,3 +352,18 @@ def test_pydantic_is_imported_only_for_a_skill_that_uses_it():
         "load_skills([double], ()); sys.exit('pydantic' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("hint", [bytes, pydantic.conbytes(max_length=3), pydantic.Base64Bytes])
+def test_bytes_are_base64_whichever_library_checks_them(hint):
+    skill = loaded(taking(hint, hint))
+    assert skill.checked({"value": "YWJj"}) == {"value": b"abc"}
+    if hint is not pydantic.Base64Bytes:
+        assert msgspec.json.encode(skill.checked_result(b"abc")) == b'"YWJj"'
+
+
+@pytest.mark.parametrize("member", [ByMeta, ByField])
+def test_keys_that_are_numbers_are_read_from_text(member):
+    skill = loaded(taking(dict[int, member], dict[int, member]))
+    assert skill.checked({"value": {"7": 1.5}}) == {"value": {7: 1.5}}
+    assert msgspec.json.encode(skill.checked_result({7: 1.5})) == b'{"7":1.5}'

@@ -40,6 +40,8 @@ class Survey:
         """Whether it needs pydantic for more than models, which know how to write themselves."""
         self.has_constraints = False
         self.has_validators = False
+        self.has_encoders = False
+        """Whether a part decodes its own text, as `pydantic.Base64Bytes` does."""
         self.not_json: str | None = None
         """A part that msgspec cannot write as JSON."""
         self._needs_msgspec = False
@@ -82,6 +84,7 @@ class Survey:
         elif _is_for_pydantic(mark):
             self._need_pydantic(in_model=in_model)
             self.has_constraints = True
+            self.has_encoders = self.has_encoders or hasattr(mark, "encoder")
             self.has_validators = self.has_validators or (hasattr(mark, "func") and not in_model)
         # Libraries put marks of their own on the fields of the models that they publish.
         elif description_in(mark) is None and not in_model:

@@ -81,7 +81,7 @@ class Arguments:
         if self._keywords is not None:
             others = {name: given.pop(name) for name in list(given) if name not in self._names}
             given[self._keywords] = others
-        converted = msgspec.convert(given, self._struct)
+        converted = msgspec.convert(given, self._struct, str_keys=True)
         arguments = {name: getattr(converted, name) for name in given}
         for name, checker in self._by_pydantic.items():
             if name in given or name in self._filled_in:
@@ -133,7 +133,7 @@ class Result:
             return self._by_pydantic.write(value)
         if self._is_checked:
             # A struct is not checked when it is made. The size of a value is limited when it is stored.
-            msgspec.convert(plain(value, sys.maxsize), self._hint)
+            msgspec.convert(plain(value, sys.maxsize), self._hint, str_keys=True)
         return value
 
     def schema(self) -> dict[str, Any]:
