@@ -1,5 +1,6 @@
 """What the MCP client makes of a server with sessions that restarts, or that sits behind a proxy."""
 
+import gzip
 import json
 
 import pytest
@@ -134,3 +135,17 @@ async def test_after_a_proxys_504_a_person_is_asked_and_the_model_is_not(nursery
     async with agent_lab(nursery, flow, twice, shop=bank.settings) as (lab, _):
         [escalation] = await until(await lab.start("main"), "guard_escalation")
     assert (escalation.reason_code, bank.paid) == ("outcome_unknown", 1) and "504" in escalation.message
+
+
+@pytest.mark.parametrize(("status", "cause"), [(200, "limit of 33,554,432 bytes"), (500, "HTTP 500")])
+async def test_a_reply_in_plain_json_is_read_only_up_to_the_limit(nursery, status, cause):
+    bank = await Bank().start(nursery)
+    body = (
+        b'{"jsonrpc": "2.0", "id": null, "error": {"code": -32603, "message": "read whole"}}' + b" " * 2**25
+    )
+    bank.instead = reply(status, gzip.compress(body, 1), content_type=JSON, content_encoding="gzip")
+    with pytest.raises(McpError, match=cause) as failure:
+        await bank.pay()
+    assert failure.value.outcome_unknown and "read whole" not in str(failure.value)
+    bank.instead = None
+    assert await bank.pay() == "paid"

@@ -46,12 +46,16 @@ async def proxy(nursery, monkeypatch):
         monkeypatch.delenv(name)
     socks = Socks()
     [listener] = await nursery.start(partial(trio.serve_tcp, socks.serve, 0, host="127.0.0.1"))
-    monkeypatch.setenv("all_proxy", f"socks5://127.0.0.1:{listener.socket.getsockname()[1]}")
+    socks.address = f"127.0.0.1:{listener.socket.getsockname()[1]}"
     return socks
 
 
-@pytest.mark.parametrize("no_proxy", ["127.0.0.1", ""])
-async def test_every_client_works(nursery, proxy, monkeypatch, no_proxy):
+@pytest.mark.parametrize(
+    ("scheme", "no_proxy"),
+    [("socks5", ""), ("socks5", "127.0.0.1"), ("socks", "127.0.0.1"), ("socks4", "localhost, 127.0.0.1")],
+)
+async def test_every_client_works(nursery, proxy, monkeypatch, scheme, no_proxy):
+    monkeypatch.setenv("all_proxy", f"{scheme}://{proxy.address}")
     monkeypatch.setenv("no_proxy", no_proxy)
     site, bank = await Site(lambda _: reply(204)).start(nursery), await Bank().start(nursery)
     flow = chain(request(site.url), agent(tools=[{"mcp": "shop"}]))
@@ -65,8 +69,9 @@ async def test_every_client_works(nursery, proxy, monkeypatch, no_proxy):
 async def test_a_post_that_no_proxy_took_is_not_in_doubt(nursery, proxy, monkeypatch):
     site = await Site(lambda _: reply(403)).start(nursery)
     monkeypatch.setenv("all_proxy", site.url)
-    for cause in ("could not connect", "proxy or certificate settings cannot be used"):
+    for cause in ("could not connect", "or add 127.0.0.1 to no_proxy"):
         async with open_lab(chain(request(f"https://{site.host}", method="POST"))) as lab:
             [escalation] = await until(await lab.start("main"), "guard_escalation")
         assert escalation.reason_code == "activity_failed" and cause in escalation.message
-        monkeypatch.setenv("all_proxy", "socks4://127.0.0.1:1")
+        assert "hunter22" not in escalation.message
+        monkeypatch.setenv("all_proxy", f"socks4://me:hunter22@{site.host}")

@@ -50,19 +50,19 @@ class HttpClient:
     def _client(self) -> "httpx2.AsyncClient":
         import httpx2
 
+        from trioflow.proxies import async_client
+
         for name in _LIBRARY_LOGGERS:
             logging.getLogger(name).addFilter(_not_sending)
         try:
-            return httpx2.AsyncClient(
+            return async_client(
                 cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
                 # The activity's own time-out bounds the rest.
                 timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT_SECONDS),
                 limits=httpx2.Limits(max_connections=None, max_keepalive_connections=100),
             )
         except (ValueError, OSError) as error:
-            raise HttpError(
-                f"The environment's proxy or certificate settings cannot be used: {error}"
-            ) from None
+            raise HttpError(f"The environment's certificate settings cannot be used: {error}") from None
 
     async def aclose(self) -> None:
         if "_client" in vars(self):

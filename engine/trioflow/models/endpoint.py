@@ -28,6 +28,7 @@ from trioflow.models.reader import MAX_TURN_CHARACTERS, ReplyReader
 from trioflow.models.responses import Responses
 from trioflow.models.schemas import tool_parameters
 from trioflow.models.settings import DEFAULT_MODEL, ApiName, ModelSettings, fits_a_header
+from trioflow.proxies import async_client
 
 CONNECT_TIMEOUT_SECONDS = 10
 MAX_ERROR_BYTES = 4096
@@ -77,7 +78,7 @@ class ModelEndpoint:
             value.split()[-1:] for name, value in settings.headers.items() if _SECRET_HEADER.search(name)
         ]
         self._secrets = sorted(filter(None, [key, *(word for words in given for word in words)]), key=len)
-        self._client = httpx2.AsyncClient(
+        self._client = async_client(
             headers=headers,
             timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT_SECONDS),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),

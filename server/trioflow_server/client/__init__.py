@@ -25,6 +25,7 @@ from trioflow.core.state import Caller
 from trioflow.core.views import InstanceSummary, InstanceView, Page, SignalView, StartedView, TaskView
 from trioflow.errors import InstanceFailed, Overloaded, Unavailable
 from trioflow.events.contract import Event
+from trioflow.proxies import async_client
 from trioflow.runtime.delivery import Delivery
 from trioflow.variables import UploadedFile
 from trioflow_server.access import ROLES_HEADER, USER_HEADER
@@ -66,7 +67,7 @@ async def connect(
     # Each stream holds a connection, so a limit on those would hang a client with many.
     limits = httpx2.Limits(max_connections=None)
     async with (
-        httpx2.AsyncClient(
+        async_client(
             base_url=url,
             headers=httpx2.Headers(headers, "utf-8"),
             timeout=silence_seconds,
