@@ -15,7 +15,7 @@ RESULTS = {
 }
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 async def test_a_store_of_every_format_opens_and_goes_on(tmp_path, version):
     shutil.unpack_archive(HERE / f"format-{version}.zip", tmp_path)
     # The instances must find their definitions in the store, so the engine is given only this other one.
