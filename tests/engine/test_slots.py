@@ -299,3 +299,41 @@ async def test_a_match_that_waits_at_a_stuck_join_closes_its_escalation(autojump
         assert await open_tasks(run) == ["d"]
         await run.answer("d")
         assert (calls.names, await status(run)) == (["join"], "completed")
+
+
+async def test_a_jump_from_a_stuck_join_carries_what_came_after_its_escalation(autojump_clock):
+    activities = {
+        "a": human(),
+        "b": human(),
+        "join": {"join": "ALL"},
+        "last": human(prompt="{{ outputs.b.by }}"),
+    }
+    async with started(flow("start > a, b, join; a, b > join > last > end", activities)) as (run, _):
+        await run.answer("a", "WITHDRAW")
+        await run.answer("b")
+        await run.answer("join", "INTERVENE_EXCEPTION", target="last")
+        assert (await prompts(run, "last"), "b" in (await run.task("last")).return_targets) == (
+            ["admin"],
+            True,
+        )
+
+
+async def test_a_join_that_is_started_by_hand_in_a_pause_waits_for_its_end(autojump_clock):
+    async with started(flow("start > a, join; a > join > end", {"a": human(), "join": human()})) as (run, _):
+        await run.answer("a", "WITHDRAW")
+        await run.operate("PAUSE")
+        await run.answer("join")
+        assert await open_tasks(run) == []
+        await run.operate("RESUME")
+        assert (await run.task("join")).escalation is None
+
+
+async def test_going_back_into_a_group_that_a_match_started_by_winning_a_race(autojump_clock):
+    inner = group("start2 > inner > end2", {"inner": human()}) | {"join": 1}
+    activities = {"listen": LISTEN, "h": human(), "g": inner, "review": human()}
+    async with started(flow("start > listen, h > g > review > end; h > end", activities)) as (run, _):
+        await run.signal("order")
+        await run.answer("inner")
+        await run.answer("review", "RETURN", target="inner")
+        await run.answer("h")
+        assert await open_tasks(run) == ["inner"]

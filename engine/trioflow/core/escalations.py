@@ -11,7 +11,7 @@ from trioflow.core.behaviours.humans import answer_of
 from trioflow.core.case import Case
 from trioflow.core.facts.instances import LimitRaised
 from trioflow.core.facts.runs import Produced, Retried, Steered, WritersChanged
-from trioflow.core.flow.advance import force_join
+from trioflow.core.flow.advance import force_join, with_later_arrivals
 from trioflow.core.flow.back import move_back, return_targets
 from trioflow.core.flow.jumps import decided_join, jump
 from trioflow.core.guards import STEP_LIMIT, allowance
@@ -153,6 +153,8 @@ def _go_on_at(act: Act, step: Step, cause: Trip, target_id: str) -> None:
     if not node.leads_to(target):
         move_back(step, MoveBack((target_id,), act.returned(step), True), counted=False)
         return
+    if step.run.role == "parked":
+        step = with_later_arrivals(step)
     jump(step, target, "completed" if step.run.produced else "skipped")
 
 

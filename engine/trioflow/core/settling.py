@@ -3,7 +3,7 @@
 from trioflow.core.behaviours import Evaluating
 from trioflow.core.case import Case
 from trioflow.core.facts.instances import HoldChanged, Postponed, StatusChanged
-from trioflow.core.flow.advance import advance, park_deadlock
+from trioflow.core.flow.advance import advance, close_deserted, park_deadlock
 from trioflow.core.state import Instance
 from trioflow.core.step import Step
 from trioflow.core.stopping import abort, conclude, final_end, release_child
@@ -43,7 +43,8 @@ def _move(case: Case, instance: Instance) -> bool:
             behaviour.child_ended(step, child)
         return True
     if instance.hold:
-        return False
+        scopes = instance.scopes.values() if instance.waits.escalations else ()
+        return any(close_deserted(case, instance, scope) for scope in scopes)
     if advance(case, instance):
         return True
     for run_id in instance.live:

@@ -8,7 +8,7 @@ from trioflow.core.flow.joins import Verdict, basis_of, inputs_of, judge
 from trioflow.core.flow.jumps import cut_short
 from trioflow.core.flow.matches import fold_match
 from trioflow.core.flow.slots import has_new_input, has_run_out, is_waiting, occupant
-from trioflow.core.flow.start import lacks_inputs, scope_for_arrival, start, stop_accepting
+from trioflow.core.flow.start import defer, lacks_inputs, scope_for_arrival, start, stop_accepting
 from trioflow.core.flow.undo import undo
 from trioflow.core.guards import STEP_LIMIT, allowance, trip
 from trioflow.core.state import Instance, Scope, Trip
@@ -53,12 +53,19 @@ def _advance_scope(case: Case, instance: Instance, scope: Scope) -> bool:
             basis = (sources[0],) if len(sources) == 1 else _basis(case, instance, scope, node)
             _begin(start(case, instance, scope, node, basis))
             return True
-    for target, run_id in scope.parked.items():
-        if not is_waiting(scope, graph.nodes[target]):
-            undo(case, instance, [instance.runs[run_id]], "nothing waits at the join any more")
-            return True
+    if scope.parked and close_deserted(case, instance, scope):
+        return True
     for target in scope.unread:
         if target not in scope.slots and _advance_join(case, instance, scope, graph.nodes[target]):
+            return True
+    return False
+
+
+def close_deserted(case: Case, instance: Instance, scope: Scope) -> bool:
+    """Close the escalation of a join whose routes other work has taken. A pause does not put this off."""
+    for target, run_id in scope.parked.items():
+        if not is_waiting(scope, case.graph(instance).nodes[target]):
+            undo(case, instance, [instance.runs[run_id]], "nothing waits at the join any more")
             return True
     return False
 
@@ -72,7 +79,7 @@ def _advance_join(case: Case, instance: Instance, scope: Scope, node: Node) -> b
     if parked is not None and (verdict.outcome == "start" or verdict.work_is_coming):
         undo(case, instance, [instance.runs[parked]], "the join is no longer stuck")
     elif verdict.outcome == "start" and node.quorum:
-        _start_early(case, instance, scope, node, verdict.basis)
+        _begin(_start_early(case, instance, scope, node, verdict.basis))
     elif verdict.outcome == "start":
         _begin(start(case, instance, scope, node, verdict.basis))
     elif verdict.outcome == "stuck" and parked is None:
@@ -102,7 +109,7 @@ def _begin(step: Step) -> None:
         attempt(step)
 
 
-def _start_early(case: Case, instance: Instance, scope: Scope, node: Node, basis: tuple[int, ...]) -> None:
+def _start_early(case: Case, instance: Instance, scope: Scope, node: Node, basis: tuple[int, ...]) -> Step:
     """The join does not wait for its other inputs, and cancels the work that could only have led to it."""
     step = start(case, instance, scope, node, basis)
     stop_accepting(step)
@@ -110,22 +117,36 @@ def _start_early(case: Case, instance: Instance, scope: Scope, node: Node, basis
         why = f"{node.name!r} went on without it"
         if losers := cut_short(step, lambda other: leads_only_to(step.graph, other, node), why):
             case.record(LosersKept(*step.ids, losers))
-    _begin(step)
+    return step
 
 
 def force_join(parked: Step) -> None:
     """A person starts a parked join with what has come."""
     case, instance, scope, node = parked.case, parked.instance, parked.scope, parked.node
     undo(case, instance, [parked.run], "the join was started")
-    _start_early(case, instance, scope, node, _basis(case, instance, scope, node))
+    defer(_start_early(case, instance, scope, node, _basis(case, instance, scope, node)))
+
+
+def with_later_arrivals(parked: Step) -> Step:
+    """The run from which a person jumps on. It must descend from what has come since the join was parked."""
+    case, instance, scope, node = parked.case, parked.instance, parked.scope, parked.node
+    after = tuple(dict.fromkeys((*parked.run.parents, *_basis(case, instance, scope, node))))
+    if after == parked.run.parents:
+        return parked
+    undo(case, instance, [parked.run], "the case went on past the join")
+    return _add_parked(case, instance, scope, node, after)
 
 
 def _park(case: Case, instance: Instance, scope: Scope, node: Node, verdict: Verdict) -> None:
     # It descends from the runs that went elsewhere too, so a person can send the case back to them.
     after = (*verdict.basis, *(run.id for run in verdict.diverted))
+    trip(_add_parked(case, instance, scope, node, after), Trip("join_unreachable", verdict.problem))
+
+
+def _add_parked(case: Case, instance: Instance, scope: Scope, node: Node, after: tuple[int, ...]) -> Step:
     run_id = case.next_id()
     case.record(Parked(instance.key, run_id, node.id, scope.id, after, case.now_ms))
-    trip(Step(case, instance, instance.runs[run_id]), Trip("join_unreachable", verdict.problem))
+    return Step(case, instance, instance.runs[run_id])
 
 
 def park_deadlock(case: Case, instance: Instance) -> bool:
