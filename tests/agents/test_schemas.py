@@ -1,12 +1,15 @@
 """Schemas on their way to a provider, and answers on their way back."""
 
+import shutil
 from copy import deepcopy
 
 import pytest
+import trio
 
-from tests.agents.flows import agent, chain, result_of
+from tests.agents.flows import PATIENCE_SECONDS, agent, chain, result_of
 from tests.agents.support import (
     HELLO,
+    RecordingModel,
     Refuse,
     agent_lab,
     ask,
@@ -17,6 +20,8 @@ from tests.agents.support import (
     script,
     serve_bytes,
 )
+from tests.engine.stored.write import HERE
+from trioflow import open_engine
 from trioflow.activities.answers import read_answer
 from trioflow.errors import InvalidInput
 from trioflow.models.interface import ModelRequest, ToolSchema
@@ -170,6 +175,28 @@ async def test_a_reference_that_leads_nowhere_is_refused_on_loading(schema, caus
     with pytest.raises(InvalidInput, match=cause):
         async with open_lab(chain(agent(outputSchema=schema))):
             pass
+
+
+@pytest.mark.parametrize("answer", [{}, {"a": 1}])
+async def test_an_instance_stored_with_a_dead_reference_opens_and_goes_on(tmp_path, answer):
+    """0.1.0 wrote the archive. Its instances wait before an agent whose `a` is `#/$defs/gone`."""
+    shutil.unpack_archive(HERE / "format-1-dead-reference.zip", tmp_path)
+    model = RecordingModel(script({"json": answer}))
+    async with open_engine(chain(agent()), tmp_path, model=model) as engine:
+        task = (await engine.tasks()).items[0]
+        instance = engine.instance(task.process_inst_id)
+        await instance.operate("SEND", confirm_id=task.confirm_id, action="confirm")
+        with trio.fail_after(PATIENCE_SECONDS):
+            async for last in instance.events():
+                if last.event_type == "guard_escalation":
+                    break
+        if answer:
+            assert (
+                "'/$defs/gone' leads to no schema" in last.message and last.reason_code == "activity_failed"
+            )
+        else:
+            assert await instance.result() == {}
+    assert len(model.requests) == 1
 
 
 async def test_references_that_lead_somewhere_load_and_are_followed(nursery):

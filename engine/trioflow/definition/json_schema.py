@@ -15,6 +15,8 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from trioflow.errors import InvalidInput
+
 Path = tuple[str | int, ...]
 
 # These apply a schema to the same value, so a circle of them never ends.
@@ -34,8 +36,12 @@ def mismatch(schema: dict[str, Any], value: Any) -> str | None:
     """Why the value does not fit, or None if it does."""
     # A `$ref` back to a root that has `$schema` would switch to that draft's stock validator.
     root = {key: part for key, part in schema.items() if key != "$schema"}
-    # With no registry of its own, the validator would fetch any URL that a `$ref` names.
-    error = best_match(_Validator(root, registry=Registry()).iter_errors(value))
+    try:
+        # With no registry of its own, the validator would fetch any URL that a `$ref` names.
+        error = best_match(_Validator(root, registry=Registry()).iter_errors(value))
+    except Unresolvable as dead:
+        # Loading refuses such a schema, but an instance stays on the version that it started with.
+        raise InvalidInput(f"The outputSchema's $ref to {dead.ref!r} leads to no schema") from None
     return None if error is None else f"at {error.json_path}, {error.message}"
 
 
