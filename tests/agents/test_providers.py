@@ -397,3 +397,8 @@ async def test_cached_and_reasoning_tokens_are_counted(nursery):
     }
     turn = await turn_from(nursery, frames() + events({"usage": usage}))
     assert turn.usage == Usage(100, 20, 120, cached_tokens=64, reasoning_tokens=15)
+
+
+def test_several_choices_cannot_be_asked_for_since_their_tokens_would_mix():
+    with pytest.raises(InvalidInput, match="one answer"):
+        ModelSettings(base_url="http://127.0.0.1:8080/v1", parameters={"n": 2})

@@ -168,7 +168,7 @@ def test_a_template_cannot_load_or_define_anything(statement):
         compile_template(f"{{% {statement} %}}")
 
 
-@pytest.mark.parametrize("suffix", ["", " | default('')"])
+@pytest.mark.parametrize("suffix", ["", " | default('')", " | urlencode", " | trim | urlencode"])
 def test_values_in_a_url_are_percent_encoded_except_its_base(suffix):
     url = compile_url(f"{{{{ base }}}}/orders/{{{{ id{suffix} }}}}")
     assert (
@@ -176,6 +176,11 @@ def test_values_in_a_url_are_percent_encoded_except_its_base(suffix):
     )
     with pytest.raises(ExpressionError, match="as a segment"):
         url({"base": "https://x.test", "id": ".."})
+
+
+def test_urlencode_makes_a_query_of_an_object_in_a_url():
+    url = compile_url("https://x.test/?{{ filters | urlencode }}")
+    assert url({"filters": {"q": "a&b/é", "page": 2}}) == "https://x.test/?q=a%26b%2F%C3%A9&page=2"
 
 
 PIECES = [f"{{{{ {path} }}}}" for path in (*SCOPE, "order.id", "order.items", "order.x", "n.x", "missing")]

@@ -155,7 +155,7 @@ async def test_after_see_other_the_work_counts_as_done(nursery, fetch):
     assert (await fetch(f"{site.url}/away", "POST"))["status"] == 303
     with pytest.raises(HttpError, match="Location"):
         await fetch(f"{site.url}/away")
-    with pytest.raises(HttpError, match="404") as failure:
+    with pytest.raises(HttpError, match=r"was done \(303\).* GET .* 404") as failure:
         await fetch(f"{site.url}/lost", "POST")
     assert (failure.value.refused, failure.value.outcome_unknown, other.connections) == (False, True, 0)
 
@@ -215,3 +215,18 @@ def test_retry_after_is_seconds_or_a_date_and_is_bounded():
     waits = {"2.5": 2.5, "-1": 0, "soon": 0, "nan": 0, "inf": 3600, "": 0, formatdate(0, usegmt=True): 0}
     assert {text: retry_after_seconds({"retry-after": text}) for text in waits} == waits
     assert 900 < retry_after_seconds({"retry-after": formatdate(time.time() + 1000, usegmt=True)}) <= 1000
+
+
+async def test_a_choice_of_locations_is_no_success_but_not_modified_is(nursery, fetch):
+    site = await Site(lambda seen: reply(int(seen.target[1:]), location="/200")).start(nursery)
+    with pytest.raises(HttpError, match="300, a redirect that is not followed"):
+        await fetch(f"{site.url}/300", "POST")
+    assert (await fetch(f"{site.url}/304"))["status"] == 304
+
+
+async def test_only_a_coding_that_shows_a_cut_is_asked_for(nursery, fetch):
+    cut = gzip.compress(str(list(range(150))).encode())[:-50]
+    site = await Site(lambda _: reply(200, cut, content_encoding="gzip")).start(nursery)
+    with pytest.raises(HttpError, match="no whole reply"):
+        await fetch(site.url)
+    assert site.requests[0].headers["accept-encoding"] == "gzip"

@@ -208,6 +208,8 @@ async def test_a_task_without_form_or_body_has_the_input_that_stored_jobs_have(n
         ({"method": "POST", "json": {}, "form": {"a": 1}}, "only one of"),
         ({"form": {"a": 1}}, "a GET has no content"),
         ({"method": "POST", "body": {"a": 1}}, "did you mean `json`"),
+        ({"method": "POST", "json": '{"user": "{{ userId }}"}'}, "one JSON string"),
+        ({"method": "POST", "json": '[\n  {"a": 1}\n]\n'}, "one JSON string"),
         ({"method": "POST", "body": "{{ absent }}"}, "absent"),
         ({"method": "POST", "form": {"a": "{{ absent }}"}}, "absent"),
     ],

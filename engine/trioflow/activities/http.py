@@ -155,8 +155,9 @@ def is_refusal(status: int) -> bool:
 def error_of(request: HttpRequest, reply: HttpReply, detail: str) -> HttpError:
     """For a reply that cannot be the output. A proxy's 5xx says nothing of the service behind it."""
     refused = is_refusal(reply.status) and not reply.see_other
+    answered = "was done (303), and the GET of its result answered" if reply.see_other else "answered"
     return HttpError(
-        f"{request.method} to {host_of(request.url)} answered {reply.status}{detail}",
+        f"{request.method} to {host_of(request.url)} {answered} {reply.status}{detail}",
         retryable=reply.status in (408, 429) or reply.status >= 500,
         retry_after_seconds=reply.retry_after_seconds,
         outcome_unknown=not refused,

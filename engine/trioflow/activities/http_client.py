@@ -56,6 +56,8 @@ class HttpClient:
             logging.getLogger(name).addFilter(_not_sending)
         try:
             return async_client(
+                # httpx2 also offers deflate and Brotli, and takes a cut stream of either for a whole one.
+                headers={"accept-encoding": "gzip"},
                 cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
                 # The activity's own time-out bounds the rest.
                 timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT_SECONDS),
@@ -130,6 +132,9 @@ def _redirected(
     """The request to send next, or None if this reply is the answer."""
     asked, onward = response.request, response.next_request
     if head.status not in _REDIRECTS:
+        # A 304 answers a conditional request. Any other such status says that the request was not served.
+        if 300 <= head.status < 400 and head.status != 304:
+            raise error_of(request, head, ", a redirect that is not followed")
         return None
     if onward is None:
         raise error_of(request, head, " with no Location")

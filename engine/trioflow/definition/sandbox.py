@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from jinja2 import TemplateSyntaxError, nodes, pass_context
+from jinja2.filters import do_urlencode
 from jinja2.parser import Parser
 from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -75,6 +76,12 @@ def _undefined(hint: str | None = None, name: str | None = None, **_: Any) -> Mi
     return Missing(name) if hint is None else Missing(hint, NO_ELEMENT)
 
 
+def _encoded_once(budget: Budget, value: Any) -> Any:
+    """`urlencode` in a URL, where values are encoded anyway. Jinja's own lets a slash or null through."""
+    budget.read(value)
+    return budget.made(do_urlencode(value) if isinstance(value, dict | list) else as_url_part(value))
+
+
 def _paying(function: Callable[..., Any]) -> Callable[..., Any]:
     return pass_context(lambda context, *arguments: function(budget_of(context), *arguments))
 
@@ -86,6 +93,7 @@ _HIDDEN_FILTERS: dict[str, Callable[..., Any]] = {
     "compare": compare,
     "iterate": _iterate,
     "text": lambda budget, *values: "".join([budget.made(as_text(value)) for value in values]),
+    "urlencode": _encoded_once,
     "url": lambda budget, value: budget.made(as_url_part(value)),
 }
 
@@ -201,12 +209,16 @@ class _Rewriter(NodeTransformer):
 
     def visit_Output(self, node: nodes.Output) -> nodes.Node:
         node.nodes = [
-            part
-            if isinstance(part, nodes.TemplateData)
-            else _hidden("url" if self._in_url and part is not self.base_of_url else "text", self.visit(part))
-            for part in node.nodes
+            part if isinstance(part, nodes.TemplateData) else self._inserted(part) for part in node.nodes
         ]
         return node
+
+    def _inserted(self, value: nodes.Expr) -> nodes.Expr:
+        if not self._in_url or value is self.base_of_url:
+            return _hidden("text", self.visit(value))
+        if isinstance(value, nodes.Filter) and value.name == "urlencode" and value.node is not None:
+            return _hidden("urlencode", self.visit(value.node))
+        return _hidden("url", self.visit(value))
 
 
 def _path_of(node: nodes.Node) -> KeyPath | None:

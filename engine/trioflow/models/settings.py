@@ -55,6 +55,8 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
             raise InvalidInput("A model's max_concurrent_calls and stall_timeout_seconds must be above zero")
         if self.api_key and self.api_key_env:
             raise InvalidInput("Give a model either api_key or api_key_env, not both")
+        if self.parameters.get("n") not in (None, 1):
+            raise InvalidInput("A turn has one answer, so a model's parameters cannot set n above 1")
         if self.api not in (None, *get_args(ApiName)):
             raise InvalidInput(unknown("api", str(self.api), get_args(ApiName)))
         for name in (*self.headers, *filter(None, [self.api_key_header])):

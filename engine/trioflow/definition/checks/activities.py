@@ -15,6 +15,7 @@ from trioflow.errors import InvalidInput
 
 _CONFIG_FIELDS = {field.encode_name: field.name for field in msgspec.structs.fields(ActivityConfig)}
 _EMPTY_CONFIG = ActivityConfig()
+_WRITTEN_JSON = re.compile(r"""\s*(?:\{\s*["'}]|\[\s*[\[\]{"])""")
 _URL_OPENING = re.compile(r"https?://[^/?#\s]|\{[{%]", re.IGNORECASE)
 
 
@@ -106,6 +107,10 @@ def _check_request_content(subject: Subject, entry: Entry) -> None:
         subject.report(at(given[0]), f"a {config.method} has no content; give a `method` such as POST")
     elif isinstance(config.body, dict):
         subject.report(at("body"), "this is text or a file; did you mean `json` or `form`?")
+    elif isinstance(config.json, str) and _WRITTEN_JSON.match(config.json):
+        subject.report(
+            at("json"), "this would be sent as one JSON string; write it as a mapping or a list, not as text"
+        )
 
 
 def _keys_of(kind: str) -> tuple[str, ...]:
