@@ -188,7 +188,23 @@ async def test_the_sender_is_told_of_text_that_spells_the_number_in_the_filter(a
     main = flow("start > wait > end", {"wait": wait}, variables={"order": {"default": 123}})
     async with started(main) as (run, _):
         assert told(await run.signal("paid", {"order": "124"})) == (0, 1, True)
-        with pytest.raises(trioflow.InvalidInput, match=r"number that it spells.*\| string"):
+        with pytest.raises(trioflow.InvalidInput, match=r"number that it spells.*\| string") as refusal:
             await run.signal("paid", {"order": "123"})
+        assert refusal.value.code == "invalid_payload"
         assert "number that it spells" in (await run.lab.engine.signal("paid", {"order": "123"})).error
         assert "number that it spells" in (await run.task("wait")).escalation.message
+
+
+async def test_a_kept_signal_that_the_filter_cannot_read_does_not_block_its_correction(autojump_clock):
+    main = flow("start > first > wait > end", WAITING | {"first": human()})
+    async with started(main) as (run, _):
+        assert (await run.signal("paid", {"n": "2"})).kept
+        await run.instance().operate(
+            "SEND", confirm_id=(await run.task("first")).confirm_id, action="confirm"
+        )
+        task = await run.task("wait")
+        assert "payload.n > 1" in task.escalation.message
+        assert (await run.signal("paid", {"n": 2})).kept
+        await run.instance().operate("RESUME", confirm_id=task.confirm_id)
+        with trio.fail_after(60):
+            assert await run.result() == {"n": 2}

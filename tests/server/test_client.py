@@ -124,3 +124,11 @@ async def test_a_command_whose_reply_is_lost_takes_effect_once(websocket):
         nursery.cancel_scope.cancel()
         assert not replies_to_lose
         assert [each.process_inst_id for each in (await server.engine.instances()).items] == [instance_id]
+
+
+async def test_a_proxy_that_cannot_be_used_spares_a_host_in_no_proxy(monkeypatch):
+    async with serving() as server:
+        monkeypatch.setenv("all_proxy", "socks://127.0.0.1:1")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        async with connect(server.url) as client:
+            assert (await client.tasks()).items == []

@@ -60,9 +60,26 @@ class Subscriber(Behaviour):
             if step.is_listening and heard.signal.name == name and _passes_filter(step, heard.signal):
                 case.record(GivenBackTaken(0, heard.listener, heard.number))
                 deliver(step, heard.signal, heard.number)
-        for signal in list(case.family.signals.values()):
-            if step.run.id in case.family.subscriptions and wants(step, signal):
-                deliver(step, signal)
+        _take_kept(step)
+
+
+def _take_kept(step: Step) -> None:
+    """A signal that the filter cannot read fails the activity, unless a WAIT finds a later one to take."""
+    family, unreadable = step.case.family, None
+    for signal in list(family.signals.values()):
+        if step.run.id not in family.subscriptions:
+            return
+        try:
+            is_wanted = wants(step, signal)
+        except ExpressionError as error:
+            if step.node.kind != "WAIT":
+                raise
+            unreadable = unreadable or error
+            continue
+        if is_wanted:
+            deliver(step, signal)
+    if unreadable and step.run.id in family.subscriptions:
+        raise unreadable
 
 
 def listener_name(step: Step) -> str:
