@@ -126,9 +126,9 @@ async def test_a_command_whose_reply_is_lost_takes_effect_once(websocket):
         assert [each.process_inst_id for each in (await server.engine.instances()).items] == [instance_id]
 
 
-async def test_a_proxy_that_cannot_be_used_spares_a_host_in_no_proxy(monkeypatch):
+async def test_a_proxy_that_cannot_be_used_spares_a_host_in_no_proxy(monkeypatch, websocket):
     async with serving() as server:
         monkeypatch.setenv("all_proxy", "socks://127.0.0.1:1")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        async with connect(server.url) as client:
+        async with connect(server.url, websocket=websocket) as client:
             assert (await client.tasks()).items == []
