@@ -17,14 +17,26 @@ _LONGEST_LOOP = 200
 
 
 class InventedModel:
-    """For one turn. `output` is what the activity should come to, or None for any answer that fits."""
+    """For one turn. `output` is what the activity should come to, or None for any answer that fits.
+
+    `made` are the activity's earlier tool calls, to which this adds.
+    """
 
     def __init__(
-        self, work: Work, dice: Random, quote: str, output: Any, *, loops: bool, rambles: bool
+        self,
+        work: Work,
+        dice: Random,
+        quote: str,
+        output: Any,
+        made: list[ScriptedCall],
+        *,
+        loops: bool,
+        rambles: bool,
     ) -> None:
         self._node = work.node
         self._turn: int = work.job.input["turn"]
         self._dice, self._quote, self._output = dice, quote, output
+        self._made = made
         self._loops, self._rambles = loops, rambles
 
     async def complete(self, request: ModelRequest, on_text: Emit, on_thinking: Emit) -> Turn:
@@ -55,8 +67,12 @@ class InventedModel:
         return ScriptedTurn(json=output)
 
     def _call(self, tool: ToolSchema) -> ScriptedCall:
+        """A model often makes a call again, after an error or when its work is sent back."""
+        if (earlier := [call for call in self._made if call.name == tool.name]) and self._dice.random() < 0.6:
+            return self._dice.choice(earlier)
         shape = Shape().declare({"type": "object", **tool.parameters})
-        return ScriptedCall(name=tool.name, arguments=shape.invent(self._dice, self._quote))
+        self._made.append(ScriptedCall(name=tool.name, arguments=shape.invent(self._dice, self._quote)))
+        return self._made[-1]
 
 
 class InventedToolServers:

@@ -13,15 +13,17 @@ from trioflow.activities.turns import take_turn
 from trioflow.activities.work import Speech, Work
 from trioflow.core.effects import hand_out_key, key_of
 from trioflow.definition.values import as_text
+from trioflow.errors import FinalError, NotCalled, RetryableError
 from trioflow.models.interface import ModelError
 from trioflow.sim.bad_code import Poison, odd_exception
+from trioflow.sim.declarations import declared
 from trioflow.sim.invented_model import InventedModel, InventedToolServers
 from trioflow.sim.ledger import recorder
 from trioflow.sim.model import SimulatedModel
 from trioflow.sim.plan import UNWRITTEN, Conduct
 from trioflow.sim.recipes import ScenarioError
 from trioflow.sim.shapes import INVENTED_FILES_URL, Shape
-from trioflow.sim.story import Answered, Called, Story, TookEffect
+from trioflow.sim.story import Answered, Called, Declined, Presented, Story
 from trioflow.sim.witness import DOWN_SECONDS
 
 if TYPE_CHECKING:
@@ -49,11 +51,18 @@ class Outside:
         if story is None:
             raise LookupError("The instance's start is not stored")
         story.tell(Called(work))
+        if work.job.kind == "skill" and work.job.name not in work.case.surroundings.skills:
+            self.world.skills_were_missed = True
+            raise NotCalled(f"The skill {work.job.name!r} is no longer loaded.")
         self.under_way[work] = story
         try:
             output = await _Call(self, story, work).make()
         except ScenarioError as error:
             self.world.stop(error)
+            raise
+        except (FinalError, HttpError) as error:
+            if isinstance(error, FinalError) or error.refused:
+                story.tell(Declined(work.job))
             raise
         finally:
             del self.under_way[work]
@@ -107,6 +116,8 @@ class _Call:
                 await self._fail(dice)
             if kind == "skill_raises_oddly":
                 raise odd_exception(dice, self.quote)
+            if kind.endswith(("_fails", "_refuses", "_refused", "_breaks")):
+                await self._fail(kind, dice)
             if kind.endswith("_hangs") and dice.random() < 0.5:
                 await trio.sleep_forever()
             output = await (self._think(kind) if is_model else self._act())
@@ -115,19 +126,26 @@ class _Call:
             if kind.startswith("crash") or kind.endswith("_hangs"):
                 await trio.sleep_forever()
         if kind == "skill_reply_lost":
-            raise TimeoutError("A simulated reply was lost")
+            raise dice.choice((TimeoutError, ConnectionResetError))("A simulated reply was lost")
         if kind == "request_reply_lost":
             raise HttpError("A simulated reply was lost", retryable=True, outcome_unknown=True)
         return output
 
-    async def _fail(self, dice: Random) -> None:
+    async def _fail(self, kind: str, dice: Random) -> None:
+        """The call has no effect. If it `breaks`, the engine cannot know that."""
         message, wait_seconds = f"A simulated failure {self.quote}".strip(), dice.choice((0, 0, 30))
         if self.job.kind == "model":
             await Speech(self.work, self.job.input["turn"]).say("This reply breaks off at " + self.quote[:-1])
             raise ModelError(message, retryable=dice.random() < 0.8, retry_after_seconds=wait_seconds)
-        if self.job.kind == "http":
-            raise HttpError(message, retryable=dice.random() < 0.8, retry_after_seconds=wait_seconds)
-        raise ConnectionError(message)
+        if kind == "request_fails":
+            raise HttpError(message, retryable=True, retry_after_seconds=wait_seconds)
+        raise {
+            "request_refused": HttpError(message, refused=True),
+            "request_breaks": HttpError(message, retryable=True, outcome_unknown=True),
+            "skill_fails": RetryableError(message),
+            "skill_refuses": FinalError(message),
+            "skill_breaks": ConnectionResetError(message),
+        }[kind]
 
     async def _think(self, fault: str) -> Any:
         place = (self.story.root, self.job.run)
@@ -138,6 +156,7 @@ class _Call:
             self.dice,
             self.quote,
             self._output({}) if self.is_own else None,
+            self.story.tool_calls[self.label],
             loops=place in self.outside.looping,
             rambles=fault == "model_rambles",
         )
@@ -148,12 +167,14 @@ class _Call:
     async def _act(self) -> Any:
         work, job = self.work, self.job
         given, key = work.case.keeper.unseal(job.input), key_of(work.case, job)
+        # A service for work that is not idempotent takes no notice of keys.
+        honoured = key if declared(work.node, job, self.plan.project.skills).idempotent else None
 
         def record(name: str, service_key: str | None, details: dict[str, Any]) -> bool:
             if is_new := self.world.ledger.record(name, service_key, details):
                 self.story.effects[name].append(details)
                 self.world.remark(self.story, f"effect {name}")
-                self.story.tell(TookEffect(work, name, key))
+            self.story.tell(Presented(work, name, is_new, key in str(service_key)))
             return is_new
 
         if job.kind == "skill":
@@ -163,7 +184,9 @@ class _Call:
             self.plan.project.skills[job.name].checked(given)
         if job.kind != "http":
             hand_out_key(work.case, job)
-            record(job.name, key if job.idempotent else None, given)
+            if job.effect is None:
+                work.report_key_read()
+            record(job.name, honoured, given)
             return self._output(given)
         hosts, url = self.plan.project.settings.allowed_hosts, work.node.config.url or ""
         invented = (link for link in possible_files(given) if link.startswith(INVENTED_FILES_URL))
@@ -183,7 +206,7 @@ class _Call:
         if not self.conduct.output and not 200 <= status < 400:
             status = 200
         if status < 400:
-            record(work.node.id, key if job.idempotent else None, given)
+            record(work.node.id, honoured, given)
         return output_of(request, HttpReply(status, reply.get("body"), headers=headers))
 
     def _output(self, given: Any) -> Any:

@@ -31,6 +31,12 @@ def surplus_run(graph: Graph, history: History) -> str | None:
     return None
 
 
+@lru_cache(maxsize=256)
+def repeaters(graph: Graph) -> list[Node]:
+    """The activities at which further passes begin."""
+    return [node for node in graph.nodes.values() if node.kind == "LISTEN" or node.definition.join == "EACH"]
+
+
 def count_passes(graph: Graph, history: History, node: Node) -> int:
     return _Passes(graph, history).count(node)
 

@@ -95,9 +95,7 @@ class Person:
         dice = world.dice(story, self.label)
         if task.trip is not None:
             await self._resolve(dice)
-        elif (
-            await self._answer(dice, fault_dice if kind == "unusual_operation" else None) and kind == "recall"
-        ):
+        elif await self._answer(dice, kind, fault_dice) and kind == "recall":
             await trio.sleep(fault_dice.choice((0, 0, 1, 60)))
             await self._send(self._operation("WITHDRAW", recall=True), racing=False)
 
@@ -117,12 +115,15 @@ class Person:
             story, instance_id, operation, self.caller, site=self.label, rival=rival if racing else None
         )
 
-    async def _answer(self, dice: Random, unusual: Random | None) -> bool:
+    async def _answer(self, dice: Random, fault: str, fault_dice: Random) -> bool:
         """Whether the task was sent, and so might be recalled."""
         offered, name = self.offered, "SEND"
         weights = self.conduct.written.operations or self.world.plan.scenario.people.operations
-        if unusual is not None and len(offered) > 1:
-            name = unusual.choice([each for each in offered if each != "SEND"])
+        unusual = fault_dice if fault in ("going_back", "unusual_operation") else None
+        if fault == "going_back" and "RETURN" in offered:
+            name = "RETURN"
+        elif fault == "unusual_operation" and len(offered) > 1:
+            name = fault_dice.choice([each for each in offered if each != "SEND"])
         elif any(weights.get(each) for each in offered):  # type: ignore[call-overload]
             name = _pick(dice, offered, weights)
         if name != "SEND" and await self._send(await self._compose(name, unusual or dice)) is None:
@@ -216,6 +217,8 @@ class Person:
 
     async def _supply_output(self, operation: Operation, view: EscalationView, dice: Random) -> None:
         run = self.instance.runs.get(self.task.run)
+        if view.reason_code == "repeated_effect" and dice.random() < 0.5:
+            return  # The earlier call's result then stands.
         if run is None or (run.produced and (view.reason_code != "no_route_matched" or operation.target)):
             return
         if self.node.definition.type == "HUMAN":

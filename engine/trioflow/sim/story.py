@@ -82,10 +82,21 @@ class Answered(Struct):
     job: Job
 
 
-class TookEffect(Struct):
+class Declined(Struct):
+    """The service refused the call for good."""
+
+    job: Job
+
+
+class Presented(Struct):
+    """A call has asked a service for an effect."""
+
     work: Work
     name: str
-    engine_key: str
+    is_new: bool
+    """False if the service knew the key that it was given, and did nothing."""
+    has_key: bool
+    """Whether that key was made from the engine's."""
 
 
 class Settled(Struct):
@@ -141,6 +152,8 @@ class Story:
         self.inputs: dict[str, Any] = {}
         self.passwords: list[str] = []
         self.effects: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        self.tool_calls: dict[str, list[Any]] = defaultdict(list)
+        """Those that each activity's invented model has made."""
         self.dice: dict[str, Random] = {}
         self.ended = trio.Event()
         self._observers = [observer(self) for observer in world.observers]

@@ -1,11 +1,12 @@
 """The simulation's store. It fails on request, and tells each story what has really been written."""
 
 from collections.abc import Sequence
+from random import Random
 from typing import TYPE_CHECKING, Any
 
 import trio
 
-from trioflow.core.facts.instances import Founded
+from trioflow.core.facts.instances import Founded, SecretsKept
 from trioflow.core.log import facts_in
 from trioflow.events.contract import FlowStart
 from trioflow.events.encoding import decode_events
@@ -53,6 +54,11 @@ class WitnessedStore:
         await trio.lowlevel.checkpoint_if_cancelled()
         story = world.by_root.get(writes[0].root)
         kind, dice = world.faults.draw("commit", _site(story, writes[0]))
+        if world.skills_were_missed:
+            kind, world.has_skills, world.skills_were_missed = "crash_after_commit", True, False
+            dice = Random(world.seed)
+        elif kind == "crash_and_lose_skills":
+            world.has_skills = False
         if kind == "commit_slow":
             await trio.sleep(dice.choice(_SLOW_SECONDS))
         if kind not in ("crash_before_commit", "commit_fails"):
@@ -88,7 +94,8 @@ class WitnessedStore:
             if write.number > _MAX_ENTRIES:
                 raise Violation("never_stuck", f"The instance has made {_MAX_ENTRIES:,} commits and goes on.")
             family, wanted = story.family, world.handlers
-            for fact in facts:
+            # An entry's secrets come last, and observers need them to read the facts before.
+            for fact in sorted(facts, key=lambda fact: type(fact) is not SecretsKept):
                 if type(fact) in wanted:
                     story.tell(fact)
                 fact.apply(family, family.instances[fact.instance])

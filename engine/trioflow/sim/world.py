@@ -9,7 +9,9 @@ from random import Random
 from typing import Any, NamedTuple
 
 import trio
+from msgspec.structs import replace
 
+from trioflow.core.case import Surroundings
 from trioflow.runtime.host import Host
 from trioflow.sim.faults import Faults
 from trioflow.sim.jumping_clock import JumpingClock
@@ -70,6 +72,9 @@ class World:
         self.by_root: dict[str, Story] = {}
         self.trace = hashlib.sha256()
         self.moments: list[Moment] | None = None
+        self.has_skills = True
+        self.skills_were_missed = False
+        """An engine without its skills has needed one. After its next commit it is restarted with them."""
         self.requests = 0
         self.tries_without_a_commit = 0
         self.stopped_by: Exception | None = None
@@ -77,6 +82,10 @@ class World:
         self._scope = trio.CancelScope(deadline=HORIZON_SECONDS)
 
     def _make_host(self, *parts: Any) -> Host:
+        if not self.has_skills:
+            parts = tuple(
+                replace(each, skills={}) if isinstance(each, Surroundings) else each for each in parts
+            )
         host = Host(*parts)
         host.performer = self.outside  # type: ignore[assignment]
         return host

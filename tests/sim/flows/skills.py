@@ -16,3 +16,8 @@ async def send(text: str = "") -> str:
 @trioflow.skill
 async def decide(prompt: str) -> str:
     raise AssertionError("A real skill was called")
+
+
+@trioflow.skill
+async def pay(ctx: trioflow.Context, amount: int = 0, account: str = "") -> str:
+    raise AssertionError("A real skill was called")

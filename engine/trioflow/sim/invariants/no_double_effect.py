@@ -1,41 +1,59 @@
-"""One piece of work takes effect once, unless a person who was told of the doubt had it run again."""
+"""Each intended effect happens once, neither twice nor never, unless a person was asked."""
 
 from typing import Any
 
-from trioflow.core.facts.work import TaskClosed
+from trioflow.core.facts import Fact
+from trioflow.core.facts.work import JobAdded
+from trioflow.core.effects import key_of
+from trioflow.sim.declarations import declared
 from trioflow.sim.invariants.base import Invariant
-from trioflow.sim.story import Story, TookEffect, on
+from trioflow.sim.payments import WATCHED, Payments
+from trioflow.sim.story import Answered, Committed, Declined, Presented, Story, on
+
+_ADVICE = " Give the service `ctx.idempotency_key`, or mark the work `idempotent: false`."
 
 
 class NoDoubleEffect(Invariant):
     def __init__(self, story: Story) -> None:
         super().__init__(story)
-        self._attempts: dict[tuple[str, str], tuple[int, str]] = {}
-        """For an effect and the engine's key, the attempt that had it and that work's slot."""
-        self._keys: dict[tuple[int, str], tuple[Any, str]] = {}
+        self.payments = Payments()
 
-    @on(TookEffect)
-    def check(self, effect: TookEffect) -> None:
-        job, activity = effect.work.job, effect.work.node.id
-        given, key = self._keys.get((job.run, job.part), (job.input, effect.engine_key))
-        if key != effect.engine_key and given == job.input:
-            self.broken(f"The idempotency key of {activity} changed between attempts with the same input.")
-        self._keys[job.run, job.part] = job.input, effect.engine_key
-        # One call may well have several effects of one name.
-        if self._attempts.setdefault((effect.name, effect.engine_key), (job.id, job.work))[0] != job.id:
-            advice = "Give the service `ctx.idempotency_key`, or mark the work `idempotent: false`."
-            self.broken(
-                f"The effect {effect.name!r} of {activity} happened twice for one idempotency key. "
-                + (
-                    advice
-                    if job.idempotent
-                    else "It is not idempotent, and nobody asked for it to run again."
-                )
+    @on(JobAdded)
+    def note_call(self, added: JobAdded) -> None:
+        story, plan, job = self.story, self.world.plan, added.job
+        node = story.node(story.family.instances[job.instance], job.run)
+        effect = declared(node, job, plan.project.skills).effect
+        if effect is None:
+            # An invented skill reads its key if it can. Code that runs may record an effect regardless.
+            effect = job.name in plan.callable_skills or bool(plan.project.skills[job.name].context_parameter)
+        if effect:
+            case = story.case()
+            given: Any = job.input
+            if case.keeper.guarding:
+                # The masked form does not change as links are signed afresh, but hides which password it has.
+                text = str(case.keeper.unseal(given))
+                given = case.keeper.mask(given), sorted({each for each in story.passwords if each in text})
+            self.payments.call(plan.program, story.family, job, key_of(case, job), given)
+
+    @on(*WATCHED)
+    def follow(self, fact: Fact) -> None:
+        self.payments.take(self.world.plan.program, self.story.family, fact)
+
+    @on(Committed)
+    def end_decision(self, _: Committed) -> None:
+        self.payments.end_decision()
+
+    @on(Answered, Declined)
+    def note_reply(self, reply: Answered | Declined) -> None:
+        self.payments.replied(reply.job.id, "success" if type(reply) is Answered else "refusal")
+
+    @on(Presented)
+    def check(self, call: Presented) -> None:
+        job = call.work.job
+        if problem := self.payments.problem(job.id, call.name, is_new=call.is_new, goes_by_key=call.has_key):
+            is_careless = (
+                not call.has_key and declared(call.work.node, job, self.world.plan.project.skills).idempotent
             )
-
-    @on(TaskClosed)
-    def excuse(self, closed: TaskClosed) -> None:
-        trip = self.story.family.tasks[closed.confirm_id].trip
-        if closed.by is not None and trip is not None and trip.job is not None and not trip.job.idempotent:
-            slot = trip.job.work
-            self._attempts = {effect: at for effect, at in self._attempts.items() if at[1] != slot}
+            self.broken(problem + _ADVICE * is_careless)
+        if call.is_new:
+            self.payments.took_effect(job.id, call.name)

@@ -1,6 +1,7 @@
 """What was acknowledged is in the store, once. What was refused is not there at all."""
 
-from trioflow.core.facts.runs import Noted
+from trioflow.core.facts.routing import Undone
+from trioflow.core.facts.runs import Noted, Retried
 from trioflow.core.facts.work import SignalKept, SignalTaken
 from trioflow.core.lineage import descends
 from trioflow.errors import Refused
@@ -18,6 +19,8 @@ class NothingLost(Invariant):
         self._signals: dict[str, set[tuple[int, int]]] = {}
         """For each sender, the entry and the subscription at which the signal came in."""
         self._taken_directly = False
+        self._may_come_again: set[str] = set()
+        """Going back gives a LISTEN the signals that came in before."""
 
     @on(Began)
     def check_start(self, began: Began) -> None:
@@ -62,11 +65,20 @@ class NothingLost(Invariant):
     def note_sender(self, noted: Noted) -> None:
         if self._taken_directly and "signal" in noted.fields:
             self._taken_directly = False
-            runs = self.story.family.instances[noted.instance].runs
-            run = runs[noted.run]
+            instance = self.story.family.instances[noted.instance]
+            runs, run = instance.runs, instance.runs[noted.run]
+            if (
+                noted.fields["by"] in self._may_come_again
+                and self.story.node(instance, run.id).kind == "LISTEN"
+            ):
+                return
             listeners = (runs[each] for each in self.story.family.subscriptions if each in runs)
             own = (each.id for each in listeners if each.activity == run.activity and descends(run, each))
             self._came_in(noted.fields["by"], max(own, default=run.id))
+
+    @on(Undone, Retried)
+    def note_rework(self, _: Undone | Retried) -> None:
+        self._may_come_again.update(self._signals)
 
     def _came_in(self, sender: str, subscription: int) -> None:
         places, entry = self._signals.setdefault(sender, set()), self.story.entries

@@ -8,6 +8,10 @@ from trioflow.core.step import Step
 from trioflow.definition.graph import Graph, Node
 from trioflow.events.contract import GuardEscalation
 from trioflow.sim.invariants.base import Invariant
+from trioflow.sim.invariants.no_double_effect import NoDoubleEffect
+from trioflow.sim.passes import count_passes, standing
+from trioflow.sim.payments import Payments
+from trioflow.sim.run_records import RunRecords
 from trioflow.sim.story import Story, Unanswerable, on
 
 _ANSWERS = ["INTERVENE_EXCEPTION", "RESUME", "TERMINATE", "SEND"]
@@ -48,13 +52,13 @@ class TrueEscalations(Invariant):
                 )
                 return run.error is not None and (not run.error.retryable or made >= attempts)
             case "outcome_unknown":
-                return job is not None and not job.idempotent and job.key in self.story.family.ledger.effects
+                return job is not None and not job.idempotent and self._payments().may_have_been_made(job.key)
             case "repeated_effect":
-                return job is not None
+                return job is not None and trip.earlier is not None and self._payments().is_open(trip.earlier.key)
             case "repeatedly_interrupted":
                 return job is not None and job.interruptions is not None and job.interruptions.count >= 3
             case "join_unreachable":
-                return node.inputs.bit_count() > 1
+                return node.inputs.bit_count() > 1  # Its arrivals are counted once their events have come.
             case "write_conflict":
                 rivals = [
                     graph.nodes[other.activity]
@@ -80,6 +84,9 @@ class TrueEscalations(Invariant):
                     and run.talk.usage.total_tokens >= budget + granted
                 )
 
+    def _payments(self) -> Payments:
+        return self.story.observer(NoDoubleEffect).payments
+
     @on(MovedBack)
     def check_limits(self, moved: MovedBack) -> None:
         instance = self.story.family.instances[moved.instance]
@@ -93,6 +100,8 @@ class TrueEscalations(Invariant):
         if event.confirm_id not in self._expected:
             self.broken(f"The escalation at {event.failed_activity_id} opened no task.")
         node, reason, moves_back = self._expected.pop(event.confirm_id)
+        if reason == "join_unreachable" and self._can_start(event.process_inst_id, node):
+            self.broken(f"{node.id} escalated with {reason}, although it has its arrivals: {event.message}")
         wanted = {
             "failed_activity_id": node.id,
             "failed_activity_name": node.name,
@@ -117,6 +126,17 @@ class TrueEscalations(Invariant):
         wrong += [name for name in ("message", "assignees") if not getattr(event, name)]
         if wrong:
             self.broken(f"The escalation at {node.id} has the wrong {', '.join(wrong)}.")
+
+    def _can_start(self, instance_id: str, join: Node) -> bool:
+        """Where several passes reach a join, events do not show which arrivals belong together."""
+        graph = self.world.plan.program.graphs[self.story.flows[instance_id]]
+        history, inputs = self.story.observer(RunRecords).of(instance_id), graph.select(join.inputs)
+        filled = sum(any(join.id in run["to"] for run in standing(history, each.id)) for each in inputs)
+        needed = join.definition.join if isinstance(join.definition.join, int) else len(inputs)
+        nodes, jumps = graph.nodes, (each for name in history for run in standing(history, name) for each in run["operations"])
+        if any(each["target"] in nodes and join.leads_to(nodes[each["target"]]) for each in jumps):
+            return False  # A join that a jump has passed asks even with all its arrivals.
+        return filled >= needed and count_passes(graph, history, join) == 1
 
     @on(Unanswerable)
     def check_answers(self, unanswerable: Unanswerable) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from trioflow.core.ledger import Table
 from trioflow.core.state import Family
 from trioflow.definition.graph import Program
 
@@ -59,4 +60,14 @@ class Merger:
             if not self._may_trip_backward:
                 blanks.update(moves_back=0, moves_back_to={})
             instances[key] = replace(instance, **blanks)
-        return replace(family, instances=instances, last_id=0, closed_tasks={})
+        ledger = family.ledger
+        if ledger.clock:
+            ledger = replace(ledger, clock=0, reusable=_in_order(ledger.reusable), questioned=_in_order(ledger.questioned))
+        return replace(family, instances=instances, last_id=0, closed_tasks={}, ledger=ledger)
+
+
+def _in_order(table: Table) -> Table:
+    """The ledger's clock only repeats the order of the keys."""
+    return {
+        scope: {work: dict.fromkeys(keys, 0) for work, keys in works.items()} for scope, works in table.items()
+    }

@@ -20,7 +20,7 @@ Cost = Literal["moves_back", "detours", "retries", "signals", "faults", "pauses"
 COSTS: tuple[Cost, ...] = ("moves_back", "detours", "retries", "signals", "faults", "pauses")
 FAILURES = {
     "fails having done nothing": Failure("The service is busy.", "RetryableError"),
-    "is refused for good": Failure("The service refused.", "FinalError", retryable=False),
+    "is refused for good": Failure("The service refused.", "FinalError", retryable=False, refused=True),
     "fails with an unknown outcome": Failure("No reply came.", "Timeout", outcome_unknown=True),
 }
 

@@ -1,0 +1,48 @@
+"""No branch overwrites what a parallel one has assigned, unless the variable's `merge` allows it."""
+
+from trioflow.core.facts.instances import VariablesChanged
+from trioflow.core.facts.routing import Finished
+from trioflow.core.facts.runs import Produced
+from trioflow.core.facts.work import TaskOpened
+from trioflow.core.lineage import descends
+from trioflow.sim.invariants.base import Invariant
+from trioflow.sim.story import Story, on
+
+
+class ConflictsAreAsked(Invariant):
+    def __init__(self, story: Story) -> None:
+        super().__init__(story)
+        self._updating = 0
+        """The run whose updates come next. Any other change is a person's, or a reversal."""
+        self._assigners: dict[tuple[int, str], int] = {}
+
+    @on(Produced, Finished, TaskOpened)
+    def note_updating(self, fact: Produced | Finished | TaskOpened) -> None:
+        self._updating = fact.run if isinstance(fact, Produced) and fact.updated else 0
+
+    @on(VariablesChanged)
+    def check(self, changed: VariablesChanged) -> None:
+        instance = self.story.family.instances[changed.instance]
+        graph, run = self.world.plan.program.graphs[instance.flow_id], instance.runs.get(self._updating)
+        self._updating = 0
+        for name, value in changed.assigned.items():
+            other = instance.runs.get(self._assigners.pop((instance.key, name), 0))
+            if run is None:
+                continue
+            operators = {
+                each.op for each in graph.nodes[run.activity].definition.set if each.variable == name
+            }
+            if operators <= {"assign", "clear"} and graph.flow.variables[name].merge != "LAST":
+                self._assigners[instance.key, name] = run.id
+                if (
+                    other is not None
+                    and not descends(run, other)
+                    and self._differ(value, instance.variables[name])
+                ):
+                    self.broken(
+                        f"{run.activity} overwrote the {name!r} of {other.activity}, and no guard tripped."
+                    )
+
+    def _differ(self, one: object, other: object) -> bool:
+        unseal = self.story.case().keeper.unseal
+        return bool(unseal(one) != unseal(other))

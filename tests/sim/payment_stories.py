@@ -1,0 +1,124 @@
+"""Small flows in which going back can pay twice or never, each with the faults that bring that about."""
+
+from tests.engine.support import PASS, event, flow, group, human, sets, work
+from tests.sim.support import FLOWS
+from trioflow.definition.documents import Document
+from trioflow.runtime.opening import Project
+from trioflow.sim.plan import Plan
+
+REVIEW = human(operations=["RETURN"])
+TOTAL = {"total": {"type": "number", "default": 0}}
+
+
+def pay(amount=100, **config):
+    return work(skill="pay", amount=amount, **config)
+
+
+def agent(*skills):
+    return {"type": "LLM_AGENT", "config": {"prompt": "Pay.", "tools": [{"skill": name} for name in skills]}}
+
+
+STORIES = {
+    "agent_sent_back": (
+        flow("start > agent > review > end", {"agent": agent("work", "pay"), "review": REVIEW}),
+        {"going_back": 0.5},
+    ),
+    "tool_called_again": (flow("start > agent > end", {"agent": agent("pay")}), {"skill_reply_lost": 0.5}),
+    "instalments_sent_back": (
+        flow(
+            "start > plan > count > pay; pay < count if total < 3; pay > review else; review > end",
+            {
+                "plan": PASS | sets("total", 0),
+                "count": PASS | sets("total", 1, "add"),
+                "pay": pay("{{ total }}"),
+                "review": REVIEW,
+            },
+            variables=TOTAL,
+            guards={"maxBackward": 20, "maxGlobalBackward": 20},
+        ),
+        {"going_back": 0.5},
+    ),
+    "error_route_back": (flow("start > pay > end; pay !< pay", {"pay": pay()}), {"skill_reply_lost": 0.5}),
+    "redo_route": (
+        flow(
+            "start > enter > pay > review; review > end if output.action == 'ok'; review < enter else",
+            {"enter": human(), "pay": pay(), "review": human("ok", "redo", operations=[])},
+        ),
+        {},
+    ),
+    "total_sent_back": (
+        flow(
+            "start > add > pay > review > end",
+            {"add": PASS | sets("total", 100, "add"), "pay": pay("{{ total }}"), "review": REVIEW},
+            variables=TOTAL,
+        ),
+        {"going_back": 0.5},
+    ),
+    "group_retried": (
+        flow(
+            "start > order > end",
+            {
+                "order": group(
+                    "start2 > add > pay > review > end2",
+                    {
+                        "add": PASS | sets("total", 100, "add"),
+                        "pay": pay("{{ total }}"),
+                        "review": human(operations=[]),
+                    },
+                )
+                | {"timeout": "2h", "retry": {"attempts": 2}}
+            },
+            variables=TOTAL,
+        ),
+        {},
+    ),
+    "password_corrected": (
+        flow(
+            "start > enter > pay > review > end",
+            {
+                "enter": human(fields={"account": {"type": "password", "required": True}}),
+                "pay": pay(account="{{ outputs.enter.data.account }}"),
+                "review": REVIEW,
+            },
+        ),
+        {"going_back": 0.5},
+    ),
+    "retried_without_a_reply": (
+        flow("start > send > end", {"send": work(skill="send") | {"retry": {"attempts": 3}}}),
+        {"skill_reply_lost": 0.5},
+    ),
+    "skill_restored": (
+        flow("start > ask > send > end", {"ask": human(operations=[]), "send": work(skill="send")}),
+        {"crash_and_lose_skills": 0.2, "crash_after_skill": 0.6},
+    ),
+    "conflict_after_a_loop": (
+        flow(
+            "start > left, count; count < count if total < 2; count > right else; left, right > end",
+            {
+                "left": work() | sets("shared", "left"),
+                "count": work() | sets("total", 1, "add"),
+                "right": work() | sets("shared", "right"),
+            },
+            variables=TOTAL | {"shared": {"type": "string"}},
+        ),
+        {},
+    ),
+    "matches_sent_back": (
+        flow(
+            "start > open > listen, keep; listen > handle > end; keep > end",
+            {
+                "open": PASS,
+                "listen": event("LISTEN", event="ping"),
+                "handle": REVIEW,
+                "keep": human(operations=[]),
+            },
+        ),
+        {"going_back": 0.4},
+    ),
+}
+
+
+def plan_for(name):
+    text, faults = STORIES[name]
+    scenario = {"instances": 1, "faults": faults | {"others": 0}}
+    return Plan(Project([text], FLOWS / "skills.py"), Document("scenario", scenario), FLOWS)
