@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from trioflow.core.effects import key_of
 from trioflow.core.facts import Fact
 from trioflow.core.facts.work import JobAdded
-from trioflow.core.effects import key_of
 from trioflow.sim.declarations import declared
 from trioflow.sim.invariants.base import Invariant
 from trioflow.sim.payments import WATCHED, Payments

@@ -54,7 +54,11 @@ class TrueEscalations(Invariant):
             case "outcome_unknown":
                 return job is not None and not job.idempotent and self._payments().may_have_been_made(job.key)
             case "repeated_effect":
-                return job is not None and trip.earlier is not None and self._payments().is_open(trip.earlier.key)
+                return (
+                    job is not None
+                    and trip.earlier is not None
+                    and self._payments().is_open(trip.earlier.key)
+                )
             case "repeatedly_interrupted":
                 return job is not None and job.interruptions is not None and job.interruptions.count >= 3
             case "join_unreachable":
@@ -133,7 +137,10 @@ class TrueEscalations(Invariant):
         history, inputs = self.story.observer(RunRecords).of(instance_id), graph.select(join.inputs)
         filled = sum(any(join.id in run["to"] for run in standing(history, each.id)) for each in inputs)
         needed = join.definition.join if isinstance(join.definition.join, int) else len(inputs)
-        nodes, jumps = graph.nodes, (each for name in history for run in standing(history, name) for each in run["operations"])
+        nodes, jumps = (
+            graph.nodes,
+            (each for name in history for run in standing(history, name) for each in run["operations"]),
+        )
         if any(each["target"] in nodes and join.leads_to(nodes[each["target"]]) for each in jumps):
             return False  # A join that a jump has passed asks even with all its arrivals.
         return filled >= needed and count_passes(graph, history, join) == 1

@@ -1,8 +1,8 @@
 """A bank that honours idempotency keys. It must make each intended payment exactly once."""
 
 from trioflow.core.commands import FinishJob
-from trioflow.core.facts.work import JobAdded, JobEnded
 from trioflow.core.effects import key_of
+from trioflow.core.facts.work import JobAdded, JobEnded
 from trioflow.core.log import founded, replay
 from trioflow.core.state import Family, Job
 from trioflow.sim.declarations import declared

@@ -62,12 +62,15 @@ class Merger:
             instances[key] = replace(instance, **blanks)
         ledger = family.ledger
         if ledger.clock:
-            ledger = replace(ledger, clock=0, reusable=_in_order(ledger.reusable), questioned=_in_order(ledger.questioned))
+            ledger = replace(
+                ledger, clock=0, reusable=_in_order(ledger.reusable), questioned=_in_order(ledger.questioned)
+            )
         return replace(family, instances=instances, last_id=0, closed_tasks={}, ledger=ledger)
 
 
 def _in_order(table: Table) -> Table:
     """The ledger's clock only repeats the order of the keys."""
     return {
-        scope: {work: dict.fromkeys(keys, 0) for work, keys in works.items()} for scope, works in table.items()
+        scope: {work: dict.fromkeys(keys, 0) for work, keys in works.items()}
+        for scope, works in table.items()
     }
