@@ -1,9 +1,10 @@
 """Flows for the explorer: every graph of three tasks, and seeded larger ones with every feature."""
 
+import json
 from itertools import combinations, permutations, product
 from random import Random
 
-from tests.engine.support import child, event, flow, group, human, work
+from tests.engine.support import child, event, flow, group, human, sets, work
 from trioflow.activities.skills import Skill
 from trioflow.definition.graph import Program
 from trioflow.definition.loading import load_flows
@@ -82,7 +83,7 @@ def larger_flows(seed):
         count = min(random.choice([1, 1, 2, 2, 3]), len(earlier))
         edges += [(source, name) for source in sorted(random.sample(earlier, count))]
     edges += [(name, "end") for name in names if not ahead(edges, name) or random.random() < 0.1]
-    features = [each for each in ("group", "child", "listen", "work", "backward") if random.random() < 0.45]
+    features = [each for each in ("group", "child", "listen", "pay", "backward") if random.random() < 0.45]
     roles = dict(zip(random.sample(names, len(names)), features[: len(names) - 1], strict=False))
     activities, routes, notes = {}, [], []
     for name in names:
@@ -105,8 +106,20 @@ def larger_flows(seed):
         jumping = f" jumps to {'/'.join(jumps)}" if jumps and role in ("task", "backward") else ""
         notes.append(f"{name}: {role}{jumping}" + (f", join {join}" if join else ""))
     text = "; ".join([written([edge for edge in edges if edge[0] == "start"]), *routes])
-    inner = flow("start > ask > end", {"ask": task()}, id="child")
-    return [flow(text, activities, guards={"maxBackward": 2}), inner], f"{text}\n{'; '.join(notes)}"
+    activities[names[0]] |= sets("total", 1, "add")
+    main = flow(text, activities, guards={"maxBackward": 2}, variables={"total": {"default": 0}})
+    rework = random.choice([None, True, False])
+    inner = flow("start > bill > ask > end", {"bill": work(skill="pay"), "ask": task()}, id="child")
+    return [with_rework(main, rework), inner], f"{text}\n{'; '.join(notes)}; rework: {rework}"
+
+
+def with_rework(text, rework):
+    """The flow with `rework` on each of its backward routes."""
+    written = json.loads(text.text)
+    for route in written["routes"]:
+        if route["backward"] and not route["onError"]:
+            route["rework"] = rework
+    return text._replace(text=json.dumps(written))
 
 
 def _special(role, name, random):
@@ -114,11 +127,16 @@ def _special(role, name, random):
         first, second = f"{name}1", f"{name}2"
         between = random.choice([" > ", ", "])
         return group(f"start_{name} > {first}{between}{second} > end_{name}", {first: task(), second: task()})
-    return {"child": child(), "listen": event("LISTEN", event="ping"), "work": work()}[role]
+    payment = work(skill=random.choice(["pay", "pay", "send"]), amount=random.choice([1, "{{ total }}"]))
+    return {"child": child(), "listen": event("LISTEN", event="ping"), "pay": payment}[role]
 
 
-def _work(ctx, **arguments):
+def _work(**arguments):
     """The explorer chooses a job's outcome, and never calls its skill."""
 
 
-SKILLS = {"work": Skill(_work, "work")}
+SKILLS = {
+    "work": Skill(_work, "work"),
+    "pay": Skill(_work, "pay", effect=True),
+    "send": Skill(_work, "send", idempotent=False),
+}

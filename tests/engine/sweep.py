@@ -8,6 +8,7 @@ from itertools import count
 
 from tests.engine.explored_flows import explorer_of, larger_flows, three_task_flow, three_task_graphs, written
 from trioflow.sim.verify import Budget
+from trioflow.sim.verify.bank import Bank
 from trioflow.sim.verify.moves import COSTS
 
 
@@ -29,7 +30,9 @@ def main():
         left = deadline - time.process_time()
         if left <= 0 or totals["flows"] >= given.flows or totals["with findings"] >= given.findings:
             break
-        result = explorer_of(flows, Budget(**bounds, seconds=left)).explore(max_findings=1)
+        result = explorer_of(flows, Budget(**bounds, seconds=left), observers=[Bank()]).explore(
+            max_findings=1
+        )
         totals.update(flows=1, complete=not result.cut_short, states=result.states, moves=result.moves)
         totals["with findings"] += bool(result.findings)
         if result.findings:

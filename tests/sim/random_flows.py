@@ -10,6 +10,14 @@ from trioflow.runtime.opening import Project
 from trioflow.sim.plan import Plan
 
 OPERATIONS = ["RETURN", "WITHDRAW", "DELEGATE_H2H", "DELEGATE_H2T"]
+PAYING_CHILDREN = [
+    {"config": {"flow": "bill", "input": {"amount": "{{ v }}"}}},
+    {
+        "subMode": "EACH",
+        "config": {"flow": "bill", "items": [1, "{{ v }}", 1], "input": {"amount": "{{ item }}"}},
+    },
+    {"subMode": "LOOP", "config": {"flow": "bill", "until": "index > 1", "input": {"amount": "{{ index }}"}}},
+]
 
 
 def random_plan(seed):
@@ -20,7 +28,8 @@ def random_plan(seed):
         flow["guards"] = {"maxBackward": 2, "maxGlobalBackward": 4}
         try:
             project = Project(
-                [FlowText("random", json.dumps(flow)), FLOWS / "part.yaml"], FLOWS / "skills.py"
+                [FlowText("random", json.dumps(flow)), FLOWS / "part.yaml", FLOWS / "bill.yaml"],
+                FLOWS / "skills.py",
             )
         except DefinitionError:
             continue
@@ -58,6 +67,8 @@ def _branch(dice, activity, own, routes, earlier):
     if dice.random() < 0.25:
         how = dice.choice(({"when": f"{value} == 5"}, {"when": f"{value} >= 5"}, {"onError": True}))
         routes.insert(0, {"from": activity["id"], "to": dice.choice(earlier), "backward": True, **how})
+        if "when" in how:
+            routes[0]["rework"] = dice.choice((None, True, False))
     if dice.random() < 0.2:
         activity["set"] = [
             {"variable": "v", "op": dice.choice(("assign", "add")), "value": f"{{{{ {value} }}}}"}
@@ -72,9 +83,13 @@ def _activity(dice, name, may_nest):
         "delegateSkill": "decide",
     }
     strategy = dice.choice(("SCENE_DRIVE", "CRITICAL_PAUSE"))
+    amount = dice.choice((100, "{{ v | int }}"))
     kinds = [
         {"type": "TASK", "config": {"skill": "work"}, "retry": {"attempts": 2}},
         {"type": "TASK", "config": {"skill": "work", "idempotent": False}},
+        {"type": "TASK", "config": {"skill": "pay", "input": {"amount": amount}}, "retry": {"attempts": 2}},
+        {"type": "TASK", "config": {"skill": "pay", "input": {"amount": amount}}},
+        {"type": "SUBPROCESS", **dice.choice(PAYING_CHILDREN), "retry": {"attempts": dice.choice((1, 2))}},
         {"type": "TASK", "subMode": "PASS"},
         {"type": "HUMAN", "subMode": "FORM", "config": form},
         {"type": "HUMAN", "subMode": "FORM", "config": form},
@@ -83,7 +98,14 @@ def _activity(dice, name, may_nest):
         {"type": "AGENT_EVENT", "subMode": dice.choice(("WAIT", "LISTEN")), "config": {"event": name}},
         {
             "type": "LLM_AGENT",
-            "config": {"prompt": "?", "tools": [{"skill": "send", "confirm": True}, {"flow": "part"}]},
+            "config": {
+                "prompt": "?",
+                "tools": [
+                    {"skill": "send", "confirm": True},
+                    {"flow": dice.choice(("part", "bill"))},
+                    {"skill": "pay"},
+                ],
+            },
         },
     ]
     if may_nest and dice.random() < 0.12:
