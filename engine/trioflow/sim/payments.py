@@ -8,7 +8,7 @@ A call is taken to repeat an earlier payment only where the manual says that it 
 room for two readings, the earlier payment is `unclear`, and both its key and a new one are accepted.
 """
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -19,7 +19,7 @@ from trioflow.core.facts.instances import Ended
 from trioflow.core.facts.routing import Finished, MovedBack, Undone
 from trioflow.core.facts.runs import Failed, Noted, Produced, Retried
 from trioflow.core.facts.talks import CallAnswered
-from trioflow.core.facts.work import JobEnded, TaskClosed, TaskOpened
+from trioflow.core.facts.work import BatchPlanned, JobEnded, TaskClosed, TaskOpened
 from trioflow.core.lineage import descends
 from trioflow.core.state import Family, Instance, Job, Run
 from trioflow.definition.graph import Graph, Node, Program
@@ -30,7 +30,7 @@ Standing = Literal["stands", "rework", "loop", "either", "unclear"]
 """What has undone the run that made a payment. `either` is a route that may mean rework or a next round."""
 WATCHED = (
     JobEnded, Produced, CallAnswered, Failed, Finished, MovedBack,
-    Undone, Retried, Ended, TaskOpened, TaskClosed, Noted,
+    Undone, Retried, Ended, TaskOpened, TaskClosed, Noted, BatchPlanned,
 )  # fmt: skip
 _QUESTIONS = ("repeated_effect", "outcome_unknown")
 
@@ -45,6 +45,10 @@ class Payment(Struct, frozen=True):
     input: Any
     runs: tuple[int, ...]
     """The run that last called, and the runs whose child it is in, as far as those stand."""
+    children: tuple[int, ...]
+    """For each of those runs, the key of its child that the call lay in, or 0."""
+    part: str
+    """Which of an agent's tool calls it was."""
     job: int = 0
     """The call under way."""
     calls: int = 0
@@ -55,6 +59,8 @@ class Payment(Struct, frozen=True):
     standing: Standing = "stands"
     round_of: tuple[int, tuple[str, ...]] | None = None
     """The instance and the first activities of the loop in whose earlier round it was made."""
+    failed_under: int = 0
+    """The run whose child failed after making it."""
     was_shown: bool = False
     """A person has since been asked about this work."""
     may_repeat: bool = False
@@ -108,9 +114,8 @@ class Payments(Struct):
         """`given` is the true input, in a form that is equal whenever that is."""
         chain = run_and_callers(family, family.instances[job.instance], job.run)
         work = _place(chain) + (f"/{job.name}" if job.part else "")
-        now = Payment(
-            work, tuple(_lanes(program, chain)), given, tuple(run.id for _, run in chain), job.id, 1
-        )
+        runs, children = tuple(run.id for _, run in chain), (0, *(each.key for each, _ in chain[:-1]))
+        now = Payment(work, tuple(_lanes(program, chain)), given, runs, children, job.part, job.id, calls=1)
         permit = next((self.permits[run].pop() for run in now.runs if self.permits.get(run)), None)
         self.permits = {run: kinds for run, kinds in self.permits.items() if kinds}
         if (earlier := self.by_key.get(key)) is None:
@@ -137,6 +142,7 @@ class Payments(Struct):
                 continue
             is_replaced = earlier.standing in ("rework", "loop", "either")
             is_own = earlier.standing == "stands" and earlier.runs[0] == now.runs[0]
+            is_own = is_own and not _are_side_by_side(earlier.part, now.part)
             is_in_doubt = earlier.heard is None and (is_replaced or is_own)
             why = "whose outcome is unknown" if is_in_doubt else "that going back undid"
             may_ask = not (permit or earlier.was_shown)
@@ -210,8 +216,14 @@ class Payments(Struct):
             case Undone():
                 self._undo(graph, instance, fact.runs)
             case Ended() if instance.parent and fact.status != "completed":
-                own = instance.runs.keys()
-                self._change(lambda each: _lies_in(each, instance.key, own), standing="unclear")
+                self._fail_child(instance, instance.parent.run)
+            case BatchPlanned():
+                # An item that has left the list may have been replaced by a corrected one.
+                planned = [_item(fact.items, index) for index in range(len(fact.items))]
+                self._change(
+                    lambda each: fact.run in each.runs and not any(item in planned for item in each.lane),
+                    standing="unclear",
+                )
             case Retried():
                 self._retry(graph.nodes[instance.runs[fact.run].activity], instance, fact.run)
 
@@ -220,6 +232,14 @@ class Payments(Struct):
         for key, payment in self.by_key.items():
             if is_meant(payment) and not ("standing" in changes and payment.standing == "rework"):
                 self.by_key[key] = replace(payment, **changes)
+
+    def _fail_child(self, child: Instance, caller: int) -> None:
+        """Whether its payments are done over depends on what the run that called it does next."""
+        self._change(
+            lambda each: caller in each.runs and each.children[each.runs.index(caller)] == child.key,
+            standing="unclear",
+            failed_under=caller,
+        )
 
     def _end_call(self, job: Job) -> None:
         verdict, reply = self.verdicts.pop(job.id, None), self.replies.pop(job.id, None)
@@ -263,7 +283,9 @@ class Payments(Struct):
             if not fallen.isdisjoint(payment.runs):
                 standing = move
                 last = max(at for at, run_id in enumerate(payment.runs) if run_id in fallen)
-                payment = replace(payment, runs=payment.runs[last + 1 :])
+                payment = replace(
+                    payment, runs=payment.runs[last + 1 :], children=payment.children[last + 1 :]
+                )
             elif payment.round_of and payment.round_of[0] == instance.key:
                 standing = _fate_of_round(graph, payment.round_of[1], nodes, move)
             if standing is not None:
@@ -296,8 +318,8 @@ class Payments(Struct):
         if node.kind == "CHAT":
             # The conversation may go on, or begin again.
             self._change(lambda each: run_id in each.runs and each.heard == "success", standing="unclear")
-        elif node.kind == "CALL":
-            self._change(lambda each: run_id in each.runs, standing="rework")
+        elif node.definition.type == "SUBPROCESS":
+            self._change(lambda each: each.failed_under == run_id, standing="rework", failed_under=0)
         elif node.start is not None:
             own = instance.key
             self._change(lambda each: each.round_of and each.round_of[0] == own, standing="unclear")
@@ -316,9 +338,9 @@ def _not_the_same(earlier: Payment, now: Payment) -> str | None:
     return None
 
 
-def _lies_in(payment: Payment, instance_key: int, runs: Set[int]) -> bool:
-    is_round = payment.round_of is not None and payment.round_of[0] == instance_key
-    return is_round or not runs.isdisjoint(payment.runs)
+def _are_side_by_side(part: str, other: str) -> bool:
+    """Two tool calls of one turn. A model that asks for the same twice at once means both."""
+    return part != other and part.partition(".")[0] == other.partition(".")[0]
 
 
 def _fate_of_round(
@@ -341,12 +363,15 @@ def _place(chain: list[tuple[Instance, Run]]) -> str:
     return "/".join(run.activity for _, run in reversed(chain))
 
 
+def _item(items: list[Any], index: int) -> tuple[Any, int]:
+    return items[index], items[:index].count(items[index])
+
+
 def _lanes(program: Program, chain: list[tuple[Instance, Run]]) -> Iterator[Any]:
     child = None
     for instance, run in chain:
         for node in repeaters(program.graphs[instance.flow_id]):
             yield from (each.id for each in instance.runs_of(node.id) if descends(run, each))
         if child is not None and child.parent is not None and run.batch is not None and run.batch.items:
-            items, index = run.batch.items, int(child.parent.part)
-            yield items[index], items[:index].count(items[index])
+            yield _item(run.batch.items, int(child.parent.part))
         child = instance

@@ -132,18 +132,17 @@ class TrueEscalations(Invariant):
             self.broken(f"The escalation at {node.id} has the wrong {', '.join(wrong)}.")
 
     def _can_start(self, instance_id: str, join: Node) -> bool:
-        """Where several passes reach a join, events do not show which arrivals belong together."""
+        """Events show neither which arrivals are of one pass, nor which have lost the race to a quorum."""
         graph = self.world.plan.program.graphs[self.story.flows[instance_id]]
         history, inputs = self.story.observer(RunRecords).of(instance_id), graph.select(join.inputs)
         filled = sum(any(join.id in run["to"] for run in standing(history, each.id)) for each in inputs)
-        needed = join.definition.join if isinstance(join.definition.join, int) else len(inputs)
         nodes, jumps = (
             graph.nodes,
             (each for name in history for run in standing(history, name) for each in run["operations"]),
         )
         if any(each["target"] in nodes and join.leads_to(nodes[each["target"]]) for each in jumps):
             return False  # A join that a jump has passed asks even with all its arrivals.
-        return filled >= needed and count_passes(graph, history, join) == 1
+        return filled == len(inputs) and not join.quorum and count_passes(graph, history, join) == 1
 
     @on(Unanswerable)
     def check_answers(self, unanswerable: Unanswerable) -> None:
