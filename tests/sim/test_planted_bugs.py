@@ -3,14 +3,19 @@
 import pytest
 from msgspec.structs import replace
 
+from tests.sim.payment_stories import STORIES, plan_for
 from tests.sim.support import plan_of
-from trioflow.core import guards, jobs, results, settling, stopping
+from trioflow.core import effects, guards, jobs, repeats, results, settling, stopping
+from trioflow.core.behaviours import groups
 from trioflow.core.case import Case
+from trioflow.core.facts.routing import MovedBack
 from trioflow.core.facts.runs import WritersChanged
+from trioflow.core.facts.signals import SignalsGivenBack
 from trioflow.core.flow import advance, back
+from trioflow.core.ledger_index import InputIndex
 from trioflow.core.state import Instance
 from trioflow.events.contract import FlowCompleted
-from trioflow.runtime import actor, crew, streams
+from trioflow.runtime import actor, crew, streams, worker
 from trioflow.runtime.committer import Committer
 from trioflow.runtime.host import Host
 from trioflow.runtime.journal import Journal
@@ -212,13 +217,108 @@ def never_letting_time_run_backwards(wrap):
     wrap(actor, "decide", lambda real, case, command, now_ms: real(case, command, max(now_ms, case.now_ms)))
 
 
+def _by_position(real, step, job):
+    return real(step, replace(job, work=job.work + job.part))
+
+
+@caught_by("no_double_effect", "agent_sent_back")
+def knowing_an_undone_tool_call_by_its_place_in_the_conversation(wrap):
+    wrap(jobs, "admit", _by_position)
+
+
+@caught_by("no_double_effect", "tool_called_again")
+def knowing_a_doubtful_tool_call_by_its_place_in_the_conversation(wrap):
+    wrap(jobs, "admit", _by_position)
+
+
+@caught_by("no_double_effect", "instalments_sent_back")
+def forgetting_the_earlier_rounds_of_a_loop(wrap):
+    wrap(
+        effects,
+        "undo",
+        lambda real, case, instance, runs, move: move == "loop" or real(case, instance, runs, move),
+    )
+
+
+@caught_by("no_double_effect", "error_route_back")
+def forgetting_a_call_whose_outcome_is_unknown(wrap):
+    wrap(
+        repeats,
+        "_first_free",
+        lambda real, *among: (found := real(*among)) and (found if found.outcome == "done" else None),
+    )
+
+
+@caught_by("no_double_effect", "redo_route")
+def taking_every_backward_route_for_a_loop(wrap):
+    wrap(back, "_kind_of", lambda real, *move: real(*move).replace("unknown", "loop"))
+
+
+@caught_by("no_double_effect", "total_sent_back")
+def paying_a_changed_amount_unasked(wrap):
+    wrap(repeats, "_questioned", lambda real, *call: None)
+
+
+@caught_by("retry_starts_afresh", "group_retried")
+def keeping_the_updates_of_a_failed_attempt(wrap):
+    wrap(groups, "reverse_attempt", lambda real, group: None)
+
+
+@caught_by("no_double_effect", "password_corrected")
+def comparing_inputs_with_their_passwords_masked(wrap):
+    wrap(InputIndex, "fingerprint", lambda real, self, given: real(self, self._keeper.mask(given)))
+
+
+@caught_by("no_double_effect", "retried_without_a_reply")
+def taking_only_a_time_out_for_an_unknown_outcome(wrap):
+    wrap(
+        worker,
+        "failure_of",
+        lambda real, error: replace(real(error), outcome_unknown=isinstance(error, TimeoutError)),
+    )
+
+
+@caught_by("no_double_effect", "skill_restored")
+def judging_a_skill_by_when_it_was_missing(wrap):
+    wrap(jobs, "with_present_traits", lambda real, step, job: job)
+
+
+@caught_by("conflicts_are_asked", "conflict_after_a_loop")
+def forgetting_all_writers_on_a_move_back(wrap):
+    wrap(
+        MovedBack,
+        "apply",
+        lambda real, self, family, instance: real(self, family, instance) or instance.writers.clear(),
+    )
+
+
+@caught_by("signals_come_again", "matches_sent_back")
+def dropping_the_signals_of_undone_matches(wrap):
+    wrap(
+        SignalsGivenBack,
+        "apply",
+        lambda real, self, family, instance: real(self, family, instance) or family.given_back.clear(),
+    )
+
+
+@caught_by("no_double_effect", "instalments_sent_back")
+def giving_every_round_the_first_rounds_key(wrap):
+    wrap(back, "_kind_of", lambda real, *move: "rework")
+    wrap(InputIndex, "fingerprint", lambda real, self, given: b"")
+
+
+@caught_by("true_escalations", "instalments_sent_back")
+def asking_about_every_round_of_a_loop(wrap):
+    wrap(back, "_kind_of", lambda real, *move: real(*move).replace("loop", "unknown"))
+
+
 @pytest.mark.parametrize(("plant", "invariant", "flow"), BUGS)
 def test_a_planted_bug_is_caught(monkeypatch, plant, invariant, flow):
     def wrap(owner, name, bug):
         real = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *arguments, **keywords: bug(real, *arguments, **keywords))
 
-    plan = plan_of(flow)
+    plan = plan_for(flow) if flow in STORIES else plan_of(flow)
     plant(wrap)
     trials = (run_trial(plan, seed) for seed in range(200))
     failed = next((each for each in trials if each.violation and each.violation.invariant == invariant), None)

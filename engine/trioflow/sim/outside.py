@@ -112,8 +112,6 @@ class _Call:
         pool = world.pool(*[self.label] * self.is_own, *[job.name] * (job.kind == "skill"))
         async with pool or (world.model_pool if is_model else None) or nullcontext():
             await (trio.sleep(seconds) if seconds else trio.lowlevel.checkpoint_if_cancelled())
-            if kind.endswith("_fails"):
-                await self._fail(dice)
             if kind == "skill_raises_oddly":
                 raise odd_exception(dice, self.quote)
             if kind.endswith(("_fails", "_refuses", "_refused", "_breaks")):

@@ -123,7 +123,7 @@ class Payments(Struct):
         else:
             may_repeat = earlier.may_repeat or permit in (*_QUESTIONS, "confirmed")
             now = replace(now, calls=earlier.calls + 1, effects=earlier.effects, may_repeat=may_repeat)
-            twice = "it happened twice for one idempotency key"
+            twice = "an earlier call with this key had already made it"
             done = {} if may_repeat else dict.fromkeys(earlier.effects, twice)
             verdict = Verdict(key, done, _not_the_same(earlier, now))
         if permit:
@@ -185,9 +185,9 @@ class Payments(Struct):
 
     def is_open(self, key: str) -> bool:
         """Whether there can be cause to ask a person about it."""
-        return self.may_have_been_made(key) and (
-            self.by_key[key].heard != "success" or self.by_key[key].standing != "stands"
-        )
+        if not self.may_have_been_made(key):
+            return False
+        return self.by_key[key].heard != "success" or self.by_key[key].standing not in ("stands", "loop")
 
     def take(self, program: Program, family: Family, fact: Fact) -> None:
         instance = family.instances[fact.instance]
@@ -274,10 +274,10 @@ class Payments(Struct):
 
     def _undo(self, graph: Graph, instance: Instance, run_ids: list[int]) -> None:
         targets, self.targets = self.targets, ()
-        move = self._kind_of_move(graph, targets, run_ids)
+        nodes = [graph.nodes[instance.runs[run_id].activity] for run_id in run_ids]
+        move = self._kind_of_move(graph, targets, run_ids, nodes)
         self.is_looping |= move != "rework"
         fallen = set(run_ids)
-        nodes = [graph.nodes[instance.runs[run_id].activity] for run_id in run_ids]
         for key, payment in self.by_key.items():
             standing: Standing | None = None
             if not fallen.isdisjoint(payment.runs):
@@ -298,7 +298,9 @@ class Payments(Struct):
         for run_id in run_ids:
             self.answered.pop(run_id, None)
 
-    def _kind_of_move(self, graph: Graph, targets: tuple[str, ...], run_ids: list[int]) -> Standing:
+    def _kind_of_move(
+        self, graph: Graph, targets: tuple[str, ...], run_ids: list[int], fallen: list[Node]
+    ) -> Standing:
         if not targets:
             # A recall, a group that fails, or an activity that must start again with a late input.
             return "unclear" if self.is_looping else "rework"
@@ -311,7 +313,10 @@ class Payments(Struct):
         if len(said) > 1:
             return "unclear"
         if None in said:
-            return "loop" if self.answered.keys().isdisjoint(run_ids) else "either"
+            if not self.answered.keys().isdisjoint(run_ids):
+                return "either"
+            # A delegate's answer or a withdrawal may count as a person's too.
+            return "unclear" if any(node in graph.may_ask or node.config.tools for node in fallen) else "loop"
         return "rework" if True in said else "loop"
 
     def _retry(self, node: Node, instance: Instance, run_id: int) -> None:
@@ -352,7 +357,7 @@ def _fate_of_round(
     if not earlier:
         return None
     is_plain = not repeaters(graph) and all(head in fallen for head in loop)
-    return "unclear" if not is_plain else "loop" if move == "either" else move
+    return move if is_plain and move != "either" else "unclear"
 
 
 def _comes_before(node: Node, later: Node) -> bool:

@@ -1,6 +1,5 @@
 """Each intended effect happens once, neither twice nor never, unless a person was asked."""
 
-from typing import Any
 
 from trioflow.core.effects import key_of
 from trioflow.core.facts import Fact
@@ -28,11 +27,7 @@ class NoDoubleEffect(Invariant):
             effect = job.name in plan.callable_skills or bool(plan.project.skills[job.name].context_parameter)
         if effect:
             case = story.case()
-            given: Any = job.input
-            if case.keeper.guarding:
-                # The masked form does not change as links are signed afresh, but hides which password it has.
-                text = str(case.keeper.unseal(given))
-                given = case.keeper.mask(given), sorted({each for each in story.passwords if each in text})
+            given = case.keeper.unseal_without_signatures(job.input)
             self.payments.call(plan.program, story.family, job, key_of(case, job), given)
 
     @on(*WATCHED)

@@ -37,7 +37,7 @@ def _call(payments: Payments, transition: Transition, family: Family, job: Job) 
     idempotent, effect = declared(node, job, case.surroundings.skills)
     if effect:
         key = key_of(case, job)
-        payments.call(case.program, family, job, key, case.keeper.unseal(job.input))
+        payments.call(case.program, family, job, key, case.keeper.unseal_without_signatures(job.input))
         is_new = not (idempotent and payments.by_key[key].effects)
         if problem := payments.problem(job.id, job.name, is_new=is_new, goes_by_key=idempotent):
             raise Violation(problem)

@@ -1,0 +1,78 @@
+"""Each intended payment is made exactly once: under chaos, and in every state of small flows."""
+
+import pytest
+
+from tests.engine.explored_flows import explorer_of, task, with_rework
+from tests.engine.support import child, flow, human
+from tests.sim.payment_stories import REVIEW, STORIES, agent, pay, plan_for
+from trioflow.core import repeats
+from trioflow.core.flow import back
+from trioflow.core.state import Call
+from trioflow.sim.chaos import run_seeds
+from trioflow.sim.verify import Budget, Inputs
+from trioflow.sim.verify.bank import Bank
+from trioflow.sim.verify.moves import model_turn
+
+PLAIN = human(operations=[])
+BILL = flow("start > pay > end", {"pay": pay("{{ amount }}")}, id="child", variables={"amount": {}})
+ROUNDS = flow(
+    "start > enter > pay > more; more > end if output.action == 'done'; more < pay else",
+    {"enter": PLAIN, "pay": pay(), "more": task("done", "again", operations=["RETURN"])},
+    guards={"maxBackward": 2},
+)
+EXPLORED = {
+    **{name: [STORIES[name][0]] for name in ("error_route_back", "total_sent_back", "instalments_sent_back")},
+    **{f"rounds_with_rework_{said}": [with_rework(ROUNDS, said)] for said in (True, False, None)},
+    "agent": [flow("start > agent > review > end", {"agent": agent("pay"), "review": REVIEW})],
+    "not_idempotent": [flow("start > pay > review > end", {"pay": pay(idempotent=False), "review": REVIEW})],
+    "equal_items": [
+        flow(
+            "start > each > review > end",
+            {"each": child("EACH", items=[5, 5], input={"amount": "{{ item }}"}), "review": REVIEW},
+        ),
+        BILL,
+    ],
+}
+
+
+class PayingModel(Inputs):
+    """In each of its first two turns it pays one of two amounts, or answers."""
+
+    def outputs(self, step, job):
+        if job.kind != "model" or step.run.talk.rounds >= 2:
+            return super().outputs(step, job)
+        calls = [Call("call", "pay", {"amount": amount}, 0, "pay") for amount in (1, 2)]
+        return [model_turn(), *(model_turn(calls=[call]) for call in calls)]
+
+
+def explored(name):
+    budget = Budget(moves_back=1, detours=0, retries=1)
+    return explorer_of(EXPLORED[name], budget, observers=[Bank()], inputs=PayingModel()).explore(
+        max_findings=1
+    )
+
+
+@pytest.mark.parametrize("name", STORIES)
+def test_chaos_finds_nothing_wrong_in_a_flow_that_goes_back(name):
+    assert run_seeds(plan_for(name), range(25)).failures == []
+
+
+@pytest.mark.parametrize("name", EXPLORED)
+def test_the_bank_pays_once_in_every_state(name):
+    result = explored(name)
+    assert not result.findings, str(result)
+    assert result.cut_short is None
+
+
+def test_the_bank_notices_a_payment_that_is_made_twice(monkeypatch):
+    monkeypatch.setattr(repeats, "_questioned", lambda *call: None)
+    [finding] = explored("total_sent_back").findings
+    assert "is made twice" in finding.message
+    assert finding.story == ["pay succeeds", "review returns to add"]
+
+
+def test_the_bank_notices_a_payment_that_is_never_made(monkeypatch):
+    monkeypatch.setattr(back, "_kind_of", lambda *move: "rework")
+    [finding] = explored("rounds_with_rework_False").findings
+    assert "is never made" in finding.message
+    assert finding.story == ["enter sends", "pay succeeds", "more sends (again)"]
