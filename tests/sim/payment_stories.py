@@ -38,6 +38,10 @@ STORIES = {
         ),
         {"going_back": 0.5},
     ),
+    "payment_retried": (
+        flow("start > pay > end", {"pay": pay() | {"retry": {"attempts": 3}}}),
+        {"skill_reply_lost": 0.5},
+    ),
     "error_route_back": (flow("start > pay > end; pay !< pay", {"pay": pay()}), {"skill_reply_lost": 0.5}),
     "redo_route": (
         flow(

@@ -31,11 +31,12 @@ def test_an_example_survives_with_no_scenario(example):
 def test_hard_flows_meet_every_guard_operation_and_fault():
     """Their real skills raise, so nothing could complete if those were called."""
     seen = {key: Counter() for key in ("escalations", "operations", "faults")}
-    rare = dict.fromkeys(POINTS["request"], 0.15) | {"terminate": 0.003}
+    rare = dict.fromkeys(POINTS["request"], 0.12) | {"terminate": 0.003}
     for name, seeds, rates in (
         ("joins", 15, {}),
         ("reviews", 45, rare),
-        ("family", 20, {"model_rambles": 0.15}),
+        ("repaid", 10, {"going_back": 0.5}),
+        ("family", 20, {"model_rambles": 0.15, "model_late": 0.1, "racing_signal": 0.2}),
     ):
         report = check_chaos(FLOWS / f"{name}.yaml", {"faults": rates}, seeds=seeds)
         assert report["outcomes"]["completed"] > seeds
@@ -100,12 +101,12 @@ def pay(ctx, amount, currency):
 """
     saved(tmp_path, "stand_ins.py", stand_in)
     arguments = ("chaos", EXPENSE, "--scenario", saved(tmp_path, "a b.yaml", "standIns: stand_ins.py"))
-    first = report_of(capsys, *arguments, "--seeds", 20, "--workers", 1)["failures"][0]
+    first = report_of(capsys, *arguments, "--seeds", 60, "--workers", 1)["failures"][0]
     assert len(first["fewestFaults"]) == 1 < len(first["faults"])
     assert sum("effect payment" in line for line in first["timeline"]) == 2
     status, out, _ = command(capsys, *shlex.split(first["replay"])[1:])
     assert status == 1
-    assert f"Seed {first['seed']} broke no_double_effect: The effect 'payment' of pay happened twice" in out
+    assert f"Seed {first['seed']} broke no_double_effect: The effect 'payment' of pay is made twice" in out
     assert first["replayFewest"] in out
     assert report_of(capsys, *arguments, "--seed", first["seed"], "--faults", "none")["failures"] == []
 

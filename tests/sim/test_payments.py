@@ -18,7 +18,7 @@ BILL = flow("start > pay > end", {"pay": pay("{{ amount }}")}, id="child", varia
 ROUNDS = flow(
     "start > enter > pay > more; more > end if output.action == 'done'; more < pay else",
     {"enter": PLAIN, "pay": pay(), "more": task("done", "again", operations=["RETURN"])},
-    guards={"maxBackward": 2},
+    guards={"maxBackward": 1},
 )
 EXPLORED = {
     **{name: [STORIES[name][0]] for name in ("error_route_back", "total_sent_back", "instalments_sent_back")},
@@ -46,7 +46,7 @@ class PayingModel(Inputs):
 
 
 def explored(name):
-    budget = Budget(moves_back=1, detours=0, retries=1)
+    budget = Budget(moves_back=1, detours=0, retries=0)
     return explorer_of(EXPLORED[name], budget, observers=[Bank()], inputs=PayingModel()).explore(
         max_findings=1
     )

@@ -113,7 +113,11 @@ def not_checking_a_join_again(wrap):
 
 @caught_by("never_stuck", "joins")
 def parking_and_freeing_a_join_for_ever(wrap):
-    wrap(advance, "judge", lambda real, *where: real(*where)._replace(outcome="stuck", work_is_coming=True))
+    wrap(
+        advance,
+        "judge",
+        lambda real, *where: real(*where)._replace(outcome="stuck", problem="Stuck.", work_is_coming=True),
+    )
 
 
 @caught_by("never_stuck", "part")
@@ -139,7 +143,7 @@ def changing_state_without_a_fact(wrap):
     wrap(Case, "record", record)
 
 
-@caught_by("no_double_effect", "joins")
+@caught_by("no_double_effect", "payment_retried")
 def a_new_idempotency_key_for_each_attempt(wrap):
     wrap(
         outside,

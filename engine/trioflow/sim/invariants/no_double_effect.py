@@ -1,6 +1,5 @@
 """Each intended effect happens once, neither twice nor never, unless a person was asked."""
 
-
 from trioflow.core.effects import key_of
 from trioflow.core.facts import Fact
 from trioflow.core.facts.work import JobAdded
