@@ -36,7 +36,7 @@ def test_hard_flows_meet_every_guard_operation_and_fault():
         ("joins", 15, {}),
         ("reviews", 45, rare),
         ("repaid", 10, {"going_back": 0.5}),
-        ("family", 20, {"model_rambles": 0.15, "model_late": 0.1, "racing_signal": 0.2}),
+        ("family", 20, dict.fromkeys([*POINTS["model"], *POINTS["signal"]], 0.1)),
     ):
         report = check_chaos(FLOWS / f"{name}.yaml", {"faults": rates}, seeds=seeds)
         assert report["outcomes"]["completed"] > seeds
