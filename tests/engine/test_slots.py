@@ -337,3 +337,24 @@ async def test_going_back_into_a_group_that_a_match_started_by_winning_a_race(au
         await run.answer("review", "RETURN", target="inner")
         await run.answer("h")
         assert await open_tasks(run) == ["inner"]
+
+
+async def test_an_input_of_each_carries_one_arrival_whether_by_a_jump_or_its_route(autojump_clock):
+    activities = {"a": human(), "b": special("each"), "each": human() | {"join": "EACH"}, "hold": human()}
+    async with started(flow("start > a, b > join > each > end; start > hold > each", activities)) as (run, _):
+        answered = await run.task("a")
+        await run.answer("a")
+        await run.answer("b", "SPECIAL_SEND", target="each")
+        await run.operate("WITHDRAW", confirm_id=answered.confirm_id, recall=True)
+        await run.answer("a")
+        await run.answer("join")
+        assert await open_tasks(run) == ["each", "hold"]
+
+
+async def test_a_later_arrival_that_wins_its_race_first_leaves_the_first_its_own(autojump_clock):
+    activities = {"each": human() | {"join": "EACH"}, "first": {"join": 1}}
+    routes = "start > a, b > each > slow, first; slow > first > end; each > end"
+    async with started(flow(routes, activities)) as (run, calls):
+        for task in reversed((await run.state()).tasks):
+            await run.operate("SEND", confirm_id=task.confirm_id)
+        assert calls.names.count("first") == 2

@@ -3,11 +3,11 @@
 from trioflow.core.behaviours import attempt
 from trioflow.core.behaviours.groups import leave
 from trioflow.core.case import Case
-from trioflow.core.facts.routing import Begun, LosersKept, Parked
+from trioflow.core.facts.routing import Begun, LosersKept, Parked, Rerouted
 from trioflow.core.flow.joins import Verdict, basis_of, inputs_of, judge
 from trioflow.core.flow.jumps import cut_short
 from trioflow.core.flow.matches import fold_match
-from trioflow.core.flow.slots import has_new_input, has_run_out, is_waiting, occupant
+from trioflow.core.flow.slots import has_new_input, has_run_out, is_waiting, occupant, surplus_jump
 from trioflow.core.flow.start import defer, lacks_inputs, scope_for_arrival, start, stop_accepting
 from trioflow.core.flow.undo import undo
 from trioflow.core.guards import STEP_LIMIT, allowance, trip
@@ -41,6 +41,15 @@ def _advance_scope(case: Case, instance: Instance, scope: Scope) -> bool:
     graph = case.program.graphs[instance.flow_id]
     for target, sources in scope.unread.items():
         node = graph.nodes[target]
+        if node.per_arrival and scope.jumps and (jumper := surplus_jump(graph, instance, scope, node)):
+            started = [
+                instance.runs[each] for each in jumper.followers if instance.runs[each].activity == target
+            ]
+            undo(
+                case, instance, started, f"{node.name!r} starts again, on the route that a jump stood in for"
+            )
+            case.record(Rerouted(instance.key, jumper.id, []))
+            return True
         if node.per_arrival:
             _begin(start(case, instance, scope_for_arrival(case, instance, scope, node), node, (sources[0],)))
             return True

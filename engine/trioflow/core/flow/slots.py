@@ -76,9 +76,20 @@ def filled(graph: Graph, node: Node, sources: Iterable[Run]) -> dict[int, Run]:
     for source in jumps:
         for via in graph.select(node.inputs & graph.nodes[source.activity].onward & ~sum(inputs)):
             inputs[via.bit] = source
-            if node.quorum:
-                break  # One branch has one vote.
+            if node.quorum or node.per_arrival:
+                break  # One branch is one arrival.
     return inputs
+
+
+def surplus_jump(graph: Graph, instance: Instance, scope: Scope, node: Node) -> Run | None:
+    """A jump to an END or a `join: EACH` that stands in for no input, since others have filled them all."""
+    jumps = [run for run in map(instance.runs.__getitem__, scope.jumps) if node.id in run.took]
+    before = (
+        instance.runs[scope.slots[each.id]] for each in graph.select(node.inputs) if each.id in scope.slots
+    )
+    routes = [run for run in before if node.id in run.took and not run.jumped] if jumps else []
+    arrivals = {run.id for run in filled(graph, node, routes + jumps).values()}
+    return next((run for run in jumps if run.id not in arrivals), None)
 
 
 def has_new_input(graph: Graph, instance: Instance, node: Node, run: Run) -> bool:

@@ -1,6 +1,6 @@
 """Filling a slot. Beginning the run's work is a step of its own, which a pause can put off."""
 
-from itertools import count
+from itertools import count, dropwhile
 
 from trioflow.core.case import Case
 from trioflow.core.facts.routing import Deferred, Preempted, ScopeOpened, Started, StartedEarly
@@ -56,7 +56,9 @@ def stop_accepting(step: Step) -> None:
     """
     case, instance, node = step.case, step.instance, step.node
     case.record(StartedEarly(*step.ids))
-    for outer in outer_scopes(instance, step.scope) if lacks_inputs(step) else ():
+    around = [step.scope, *outer_scopes(instance, step.scope)] if lacks_inputs(step) else []
+    # Each arrival at a `join: EACH` has a race of its own, so only the scopes around a match are marked.
+    for outer in list(dropwhile(lambda scope: scope.kind != "match", around))[1:]:
         moving, waiting = work_ahead(case.family, step.graph, instance, [outer])
         if node.id not in outer.slots and (is_waiting(outer, node) or (moving | waiting) & node.inputs):
             mark = case.next_id()
