@@ -4,22 +4,34 @@ import json
 from itertools import combinations, permutations, product
 from random import Random
 
+from tests.engine.reference import AgreesWithModel
 from tests.engine.support import child, event, flow, group, human, sets, work
 from trioflow.activities.skills import Skill
 from trioflow.definition.graph import Program
 from trioflow.definition.loading import load_flows
-from trioflow.sim.verify import Explorer
+from trioflow.sim.verify import Explorer, Inputs
 from trioflow.sim.verify.checks import StartsOnce, replay_equals_live
 
 BACK = ["RETURN", "WITHDRAW"]
 
 
-def explorer_of(flows, budget, *, checks=(), observers=(), skills=None, **options):
-    """With the checks that hold for any flow."""
+class Undelegated(Inputs):
+    """Handing a task to a deputy changes no route, and doubles the states for each task."""
+
+    def allows(self, task, operation):
+        return operation != "DELEGATE_H2H"
+
+
+def explorer_of(flows, budget, *, checks=(), observers=(), skills=None, modelled=False, **options):
+    """With the checks that hold for any flow, and if `modelled` the comparison with the reference model."""
     skills = SKILLS | (skills or {})
     loaded = load_flows(flows, skills)
-    program = Program("main", {name: each.definition for name, each in loaded.items()})
+    definitions = {name: each.definition for name, each in loaded.items()}
+    program = Program("main", definitions)
     checks, observers = [replay_equals_live, *checks], [StartsOnce(), *observers]
+    if modelled:
+        observers.append(AgreesWithModel(definitions))
+        options["inputs"] = Undelegated()
     return Explorer(program, budget, checks=checks, observers=observers, skills=skills, **options)
 
 

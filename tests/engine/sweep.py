@@ -30,9 +30,8 @@ def main():
         left = deadline - time.process_time()
         if left <= 0 or totals["flows"] >= given.flows or totals["with findings"] >= given.findings:
             break
-        result = explorer_of(flows, Budget(**bounds, seconds=left), observers=[Bank()]).explore(
-            max_findings=1
-        )
+        budget = Budget(**bounds, seconds=left)
+        result = explorer_of(flows, budget, observers=[Bank()], modelled=True).explore(max_findings=1)
         totals.update(flows=1, complete=not result.cut_short, states=result.states, moves=result.moves)
         totals["with findings"] += bool(result.findings)
         if result.findings:

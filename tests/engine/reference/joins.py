@@ -1,0 +1,118 @@
+"""The section "Joins" of docs/flows.md, as questions about an instance's standing runs."""
+
+from typing import NamedTuple
+
+
+class Place(NamedTuple):
+    """Where an activity runs at most once."""
+
+    activity: str
+    group: int
+    """The run of the group around it, or 0."""
+    passes: tuple
+    """The further passes that it lies in, outermost first."""
+
+
+def around(outer, inner):
+    return inner.passes[: len(outer.passes)] == outer.passes and outer.group == inner.group
+
+
+def related(one, other):
+    return around(one, other) or around(other, one)
+
+
+def fills(layout, run, target):
+    """The inputs that a run's arrival fills. A jump stands for each route that its branch could come by."""
+    return layout.inputs[target] & layout.onward(run.activity) if run.jumped else {run.activity}
+
+
+def verdict(instance, place, waiting):
+    """`start`, `wait` or `ask`, and the arrivals that the activity would start on."""
+    layout, name = instance.layout, place.activity
+    join, arrivals = layout.join(name), list(waiting[place])
+    if not isinstance(join, int):
+        routed = {run.activity for run in arrivals if not run.jumped}
+        arrivals = [run for run in arrivals if not (run.jumped and fills(layout, run, name) <= routed)]
+    empty = layout.inputs[name].difference(*(fills(layout, run, name) for run in arrivals))
+    work = [run.place for run in instance.work()] + [each for each in waiting if each.activity != name]
+    own = [each for each in work if around(place, each)]
+    unfillable = empty - _reachable(instance, place, own, arrivals)
+    for depth in reversed(range(len(place.passes))):
+        for run in waiting.get(place._replace(passes=place.passes[:depth]), ()):
+            if (filled := fills(layout, run, name)) & unfillable:
+                arrivals.append(run)
+                empty, unfillable = empty - filled, unfillable - filled
+    reached = _reachable(instance, place, [each for each in work if related(place, each)], arrivals)
+    coming = empty & reached
+    count = len(arrivals)
+    if empty and any(each.activity == name and each != place and around(place, each) for each in waiting):
+        answer = "start" if isinstance(join, int) and count >= join else "wait"
+    elif isinstance(join, int):
+        coming |= layout.inputs[name] & reached - {run.activity for run in arrivals}
+        answer = "start" if count >= join else "wait" if count + len(coming) >= join else "ask"
+    elif join == "ALL":
+        answer = "start" if not empty else "wait" if coming == empty else "ask"
+    elif coming:
+        answer = "wait"
+    else:
+        answer = "ask" if join is None and deserters(instance, place, arrivals) else "start"
+    if answer == "start" and jumps_past(instance, place):
+        answer = "ask"
+    return answer, arrivals
+
+
+def jumps_past(instance, place):
+    layout = instance.layout
+    return [
+        run
+        for run in instance.runs.values()
+        if run.jumped
+        and layout.is_join(place.activity)
+        and run.place[1:] == place[1:]
+        and place.activity in layout.between(run.activity, *run.sent_to)
+    ]
+
+
+def _reachable(instance, place, work, arrivals):
+    layout = instance.layout
+    reached = set().union(*(layout.onward(each.activity) for each in work))
+    routes = [
+        route
+        for route in layout.backward
+        if route.source not in layout.onward(place.activity)
+        and not any(run.activity in layout.onward(route.target) for run in arrivals)
+    ]
+    for route in routes * len(routes):
+        if route.source in reached:
+            reached |= layout.onward(route.target)
+    return reached
+
+
+def deserters(instance, place, arrivals):
+    """The runs of parallel branches that opened a human task, and could have filled an empty input."""
+    layout, name = instance.layout, place.activity
+    empty = layout.inputs[name].difference(*(fills(layout, run, name) for run in arrivals))
+    if isinstance(layout.join(name), int):
+        empty = layout.inputs[name] - {run.activity for run in arrivals}
+    if not empty:
+        return []
+    runs = instance.runs.values()
+    sent = [run for run in runs if name in run.sent_to]
+    arrived = instance.lineage([*arrivals, *sent])
+    gone_on = {run.activity for run in runs if run.id in arrived and layout.join(run.activity) != "EACH"}
+    gone_on.update(
+        *(layout.between(run.activity, *run.sent_to) for run in runs if run.jumped and run.id in arrived)
+    )
+
+    def could_fill(activity):
+        return activity in empty or any(map(could_fill, layout.outputs[activity] - gone_on))
+
+    return [
+        run
+        for run in runs
+        if run.id not in arrived
+        and run.state not in ("due", "live")
+        and related(run.place, place)
+        and instance.asked_a_person(run)
+        and could_fill(run.activity)
+    ]
