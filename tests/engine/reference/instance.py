@@ -26,7 +26,7 @@ class Run(Struct, frozen=True):
     passed_over: frozenset = frozenset()
     """The runs of the missing branches, if it was skipped."""
     won: bool = False
-    """A number or a person started it before the pass around it had."""
+    """A number started it before the pass around it had."""
     opened: bool = False
     answered: int = 0
     """The number of its own task, once that is sent."""
@@ -168,11 +168,20 @@ class Instance:
         )
 
     def _adds_nothing(self, jump, place):
-        """Whether a jump's target has started on all the inputs that the jump stands for."""
+        """Whether a jump's target already has all the inputs that the jump stands for."""
         started, layout = self.run_at(place), self.layout
-        if started is None or layout.join(place.activity) == "EACH":
+        if layout.join(place.activity) == "EACH":
+            sent = (
+                run
+                for run in self.runs.values()
+                if place.activity in run.sent_to and run.place[1:] == place[1:]
+            )
+            others = [run for run in sent if not run.jumped or run.done_at < jump.done_at]
+        elif started:
+            others = [self.runs[each] for each in started.inputs]
+        else:
             return False
-        filled = (fills(layout, self.runs[each], place.activity) for each in started.inputs)
+        filled = (fills(layout, run, place.activity) for run in others)
         return fills(layout, jump, place.activity) <= set().union(*filled)
 
     def settle(self, paused=False):
@@ -214,6 +223,14 @@ class Instance:
         if due := next((run for run in self.runs.values() if run.state == "due"), None):
             self.begin(due)
             return True
+        for run in self.runs.values():
+            jumps = (self.runs[each] for each in run.inputs if run.activity in self.runs[each].sent_to)
+            if self.layout.join(run.activity) == "EACH" and any(
+                jump.jumped and self._adds_nothing(jump, jump.place._replace(activity=run.activity))
+                for jump in jumps
+            ):
+                self.undo({run.id})
+                return True
         if self.signals and (listeners := self.listeners()):
             self.signals -= 1
             self.match(listeners[0])
@@ -284,7 +301,7 @@ class Instance:
         )
         run = self.add(place, arrivals, **more)
         if self.started_early(run):
-            run = self.change(run, won=is_first)
+            run = self.change(run, won=is_first and not run.by_person)
             losers = {each for each in layout.activities if layout.leads_only_to(each, name)}
             self._cancel(losers, place, self._cause(run))
         return run
@@ -376,6 +393,10 @@ class Instance:
 
     def jump(self, run, target):
         run = self.finish(run, [target], jumped=True)
+        if self.layout.join(target) == "EACH" and self._adds_nothing(
+            run, run.place._replace(activity=target)
+        ):
+            self.lost[run.id, target] = "jump", run.id
         self._cancel(self._overtaken(run.activity, target), run.place, ("jump", run.id))
 
     def _overtaken(self, source, target):
