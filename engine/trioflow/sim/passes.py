@@ -24,11 +24,17 @@ def surplus_run(graph: Graph, history: History) -> str | None:
     for activity, runs in history.items():
         if len(runs) > 1:
             node = graph.nodes[activity]
-            count = sum(node.kind != "LISTEN" or "signal" not in run for run in standing(history, activity))
+            count = sum(_is_a_start(node, run) for run in standing(history, activity))
             if count > 1 and count > (allowed := passes.count(node)):
                 where = "one pass" if allowed == 1 else f"{allowed} passes"
                 return f"{activity} has {count} runs in {where}, and none of them was undone."
     return None
+
+
+def _is_a_start(node: Node, run: Record) -> bool:
+    """History also has a record for each match of a LISTEN, and for a join that could not start."""
+    is_stuck = any(each["reasonCode"] == "join_unreachable" for each in run.get("escalations", ()))
+    return not is_stuck and not (node.kind == "LISTEN" and "signal" in run)
 
 
 @lru_cache(maxsize=256)

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from trioflow.core.facts import Fact, run_and_callers
 from trioflow.core.facts.instances import Ended
-from trioflow.core.facts.routing import Finished, MovedBack, Undone
+from trioflow.core.facts.routing import Finished, MatchesFolded, MovedBack, Undone
 from trioflow.core.facts.runs import Failed, Noted, Produced, Retried
 from trioflow.core.facts.talks import CallAnswered
 from trioflow.core.facts.work import BatchPlanned, JobEnded, TaskClosed, TaskOpened
@@ -30,7 +30,7 @@ Standing = Literal["stands", "rework", "loop", "either", "unclear"]
 """What has undone the run that made a payment. `either` is a route that may mean rework or a next round."""
 WATCHED = (
     JobEnded, Produced, CallAnswered, Failed, Finished, MovedBack,
-    Undone, Retried, Ended, TaskOpened, TaskClosed, Noted, BatchPlanned,
+    Undone, Retried, Ended, TaskOpened, TaskClosed, Noted, BatchPlanned, MatchesFolded,
 )  # fmt: skip
 _QUESTIONS = ("repeated_effect", "outcome_unknown")
 
@@ -215,6 +215,8 @@ class Payments(Struct):
                 self.targets += (fact.target,)
             case Undone():
                 self._undo(graph, instance, fact.runs)
+            case MatchesFolded():
+                self._hand_to_listeners(graph, instance, set(fact.runs))
             case Ended() if instance.parent and fact.status != "completed":
                 self._fail_child(instance, instance.parent.run)
             case BatchPlanned():
@@ -232,6 +234,16 @@ class Payments(Struct):
         for key, payment in self.by_key.items():
             if is_meant(payment) and not ("standing" in changes and payment.standing == "rework"):
                 self.by_key[key] = replace(payment, **changes)
+
+    def _hand_to_listeners(self, graph: Graph, instance: Instance, folded: set[int]) -> None:
+        """A finished match leaves the state. From then on its payments fall when its LISTEN does."""
+        for key, payment in self.by_key.items():
+            if (at := next((at for at, each in enumerate(payment.runs) if each in folded), None)) is not None:
+                run = instance.runs[payment.runs[at]]
+                earlier = (each for node in repeaters(graph) for each in instance.runs_of(node.id))
+                listener = max(each.id for each in earlier if each.id not in folded and descends(run, each))
+                runs = (*payment.runs[:at], listener, *payment.runs[at + 1 :])
+                self.by_key[key] = replace(payment, runs=runs)
 
     def _fail_child(self, child: Instance, caller: int) -> None:
         """Whether its payments are done over depends on what the run that called it does next."""

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from trioflow.core.facts.routing import Finished, Undone
 from trioflow.core.history import Record
-from trioflow.events.contract import FlowHook, FlowRoute, FlowStep, HumanOperation
+from trioflow.events.contract import FlowHook, FlowRoute, FlowStep, GuardEscalation, HumanOperation
 from trioflow.sim.story import Observer, Story, on
 
 
@@ -69,6 +69,12 @@ class RunRecords(Observer):
     def note_signal(self, event: FlowHook) -> None:
         if event.stage == "onMatched":
             self._by_id[event.activity_inst_id]["signal"] = event.event
+
+    @on(GuardEscalation)
+    def note_escalation(self, event: GuardEscalation) -> None:
+        self._by_id[event.activity_inst_id].setdefault("escalations", []).append(
+            {"reasonCode": event.reason_code}
+        )
 
     @on(HumanOperation)
     def note_operation(self, event: HumanOperation) -> None:
