@@ -8,7 +8,7 @@ A call is taken to repeat an earlier payment only where the manual says that it 
 room for two readings, the earlier payment is `unclear`, and both its key and a new one are accepted.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -119,7 +119,10 @@ class Payments(Struct):
         permit = next((self.permits[run].pop() for run in now.runs if self.permits.get(run)), None)
         self.permits = {run: kinds for run, kinds in self.permits.items() if kinds}
         if (earlier := self.by_key.get(key)) is None:
-            verdict = Verdict(key, self._left_open(now, permit), None)
+            # A payment that a person is being asked to repeat is spoken for by that call.
+            asked = {task.trip.job.key for task in family.tasks.values() if task.trip and task.trip.job}
+            others = (payment for each, payment in self.by_key.items() if each not in asked)
+            verdict = Verdict(key, _left_open(now, others, permit), None)
         else:
             may_repeat = earlier.may_repeat or permit in (*_QUESTIONS, "confirmed")
             now = replace(now, calls=earlier.calls + 1, effects=earlier.effects, may_repeat=may_repeat)
@@ -129,33 +132,6 @@ class Payments(Struct):
         if permit:
             self._change(lambda each: each.work == work, was_shown=True)
         self.by_key[key], self.verdicts[job.id] = now, verdict
-
-    def _left_open(self, now: Payment, permit: str | None) -> dict[str, str]:
-        """The effects that a call with a new key would repeat."""
-        repeated: dict[str, str] = {}
-        for earlier in self.by_key.values():
-            if (
-                (earlier.work, earlier.lane) != (now.work, now.lane)
-                or earlier.job
-                or permit == "repeated_effect"
-            ):
-                continue
-            is_replaced = earlier.standing in ("rework", "loop", "either")
-            is_own = earlier.standing == "stands" and earlier.runs[0] == now.runs[0]
-            is_own = is_own and not _are_side_by_side(earlier.part, now.part)
-            is_in_doubt = earlier.heard is None and (is_replaced or is_own)
-            why = "whose outcome is unknown" if is_in_doubt else "that going back undid"
-            may_ask = not (permit or earlier.was_shown)
-            if earlier.input == now.input and (is_in_doubt or earlier.standing == "rework"):
-                problem = f"it has the input of an earlier call {why}, and was given a new key"
-            elif may_ask and (is_in_doubt or earlier.standing == "rework"):
-                problem = f"its input differs from that of an earlier call {why}, and nobody was asked"
-            elif may_ask and earlier.standing == "either":
-                problem = "a backward route without `rework` undid an earlier call, and nobody was asked"
-            else:
-                continue
-            repeated |= dict.fromkeys(earlier.effects, problem)
-        return repeated
 
     def problem(self, job_id: int, effect: str, *, is_new: bool, goes_by_key: bool) -> str | None:
         """In words, what is wrong now that a call has reached the bank. It was made if it `is_new`."""
@@ -340,6 +316,30 @@ class Payments(Struct):
         elif node.start is not None:
             own = instance.key
             self._change(lambda each: each.round_of and each.round_of[0] == own, standing="unclear")
+
+
+def _left_open(now: Payment, others: Iterable[Payment], permit: str | None) -> dict[str, str]:
+    """The effects that a call with a new key would repeat."""
+    repeated: dict[str, str] = {}
+    for earlier in others:
+        if (earlier.work, earlier.lane) != (now.work, now.lane) or earlier.job or permit == "repeated_effect":
+            continue
+        is_replaced = earlier.standing in ("rework", "loop", "either")
+        is_own = earlier.standing == "stands" and earlier.runs[0] == now.runs[0]
+        is_own = is_own and not _are_side_by_side(earlier.part, now.part)
+        is_in_doubt = earlier.heard is None and (is_replaced or is_own)
+        why = "whose outcome is unknown" if is_in_doubt else "that going back undid"
+        may_ask = not (permit or earlier.was_shown)
+        if earlier.input == now.input and (is_in_doubt or earlier.standing == "rework"):
+            problem = f"it has the input of an earlier call {why}, and was given a new key"
+        elif may_ask and (is_in_doubt or earlier.standing == "rework"):
+            problem = f"its input differs from that of an earlier call {why}, and nobody was asked"
+        elif may_ask and earlier.standing == "either":
+            problem = "a backward route without `rework` undid an earlier call, and nobody was asked"
+        else:
+            continue
+        repeated |= dict.fromkeys(earlier.effects, problem)
+    return repeated
 
 
 def _not_the_same(earlier: Payment, now: Payment) -> str | None:
