@@ -15,11 +15,11 @@ import trio
 
 from benchmarks.support.measure import Options, Row, expect, medians
 from trioflow import FlowText, open_engine, skill
-from trioflow.definition.documents import Document
+from trioflow.definition.reading.documents import Document
 from trioflow.runtime.opening import Project
-from trioflow.sim.chaos import run_seeds
-from trioflow.sim.plan import Plan
-from trioflow.sim.trial import run_trial
+from trioflow.sim.chaos.campaign import run_seeds
+from trioflow.sim.chaos.trial import run_trial
+from trioflow.sim.scenario.plan import Plan
 
 LENGTH = 10
 AT_A_TIME = 200

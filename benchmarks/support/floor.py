@@ -7,7 +7,7 @@ import trio
 
 from benchmarks.support.measure import expect
 from benchmarks.support.workloads import CHAIN_STEPS, data_folder, one
-from trioflow.runtime.committer import Committer
+from trioflow.runtime.services.committer import Committer
 from trioflow.store.interface import FamilyRow, Write
 from trioflow.store.memory import MemoryStore
 from trioflow.store.sqlite import open_sqlite

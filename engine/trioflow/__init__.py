@@ -1,11 +1,11 @@
 """A durable workflow engine for LLM agents."""
 
-from trioflow.activities.context import Context, ThreadContext
-from trioflow.activities.mcp_servers import McpServerSettings
-from trioflow.activities.skills import skill
+from trioflow.activities.mcp.servers import McpServerSettings
+from trioflow.activities.skills.context import Context, ThreadContext
+from trioflow.activities.skills.skill import skill
 from trioflow.core.commands import Operation
 from trioflow.core.limits import Limits
-from trioflow.core.state import Caller
+from trioflow.core.state.structs import Caller
 from trioflow.definition.loading import DefinitionError, FlowText
 from trioflow.definition.structs import (
     ActivityConfig,

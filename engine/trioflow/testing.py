@@ -19,22 +19,22 @@ from typing import Any
 import trio
 import trio.testing
 
-from trioflow.activities.skill_loading import SkillSources, load_skills
-from trioflow.core.state import ADMIN, Caller
-from trioflow.core.views import InstanceView, TaskView
-from trioflow.definition.documents import Document, read_document, read_text
+from trioflow.activities.skills.loading import SkillSources, load_skills
+from trioflow.core.queries.view_structs import InstanceView, TaskView
+from trioflow.core.state.structs import ADMIN, Caller
+from trioflow.definition.reading.documents import Document, read_document, read_text
 from trioflow.events.contract import Event
 from trioflow.events.encoding import decode_events
-from trioflow.runtime.catalogue import FlowSources, flow_sources
 from trioflow.runtime.delivery import Delivery
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.instance import Instance
 from trioflow.runtime.opening import Project
 from trioflow.runtime.seams import Seams
+from trioflow.runtime.services.catalogue import FlowSources, flow_sources
 from trioflow.runtime.settings import Settings
-from trioflow.sim.ledger import Ledger, record_effect, recorder
-from trioflow.sim.machine import EPOCH_MS, Machine, virtual_seams
-from trioflow.sim.virtual_time import in_lockstep
+from trioflow.sim.harness.ledger import Ledger, record_effect, recorder
+from trioflow.sim.harness.machine import EPOCH_MS, Machine, virtual_seams
+from trioflow.sim.harness.virtual_time import in_lockstep
 from trioflow.store.memory import MemoryStore
 
 __all__ = ["EPOCH_MS", "Lab", "LabRun", "check_chaos", "open_lab", "record_effect"]
@@ -214,9 +214,9 @@ def check_chaos(
     stand_ins: Mapping[str, Callable[..., Any]] = {},
 ) -> dict[str, Any]:
     """`trioflow chaos` for a plain `def` test. It returns the JSON report, or fails at the first bad seed."""
-    from trioflow.sim.chaos import Findings, explain, run_seeds
-    from trioflow.sim.chaos_report import ChaosReport
-    from trioflow.sim.plan import Plan
+    from trioflow.sim.chaos.campaign import Findings, explain, run_seeds
+    from trioflow.sim.reports.chaos import ChaosReport
+    from trioflow.sim.scenario.plan import Plan
 
     project, command = Project(Path(flow), skills), ["trioflow", "chaos", str(flow)]
     if scenario is None or isinstance(scenario, Mapping):

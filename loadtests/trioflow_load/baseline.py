@@ -8,7 +8,7 @@ from statistics import median
 import msgspec
 
 from trioflow.charts import number
-from trioflow.definition.documents import read_text
+from trioflow.definition.reading.documents import read_text
 from trioflow.errors import InvalidInput
 from trioflow_load.figures import SHARES, Check, Comparison, Margin, Results
 from trioflow_load.histograms import Histogram, percentiles_ms

@@ -13,7 +13,7 @@ from urllib3.util import parse_url
 
 from trioflow.cli.options import Flag
 from trioflow.definition.durations import seconds
-from trioflow.definition.json_errors import read_json
+from trioflow.definition.reading.json_errors import read_json
 from trioflow.errors import InvalidInput
 from trioflow_load.arrivals import Pattern
 from trioflow_load.profiles import ProfileName, ProtocolName

@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 import msgspec
 
-from trioflow.definition.documents import read_document, read_text
-from trioflow.definition.json_errors import must_be_json, read_json
+from trioflow.definition.reading.documents import read_document, read_text
+from trioflow.definition.reading.json_errors import must_be_json, read_json
 from trioflow.definition.spelling import unknown
 from trioflow.errors import InvalidInput, Unavailable
 from trioflow.events.contract import ReasonCode

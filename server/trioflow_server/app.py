@@ -16,15 +16,15 @@ from werkzeug.routing import MapAdapter
 
 from trioflow.errors import TooLarge, Unavailable
 from trioflow_server import api
-from trioflow_server.access import NOBODY, header_text
-from trioflow_server.endpoints import ENDPOINTS, JSON, Call, Endpoint, Subscription, decode_json
-from trioflow_server.exchange import Exchange
-from trioflow_server.openapi import describe_api
+from trioflow_server.auth.access import NOBODY, header_text
+from trioflow_server.http.endpoints import ENDPOINTS, JSON, Call, Endpoint, Subscription, decode_json
+from trioflow_server.http.exchange import Exchange
+from trioflow_server.http.openapi import describe_api
+from trioflow_server.http.problems import PROBLEM, Malformed, describe
+from trioflow_server.http.streams import EVENT_STREAM, come_back_later, event_stream
+from trioflow_server.http.transport import Receive, Send
 from trioflow_server.pages import add_console
-from trioflow_server.problems import PROBLEM, Malformed, describe
 from trioflow_server.service import Service
-from trioflow_server.streams import EVENT_STREAM, come_back_later, event_stream
-from trioflow_server.transport import Receive, Send
 from trioflow_server.websocket import Conversation
 
 _PUBLIC_BODY_BYTES = 4096

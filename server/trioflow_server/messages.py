@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Struct
 
-from trioflow_server.endpoints import Input
-from trioflow_server.problems import ProblemDetails
+from trioflow_server.http.endpoints import Input
+from trioflow_server.http.problems import ProblemDetails
 
 CommandId = int | Annotated[str, msgspec.Meta(max_length=200)]
 

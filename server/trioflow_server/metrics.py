@@ -10,8 +10,8 @@ from prometheus_client.registry import Collector
 
 from trioflow.errors import Unavailable
 from trioflow.runtime.host import Host
-from trioflow.runtime.listing import roots_with
-from trioflow_server.streams import Streams
+from trioflow.runtime.queries.listing import roots_with
+from trioflow_server.http.streams import Streams
 
 _NAMED_INSTANCES = 100
 _STORE_SECONDS = 1
@@ -45,7 +45,7 @@ class Metrics(Collector):
         self.add(
             "abandoned_threads",
             "Threads whose attempt has ended.",
-            lambda: host.performer.runner.abandoned_threads,
+            lambda: host.executor.runner.abandoned_threads,
         )
         self.add("set_aside_instances", "Root instances that are set aside.", lambda: len(self._set_aside))
         self.add("open_streams", "Event streams, WebSockets and subscriptions.", lambda: len(streams.slots))

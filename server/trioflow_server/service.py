@@ -1,11 +1,11 @@
 """What all requests share."""
 
 from trioflow.runtime.engine import Engine
-from trioflow_server.access import Access
+from trioflow_server.auth.access import Access
+from trioflow_server.auth.tokens import Tokens
+from trioflow_server.http.streams import Streams
 from trioflow_server.metrics import Metrics
 from trioflow_server.settings import ServerSettings
-from trioflow_server.streams import Streams
-from trioflow_server.tokens import Tokens
 
 
 class Service:

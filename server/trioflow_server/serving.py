@@ -8,12 +8,12 @@ import trio
 
 from trioflow.definition.durations import seconds
 from trioflow.runtime.engine import Engine
-from trioflow.runtime.retention import prune_for_ever
-from trioflow_server.access import is_loopback
+from trioflow.runtime.services.retention import prune_for_ever
 from trioflow_server.app import create_app
+from trioflow_server.auth.access import is_loopback
+from trioflow_server.http.transport import Transport
 from trioflow_server.service import Service
 from trioflow_server.settings import read_server_settings
-from trioflow_server.transport import Transport
 
 _logger = logging.getLogger("trioflow.server")
 

@@ -12,13 +12,13 @@ import trio
 from quart import Websocket
 
 from trioflow.errors import Conflict, InvalidInput, NotFound, Refused, TooLarge, Unavailable
-from trioflow_server.access import Identity
 from trioflow_server.api import ENDPOINTS
-from trioflow_server.endpoints import Call, Input, Subscription, decode_json
+from trioflow_server.auth.access import Identity
+from trioflow_server.http.endpoints import Call, Input, Subscription, decode_json
+from trioflow_server.http.problems import Unauthenticated, describe
+from trioflow_server.http.streams import Slot
 from trioflow_server.messages import Command, CommandId, End, Events, KeepAlive, Message, Refusal, Reply
-from trioflow_server.problems import Unauthenticated, describe
 from trioflow_server.service import Service
-from trioflow_server.streams import Slot
 
 COMMANDS = [*(name for name, each in ENDPOINTS.items() if not each.http_only), "unsubscribe"]
 _POLICY_VIOLATION, _SERVICE_RESTART = 1008, 1012

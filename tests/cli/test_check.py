@@ -5,7 +5,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from tests.cli.support import EXAMPLES, EXPENSE, project
-from tests.engine.support import PASS, child, flow, group, human
+from tests.support import PASS, child, flow, group, human
 
 
 def test_the_examples_load(cli):

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from tests.cli.support import COMMAND, EXPENSE, events_in, project
-from tests.engine.support import child, event, flow, gives, group, human, work
+from tests.support import child, event, flow, gives, group, human, work
 
 VARIABLES = {
     "text": {"type": "string", "label": "Some text"},

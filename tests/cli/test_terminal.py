@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.cli.support import CHOICE_PROMPT, COMMAND, EXAMPLES, EXPENSE, events_in, offered, project
-from tests.engine.support import PASS, child, event, flow, gives, group, human, sets, special, work
+from tests.support import PASS, child, event, flow, gives, group, human, sets, special, work
 
 CTRL_C, CTRL_D = "\x03", "\x04"
 PASSWORD = "@correct horse "

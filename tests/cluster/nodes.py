@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 import trio
 
 import trioflow
-from tests.engine.support import event, flow, gives, human, work
 from tests.store.postgres_server import run_sql
+from tests.support import event, flow, gives, human, work
 from trioflow.store.postgres.schema import SHARD_COUNT
 
 PATIENCE_SECONDS = 20

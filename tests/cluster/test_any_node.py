@@ -9,9 +9,9 @@ import trio
 
 import trioflow
 from tests.cluster.nodes import all_events, result_of
-from tests.engine.support import flow, gives
+from tests.support import flow, gives
 from trioflow import Caller
-from trioflow.core.state import ADMIN
+from trioflow.core.state.structs import ADMIN
 from trioflow.store.postgres.mail import Mail
 
 CLERK = Caller("clerk")

@@ -5,9 +5,9 @@ import trio
 
 import trioflow
 from tests.cluster.nodes import FLOWS, all_events, eventually, result_of
-from tests.engine.support import flow
+from tests.support import flow
 from trioflow.cli import main
-from trioflow.core.state import ADMIN
+from trioflow.core.state.structs import ADMIN
 from trioflow.store.keys import KEY_VARIABLE
 
 CONTENT = random.Random(1).randbytes(700_000)

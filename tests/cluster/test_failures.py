@@ -9,8 +9,8 @@ from collections import defaultdict
 import httpx2
 
 from tests.cluster.processes import LEASE_SECONDS, are_sharing, shares, three_nodes, wait_until
-from tests.engine.support import flow, human
 from tests.store.postgres_server import run_sql
+from tests.support import flow, human
 
 FLOW = flow("start > a > b, c > ask > d > end", {"ask": human()})
 STEPS = "abcd"

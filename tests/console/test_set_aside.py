@@ -3,8 +3,8 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 
-from tests.engine.support import flow, human, work
 from tests.server.process import ServerProcess
+from tests.support import flow, human, work
 from trioflow.store.data_folder import DATABASE_NAME
 
 

@@ -11,10 +11,10 @@ import msgspec
 
 import trioflow
 from trioflow.cli.mermaid import mermaid
-from trioflow.definition.documents import read_document
 from trioflow.definition.graph import Program
-from trioflow.runtime.catalogue import check_flows
+from trioflow.definition.reading.documents import read_document
 from trioflow.runtime.opening import Project
+from trioflow.runtime.services.catalogue import check_flows
 
 FILES = sorted(Path(trioflow.__file__).with_name("examples").glob("*/*.yaml"))
 SCRAPS = [

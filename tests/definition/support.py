@@ -3,8 +3,8 @@
 import pytest
 
 import trioflow
-from trioflow.activities.skill_loading import load_skills
-from trioflow.runtime.catalogue import check_flows, flow_sources
+from trioflow.activities.skills.loading import load_skills
+from trioflow.runtime.services.catalogue import check_flows, flow_sources
 
 
 def score(amount, weight=1): ...

@@ -12,8 +12,8 @@ import trio
 
 import trioflow
 from tests.definition.support import SETTINGS
-from trioflow.activities.http import HttpReply
-from trioflow.activities.mcp_servers import McpTool
+from trioflow.activities.http.request import HttpReply
+from trioflow.activities.mcp.servers import McpTool
 from trioflow.definition import structs
 from trioflow.definition.graph import Program
 from trioflow.definition.kinds import KINDS
@@ -60,7 +60,7 @@ async def save(ctx):
     await ctx.scene("saved")
 
 
-class Outside:
+class FakeServices:
     async def send(self, request):
         return HttpReply(200)
 
@@ -120,8 +120,8 @@ def everything():
         skills=[flaky, answer, save],
         settings=SETTINGS,
         model=SimulatedModel(SCRIPT),
-        http=Outside(),
-        tool_servers=Outside(),
+        http=FakeServices(),
+        tool_servers=FakeServices(),
     )
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 from jinja2 import Environment
 
-from trioflow.definition.expressions import ExpressionError, compile_template
+from trioflow.definition.expressions.compiling import ExpressionError, compile_template
 
 SCOPE = {
     "rows": [

@@ -6,8 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trioflow.definition.expressions import ExpressionError, compile_condition, compile_template, compile_url
-from trioflow.definition.vocabulary import FILTERS, METHODS, TESTS
+from trioflow.definition.expressions.compiling import (
+    ExpressionError,
+    compile_condition,
+    compile_template,
+    compile_url,
+)
+from trioflow.definition.expressions.vocabulary import FILTERS, METHODS, TESTS
 
 SCOPE = {
     "n": 7,

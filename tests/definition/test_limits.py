@@ -10,8 +10,8 @@ import pytest
 
 import trioflow
 from tests.definition.support import PASS, around, load, problems_of
-from trioflow.definition.documents import MAX_PROBLEMS
 from trioflow.definition.problems import DEFAULT_LIMITS, DefinitionLimits
+from trioflow.definition.reading.documents import MAX_PROBLEMS
 
 MEMORY_CAP_BYTES = 768 * 1024 * 1024
 PROCESSOR_CAP_SECONDS = 60
@@ -108,7 +108,7 @@ def test_files_that_would_blow_up_are_refused(tmp_path):
 
 EVALUATE_EACH_LINE = """
 import sys
-from trioflow.definition.expressions import ExpressionError, compile_template
+from trioflow.definition.expressions.compiling import ExpressionError, compile_template
 for line in sys.stdin:
     try:
         print(compile_template(line.strip())({"big": "a" * 4_000_000, "many": [[1]] * 50_000}))

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from tests.definition.support import CHILD, PASS, around, load, problems_of
 from trioflow import ActivityConfig, ActivityDefinition, FlowDefinition, FlowText, Route
-from trioflow.definition.documents import read_document
 from trioflow.definition.durations import seconds
 from trioflow.definition.graph import Graph
+from trioflow.definition.reading.documents import read_document
 
 TEXT = """\
 id: 审批

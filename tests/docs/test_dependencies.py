@@ -48,6 +48,6 @@ def test_advice_names_an_extras_own_packages_and_never_trioflow_on_the_index():
 def test_an_mcp_that_is_too_old_is_named(tmp_path):
     (tmp_path / "mcp-2.3.0.dist-info").mkdir()
     (tmp_path / "mcp-2.3.0.dist-info" / "METADATA").write_text("Name: mcp\nVersion: 2.3.0\n")
-    code = "from trioflow.activities.mcp_servers import _import_mcp; _import_mcp()"
+    code = "from trioflow.activities.mcp.servers import _import_mcp; _import_mcp()"
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert "need a newer mcp package than 2.3.0. Install it with: pip install 'mcp>=2.4" in done.stderr

@@ -17,7 +17,7 @@ import pytest
 from tests.cli.support import COMMAND, EXPENSE
 from tests.docs.pages import PAGES, ROOT, blocks_of
 from trioflow.cli import main
-from trioflow.definition.documents import read_document
+from trioflow.definition.reading.documents import read_document
 from trioflow.runtime.settings import read_settings
 
 INSTANCE_ID = r"\b[0-9a-f]{25}\b"

@@ -11,7 +11,8 @@ from tests.docs.pages import FENCE, PAGES, code_in, read, rows_under
 from trioflow.cli import COMMANDS
 from trioflow.cli.check import check
 from trioflow.cli.run import run
-from trioflow.definition import structs, vocabulary
+from trioflow.definition import structs
+from trioflow.definition.expressions import vocabulary
 from trioflow.definition.kinds import KINDS
 from trioflow.events.contract import EVENT_TYPES, ActivityEvent, SceneEvent, Status
 

@@ -7,10 +7,10 @@ import psycopg
 import pytest
 
 import trioflow
-from tests.engine.stored.situations import ARCHIVE, Bank
-from tests.engine.support import flow
+from tests.migrations.stored.situations import ARCHIVE, Bank
 from tests.store.conftest import database_url, postgres
 from tests.store.postgres_server import run_sql
+from tests.support import flow
 from trioflow.runtime.settings import Settings
 from trioflow.store.keys import KEY_VARIABLE
 

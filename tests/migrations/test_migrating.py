@@ -12,8 +12,8 @@ import pytest
 import trio
 
 import trioflow
-from tests.engine.stored.situations import SITUATIONS, go_on
 from tests.migrations.conftest import OldStore
+from tests.migrations.stored.situations import SITUATIONS, go_on
 from tests.store.postgres_server import run_sql
 from trioflow.cli import main
 from trioflow.migrations import migrate

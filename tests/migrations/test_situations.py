@@ -3,9 +3,9 @@
 import msgspec
 
 import trioflow
-from tests.engine.stored.situations import SITUATIONS, go_on, make_move, settle, shown
-from tests.engine.support import assert_well_formed
-from trioflow.core.log import replay
+from tests.migrations.stored.situations import SITUATIONS, go_on, make_move, settle, shown
+from tests.support import assert_well_formed
+from trioflow.core.state.log import replay
 
 AT_WORK = ("doubled", "paying", "paying_once", "paying_with_a_pin")
 

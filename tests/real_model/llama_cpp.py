@@ -16,8 +16,8 @@ from typing import Literal
 import httpx2
 import pytest
 
-from tests.agents.flows import agent, chain, result_of, spoken, until
-from tests.agents.support import APIS, lab_at
+from tests.activities.flows import agent, chain, result_of, spoken, until
+from tests.activities.support import APIS, lab_at
 
 ALIAS = "served-by-llama-cpp"
 START_SECONDS = 120

@@ -12,9 +12,9 @@ import trio
 from trio_websocket import ConnectionRejected, wrap_client_stream
 
 import trioflow
+from trioflow_server.auth.tokens import Tokens
+from trioflow_server.http.transport import listen
 from trioflow_server.serving import serve_engine
-from trioflow_server.tokens import Tokens
-from trioflow_server.transport import listen
 
 FLOWS = Path(__file__).with_name("flows")
 EXAMPLES = Path(trioflow.__file__).with_name("examples")

@@ -8,10 +8,10 @@ from trioflow import Caller
 from trioflow.store.interface import StoreError
 from trioflow_server.api import ENDPOINTS
 from trioflow_server.app import create_app
-from trioflow_server.endpoints import PATH_VALUE
+from trioflow_server.auth.tokens import Tokens
+from trioflow_server.http.endpoints import PATH_VALUE
 from trioflow_server.service import Service
 from trioflow_server.settings import ServerSettings
-from trioflow_server.tokens import Tokens
 
 ROLES = {"admin": ["admin"], "alice": [], "bob": [], "carol": [], "scraper": ["monitor"], "stranger": []}
 """Alice starts every instance, Bob is the assignee, and Carol is a signal's sender."""

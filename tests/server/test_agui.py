@@ -10,10 +10,10 @@ import pytest
 import trio
 from filelock import FileLock
 
-from tests.engine.support import child, flow, gives, group, human
 from tests.server.support import EXAMPLES, in_thread, serving
+from tests.support import child, flow, gives, group, human
+from trioflow.sim.llm.demo import demo_model
 from trioflow.sim.model import SimulatedModel
-from trioflow.sim.model_demo import demo_model
 
 FOLDER = Path(__file__).with_name("agui")
 INTENTS = {"refund": "Money back.", "other": "Anything else."}

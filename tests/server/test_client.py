@@ -7,7 +7,7 @@ import trioflow
 from tests.server.certificates import make_certificate
 from tests.server.support import FLOWS, serving
 from trioflow_server.client import connect
-from trioflow_server.problems import Unauthenticated
+from trioflow_server.http.problems import Unauthenticated
 
 pytestmark = pytest.mark.parametrize("websocket", [False, True])
 

@@ -11,9 +11,9 @@ import h2.events
 import pytest
 import trio
 
-from tests.engine.support import flow
 from tests.server.certificates import make_certificate
 from tests.server.support import assert_whole, events_in, get_request, post_head, read_until, refusal, serving
+from tests.support import flow
 
 
 class Http2:

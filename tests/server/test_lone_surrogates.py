@@ -3,14 +3,14 @@
 import msgspec
 import pytest
 
-from tests.agents.flows import chain, human, until
-from tests.agents.support import script
+from tests.activities.flows import chain, human, until
+from tests.activities.support import script
 from tests.server.support import http_client, serving
 from tests.sim.support import command, saved
 from trioflow.errors import InvalidInput
 from trioflow.json_input import LoneSurrogate, decode_json
+from trioflow.sim.llm.server import serve_model
 from trioflow.sim.model import SimulatedModel
-from trioflow.sim.model_server import serve_model
 from trioflow.testing import open_lab
 
 CAUSE = "lone surrogate"

@@ -17,7 +17,7 @@ from trioflow import Limits
 from trioflow.definition.problems import DefinitionLimits
 from trioflow_server.api import ENDPOINTS
 from trioflow_server.client import connect
-from trioflow_server.endpoints import PATH_VALUE
+from trioflow_server.http.endpoints import PATH_VALUE
 from trioflow_server.settings import ServerSettings
 from trioflow_server.websocket import COMMANDS
 

@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from tests.engine.support import child, event, flow, group, human, work
 from tests.server.support import events_in, eventually, refusal, serving
+from tests.support import child, event, flow, group, human, work
 from trioflow import Caller
 from trioflow_server.client import connect
 

@@ -1,10 +1,10 @@
 """Small flows in which going back can pay twice or never, each with the faults that bring that about."""
 
-from tests.engine.support import PASS, event, flow, group, human, sets, work
 from tests.sim.support import FLOWS
-from trioflow.definition.documents import Document
+from tests.support import PASS, event, flow, group, human, sets, work
+from trioflow.definition.reading.documents import Document
 from trioflow.runtime.opening import Project
-from trioflow.sim.plan import Plan
+from trioflow.sim.scenario.plan import Plan
 
 REVIEW = human(operations=["RETURN"])
 TOTAL = {"total": {"type": "number", "default": 0}}

@@ -5,9 +5,9 @@ from random import Random
 
 from tests.sim.support import FLOWS
 from trioflow import DefinitionError, FlowText
-from trioflow.definition.documents import Document
+from trioflow.definition.reading.documents import Document
 from trioflow.runtime.opening import Project
-from trioflow.sim.plan import Plan
+from trioflow.sim.scenario.plan import Plan
 
 OPERATIONS = ["RETURN", "WITHDRAW", "DELEGATE_H2H", "DELEGATE_H2T"]
 PAYING_CHILDREN = [

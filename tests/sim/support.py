@@ -4,7 +4,7 @@ from pathlib import Path
 
 import trioflow
 from trioflow.cli import main
-from trioflow.sim.plan import Request
+from trioflow.sim.scenario.plan import Request
 
 FLOWS = Path(__file__).parent / "flows"
 EXAMPLES = Path(trioflow.__file__).parent / "examples"

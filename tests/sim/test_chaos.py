@@ -15,8 +15,8 @@ from tests.sim.random_flows import random_plan
 from tests.sim.support import EXAMPLES, EXPENSE, FLOWS, command, report_of, saved
 from trioflow.core.commands import OperationName
 from trioflow.events.contract import ReasonCode
-from trioflow.sim.chaos import run_seeds
-from trioflow.sim.faults import POINT_OF, POINTS
+from trioflow.sim.chaos.campaign import run_seeds
+from trioflow.sim.harness.faults import POINT_OF, POINTS
 from trioflow.testing import check_chaos
 
 ANSWERS = {f"{name} (escalation)" for name in ("INTERVENE_EXCEPTION", "RESUME", "TERMINATE", "SEND")}

@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.engine.explored_flows import explorer_of, larger_flows, task
-from tests.engine.support import child, event, flow, human, sets, work
-from trioflow.core.facts.work import TaskClosed
-from trioflow.core.log import encode_snapshot
+from tests.core.explored_flows import explorer_of, larger_flows, task
+from tests.support import child, event, flow, human, sets, work
+from trioflow.core.state.facts.work import TaskClosed
+from trioflow.core.state.log import encode_snapshot
 from trioflow.errors import Conflict
 from trioflow.sim.verify import Budget, Inputs, Observer, Violation, explorer, merging
 from trioflow.sim.verify.explorer import NO_END
@@ -160,9 +160,9 @@ def test_a_dead_end_is_found_and_a_spent_budget_is_not_taken_for_one():
 
 
 def test_a_change_that_no_fact_records_is_found(monkeypatch):
-    def decide_and_scribble(case, command, now_ms):
-        decide(case, command, now_ms)
-        case.family.root.variables["note"] = "unrecorded"
+    def decide_and_scribble(decision, command, now_ms):
+        decide(decision, command, now_ms)
+        decision.family.root.variables["note"] = "unrecorded"
 
     decide = explorer.decide
     monkeypatch.setattr(explorer, "decide", decide_and_scribble)

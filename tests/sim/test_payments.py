@@ -2,13 +2,13 @@
 
 import pytest
 
-from tests.engine.explored_flows import explorer_of, task, with_rework
-from tests.engine.support import child, flow, human
+from tests.core.explored_flows import explorer_of, task, with_rework
 from tests.sim.payment_stories import REVIEW, STORIES, agent, pay, plan_for
-from trioflow.core import repeats
+from tests.support import child, flow, human
 from trioflow.core.flow import back
-from trioflow.core.state import Call
-from trioflow.sim.chaos import run_seeds
+from trioflow.core.state.structs import Call
+from trioflow.core.work import repeats
+from trioflow.sim.chaos.campaign import run_seeds
 from trioflow.sim.verify import Budget, Inputs
 from trioflow.sim.verify.bank import Bank
 from trioflow.sim.verify.moves import model_turn
@@ -39,7 +39,7 @@ class PayingModel(Inputs):
     """In each of its first two turns it pays one of two amounts, or answers."""
 
     def outputs(self, step, job):
-        if job.kind != "model" or step.run.talk.rounds >= 2:
+        if job.kind != "model" or step.run.conversation.rounds >= 2:
             return super().outputs(step, job)
         calls = [Call("call", "pay", {"amount": amount}, 0, "pay") for amount in (1, 2)]
         return [model_turn(), *(model_turn(calls=[call]) for call in calls)]
@@ -68,11 +68,11 @@ def test_the_bank_notices_a_payment_that_is_made_twice(monkeypatch):
     monkeypatch.setattr(repeats, "_questioned", lambda *call: None)
     [finding] = explored("total_sent_back").findings
     assert "is made twice" in finding.message
-    assert finding.story == ["pay succeeds", "review returns to add"]
+    assert finding.trace == ["pay succeeds", "review returns to add"]
 
 
 def test_the_bank_notices_a_payment_that_is_never_made(monkeypatch):
     monkeypatch.setattr(back, "_kind_of", lambda *move: "rework")
     [finding] = explored("rounds_with_rework_False").findings
     assert "is never made" in finding.message
-    assert finding.story == ["enter sends", "pay succeeds", "more sends (again)"]
+    assert finding.trace == ["enter sends", "pay succeeds", "more sends (again)"]

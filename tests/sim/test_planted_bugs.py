@@ -5,22 +5,27 @@ from msgspec.structs import replace
 
 from tests.sim.payment_stories import STORIES, plan_for
 from tests.sim.support import plan_of
-from trioflow.core import effects, guards, jobs, repeats, results, settling, stopping
-from trioflow.core.behaviours import groups
-from trioflow.core.case import Case
-from trioflow.core.facts.routing import MovedBack
-from trioflow.core.facts.runs import WritersChanged
-from trioflow.core.facts.signals import SignalsGivenBack
+from trioflow.core.decision import Decision
 from trioflow.core.flow import advance, back
-from trioflow.core.ledger_index import InputIndex
-from trioflow.core.state import Instance
+from trioflow.core.flow import settle as settling
+from trioflow.core.kinds import groups
+from trioflow.core.people import guards
+from trioflow.core.state.facts.routing import MovedBack
+from trioflow.core.state.facts.runs import WritersChanged
+from trioflow.core.state.facts.signals import SignalsGivenBack
+from trioflow.core.state.structs import Instance
+from trioflow.core.work import cancel as stopping
+from trioflow.core.work import effects, jobs, repeats, results
+from trioflow.core.work.ledger_index import InputIndex
 from trioflow.events.contract import FlowCompleted
-from trioflow.runtime import actor, crew, streams, worker
-from trioflow.runtime.committer import Committer
+from trioflow.runtime.actor import actor, worker
+from trioflow.runtime.actor import supervisor as supervisor
+from trioflow.runtime.actor.journal import Journal
 from trioflow.runtime.host import Host
-from trioflow.runtime.journal import Journal
-from trioflow.sim import outside
-from trioflow.sim.trial import run_trial
+from trioflow.runtime.services import streams
+from trioflow.runtime.services.committer import Committer
+from trioflow.sim.chaos.trial import run_trial
+from trioflow.sim.harness import fake_services as fake_services
 from trioflow.store.interface import StoreError
 
 BUGS = []
@@ -70,14 +75,14 @@ def acknowledging_a_failed_commit(wrap):
 
 @caught_by("nothing_lost", "part")
 def forgetting_idempotency_keys(wrap):
-    wrap(Journal, "next_write", lambda real, self, case, receipts: real(self, case, type(receipts)()))
+    wrap(Journal, "next_write", lambda real, self, decision, receipts: real(self, decision, type(receipts)()))
 
 
 @caught_by("finished_stays_finished", "joins")
 def accepting_a_stale_result(wrap):
-    def finish(real, case, command):
-        wanted = case.family.jobs
-        real(case, command if command.job in wanted else replace(command, job=next(iter(wanted), 0)))
+    def finish(real, decision, command):
+        wanted = decision.family.jobs
+        real(decision, command if command.job in wanted else replace(command, job=next(iter(wanted), 0)))
 
     wrap(results, "finish_job", finish)
 
@@ -86,26 +91,26 @@ def accepting_a_stale_result(wrap):
 def restarting_a_job_that_is_under_way(wrap):
     def match(real, self):
         for job, _ in list(self.jobs.values()):
-            if job.id in self._actor.case.family.jobs:
+            if job.id in self._actor.decision.family.jobs:
                 self.jobs.pop(job.id)[1].dismiss()
         real(self)
 
-    wrap(crew.Crew, "match", match)
+    wrap(supervisor.JobSupervisor, "match", match)
 
 
 @caught_by("never_stuck", "joins")
 def not_checking_a_join_again(wrap):
     seen = set()
 
-    def check(real, case, instance, scope, node):
+    def check(real, decision, instance, scope, node):
         arrivals = (instance.id, *scope.unread[node.id])
-        return arrivals not in seen and not seen.add(arrivals) and real(case, instance, scope, node)
+        return arrivals not in seen and not seen.add(arrivals) and real(decision, instance, scope, node)
 
-    def move(real, case, instance):
+    def move(real, decision, instance):
         """The guard against deadlock would hide the bug."""
         if instance.scopes[0].unread and not instance.live and not instance.hold:
-            return advance.advance(case, instance)
-        return real(case, instance)
+            return advance.advance(decision, instance)
+        return real(decision, instance)
 
     wrap(advance, "_advance_join", check)
     wrap(settling, "_move", move)
@@ -140,24 +145,24 @@ def changing_state_without_a_fact(wrap):
         if isinstance(fact, WritersChanged):
             self.facts.pop()
 
-    wrap(Case, "record", record)
+    wrap(Decision, "record", record)
 
 
 @caught_by("no_double_effect", "payment_retried")
 def a_new_idempotency_key_for_each_attempt(wrap):
     wrap(
-        outside,
+        fake_services,
         "key_of",
-        lambda real, case, job: f"{real(case, job)}{job.attempt}",
+        lambda real, decision, job: f"{real(decision, job)}{job.attempt}",
     )
 
 
 @caught_by("no_double_effect", "joins")
 def rerunning_interrupted_work_that_is_not_idempotent(wrap):
-    def recover(real, case, job_ids):
-        for job in [case.family.jobs[each] for each in job_ids if each in case.family.jobs]:
-            step = results.Step.at(case, job.instance, job.run)
-            case.record(results.JobEnded(job.instance, job.id))
+    def recover(real, decision, job_ids):
+        for job in [decision.family.jobs[each] for each in job_ids if each in decision.family.jobs]:
+            step = results.RunContext.at(decision, job.instance, job.run)
+            decision.record(results.JobEnded(job.instance, job.id))
             jobs.issue(step, replace(job, attempt=job.attempt + 1))
 
     wrap(results, "recover", recover)
@@ -180,21 +185,21 @@ def leaving_the_panel_out_of_an_escalation(wrap):
 
 @caught_by("one_final_event", "part")
 def two_final_events(wrap):
-    def conclude(real, case, instance, result):
-        real(case, instance, result)
-        case.announce(instance, FlowCompleted(status="completed"))
+    def conclude(real, decision, instance, result):
+        real(decision, instance, result)
+        decision.announce(instance, FlowCompleted(status="completed"))
 
     wrap(settling, "conclude", conclude)
 
 
 @caught_by("no_password_shown", "reviews")
 def storing_an_error_unmasked(wrap):
-    wrap(Case, "message", lambda real, self, text: text)
+    wrap(Decision, "message", lambda real, self, text: text)
 
 
 @caught_by("nothing_outlives", "family")
 def leaving_work_behind_at_the_end(wrap):
-    wrap(stopping, "_cancel_all", lambda real, case, instance, why: None)
+    wrap(stopping, "_cancel_all", lambda real, decision, instance, why: None)
 
 
 @caught_by("pause_holds", "joins")
@@ -207,7 +212,7 @@ def raising_on_a_result_that_nobody_wants(wrap):
     wrap(
         results,
         "finish_job",
-        lambda real, case, command: case.family.jobs[command.job] and real(case, command),
+        lambda real, decision, command: decision.family.jobs[command.job] and real(decision, command),
     )
 
 
@@ -218,7 +223,11 @@ def not_counting_interruptions(wrap):
 
 @caught_by("follows_the_clock", "reviews")
 def never_letting_time_run_backwards(wrap):
-    wrap(actor, "decide", lambda real, case, command, now_ms: real(case, command, max(now_ms, case.now_ms)))
+    wrap(
+        actor,
+        "decide",
+        lambda real, decision, command, now_ms: real(decision, command, max(now_ms, decision.now_ms)),
+    )
 
 
 def _by_position(real, step, job):
@@ -240,7 +249,7 @@ def forgetting_the_earlier_rounds_of_a_loop(wrap):
     wrap(
         effects,
         "undo",
-        lambda real, case, instance, runs, move: move == "loop" or real(case, instance, runs, move),
+        lambda real, decision, instance, runs, move: move == "loop" or real(decision, instance, runs, move),
     )
 
 
@@ -270,7 +279,7 @@ def keeping_the_updates_of_a_failed_attempt(wrap):
 
 @caught_by("no_double_effect", "password_corrected")
 def comparing_inputs_with_their_passwords_masked(wrap):
-    wrap(InputIndex, "fingerprint", lambda real, self, given: real(self, self._keeper.mask(given)))
+    wrap(InputIndex, "fingerprint", lambda real, self, given: real(self, self._secrets.mask(given)))
 
 
 @caught_by("no_double_effect", "retried_without_a_reply")

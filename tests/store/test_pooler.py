@@ -11,8 +11,8 @@ import psycopg
 import pytest
 
 import trioflow
-from tests.engine.support import flow, gives, human
 from tests.store.postgres_server import free_port, run_sql
+from tests.support import flow, gives, human
 from trioflow.store.postgres.store import open_postgres
 
 PGBOUNCER = shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")

@@ -5,7 +5,7 @@ import random
 import msgspec
 
 from trioflow.definition.structs import VariableDefinition
-from trioflow.variables import Keeper, VariableContext, Vault, WorkflowVariableState, commit_changes
+from trioflow.variables import Sealer, VariableContext, Vault, WorkflowVariableState, commit_changes
 
 KEY = bytes(range(32))
 OTHER_KEY = bytes(range(1, 33))
@@ -34,17 +34,17 @@ def declare(**declarations):
 
 
 def create(declarations, inputs=None, *, parent=None, vault=None, flow_id="flow", user="ann", **context):
-    keeper = parent.context.keeper if parent else Keeper(vault or vault_with())
+    secrets = parent.context.secrets if parent else Sealer(vault or vault_with())
     return WorkflowVariableState.create(
-        declarations, inputs or {}, VariableContext(flow_id, user, keeper, **context), parent
+        declarations, inputs or {}, VariableContext(flow_id, user, secrets, **context), parent
     )
 
 
 def restarted(state, vault=None):
     """The state as an engine would load it, from nothing but JSON."""
-    keeper = state.context.keeper
-    store, notes = msgspec.json.decode(msgspec.json.encode([state.to_store_record(), keeper.take_secrets()]))
-    context = msgspec.structs.replace(state.context, keeper=Keeper(vault or keeper.vault, notes))
+    secrets = state.context.secrets
+    store, notes = msgspec.json.decode(msgspec.json.encode([state.to_store_record(), secrets.take_secrets()]))
+    context = msgspec.structs.replace(state.context, secrets=Sealer(vault or secrets.vault, notes))
     return WorkflowVariableState(state.declarations, store, context)
 
 

@@ -164,7 +164,9 @@ def test_a_signature_is_never_stored_and_is_made_again_on_reading(written):
     [link] = state.get("given")
     state.set("note", written(link))
     stored = state.to_store_record()
-    assert signature_of(link) not in msgspec.json.encode([stored, state.context.keeper.mask(stored)]).decode()
+    assert (
+        signature_of(link) not in msgspec.json.encode([stored, state.context.secrets.mask(stored)]).decode()
+    )
     clock.now_ms += 72 * HOUR_MS
     state = restarted(state)
     [fresh] = state.get("given")
@@ -174,7 +176,7 @@ def test_a_signature_is_never_stored_and_is_made_again_on_reading(written):
 
 def test_a_preview_url_is_added_on_reading_and_never_written_back():
     state = create(FILES, {"given": [UPLOAD, "https://a.example/b.png"]})
-    shown = state.context.keeper.preview(state.to_store_record())["given"]
+    shown = state.context.secrets.preview(state.to_store_record())["given"]
     assert [file["url"] for file in shown] == state.get("given")
     assert state.get_store_value("given")[0] == UPLOAD
     state.set("copied", shown)
@@ -185,7 +187,7 @@ def test_each_upload_is_reported_once_so_that_the_store_keeps_it():
     state = create(FILES, {"given": [UPLOAD]})
     state.set("copied", state.get("given"))
     answer = state.check_form(declare(scan="file"), {"scan": [{"key": "k2", "name": "s.png"}]}, "bob")
-    keeper = state.context.keeper
-    assert (keeper.take_uploads(), keeper.take_uploads()) == (["k1", "k2"], [])
-    assert keeper.mask(answer) == {"scan": [{"key": "k2", "name": "s.png", "type": "image"}]}
-    assert keeper.unseal(answer) == {"scan": [keeper.vault.link("k2")]}
+    secrets = state.context.secrets
+    assert (secrets.take_uploads(), secrets.take_uploads()) == (["k1", "k2"], [])
+    assert secrets.mask(answer) == {"scan": [{"key": "k2", "name": "s.png", "type": "image"}]}
+    assert secrets.unseal(answer) == {"scan": [secrets.vault.link("k2")]}

@@ -4,7 +4,7 @@ import pytest
 import trio
 
 import trioflow
-from tests.agents.flows import call, chain, human, result_of, stored_bytes, task, until
+from tests.activities.flows import call, chain, human, result_of, stored_bytes, task, until
 from tests.variables.support import pieces
 from trioflow.testing import open_lab
 

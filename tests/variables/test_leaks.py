@@ -7,7 +7,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from tests.agents.flows import (
+from tests.activities.flows import (
     agent,
     call,
     chain,
@@ -20,12 +20,12 @@ from tests.agents.flows import (
     task,
     until,
 )
-from tests.agents.people import visiting
-from tests.agents.support import agent_lab, calls, script, tool_results
+from tests.activities.http_server import Site, reply
+from tests.activities.people import visiting
+from tests.activities.support import agent_lab, calls, script, tool_results
 from tests.server.process import ServerProcess
-from tests.variables.http_server import Site, reply
+from trioflow.sim.llm.server import serve_model
 from trioflow.sim.model import SimulatedModel
-from trioflow.sim.model_server import serve_model
 
 PASSWORDS = ["hunter2-Secret", 'p@ss "wörd\\/&中', "481516234299"]
 SHORT = "qZ#7k"

@@ -13,14 +13,14 @@ import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.agents.flows import agent, chain, result_of
-from tests.agents.support import agent_lab, script
-from tests.engine.support import child, event, flow, gives, human, started, work
+from tests.activities.flows import agent, chain, result_of
+from tests.activities.support import agent_lab, script
+from tests.support import child, event, flow, gives, human, started, work
 from tests.variables.support import create, declare, restarted, update
 from tests.variables.test_passwords import keeper_of, seeded
 from trioflow import Caller, NotFound
-from trioflow.variables import MASK, Author, Keeper, StreamMasker
-from trioflow.variables.spelling import Spellings
+from trioflow.variables import MASK, Author, Sealer, StreamMasker
+from trioflow.variables.secrets.spelling import Spellings
 
 ANN, BOB = Caller("ann"), Caller("bob")
 SECRET = {"pw": {"type": "password"}}
@@ -135,15 +135,15 @@ async def test_a_model_that_was_given_a_short_password_cannot_repeat_it(nursery,
     encode=st.sampled_from([base64.b64encode, base64.urlsafe_b64encode]),
 )
 def test_base64_of_any_data_with_a_password_in_it_shows_none_of_its_bits(password, before, after, encode):
-    keeper, content = keeper_of(password), password.encode()
+    secrets, content = keeper_of(password), password.encode()
     text = encode(before + content + after).decode()
     first, last = 8 * len(before) // 6, -(-8 * (len(before) + len(content)) // 6)
-    head, mask, tail = keeper.mask(text).partition(MASK)
+    head, mask, tail = secrets.mask(text).partition(MASK)
     assert mask
     assert len(head) <= first
     assert len(tail.rpartition(MASK)[2]) <= len(text) - last
-    assert keeper.unseal(keeper.seal(text)) == text
-    masker = StreamMasker(keeper)
+    assert secrets.unseal(secrets.seal(text)) == text
+    masker = StreamMasker(secrets)
     assert text[first + 1 : last] not in "".join(map(masker.feed, text)) + masker.flush()
 
 
@@ -241,16 +241,16 @@ async def test_a_user_whose_name_is_a_password_gets_their_task_but_no_name_comes
 
 
 def test_the_form_for_digests_is_what_format_1_showed():
-    keeper = create(
+    secrets = create(
         declare(long="password", short="password"), {"long": "hunter22", "short": "4821"}
-    ).context.keeper
+    ).context.secrets
     value = ["a hunter22", "pin 4821", "4821", 4821, 148210, "aHVudGVyMjI=", {"4821": 1}]
     expected = [f"a {MASK}", "pin 4821", MASK, MASK, 148210, "aHVudGVyMjI=", {"4821": 1}]
     for author in (None, Author("bob"), Author(given={"4821"})):
-        with keeper.written_by(author):
-            sealed = keeper.seal(value)
-        assert keeper.unseal(sealed) == value
-        assert keeper.mask_as_format_1(sealed) == keeper.mask_as_format_1(value) == expected
+        with secrets.written_by(author):
+            sealed = secrets.seal(value)
+        assert secrets.unseal(sealed) == value
+        assert secrets.mask_as_format_1(sealed) == secrets.mask_as_format_1(value) == expected
 
 
 def test_a_list_that_grows_is_read_right():
@@ -265,13 +265,13 @@ def test_a_list_that_grows_is_read_right():
 @pytest.fixture
 def work_done(monkeypatch):
     """The bytes of JSON that the keeper goes through."""
-    sizes, is_clear = [], Keeper._is_clear
+    sizes, is_clear = [], Sealer._is_clear
 
-    def counted(keeper, value, side):
+    def counted(secrets, value, side):
         sizes.append(len(json.dumps(value)))
-        return is_clear(keeper, value, side)
+        return is_clear(secrets, value, side)
 
-    monkeypatch.setattr(Keeper, "_is_clear", counted)
+    monkeypatch.setattr(Sealer, "_is_clear", counted)
     return sizes
 
 
@@ -294,8 +294,8 @@ async def test_an_each_over_an_output_costs_the_same_for_each_item(work_done, no
 
 
 def test_among_many_passwords_a_text_is_searched_only_for_those_that_it_might_hold(monkeypatch):
-    keeper, searched, spans = keeper_of("!?!?!?"), [], Spellings.spans
-    keeper.watch([f"password{number:05}" for number in range(2_000)] + ["a-b-c-d"])
+    secrets, searched, spans = keeper_of("!?!?!?"), [], Spellings.spans
+    secrets.watch([f"password{number:05}" for number in range(2_000)] + ["a-b-c-d"])
     monkeypatch.setattr(Spellings, "spans", lambda form, text: searched.append(form) or spans(form, text))
-    assert keeper.mask("password01234, a-b-c-d and !?!?!?") == f"{MASK}, {MASK} and {MASK}"
+    assert secrets.mask("password01234, a-b-c-d and !?!?!?") == f"{MASK}, {MASK} and {MASK}"
     assert len(searched) < 30

@@ -29,7 +29,7 @@ seeded = settings(derandomize=True, database=None, deadline=None, max_examples=1
 
 
 def keeper_of(password):
-    return create(LOGIN, {"secret": password}).context.keeper
+    return create(LOGIN, {"secret": password}).context.secrets
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_its_owner_can_supply_a_store_value_again(spelt):
     stored = create(LOGIN, {"secret": PASSWORD}).get_store_value("secret")
     again = create(LOGIN, {"secret": spelt(stored)})
     assert (again.get_store_value("secret"), again.get("secret")) == (stored, PASSWORD)
-    assert again.context.keeper.mask(PASSWORD) == MASK
+    assert again.context.secrets.mask(PASSWORD) == MASK
 
 
 @pytest.mark.parametrize(
@@ -107,15 +107,15 @@ def test_a_value_that_contains_it_stays_whole_is_stored_encrypted_and_is_shown_m
     assert "55" + spelling.partition("55")[2][:3] not in str(stored)
     assert state.get("note") == value
     for form in (stored, value):
-        assert state.context.keeper.mask(form) == {"header": [f"Bearer {MASK}!"], MASK: 1}
+        assert state.context.secrets.mask(form) == {"header": [f"Bearer {MASK}!"], MASK: 1}
 
 
 def test_a_password_of_digits_is_guarded_as_a_number_too():
-    keeper = keeper_of("48151623")
-    stored = keeper.seal({"pin": 48151623, "count": 4815})
+    secrets = keeper_of("48151623")
+    stored = secrets.seal({"pin": 48151623, "count": 4815})
     assert "48151623" not in str(stored)
-    assert keeper.unseal(stored) == {"pin": 48151623, "count": 4815}
-    assert keeper.mask(stored) == {"pin": MASK, "count": 4815}
+    assert secrets.unseal(stored) == {"pin": 48151623, "count": 4815}
+    assert secrets.mask(stored) == {"pin": MASK, "count": 4815}
 
 
 def test_a_short_password_is_masked_only_as_a_whole_value():
@@ -126,27 +126,27 @@ def test_a_short_password_is_masked_only_as_a_whole_value():
 def test_a_replaced_password_stays_masked_after_a_restart():
     state = create(LOGIN, {"secret": "first-password"})
     state.set("secret", "second-password")
-    assert restarted(state).context.keeper.mask("first-password, second-password") == f"{MASK}, {MASK}"
+    assert restarted(state).context.secrets.mask("first-password, second-password") == f"{MASK}, {MASK}"
 
 
 def test_overlapping_passwords_leave_no_part_showing():
-    keeper = create(LOGIN, {"secret": "abcdefgh", "other": "efghijkl"}).context.keeper
-    assert keeper.mask("<abcdefghijkl>") == f"<{MASK}>"
+    secrets = create(LOGIN, {"secret": "abcdefgh", "other": "efghijkl"}).context.secrets
+    assert secrets.mask("<abcdefghijkl>") == f"<{MASK}>"
 
 
 def test_a_long_key_file_is_masked():
     password = "\n".join(f"line+{number}/of=the=key" for number in range(200))
-    keeper = keeper_of(password)
-    assert keeper.mask([f"<{password}>", json.dumps(password)]) == [f"<{MASK}>", f'"{MASK}"']
+    secrets = keeper_of(password)
+    assert secrets.mask([f"<{password}>", json.dumps(password)]) == [f"<{MASK}>", f'"{MASK}"']
 
 
 def test_a_form_field_is_a_password_like_any_other():
     state = create({})
     answer = state.check_form(LOGIN, {"secret": "hunter22", "note": "I typed hunter22"}, "bob")
-    keeper = restarted(state).context.keeper
+    secrets = restarted(state).context.secrets
     assert "hunter22" not in str(answer)
-    assert keeper.unseal(answer) == {"secret": "hunter22", "other": None, "note": "I typed hunter22"}
-    shown = keeper.mask(answer)
+    assert secrets.unseal(answer) == {"secret": "hunter22", "other": None, "note": "I typed hunter22"}
+    shown = secrets.mask(answer)
     assert (shown["secret"]["value"], shown["note"]) == ("", f"I typed {MASK}")
 
 
@@ -155,7 +155,7 @@ def test_provided_secrets_are_guarded_and_other_external_values_are_not():
         LOGIN, external={"secret": "from-a-vault", "plan": "enterprise"}, runtime_only={"auth": ["session-1"]}
     )
     state.set("note", "from-a-vault session-1 enterprise")
-    assert state.context.keeper.mask(state.get_store_value("note")) == f"{MASK} {MASK} enterprise"
+    assert state.context.secrets.mask(state.get_store_value("note")) == f"{MASK} {MASK} enterprise"
     assert "session-1" not in str(state.to_store_record())
     assert state.get("note") == "from-a-vault session-1 enterprise"
 
@@ -184,14 +184,14 @@ def test_a_stream_holds_back_only_what_may_become_the_password():
 def test_any_password_in_any_spelling_survives_sealing_and_streams_as_it_masks(
     password, around, spell, piece_length
 ):
-    keeper = keeper_of(password)
+    secrets = keeper_of(password)
     text = spell(password).join(around)
-    stored = keeper.seal(text)
-    assert keeper.unseal(stored) == text
-    assert keeper.seal(stored) == stored
-    masker = StreamMasker(keeper)
+    stored = secrets.seal(text)
+    assert secrets.unseal(stored) == text
+    assert secrets.seal(stored) == stored
+    masker = StreamMasker(secrets)
     streamed = "".join(masker.feed(text[at : at + piece_length]) for at in range(0, len(text), piece_length))
-    assert streamed + masker.flush() == keeper.mask(text) == keeper.mask(stored)
+    assert streamed + masker.flush() == secrets.mask(text) == secrets.mask(stored)
     if len(password) >= 6:
-        assert MASK in keeper.mask(text)
-        assert password not in keeper.mask(text)
+        assert MASK in secrets.mask(text)
+        assert password not in secrets.mask(text)

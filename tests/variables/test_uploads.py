@@ -8,9 +8,9 @@ import trio
 
 from tests.store.writes import first
 from tests.variables.support import HOUR_MS, Clock, create, declare, pieces, vault_with
-from trioflow.core.state import Caller
+from trioflow.core.state.structs import Caller
 from trioflow.errors import Forbidden, InvalidInput, NotFound, TooLarge, Unavailable
-from trioflow.runtime.files import COMMIT_GRACE_MS, Files
+from trioflow.runtime.services.files import COMMIT_GRACE_MS, Files
 from trioflow.runtime.settings import Limits
 from trioflow.store.blobs import FolderBlobs, MemoryBlobs
 from trioflow.store.interface import IndexChanges
@@ -104,8 +104,8 @@ async def test_an_upload_is_its_uploaders_own_however_it_is_named(shelf):
 
 async def test_a_file_that_the_family_has_may_be_named_again_by_anyone(shelf):
     given = await shelf.claim(await shelf.upload())
-    keeper = create(DECLARED, given, vault=shelf.vault).context.keeper
-    assert await shelf.files.claim(DECLARED, given, BOB, keeper) == given
+    secrets = create(DECLARED, given, vault=shelf.vault).context.secrets
+    assert await shelf.files.claim(DECLARED, given, BOB, secrets) == given
 
 
 async def test_one_byte_past_the_limit_is_refused_and_leaves_nothing(shelf, tmp_path):

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from trioflow.activities.http import HttpError
-from trioflow.activities.mcp_servers import McpError, McpToolError
-from trioflow.activities.skill_runner import NoThread
-from trioflow.core.state import Failure
+from trioflow.activities.http.request import HttpError
+from trioflow.activities.mcp.servers import McpError, McpToolError
+from trioflow.activities.skills.runner import NoThread
+from trioflow.core.state.structs import Failure
 from trioflow.errors import FinalError, InvalidInput, NotCalled, RetryableError
 from trioflow.models.interface import ModelError
 

@@ -5,9 +5,9 @@ from typing import Any, Protocol
 
 import trio
 
-from trioflow.core.authors import job_author
-from trioflow.core.case import Case
-from trioflow.core.state import Job
+from trioflow.core.decision import Decision
+from trioflow.core.people.authors import job_author
+from trioflow.core.state.structs import Job
 from trioflow.definition.graph import Node
 from trioflow.definition.structs import Meta
 from trioflow.events.contract import ActivityEvent, FlowThinking, FlowToken
@@ -22,7 +22,7 @@ class Work(Protocol):
     instance_id: str
 
     @property
-    def case(self) -> Case:
+    def decision(self) -> Decision:
         """For reading. It changes under the job, and only the core may change it."""
 
     def stop_timeout(self) -> None:
@@ -58,17 +58,17 @@ class Speech:
         self._emit = work.emit
         self._turn = turn
         self._attempt = work.job.attempt
-        self._keeper = work.case.keeper
-        author = job_author(work.case, work.job)
-        self._text = StreamMasker(self._keeper, author)
-        self._thinking = StreamMasker(self._keeper, author)
+        self._secrets = work.decision.secrets
+        author = job_author(work.decision, work.job)
+        self._text = StreamMasker(self._secrets, author)
+        self._thinking = StreamMasker(self._secrets, author)
         # An earlier attempt's words stand until an event of this one voids them, if need be an empty one.
         self._owes_text = self._owes_thinking = self._attempt > 1
 
     def say(self, piece: str, meta: Meta | None = None) -> Awaitable[None]:
         # Every token comes this way, so it makes no coroutine of its own, and no call that it can spare.
         text = piece if piece.isascii() and len(piece) < _SHORT_CHARS else plain(piece)
-        if self._keeper.guarding:
+        if self._secrets.guarding:
             text = self._text.feed(text)
         if not text:
             return trio.lowlevel.checkpoint()

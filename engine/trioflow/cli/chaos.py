@@ -6,12 +6,12 @@ from pathlib import Path
 from trioflow.cli import sim_output
 from trioflow.cli.options import Flag
 from trioflow.errors import InvalidInput
-from trioflow.sim.chaos import Findings, explain, spread
-from trioflow.sim.chaos_report import ChaosReport
-from trioflow.sim.faults import parse_fault
-from trioflow.sim.plan import Request
-from trioflow.sim.timeline import timeline
-from trioflow.sim.trial import run_trial
+from trioflow.sim.chaos.campaign import Findings, explain, spread
+from trioflow.sim.chaos.trial import run_trial
+from trioflow.sim.harness.faults import parse_fault
+from trioflow.sim.reports.chaos import ChaosReport
+from trioflow.sim.reports.timeline import timeline
+from trioflow.sim.scenario.plan import Request
 
 DEFAULT_SEEDS = 200
 _SHOWN_LINES = 60

@@ -9,9 +9,9 @@ import trio
 from cyclopts import Parameter
 
 from trioflow.errors import InvalidInput
+from trioflow.sim.llm.server import listen, serve_model
 from trioflow.sim.model import SimulatedModel
 from trioflow.sim.model_script import ModelScript, Quirk, load_script
-from trioflow.sim.model_server import listen, serve_model
 
 
 def mock_llm(

@@ -16,8 +16,8 @@ from trioflow.cli.running.attending import Attendant
 from trioflow.cli.running.prepared import PreparedAnswers
 from trioflow.cli.running.terminal import Terminal
 from trioflow.cli.running.typed_values import TypedValues
-from trioflow.core.state import ADMIN, Caller
-from trioflow.definition.values import to_json
+from trioflow.core.state.structs import ADMIN, Caller
+from trioflow.definition.expressions.values import to_json
 from trioflow.errors import InvalidInput, NotFound
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.instance import Instance
@@ -89,7 +89,7 @@ def run(
             flow, instance = program.root.flow, None
             if resume is not None:
                 instance = await _stored(engine, resume, flow.id, caller)
-                program = await engine.host.inspect(instance.id, lambda case: case.program)
+                program = await engine.host.inspect(instance.id, lambda decision: decision.program)
             prepared = PreparedAnswers(answer or [], program)
             if instance is None:
                 given = await TypedValues(engine, caller).from_options(flow.variables, var or [], terminal)

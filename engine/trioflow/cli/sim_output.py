@@ -14,7 +14,7 @@ from rich.table import Table
 
 from trioflow.charts import number
 from trioflow.errors import InvalidInput
-from trioflow.sim.sheets import Sheet
+from trioflow.sim.reports.sheets import Sheet
 
 _UNBOUNDED_COLUMNS = 160
 

@@ -9,14 +9,14 @@ from msgspec.structs import replace
 
 from trioflow.cli import sim_output
 from trioflow.cli.options import Flag
-from trioflow.definition.documents import read_document
+from trioflow.definition.reading.documents import read_document
 from trioflow.errors import InvalidInput
-from trioflow.sim import capacity
-from trioflow.sim.capacity_report import CapacityReport
-from trioflow.sim.chaos import in_processes
-from trioflow.sim.plan import Request
-from trioflow.sim.scenario import Sweep
-from trioflow.sim.story import Violation
+from trioflow.sim.capacity import run as capacity
+from trioflow.sim.chaos.campaign import in_processes
+from trioflow.sim.harness.trace import Violation
+from trioflow.sim.reports.capacity import CapacityReport
+from trioflow.sim.scenario.plan import Request
+from trioflow.sim.scenario.structs import Sweep
 
 MAX_SWEPT_VALUES = 50
 

@@ -1,8 +1,5 @@
 """The core's one door. A command becomes facts and events on the case, or is refused with none."""
 
-from trioflow.core import interruptions, results
-from trioflow.core.authors import author_of
-from trioflow.core.case import Case, Provided, Surroundings
 from trioflow.core.commands import (
     Archive,
     ChangeTrial,
@@ -16,12 +13,15 @@ from trioflow.core.commands import (
     Start,
     Tick,
 )
-from trioflow.core.facts.instances import Operated, StatusChanged
-from trioflow.core.founding import found
-from trioflow.core.operations import operate
-from trioflow.core.settling import settle
-from trioflow.core.signals import take_signal
-from trioflow.core.views import SignalView
+from trioflow.core.create import found
+from trioflow.core.decision import CoreServices, Decision, Provided
+from trioflow.core.flow.settle import settle
+from trioflow.core.people.authors import author_of
+from trioflow.core.people.operations import operate
+from trioflow.core.queries.view_structs import SignalView
+from trioflow.core.state.facts.instances import Operated, StatusChanged
+from trioflow.core.work import interruptions, results
+from trioflow.core.work.signals import take_signal
 from trioflow.definition.graph import Program
 from trioflow.errors import Conflict, Forbidden
 from trioflow.events.contract import FlowArchived
@@ -30,59 +30,59 @@ _CLOCK_SKEW_MS = 1_000
 """A case's time waits for a clock that is no more than this behind it, and follows one that was set back."""
 
 
-def open_case(
-    program: Program, start: Start, surroundings: Surroundings, provided: Provided, now_ms: int
-) -> Case:
-    case = found(program, start, surroundings, provided, now_ms)
-    settle(case)
-    case.keeper.author = None
-    return case
+def open_decision(
+    program: Program, start: Start, services: CoreServices, provided: Provided, now_ms: int
+) -> Decision:
+    decision = found(program, start, services, provided, now_ms)
+    settle(decision)
+    decision.secrets.author = None
+    return decision
 
 
-def decide(case: Case, command: Command, now_ms: int) -> SignalView | None:
+def decide(decision: Decision, command: Command, now_ms: int) -> SignalView | None:
     """For a signal, this returns what became of it."""
-    keeper = case.keeper
-    keeper.author = author_of(case, command) if keeper.guarding else None
+    secrets = decision.secrets
+    secrets.author = author_of(decision, command) if secrets.guarding else None
     try:
-        return _decide(case, command, now_ms)
+        return _decide(decision, command, now_ms)
     finally:
-        keeper.author = None
+        secrets.author = None
 
 
-def _decide(case: Case, command: Command, now_ms: int) -> SignalView | None:
-    if not case.now_ms - _CLOCK_SKEW_MS <= now_ms <= case.now_ms:
-        case.now_ms = now_ms
+def _decide(decision: Decision, command: Command, now_ms: int) -> SignalView | None:
+    if not decision.now_ms - _CLOCK_SKEW_MS <= now_ms <= decision.now_ms:
+        decision.now_ms = now_ms
     delivered = None
     if type(command) is FinishJob:
-        results.finish_job(case, command)
+        results.finish_job(decision, command)
     elif type(command) is Report:
-        results.take_report(case, command)
+        results.take_report(decision, command)
     elif type(command) is Operate:
-        operate(case, command)
+        operate(decision, command)
     elif type(command) is Signal:
-        delivered = take_signal(case, command)
+        delivered = take_signal(decision, command)
     elif type(command) is Tick:
-        results.tick(case)
+        results.tick(decision)
     elif type(command) is Archive:
-        _archive(case, command)
+        _archive(decision, command)
     elif type(command) is Recover:
-        results.recover(case, command.jobs)
+        results.recover(decision, command.jobs)
     elif type(command) is ChangeTrial:
-        interruptions.change_trial(case, command)
+        interruptions.change_trial(decision, command)
     elif type(command) is ExpectStop:
-        interruptions.expect_stop(case)
-    settle(case)
+        interruptions.expect_stop(decision)
+    settle(decision)
     return delivered
 
 
-def _archive(case: Case, command: Archive) -> None:
-    root = case.family.root
+def _archive(decision: Decision, command: Archive) -> None:
+    root = decision.family.root
     if not command.caller.is_admin:
         raise Forbidden("Only an admin can archive an instance.")
     if command.instance_id != root.id:
         raise Conflict("A child is archived with its root instance.")
     if root.ended_at_ms is None or root.status == "archived":
         raise Conflict(f"Only a finished instance can be archived, once. This one is {root.status}.")
-    case.record(Operated(0, {"operation": "ARCHIVE", **command.caller.credit, "at": case.now_ms}))
-    case.record(StatusChanged(0, "archived", None))
-    case.announce(root, FlowArchived(status="archived"))
+    decision.record(Operated(0, {"operation": "ARCHIVE", **command.caller.credit, "at": decision.now_ms}))
+    decision.record(StatusChanged(0, "archived", None))
+    decision.announce(root, FlowArchived(status="archived"))

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from trioflow.definition.durations import seconds
-from trioflow.definition.expressions import Scope, compile_condition, compile_template
+from trioflow.definition.expressions.compiling import Scope, compile_condition, compile_template
 from trioflow.definition.structs import ActivityDefinition, Duration, FlowDefinition, Route
 
 

@@ -9,8 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from trioflow.definition.checks import check_flow
-from trioflow.definition.checks.subject import CheckDefault, SkillSignature, Subject, Surroundings
-from trioflow.definition.documents import Document, read_document, read_text
+from trioflow.definition.checks.subject import CheckDefault, CoreServices, SkillSignature, Subject
 from trioflow.definition.kinds import SUB_MODES
 from trioflow.definition.problems import (
     DEFAULT_LIMITS,
@@ -19,7 +18,8 @@ from trioflow.definition.problems import (
     Problem,
     unreadable,
 )
-from trioflow.definition.shapes import fit_document, read_typed
+from trioflow.definition.reading.documents import Document, read_document, read_text
+from trioflow.definition.reading.shapes import fit_document, read_typed
 from trioflow.definition.structs import ActivityDefinition, FlowDefinition
 
 __all__ = [
@@ -90,10 +90,10 @@ def load_flows(
         if first is not subject:
             subject.report(("id",), f"duplicate flow id {subject.flow.id!r}, also in {first.document.name}")
     flows = {**known, **{flow_id: subject.flow for flow_id, subject in by_id.items()}}
-    surroundings = Surroundings(skills, flows, models, mcp_servers, event_names, check_default, limits)
+    services = CoreServices(skills, flows, models, mcp_servers, event_names, check_default, limits)
     for subject, _, _ in drafts:
         try:
-            check_flow(subject, surroundings)
+            check_flow(subject, services)
             subject.document.raise_problems()
         except DefinitionError as error:
             problems += error.problems

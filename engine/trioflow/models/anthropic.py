@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from trioflow.core.conversation import FunctionCall, Message, Original, ToolCall, Usage
+from trioflow.core.state.messages import FunctionCall, Message, Original, ToolCall, Usage
 from trioflow.models.api import Api, OptionalField, unsendable
 from trioflow.models.failures import failure_in_stream
 from trioflow.models.interface import ModelError, ModelRequest

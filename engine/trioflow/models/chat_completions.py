@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from trioflow.core.conversation import FunctionCall, Message, Original, ToolCall, Usage
+from trioflow.core.state.messages import FunctionCall, Message, Original, ToolCall, Usage
 from trioflow.models.api import Api, OptionalField
 from trioflow.models.chat_reasoning import ReasoningDetails, ThinkTags
 from trioflow.models.failures import failure_in_stream, is_good

@@ -15,7 +15,7 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from trioflow.core.conversation import Turn
+from trioflow.core.state.messages import Turn
 from trioflow.http_responses import retry_after_seconds, unwinding
 from trioflow.json_input import explained
 from trioflow.models.anthropic import AnthropicMessages

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from trioflow.core.conversation import Message, Turn
+from trioflow.core.state.messages import Message, Turn
 
 Emit = Callable[[str], Awaitable[None]]
 CHARACTERS_PER_TOKEN = 4

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from trioflow.core.conversation import Message, ToolCall, Turn, Usage
+from trioflow.core.state.messages import Message, ToolCall, Turn, Usage
 from trioflow.models.failures import require_good_ending
 from trioflow.models.interface import CHARACTERS_PER_TOKEN, ModelError, ModelRequest, estimate_tokens
 

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from trioflow.core.conversation import FunctionCall, Message, Original, ToolCall, Usage
+from trioflow.core.state.messages import FunctionCall, Message, Original, ToolCall, Usage
 from trioflow.models.api import Api, OptionalField, unsendable, with_field
 from trioflow.models.failures import failure_in_stream, is_good
 from trioflow.models.interface import ModelRequest

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from trioflow.core.conversation import Turn
+from trioflow.core.state.messages import Turn
 from trioflow.definition.spelling import unknown
 from trioflow.errors import InvalidInput
 from trioflow.models.interface import Emit, ModelError, ModelRequest

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
-from trioflow.core.views import SignalView
+from trioflow.core.queries.view_structs import SignalView
 
 
 class Delivery(int):

@@ -8,16 +8,16 @@ import msgspec
 import trio
 
 from trioflow.core.commands import Signal, Start
-from trioflow.core.state import ADMIN, Caller
-from trioflow.core.views import InstanceSummary, Page, StartedView, TaskView
+from trioflow.core.queries.view_structs import InstanceSummary, Page, StartedView, TaskView
+from trioflow.core.state.structs import ADMIN, Caller
 from trioflow.errors import Forbidden, InvalidInput, NotFound, Refused, Unavailable
+from trioflow.runtime.actor.mailbox import receipt_key
+from trioflow.runtime.actor.set_aside import Broken
 from trioflow.runtime.delivery import Delivery
-from trioflow.runtime.files import store_needed
 from trioflow.runtime.host import Host
 from trioflow.runtime.instance import Instance
-from trioflow.runtime.reading import list_instances, list_tasks, read_path
-from trioflow.runtime.requests import receipt_key
-from trioflow.runtime.set_aside import Broken
+from trioflow.runtime.queries.reading import list_instances, list_tasks, read_path
+from trioflow.runtime.services.files import store_needed
 from trioflow.runtime.settings import Settings
 from trioflow.variables import Vault, plain
 

@@ -10,30 +10,30 @@ from weakref import WeakValueDictionary
 import msgspec
 import trio
 
-from trioflow.activities.performer import Performer
-from trioflow.core.case import Case, Provided, Surroundings
+from trioflow.activities.executor import Executor
 from trioflow.core.commands import Start, Tick, Verify
-from trioflow.core.decide import open_case
-from trioflow.core.log import replay
-from trioflow.core.state import ADMIN, Family
+from trioflow.core.decide import open_decision
+from trioflow.core.decision import CoreServices, Decision, Provided
+from trioflow.core.state.log import replay
+from trioflow.core.state.structs import ADMIN, Family
 from trioflow.errors import NotFound, Overloaded, Refused, Unavailable
 from trioflow.events.encoding import decode_events
-from trioflow.runtime.actor import LONGEST_PAUSE_SECONDS, Actor
-from trioflow.runtime.catalogue import Catalogue
-from trioflow.runtime.clocks import Alarms, LongStays
-from trioflow.runtime.committer import Committer
-from trioflow.runtime.files import Files, store_needed
-from trioflow.runtime.journal import Journal
-from trioflow.runtime.listing import roots_with
-from trioflow.runtime.parking import Reply
-from trioflow.runtime.providers import NOTHING_PROVIDED, ProviderFailed, ask_provider
-from trioflow.runtime.requests import Envelope, Inspect, Request
+from trioflow.runtime.actor.actor import LONGEST_PAUSE_SECONDS, Actor
+from trioflow.runtime.actor.journal import Journal
+from trioflow.runtime.actor.mailbox import Envelope, Inspect, Request
+from trioflow.runtime.actor.set_aside import Broken, mark_of, refusal_of, try_again
+from trioflow.runtime.actor.timeouts import Timeouts
+from trioflow.runtime.actor.trials import Trials
+from trioflow.runtime.queries.listing import roots_with
 from trioflow.runtime.seams import Seams, Subject
-from trioflow.runtime.set_aside import Broken, mark_of, refusal_of, try_again
+from trioflow.runtime.services.catalogue import Catalogue
+from trioflow.runtime.services.committer import Committer
+from trioflow.runtime.services.files import Files, store_needed
+from trioflow.runtime.services.providers import NOTHING_PROVIDED, ProviderFailed, ask_provider
+from trioflow.runtime.services.streams import IDLE_FEED_BYTES, Chunk, Feed
+from trioflow.runtime.services.timers import HeartbeatScheduler, TimerService
 from trioflow.runtime.settings import Settings
-from trioflow.runtime.streams import IDLE_FEED_BYTES, Chunk, Feed
-from trioflow.runtime.timeouts import Timeouts
-from trioflow.runtime.trials import Trials
+from trioflow.runtime.wakers import Reply
 from trioflow.store.interface import StoredFamily, StoreError
 from trioflow.user_code import is_shutdown
 
@@ -57,23 +57,23 @@ class Host:
         nursery: trio.Nursery,
         seams: Seams,
         settings: Settings,
-        surroundings: Surroundings,
+        services: CoreServices,
         catalogue: Catalogue,
-        performer: Performer,
+        executor: Executor,
     ) -> None:
         self.seams = seams
         self.store = seams.store
         self.now_ms = seams.now_ms
         self.limits = settings.limits
         self.catalogue = catalogue
-        self.performer = performer
+        self.executor = executor
         self.files = Files(
-            seams.store, seams.blobs, surroundings.vault, self.limits, seams.now_ms, seams.random_bytes
+            seams.store, seams.blobs, services.vault, self.limits, seams.now_ms, seams.random_bytes
         )
         self.committer = Committer(seams.store)
-        self.alarms = Alarms(seams, lambda root: self._ask(root, Envelope(Tick(), Reply())))
+        self.alarms = TimerService(seams, lambda root: self._ask(root, Envelope(Tick(), Reply())))
         self.heartbeat_ms = round(settings.heartbeat_seconds * 1000)
-        self.long_stays = LongStays(settings.heartbeat_seconds)
+        self.heartbeat_scheduler = HeartbeatScheduler(settings.heartbeat_seconds)
         self.timeouts = Timeouts()
         self.stopped: dict[str, tuple[int, ...]] = {}
         """The families whose work the shutdown has interrupted, each with its jobs that had not begun."""
@@ -86,13 +86,13 @@ class Host:
         """How many actors stay in memory with no work under way."""
         self.is_closed = False
         self._nursery = nursery
-        self._surroundings = surroundings
+        self._services = services
         self._admitted = 0
         self._large_loads = trio.Lock()
         self._context = contextvars.copy_context()
 
     async def start(self) -> None:
-        for service in (self.committer, self.alarms, self.long_stays, self.timeouts, self.trials):
+        for service in (self.committer, self.alarms, self.heartbeat_scheduler, self.timeouts, self.trials):
             self._nursery.start_soon(service.run)
         self._nursery.start_soon(self.recover)
         self._nursery.start_soon(self._retry_set_aside)
@@ -189,7 +189,7 @@ class Host:
             if self.waiting_starts and len(self.actors) + self._admitted < self.limits.executing_instances:
                 self._admitted += len(self.waiting_starts.unpark())
 
-    async def inspect(self, root: str, look: Callable[[Case], T]) -> T:
+    async def inspect(self, root: str, look: Callable[[Decision], T]) -> T:
         """Look at a family's committed state. This wakes nothing and changes nothing, unless it is broken."""
         try:
             if root in self.actors:
@@ -211,20 +211,20 @@ class Host:
             _logger.error("A reading of instance %s failed.", root, exc_info=fault.__cause__)
         raise fault
 
-    async def load(self, root: str) -> tuple[Case, Journal] | None:
+    async def load(self, root: str) -> tuple[Decision, Journal] | None:
         with store_needed():
             stored = await self.store.load(root) if root.isascii() else None
         if stored is None:
             return None
         if (mark := mark_of(stored)) is not None:
             raise refusal_of(mark)
-        case = await self.replay(stored)
+        decision = await self.replay(stored)
         try:
-            return case, Journal(stored, case.family)
+            return decision, Journal(stored, decision.family)
         except Exception as error:
             raise Broken.by(error, "loaded") from error
 
-    async def replay(self, stored: StoredFamily) -> Case:
+    async def replay(self, stored: StoredFamily) -> Decision:
         if len(stored.snapshot or b"") > _LARGE_SNAPSHOT_BYTES:
             # Many callers can be here at once. The lock lets them through one to a pass of the event loop.
             async with self._large_loads:
@@ -232,33 +232,33 @@ class Host:
         try:
             if stored.snapshot is None and len(stored.facts) != stored.number:
                 raise LookupError(f"The log has {len(stored.facts)} of its {stored.number} entries.")
-            return await self.case_of(replay(stored.snapshot, stored.facts), stored.last_seq)
+            return await self.decision_of(replay(stored.snapshot, stored.facts), stored.last_seq)
         except Unavailable:
             raise
         except Exception as error:
             raise Broken.by(error, "loaded") from error
 
-    async def case_of(self, family: Family, last_seq: int) -> Case:
+    async def decision_of(self, family: Family, last_seq: int) -> Decision:
         origin = family.origin
         program = await self.catalogue.version(origin.version)
         provided = await self._provided(Subject(origin.root, family.root.flow_id, origin.user))
         try:
-            return Case(program, family, self._surroundings, provided, last_seq)
+            return Decision(program, family, self._services, provided, last_seq)
         except Exception as error:
             if provided is NOTHING_PROVIDED:
                 raise
             # If this fails too, the fault is the instance's own.
-            Case(program, family, self._surroundings, NOTHING_PROVIDED, last_seq)
+            Decision(program, family, self._services, NOTHING_PROVIDED, last_seq)
             raise ProviderFailed(f"The provided values cannot be used: {type(error).__name__}.") from error
 
-    async def open_case(self, start: Start) -> Case:
+    async def open_decision(self, start: Start) -> Decision:
         program = await self.catalogue.version(start.version)
         provided = await self._provided(Subject(start.instance_id, start.flow_id, start.caller.user))
         if start.variables:
             start.variables = await self.files.claim(
                 program.root.flow.variables, start.variables, start.caller
             )
-        return open_case(program, start, self._surroundings, provided, self.now_ms())
+        return open_decision(program, start, self._services, provided, self.now_ms())
 
     async def _provided(self, subject: Subject) -> Provided:
         external, runtime_only = self.seams.external, self.seams.runtime_only

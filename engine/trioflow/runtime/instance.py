@@ -5,15 +5,15 @@ from typing import Any
 import msgspec
 
 from trioflow.core.commands import Archive, Operate, Operation
-from trioflow.core.state import Caller
-from trioflow.core.views import InstanceView
+from trioflow.core.queries.view_structs import InstanceView
+from trioflow.core.state.structs import Caller
 from trioflow.errors import InstanceFailed, InvalidInput
 from trioflow.events.contract import Status
+from trioflow.runtime.actor.mailbox import receipt_key
+from trioflow.runtime.actor.set_aside import Broken, SetAsideFamily
 from trioflow.runtime.host import Host
-from trioflow.runtime.reading import open_reader, read_history, read_state
-from trioflow.runtime.requests import receipt_key
-from trioflow.runtime.set_aside import Broken, SetAsideFamily
-from trioflow.runtime.streams import Events, Reader
+from trioflow.runtime.queries.reading import open_reader, read_history, read_state
+from trioflow.runtime.services.streams import Events, Reader
 
 _FIELD_NAMES = {field.name: field.encode_name for field in msgspec.structs.fields(Operation)}
 

@@ -10,24 +10,24 @@ from pathlib import Path
 import msgspec
 import trio
 
-from trioflow.activities.http_client import HttpClient
-from trioflow.activities.mcp_servers import McpServers
-from trioflow.activities.performer import Performer
-from trioflow.activities.skill_loading import Skills, SkillSources, load_skills
-from trioflow.core.case import Surroundings
+from trioflow.activities.executor import Executor
+from trioflow.activities.http.client import HttpClient
+from trioflow.activities.mcp.servers import McpServers
+from trioflow.activities.skills.loading import Skills, SkillSources, load_skills
+from trioflow.core.decision import CoreServices
 from trioflow.definition.loading import LoadedFlow
 from trioflow.errors import Unavailable
 from trioflow.models.interface import Model
 from trioflow.models.settings import Models
-from trioflow.runtime.catalogue import Catalogue, FlowSources, check_flows, flow_sources
 from trioflow.runtime.engine import Engine
-from trioflow.runtime.files import Files, store_needed
 from trioflow.runtime.host import Host
-from trioflow.runtime.missing_skills import warn_of_missing_skills
 from trioflow.runtime.seams import Listener, Provider, Seams
+from trioflow.runtime.services.catalogue import Catalogue, FlowSources, check_flows, flow_sources
+from trioflow.runtime.services.files import Files, store_needed
+from trioflow.runtime.services.missing_skills import warn_of_missing_skills
+from trioflow.runtime.services.shutdown import record_shutdown
+from trioflow.runtime.services.watchdog import watching_the_loop
 from trioflow.runtime.settings import SETTINGS_FILE_NAME, Settings, read_settings
-from trioflow.runtime.shutdown import record_shutdown
-from trioflow.runtime.watchdog import watching_the_loop
 from trioflow.store.blobs import FolderBlobs, MemoryBlobs
 from trioflow.store.memory import MemoryStore
 from trioflow.variables import KEY_BYTES, Vault
@@ -131,7 +131,7 @@ async def run_engine(
             tool_servers = seams.tool_servers or McpServers(
                 settings.mcp_servers, nursery, settings.limits.value_bytes
             )
-            performer = Performer(
+            executor = Executor(
                 project.skills,
                 seams.model or models,
                 seams.http or http,
@@ -139,8 +139,8 @@ async def run_engine(
                 settings.allowed_hosts,
                 settings.limits,
             )
-            surroundings = Surroundings(vault, project.skills, settings.limits)
-            host = make_host(nursery, seams, settings, surroundings, catalogue, performer)
+            services = CoreServices(vault, project.skills, settings.limits)
+            host = make_host(nursery, seams, settings, services, catalogue, executor)
             stopped = host.stopped
             try:
                 await host.start()

@@ -8,11 +8,11 @@ from typing import Any
 import trio
 from msgspec import Struct, field
 
-from trioflow.activities.http import Http
-from trioflow.activities.turns import ToolServers
+from trioflow.activities.agents.turns import ToolServers
+from trioflow.activities.http.request import Http
 from trioflow.events.contract import Event
 from trioflow.models.interface import Model
-from trioflow.runtime.wall_clock import WallClock
+from trioflow.runtime.services.wall_clock import WallClock
 from trioflow.store.blobs import Blobs
 from trioflow.store.interface import Store
 

@@ -5,17 +5,17 @@ on use. `WorkflowVariableState` converts between them for variables, and a famil
 value that is stored or shown. Nothing here does I/O.
 """
 
-from trioflow.variables.authors import Author
 from trioflow.variables.context import SYSTEM_NAMES, VariableContext, check_timezone, system_values
 from trioflow.variables.draft import Draft, commit_changes
 from trioflow.variables.files import UploadedFile, file_type, is_upload_key, key_in_link
 from trioflow.variables.inputs import check_default, describe_uploads, upload_keys
-from trioflow.variables.keeper import MASK, Keeper
 from trioflow.variables.operators import operate
+from trioflow.variables.secrets.authors import Author
+from trioflow.variables.secrets.sealing import MASK, Sealer
+from trioflow.variables.secrets.streaming import StreamMasker
+from trioflow.variables.secrets.vault import KEY_BYTES, LINK_LIFETIME_MS, Vault
 from trioflow.variables.state import WorkflowVariableState
-from trioflow.variables.streaming import StreamMasker
 from trioflow.variables.values import MAX_VALUE_BYTES, VariableError, plain
-from trioflow.variables.vault import KEY_BYTES, LINK_LIFETIME_MS, Vault
 
 __all__ = [
     "KEY_BYTES",
@@ -25,7 +25,7 @@ __all__ = [
     "SYSTEM_NAMES",
     "Author",
     "Draft",
-    "Keeper",
+    "Sealer",
     "StreamMasker",
     "UploadedFile",
     "VariableContext",

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
-from trioflow.variables.keeper import Keeper
+from trioflow.variables.secrets.sealing import Sealer
 from trioflow.variables.values import MAX_VALUE_BYTES, VariableError
 
 SYSTEM_NAMES = ("userId", "appId", "chatId", "responseChatItemId", "histories", "cTime")
@@ -16,7 +16,7 @@ SYSTEM_NAMES = ("userId", "appId", "chatId", "responseChatItemId", "histories", 
 class VariableContext(Struct):
     flow_id: str
     user: str
-    keeper: Keeper
+    secrets: Sealer
     system: Mapping[str, Any] = {}
     external: Mapping[str, Any] = {}
     runtime_only: Mapping[str, Any] = {}
@@ -25,7 +25,7 @@ class VariableContext(Struct):
 
     def __post_init__(self) -> None:
         for value in self.runtime_only.values():
-            self.keeper.watch(value)
+            self.secrets.watch(value)
 
 
 def check_timezone(name: str) -> None:

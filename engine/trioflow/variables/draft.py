@@ -61,7 +61,7 @@ class Draft:
             type(value) is int
             and type(self._before_appends(key)) is int
             and declaration.type in ("number", "any")
-            and not self._state.context.keeper.guarding
+            and not self._state.context.secrets.guarding
         )
 
     def _stored(self, key: str) -> Any:
@@ -99,7 +99,7 @@ class Draft:
             elements = self._to_stored(key, declaration, elements)
             check_file_count(len(self._stored(key) or ()) + len(elements), declaration)
         else:
-            elements = state.context.keeper.seal(fit_elements(elements, declaration.items))
+            elements = state.context.secrets.seal(fit_elements(elements, declaration.items))
         if key in self.assigned or state.store.get(key) is None:
             changes, stored_bytes = self.assigned, 0
         else:

@@ -7,8 +7,8 @@ from functools import cache
 from typing import Any, TypedDict
 from urllib.parse import unquote, urlsplit
 
+from trioflow.variables.secrets.vault import FILES_PATH, UPLOAD_KEY
 from trioflow.variables.values import VariableError, kind_of, parsed
-from trioflow.variables.vault import FILES_PATH, UPLOAD_KEY
 
 _LINK_PATH = re.compile(f"{FILES_PATH}({UPLOAD_KEY})$")
 _TYPES = ("image", "audio", "video", "file")

@@ -7,8 +7,8 @@ from typing import Any
 from trioflow.definition.spelling import quoted
 from trioflow.definition.structs import VariableDefinition
 from trioflow.variables.files import UploadedFile, file_list, key_of, normalise_file
+from trioflow.variables.secrets.vault import FILES_PATH
 from trioflow.variables.values import VariableError, check_items, fit, plain
-from trioflow.variables.vault import FILES_PATH
 
 Declarations = Mapping[str, VariableDefinition]
 

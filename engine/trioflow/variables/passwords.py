@@ -37,19 +37,19 @@ def store_password(value: Any, key: str, user: str, context: VariableContext) ->
         text = password_text(value)
         content = msgspec.json.encode([user, text])
         padding = b" " * (-len(content) % _PADDED_TO_BYTES)
-        ciphertext = context.keeper.vault.encrypt(content + padding, _binding(key, context))
-    context.keeper.keep_password(text, is_new=True)
+        ciphertext = context.secrets.vault.encrypt(content + padding, _binding(key, context))
+    context.secrets.keep_password(text, is_new=True)
     return {"value": "", "secret": ciphertext}
 
 
 def read_password(stored: dict[str, str], key: str, context: VariableContext) -> str:
     _, text = _decrypt(stored["secret"], key, context)
-    context.keeper.keep_password(text)
+    context.secrets.keep_password(text)
     return text
 
 
 def _decrypt(ciphertext: str, key: str, context: VariableContext) -> tuple[str, str]:
-    content = context.keeper.vault.decrypt(ciphertext, _binding(key, context))
+    content = context.secrets.vault.decrypt(ciphertext, _binding(key, context))
     return msgspec.json.decode(content, type=tuple[str, str])
 
 

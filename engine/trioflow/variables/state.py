@@ -36,7 +36,7 @@ class WorkflowVariableState:
         self._measured: dict[str, tuple[list[Any], int, int]] = {}
         for key, value in context.external.items():
             if self._is_password(key) and value is not None:
-                context.keeper.watch(str(value))
+                context.secrets.watch(str(value))
 
     @classmethod
     def create(
@@ -67,7 +67,7 @@ class WorkflowVariableState:
             if provider is not None:
                 value = self._provided(key, provider[key])
                 is_secret = provider is self.context.runtime_only or self._is_password(key)
-                return self.context.keeper.hand_out(value) if is_secret else value
+                return self.context.secrets.hand_out(value) if is_secret else value
             declaration = self.declarations[key]
             if key not in self.store:
                 raise VariableError("it was provided when the instance started, and no longer is")
@@ -114,13 +114,13 @@ class WorkflowVariableState:
         answer = self._store_values(fields, by_key(fields, data, "field"), user, "field", new_uploads=True)
         for key, field in fields.items():
             if field.type in ("file", "password") and answer[key]:
-                answer[key] = self.context.keeper.pair(answer[key], self.to_runtime(key, field, answer[key]))
+                answer[key] = self.context.secrets.pair(answer[key], self.to_runtime(key, field, answer[key]))
         return answer
 
     def require_known_files(self, fields: Declarations, data: Any) -> None:
         """Refuse an answer that names an upload which the family was never given."""
         if isinstance(data, Mapping):
-            for key, name in upload_keys(fields, data, self.context.keeper.vault.files_url).items():
+            for key, name in upload_keys(fields, data, self.context.secrets.vault.files_url).items():
                 if self._recall_file(key) is None:
                     raise VariableError(f"field {name!r}: unknown upload key")
 
@@ -141,27 +141,27 @@ class WorkflowVariableState:
     def _provided(self, key: str, value: Any) -> Any:
         declaration = self.declarations.get(key)
         if declaration is None or value is None:
-            return self.context.keeper.unseal(value)
+            return self.context.secrets.unseal(value)
         value = plain(value, self.context.max_value_bytes)
         if declaration.type == "password":
-            self.context.keeper.watch(text := password_text(value))
+            self.context.secrets.watch(text := password_text(value))
             return text
         if declaration.type == "file":
             return self.to_runtime(key, declaration, self._store_files(value, declaration, new_uploads=True))
         return fit(value, declaration.type, declaration.items)
 
     def to_runtime(self, key: str, declaration: VariableDefinition, stored: Any) -> Any:
-        keeper = self.context.keeper
+        secrets = self.context.secrets
         if stored is None:
             return None
         if declaration.type == "password":
             return read_password(stored, key, self.context)
         if declaration.type == "file":
             return [
-                keeper.vault.link(file["key"]) if "key" in file else keeper.unseal(file["url"])
+                secrets.vault.link(file["key"]) if "key" in file else secrets.unseal(file["url"])
                 for file in stored
             ]
-        return keeper.read(stored)
+        return secrets.read(stored)
 
     def to_stored(
         self, key: str, declaration: VariableDefinition, value: Any, user: str, *, new_uploads: bool
@@ -174,7 +174,7 @@ class WorkflowVariableState:
         elif declaration.type == "file":
             stored = self._store_files(value, declaration, new_uploads=new_uploads)
         else:
-            stored = self.context.keeper.seal(fit(value, declaration.type, declaration.items))
+            stored = self.context.secrets.seal(fit(value, declaration.type, declaration.items))
         if stored is None and declaration.required:
             raise VariableError("it is required")
         return stored
@@ -198,23 +198,23 @@ class WorkflowVariableState:
         return stored
 
     def _store_files(self, value: Any, declaration: VariableDefinition, *, new_uploads: bool) -> list[Any]:
-        keeper = self.context.keeper
+        secrets = self.context.secrets
         entries = file_list(value)
         check_file_count(len(entries), declaration)
         files = []
         for position, entry in enumerate(entries, 1):
             try:
                 files.append(
-                    normalise_file(entry, keeper.vault.files_url, self._recall_file, new_uploads=new_uploads)
+                    normalise_file(entry, secrets.vault.files_url, self._recall_file, new_uploads=new_uploads)
                 )
             except VariableError as error:
                 raise error.within(f"file {position}") from None
         for file in files:
             if "key" in file:
-                keeper.keep_file(cast(UploadedFile, file))
+                secrets.keep_file(cast(UploadedFile, file))
             else:
-                file["url"] = keeper.seal(file["url"])
-            file["name"] = keeper.seal(file["name"])
+                file["url"] = secrets.seal(file["url"])
+            file["name"] = secrets.seal(file["name"])
         return files
 
     def _recall_file(self, upload_key: str) -> UploadedFile | None:
@@ -223,10 +223,10 @@ class WorkflowVariableState:
             if declaration.type == "file":
                 for file in self.store.get(key) or ():
                     if file.get("key") == upload_key:
-                        return cast(UploadedFile, self.context.keeper.unseal(dict(file)))
+                        return cast(UploadedFile, self.context.secrets.unseal(dict(file)))
         if self.source_variable_state is not None:
             return self.source_variable_state._recall_file(upload_key)
-        return self.context.keeper.file(upload_key)
+        return self.context.secrets.file(upload_key)
 
     def list_size_bytes(self, key: str) -> int:
         """A stored list's elements as JSON. Only those appended since the last call are measured."""

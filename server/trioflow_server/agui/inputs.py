@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from trioflow.definition.structs import FlowDefinition
 from trioflow.errors import InvalidInput
-from trioflow_server.endpoints import Call
+from trioflow_server.http.endpoints import Call
 
 MESSAGE_VARIABLE = "message"
 FILES_VARIABLE = "files"

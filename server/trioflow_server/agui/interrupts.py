@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from trioflow.core.case import Case
 from trioflow.core.commands import Operation
-from trioflow.core.step import Step
-from trioflow.core.views import TaskView
+from trioflow.core.decision import Decision
+from trioflow.core.queries.view_structs import TaskView
+from trioflow.core.run_context import RunContext
 from trioflow.definition.schemas import variables_schema
 from trioflow.definition.structs import VariableDefinition
 from trioflow.errors import InvalidInput
@@ -39,25 +39,25 @@ class OpenTask(NamedTuple):
     expires_at_ms: int | None
 
 
-def open_tasks(case: Case, views: Iterable[TaskView]) -> list[OpenTask]:
-    family = case.family
+def open_tasks(decision: Decision, views: Iterable[TaskView]) -> list[OpenTask]:
+    family = decision.family
     deadlines = {timer.run: timer.due_ms for timer in family.running_timers() if timer.purpose == "deadline"}
     described = []
     for view in views:
         task = family.tasks[view.confirm_id]
-        step = Step.at(case, task.instance, task.run)
+        step = RunContext.at(decision, task.instance, task.run)
         due = min((deadlines[run] for run in _runs_around(step) if run in deadlines), default=None)
         described.append(OpenTask(view, step.node.config.fields, due))
     return described
 
 
-def _runs_around(step: Step) -> Iterator[int]:
+def _runs_around(step: RunContext) -> Iterator[int]:
     """This run, and the groups and sub-processes whose time-outs would close its task too."""
     yield step.run.id
     if (group := step.group_run()) is not None:
         yield from _runs_around(step.other(group))
     elif (parent := step.instance.parent) is not None:
-        yield from _runs_around(Step.at(step.case, parent.instance, parent.run))
+        yield from _runs_around(RunContext.at(step.decision, parent.instance, parent.run))
 
 
 def _data_schema(task: OpenTask) -> dict[str, Any]:

@@ -5,15 +5,15 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Struct
 
-from trioflow.core.case import Case
-from trioflow.core.viewing import view_tasks
+from trioflow.core.decision import Decision
+from trioflow.core.queries.views import view_tasks
 from trioflow.definition.graph import Program
 from trioflow.events.contract import GuardEscalation, HumanConfirm
 from trioflow.events.encoding import decode_events
 from trioflow_server.agui.inputs import RunAgentInput
 from trioflow_server.agui.interrupts import InterruptId, OpenTask, interrupt, open_tasks
 from trioflow_server.agui.projection import AguiEvent, Projection
-from trioflow_server.endpoints import Call, Subscription
+from trioflow_server.http.endpoints import Call, Subscription
 
 PROTOCOL_VERSION = "1.0"
 
@@ -77,12 +77,12 @@ class Run:
             elif event.seq == self._seen > 0:
                 self._ready += self._projection.reopen()
 
-    def _waiting(self, case: Case) -> list[OpenTask]:
+    def _waiting(self, decision: Decision) -> list[OpenTask]:
         """The open tasks, once all is read and no work is under way. A scene's task pauses no instance."""
-        family = case.family
-        if case.seq > self._reader.cursor or family.jobs or family.postponed:
+        family = decision.family
+        if decision.seq > self._reader.cursor or family.jobs or family.postponed:
             return []
-        return open_tasks(case, view_tasks(case, family.tasks.values(), self._call.caller))
+        return open_tasks(decision, view_tasks(decision, family.tasks.values(), self._call.caller))
 
     def _interrupt(self, tasks: list[OpenTask]) -> None:
         raised = [

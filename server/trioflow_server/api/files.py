@@ -10,8 +10,8 @@ from werkzeug.exceptions import RequestedRangeNotSatisfiable, RequestEntityTooLa
 from werkzeug.sansio import multipart
 
 from trioflow.variables import UploadedFile
-from trioflow_server.endpoints import Call, Input, endpoint
-from trioflow_server.problems import Malformed
+from trioflow_server.http.endpoints import Call, Input, endpoint
+from trioflow_server.http.problems import Malformed
 
 BYTES = {"*/*": {"schema": {"type": "string", "format": "binary"}}}
 _FORM = {"type": "object", "required": ["file"], "properties": {"file": BYTES["*/*"]["schema"]}}

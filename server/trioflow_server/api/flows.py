@@ -2,14 +2,14 @@
 
 from msgspec.structs import asdict
 
-from trioflow.core.views import Page, View
+from trioflow.core.queries.view_structs import Page, View
 from trioflow.definition.graph import Program
 from trioflow.definition.structs import FlowDefinition, VariableDefinition
 from trioflow.errors import Forbidden
 from trioflow.events.contract import EVENT_TYPES
-from trioflow.runtime.catalogue import Catalogue
+from trioflow.runtime.services.catalogue import Catalogue
 from trioflow_server.api.instances import Paging
-from trioflow_server.endpoints import Call, Input, endpoint
+from trioflow_server.http.endpoints import Call, Input, endpoint
 
 
 class FlowSummary(View, kw_only=True):

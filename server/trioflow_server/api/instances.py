@@ -6,11 +6,18 @@ import msgspec
 from quart import Response
 
 from trioflow.core.commands import Operation
-from trioflow.core.views import InstanceSummary, InstanceView, Page, SignalView, StartedView, TaskView
+from trioflow.core.queries.view_structs import (
+    InstanceSummary,
+    InstanceView,
+    Page,
+    SignalView,
+    StartedView,
+    TaskView,
+)
 from trioflow.events.contract import Status
-from trioflow.runtime.reading import MAX_PAGE
+from trioflow.runtime.queries.reading import MAX_PAGE
 from trioflow_server.api.files import BYTES, as_download
-from trioflow_server.endpoints import JSON, Call, Input, Subscription, endpoint
+from trioflow_server.http.endpoints import JSON, Call, Input, Subscription, endpoint
 
 EventId = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 

@@ -7,10 +7,10 @@ import trio
 from prometheus_client import CONTENT_TYPE_LATEST
 from quart import Response
 
-from trioflow.core.views import View
+from trioflow.core.queries.view_structs import View
 from trioflow.errors import Forbidden, Unavailable
 from trioflow.store.interface import StoreError
-from trioflow_server.endpoints import Call, endpoint
+from trioflow_server.http.endpoints import Call, endpoint
 
 MONITOR_ROLE = "monitor"
 _READY_SECONDS = 2

@@ -5,11 +5,11 @@ from typing import Any
 import msgspec
 from quart import Response, request
 
-from trioflow.core.state import Caller
-from trioflow.core.views import View
+from trioflow.core.queries.view_structs import View
+from trioflow.core.state.structs import Caller
 from trioflow.errors import Forbidden
-from trioflow_server.access import COOKIE_NAME, ROLES_HEADER, USER_HEADER
-from trioflow_server.endpoints import JSON, Call, Input, endpoint
+from trioflow_server.auth.access import COOKIE_NAME, ROLES_HEADER, USER_HEADER
+from trioflow_server.http.endpoints import JSON, Call, Input, endpoint
 
 
 class SignIn(Input):

@@ -21,16 +21,23 @@ import msgspec
 import trio
 
 from trioflow.core.commands import Operation
-from trioflow.core.state import Caller
-from trioflow.core.views import InstanceSummary, InstanceView, Page, SignalView, StartedView, TaskView
+from trioflow.core.queries.view_structs import (
+    InstanceSummary,
+    InstanceView,
+    Page,
+    SignalView,
+    StartedView,
+    TaskView,
+)
+from trioflow.core.state.structs import Caller
 from trioflow.errors import InstanceFailed, Overloaded, Unavailable
 from trioflow.events.contract import Event
 from trioflow.proxies import async_client
 from trioflow.runtime.delivery import Delivery
 from trioflow.variables import UploadedFile
-from trioflow_server.access import ROLES_HEADER, USER_HEADER
 from trioflow_server.api.flows import FlowSummary, FlowView
 from trioflow_server.api.instances import SignalRequest, StartRequest
+from trioflow_server.auth.access import ROLES_HEADER, USER_HEADER
 from trioflow_server.client.channel import Channel, Patience, Request
 from trioflow_server.client.over_http import HttpChannel
 from trioflow_server.client.over_websocket import WebSocketChannel

@@ -10,7 +10,7 @@ import trio
 from trioflow.definition.problems import DefinitionError
 from trioflow.errors import Refused, Unavailable
 from trioflow.events.contract import Event
-from trioflow_server.problems import ERRORS, ProblemDetails
+from trioflow_server.http.problems import ERRORS, ProblemDetails
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 2.0
 

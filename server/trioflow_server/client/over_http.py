@@ -15,8 +15,8 @@ from trioflow.events.encoding import decode_events
 from trioflow.http_responses import unwinding
 from trioflow_server.api import ENDPOINTS
 from trioflow_server.client.channel import Request, error_of_reply
-from trioflow_server.endpoints import JSON, PATH_VALUE
-from trioflow_server.streams import KEEP_ALIVE
+from trioflow_server.http.endpoints import JSON, PATH_VALUE
+from trioflow_server.http.streams import KEEP_ALIVE
 
 
 @contextmanager

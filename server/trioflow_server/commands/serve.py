@@ -17,10 +17,10 @@ import trioflow
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.opening import Project
 from trioflow.runtime.settings import SETTINGS_FILE_NAME, read_settings
+from trioflow_server.auth.tokens import ADMIN_TOKEN_FILE_NAME, Tokens
+from trioflow_server.http.transport import listen, tls_context
 from trioflow_server.logs import configure_logs
 from trioflow_server.settings import read_server_settings
-from trioflow_server.tokens import ADMIN_TOKEN_FILE_NAME, Tokens
-from trioflow_server.transport import listen, tls_context
 
 DEFAULT_BIND = "127.0.0.1:8600"
 DEFAULT_DATA = Path(".trioflow")
@@ -90,7 +90,7 @@ def demo(*, data: Path = DEFAULT_DATA / "demo", bind: str = DEFAULT_BIND) -> int
     bind
         HOST:PORT to listen on, on loopback. Port 0 picks a free one.
     """
-    from trioflow.sim.model_demo import demo_model
+    from trioflow.sim.llm.demo import demo_model
 
     async def announce(engine: Engine, url: str) -> None:
         # A restart finds the same claim again, where it had got to.

@@ -13,17 +13,17 @@ from rich.table import Table
 from rich.text import Text
 
 from trioflow.core.limits import Limits
-from trioflow.runtime import retention
-from trioflow.runtime.files import Files
 from trioflow.runtime.seams import wall_clock_ms
+from trioflow.runtime.services import retention
+from trioflow.runtime.services.files import Files
 from trioflow.store.blobs import Blobs, FolderBlobs
 from trioflow.store.data_folder import back_up, require_store
 from trioflow.store.interface import Store
 from trioflow.store.sqlite import open_sqlite
 from trioflow.variables import Vault
+from trioflow_server.auth.tokens import Tokens, named_caller
 from trioflow_server.commands.serve import DEFAULT_DATA, Database
 from trioflow_server.settings import period_seconds
-from trioflow_server.tokens import Tokens, named_caller
 
 T = TypeVar("T")
 Data = Annotated[Path, Parameter(help="The data folder.")]

@@ -8,9 +8,9 @@ from trioflow.cli.running.menu import Menu
 from trioflow.cli.running.prepared import PreparedAnswers
 from trioflow.cli.running.progress import Progress
 from trioflow.cli.running.terminal import Terminal
-from trioflow.core.case import Case
-from trioflow.core.step import Step
-from trioflow.core.views import InstanceView, TaskView
+from trioflow.core.decision import Decision
+from trioflow.core.queries.view_structs import InstanceView, TaskView
+from trioflow.core.run_context import RunContext
 from trioflow.definition.graph import Program
 from trioflow.errors import InvalidInput, Refused
 from trioflow.events.encoding import decode_events
@@ -104,17 +104,19 @@ class Attendant:
         while self._shown_seq < seq:
             await self._shown_more.park()
 
-    def _standing_of(self, case: Case) -> Standing:
-        family, horizon_ms = case.family, self._host.now_ms() + _NEAR_MS
+    def _standing_of(self, decision: Decision) -> Standing:
+        family, horizon_ms = decision.family, self._host.now_ms() + _NEAR_MS
         timer_is_near = any(
             timer.due_ms <= horizon_ms and not (family.tasks and timer.purpose == "deadline")
             for timer in family.running_timers()
         )
         subscriptions = family.subscriptions.values()
-        awaits_signal = any(not Step.at(case, each.instance, each.run).is_listening for each in subscriptions)
+        awaits_signal = any(
+            not RunContext.at(decision, each.instance, each.run).is_listening for each in subscriptions
+        )
         is_paused = any(each.paused_by for each in family.instances.values())
         return Standing(
-            seq=case.seq,
+            seq=decision.seq,
             has_ended=family.root.ended_at_ms is not None,
             is_working=bool(family.jobs or family.postponed),
             has_near_timer=timer_is_near,

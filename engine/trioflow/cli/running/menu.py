@@ -13,9 +13,9 @@ from trioflow.cli.running.questions import Questions
 from trioflow.cli.running.terminal import Terminal, harmless, meant
 from trioflow.cli.running.typed_values import TypedValues, json_or_text
 from trioflow.core.commands import Operation
-from trioflow.core.views import InstanceView, TaskView
+from trioflow.core.queries.view_structs import InstanceView, TaskView
+from trioflow.definition.expressions.values import to_json
 from trioflow.definition.graph import Program
-from trioflow.definition.values import to_json
 from trioflow.errors import InvalidInput, Refused
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.instance import Instance

@@ -13,8 +13,8 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from trioflow.cli.running.terminal import Terminal, harmless
+from trioflow.definition.expressions.values import as_text
 from trioflow.definition.graph import Graph, Node, Program
-from trioflow.definition.values import as_text
 from trioflow.events import contract as events
 
 _MAX_LIVE_ROWS = 12

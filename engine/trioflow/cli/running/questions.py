@@ -7,11 +7,11 @@ from typing import Any
 from trioflow.cli.running.terminal import Terminal
 from trioflow.cli.running.typed_values import TypedValues
 from trioflow.core.commands import Operation, OperationName
-from trioflow.core.views import EscalationView, TaskView
+from trioflow.core.queries.view_structs import EscalationView, TaskView
+from trioflow.definition.expressions.values import as_text
 from trioflow.definition.graph import Graph
 from trioflow.definition.kinds import actions_of
 from trioflow.definition.structs import VariableDefinition, VariableType
-from trioflow.definition.values import as_text
 
 Arguments = dict[str, Any]
 Ask = Callable[[], Awaitable[Arguments]]

@@ -9,14 +9,14 @@ import msgspec
 import trio
 
 from trioflow.cli.running.terminal import Terminal
-from trioflow.core.state import Caller
-from trioflow.definition.json_errors import must_be_json, read_json
+from trioflow.core.state.structs import Caller
+from trioflow.definition.expressions.values import as_text
+from trioflow.definition.reading.json_errors import must_be_json, read_json
 from trioflow.definition.structs import VariableDefinition
-from trioflow.definition.values import as_text
 from trioflow.errors import InvalidInput, Refused
 from trioflow.json_input import LoneSurrogate, decode_json
 from trioflow.runtime.engine import Engine
-from trioflow.runtime.files import CHUNK_BYTES
+from trioflow.runtime.services.files import CHUNK_BYTES
 from trioflow.variables.inputs import by_key
 from trioflow.variables.values import VariableError, check_size, fit, parsed, plain
 

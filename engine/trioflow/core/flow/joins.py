@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from operator import or_
 from typing import Literal, NamedTuple
 
-from trioflow.core.case import Case
+from trioflow.core.decision import Decision
 from trioflow.core.flow.slots import (
     filled,
     inner_scopes,
@@ -14,8 +14,8 @@ from trioflow.core.flow.slots import (
     passed_joins,
     work_ahead,
 )
-from trioflow.core.lineage import ancestors, descends
-from trioflow.core.state import Instance, Run, Scope
+from trioflow.core.state.lineage import ancestors, descends
+from trioflow.core.state.structs import Instance, Run, Scope
 from trioflow.definition.graph import Graph, Node
 from trioflow.definition.reach import onward_avoiding, still_reachable_inputs
 
@@ -30,16 +30,16 @@ class Verdict(NamedTuple):
     """Live work, and not just a route that waits at another join, is on its way here."""
 
 
-def inputs_of(case: Case, instance: Instance, scope: Scope, node: Node) -> dict[int, Run]:
+def inputs_of(decision: Decision, instance: Instance, scope: Scope, node: Node) -> dict[int, Run]:
     """The source on each filled input, by the input's bit.
 
     start > listen, a;  listen, a > join     A match cannot reach `a`, and takes the route that waits outside.
     """
-    graph, runs = case.graph(instance), instance.runs
+    graph, runs = decision.graph(instance), instance.runs
     inputs = filled(graph, node, map(runs.__getitem__, scope.unread[node.id]))
     for outer in outer_scopes(instance, scope):
         if is_waiting(outer, node):
-            own = sum(inputs) | or_(*work_ahead(case.family, graph, instance, [scope]))
+            own = sum(inputs) | or_(*work_ahead(decision.family, graph, instance, [scope]))
             offered = filled(graph, node, map(runs.__getitem__, outer.unread[node.id]))
             inputs |= {bit: source for bit, source in offered.items() if not bit & own}
     return inputs
@@ -49,14 +49,14 @@ def basis_of(inputs: Iterable[Run]) -> tuple[int, ...]:
     return tuple(dict.fromkeys(source.id for source in inputs))
 
 
-def judge(case: Case, instance: Instance, scope: Scope, node: Node) -> Verdict:
+def judge(decision: Decision, instance: Instance, scope: Scope, node: Node) -> Verdict:
     """The join's slot is empty, and at least one route of its own scope has come."""
-    graph = case.graph(instance)
-    inputs = inputs_of(case, instance, scope, node)
+    graph = decision.graph(instance)
+    inputs = inputs_of(decision, instance, scope, node)
     if len(inputs) >= (node.quorum or node.inputs.bit_count()):
         verdict = Verdict("start", basis_of(list(inputs.values())[: node.quorum or None]))
     else:
-        verdict = _judge_incomplete(case, instance, scope, node, inputs)
+        verdict = _judge_incomplete(decision, instance, scope, node, inputs)
         if verdict.outcome != "wait" and any(
             is_waiting(each, node) for each in inner_scopes(instance, scope)
         ):
@@ -72,11 +72,11 @@ def judge(case: Case, instance: Instance, scope: Scope, node: Node) -> Verdict:
 
 
 def _judge_incomplete(
-    case: Case, instance: Instance, scope: Scope, node: Node, inputs: dict[int, Run]
+    decision: Decision, instance: Instance, scope: Scope, node: Node, inputs: dict[int, Run]
 ) -> Verdict:
-    graph, join, basis = case.graph(instance), node.definition.join, basis_of(inputs.values())
+    graph, join, basis = decision.graph(instance), node.definition.join, basis_of(inputs.values())
     empty = node.inputs & ~sum(inputs)
-    moving, waiting = work_ahead(case.family, graph, instance, meeting_scopes(instance, scope), empty)
+    moving, waiting = work_ahead(decision.family, graph, instance, meeting_scopes(instance, scope), empty)
     reachable = (moving | waiting) & empty
     if reachable != empty and graph.backward_edges:
         reachable = still_reachable_inputs(graph, node, moving | waiting, sum(inputs))

@@ -5,45 +5,45 @@ That work keeps its slot, as a cancelled run or a mark, for as long as the run t
 
 from collections.abc import Callable
 
-from trioflow.core.facts.routing import BlockedChanged, Preempted, Rerouted
 from trioflow.core.flow.slots import is_waiting, meeting_scopes, passed_joins
 from trioflow.core.flow.start import scope_for_arrival
 from trioflow.core.flow.undo import clear_group, release, undo
-from trioflow.core.state import RunStatus, Scope
-from trioflow.core.step import Step
-from trioflow.core.stopping import cancel
+from trioflow.core.run_context import RunContext
+from trioflow.core.state.facts.routing import BlockedChanged, Preempted, Rerouted
+from trioflow.core.state.structs import RunStatus, Scope
+from trioflow.core.work.cancel import cancel
 from trioflow.definition.graph import Node
 from trioflow.errors import Conflict
 
 
-def jump(step: Step, target: Node, status: RunStatus) -> None:
-    step.show("routing")
-    step.finish(status, to=[target.id], jumped=True)
-    step.show_route("SPECIAL_SEND", [target.id])
-    if pointless := _made_pointless(step, target):
-        why = f"{step.node.name!r} jumped ahead to {target.name!r}"
-        step.case.record(
-            BlockedChanged(*step.ids, cut_short(step, lambda node: bool(node.bit & pointless), why))
+def jump(ctx: RunContext, target: Node, status: RunStatus) -> None:
+    ctx.show("routing")
+    ctx.finish(status, to=[target.id], jumped=True)
+    ctx.show_route("SPECIAL_SEND", [target.id])
+    if pointless := _made_pointless(ctx, target):
+        why = f"{ctx.node.name!r} jumped ahead to {target.name!r}"
+        ctx.decision.record(
+            BlockedChanged(*ctx.ids, cut_short(ctx, lambda node: bool(node.bit & pointless), why))
         )
 
 
-def shorten_jump(jumper: Step, target: Node, why: str) -> None:
+def shorten_jump(jumper: RunContext, target: Node, why: str) -> None:
     """The jump now ends at an activity that it had gone over. Nothing may stand on it."""
-    case, instance, nodes = jumper.case, jumper.instance, jumper.graph.nodes
+    decision, instance, nodes = jumper.decision, jumper.instance, jumper.graph.nodes
     pointless = _made_pointless(jumper, target)
     blocked = [instance.runs[each] for each in jumper.run.blocked if each in instance.runs]
     freed = [run for run in blocked if not nodes[run.activity].bit & pointless]
-    case.record(Rerouted(*jumper.ids, [target.id]))
-    case.record(BlockedChanged(*jumper.ids, tuple(run.id for run in blocked if run not in freed)))
-    case.touch(instance, jumper.scope)
-    release(case, instance, freed, why)
+    decision.record(Rerouted(*jumper.ids, [target.id]))
+    decision.record(BlockedChanged(*jumper.ids, tuple(run.id for run in blocked if run not in freed)))
+    decision.touch(instance, jumper.scope)
+    release(decision, instance, freed, why)
 
 
-def decided_join(step: Step, target: Node) -> Node | None:
+def decided_join(ctx: RunContext, target: Node) -> Node | None:
     """A join on the way to the target that has gone on without this branch. No jump can pass it."""
-    instance = step.instance
-    for join in passed_joins(step.graph, step.run, target):
-        for scope in meeting_scopes(instance, step.scope):
+    instance = ctx.instance
+    for join in passed_joins(ctx.graph, ctx.run, target):
+        for scope in meeting_scopes(instance, ctx.scope):
             if join.id in scope.slots:
                 run = instance.runs[scope.slots[join.id]]
                 if instance.runs[run.entry or run.id].early:
@@ -51,19 +51,19 @@ def decided_join(step: Step, target: Node) -> Node | None:
     return None
 
 
-def special_targets(step: Step) -> list[str]:
+def special_targets(ctx: RunContext) -> list[str]:
     """Those that a jump can still reach."""
-    nodes = step.graph.nodes
-    return [each for each in step.node.config.special_targets if decided_join(step, nodes[each]) is None]
+    nodes = ctx.graph.nodes
+    return [each for each in ctx.node.config.special_targets if decided_join(ctx, nodes[each]) is None]
 
 
-def require_open_way(step: Step, target: str) -> None:
-    if (join := decided_join(step, step.graph.nodes[target])) is not None:
+def require_open_way(ctx: RunContext, target: str) -> None:
+    if (join := decided_join(ctx, ctx.graph.nodes[target])) is not None:
         message = f"No jump can pass {join.name!r}, which has already gone on without this branch."
         raise Conflict(message, code="invalid_target")
 
 
-def _made_pointless(jumper: Step, target: Node) -> int:
+def _made_pointless(jumper: RunContext, target: Node) -> int:
     """As bits: the joins that the jump passes, all that leads to them, and their way on to the target."""
     joins = passed_joins(jumper.graph, jumper.run, target)
     passed = sum(join.bit for join in joins)
@@ -74,16 +74,16 @@ def _made_pointless(jumper: Step, target: Node) -> int:
     )
 
 
-def cut_short(step: Step, is_pointless: Callable[[Node], bool], why: str) -> tuple[int, ...]:
+def cut_short(ctx: RunContext, is_pointless: Callable[[Node], bool], why: str) -> tuple[int, ...]:
     """Stop the work at these activities, in every scope that the run's own can meet, and return its runs."""
-    case, instance, nodes = step.case, step.instance, step.graph.nodes
+    decision, instance, nodes = ctx.decision, ctx.instance, ctx.graph.nodes
     blocked = []
-    for scope in list(meeting_scopes(instance, step.scope)):
-        for other in [step.other(instance.runs[each]) for each in scope.live]:
+    for scope in list(meeting_scopes(instance, ctx.scope)):
+        for other in [ctx.other(instance.runs[each]) for each in scope.live]:
             if other.run.status != "live" or other.is_listening or not is_pointless(other.node):
                 continue
             if other.run.role == "parked":
-                undo(case, instance, [other.run], why)
+                undo(decision, instance, [other.run], why)
                 continue
             if other.node.start is not None and other.run.role == "work":
                 clear_group(other, why)
@@ -91,16 +91,16 @@ def cut_short(step: Step, is_pointless: Callable[[Node], bool], why: str) -> tup
             blocked.append(other.run.id)
         for node in [nodes[target] for target in scope.unread]:
             if is_waiting(scope, node) and is_pointless(node):
-                blocked += _preempt(step, scope, node)
+                blocked += _preempt(ctx, scope, node)
     return tuple(blocked)
 
 
-def _preempt(step: Step, scope: Scope, node: Node) -> list[int]:
-    case, instance = step.case, step.instance
+def _preempt(ctx: RunContext, scope: Scope, node: Node) -> list[int]:
+    decision, instance = ctx.decision, ctx.instance
     waiting, marks = scope.unread[node.id], []
     for basis in [(source,) for source in waiting] if node.per_arrival else [tuple(waiting)]:
-        home = scope_for_arrival(case, instance, scope, node)
-        marks.append(case.next_id())
-        case.record(Preempted(instance.key, marks[-1], node.id, home.id, basis))
-    case.touch(instance, scope)
+        home = scope_for_arrival(decision, instance, scope, node)
+        marks.append(decision.next_id())
+        decision.record(Preempted(instance.key, marks[-1], node.id, home.id, basis))
+    decision.touch(instance, scope)
     return marks

@@ -1,17 +1,17 @@
 """Folding finished LISTEN matches out of the state, which would otherwise grow by whole branches."""
 
-from trioflow.core import effects
-from trioflow.core.case import Case
-from trioflow.core.facts.routing import MatchesFolded
+from trioflow.core.decision import Decision
 from trioflow.core.flow.slots import has_run_out, inner_scopes
-from trioflow.core.lineage import descendants
-from trioflow.core.state import Instance, Run, Scope
+from trioflow.core.state.facts.routing import MatchesFolded
+from trioflow.core.state.lineage import descendants
+from trioflow.core.state.structs import Instance, Run, Scope
+from trioflow.core.work import effects
 
 
-def fold_match(case: Case, instance: Instance, match: Scope) -> None:
+def fold_match(decision: Decision, instance: Instance, match: Scope) -> None:
     """The match has run out. `outputs` shows each activity's latest run, so only later ones let it go."""
     parent = instance.scopes[match.parent]
-    if match.id in parent.finished_matches or not _stands_alone(case, instance, match):
+    if match.id in parent.finished_matches or not _stands_alone(decision, instance, match):
         return
     kept: list[int] = []
     folded: list[int] = []
@@ -19,32 +19,32 @@ def fold_match(case: Case, instance: Instance, match: Scope) -> None:
     writers = {run_id for run_ids in instance.writers.values() for run_id in run_ids}
     for scope_id in sorted([*parent.finished_matches, match.id], reverse=True):
         scope = instance.scopes.get(scope_id)
-        if scope is None or (scope is not match and not _is_still_finished(case, instance, scope)):
+        if scope is None or (scope is not match and not _is_still_finished(decision, instance, scope)):
             continue
         runs = _runs_of(instance, scope)
         own = {(run.activity, run.status, run.output is None) for run in runs}
         if own <= shown and writers.isdisjoint(run.id for run in runs):
             # The LISTEN keeps their effects, as it would those of an earlier round.
-            effects.undo(case, instance, runs, "loop")
+            effects.undo(decision, instance, runs, "loop")
             folded += (run.id for run in runs)
         else:
             kept.append(scope_id)
             shown |= own
-    case.record(MatchesFolded(instance.key, parent.id, tuple(kept), folded))
+    decision.record(MatchesFolded(instance.key, parent.id, tuple(kept), folded))
 
 
 def _runs_of(instance: Instance, match: Scope) -> list[Run]:
     return descendants(instance, [instance.runs[match.id]])
 
 
-def _is_still_finished(case: Case, instance: Instance, match: Scope) -> bool:
-    is_idle = has_run_out(case.family, case.graph(instance), instance, match)
-    return is_idle and _stands_alone(case, instance, match)
+def _is_still_finished(decision: Decision, instance: Instance, match: Scope) -> bool:
+    is_idle = has_run_out(decision.family, decision.graph(instance), instance, match)
+    return is_idle and _stands_alone(decision, instance, match)
 
 
-def _stands_alone(case: Case, instance: Instance, match: Scope) -> bool:
+def _stands_alone(decision: Decision, instance: Instance, match: Scope) -> bool:
     """Nothing outside rests on it or it on them, nothing in it listens, and none of it can be recalled."""
-    nodes, runs = case.graph(instance).nodes, _runs_of(instance, match)
+    nodes, runs = decision.graph(instance).nodes, _runs_of(instance, match)
     scopes = {match.id, *(inner.id for inner in inner_scopes(instance, match, groups=True))}
     return all(
         run.scope in scopes

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from trioflow.core.state import Family, Instance, Run, Scope
+from trioflow.core.state.structs import Family, Instance, Run, Scope
 from trioflow.definition.graph import Graph, Node
 
 

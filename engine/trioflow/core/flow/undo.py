@@ -2,21 +2,21 @@
 
 from collections.abc import Collection, Iterable
 
-from trioflow.core import effects
-from trioflow.core.case import Case
-from trioflow.core.facts.routing import Reopened, Rerouted, Undone
-from trioflow.core.facts.signals import MatchDropped, SignalsGivenBack
+from trioflow.core.decision import Decision
 from trioflow.core.flow.slots import first_inside, has_run_out, is_match
 from trioflow.core.flow.start import defer
-from trioflow.core.ledger import Move
-from trioflow.core.lineage import descendants
-from trioflow.core.state import Instance, Run
-from trioflow.core.step import Step
-from trioflow.core.stopping import cancel
+from trioflow.core.run_context import RunContext
+from trioflow.core.state.facts.routing import Reopened, Rerouted, Undone
+from trioflow.core.state.facts.signals import MatchDropped, SignalsGivenBack
+from trioflow.core.state.ledger import Move
+from trioflow.core.state.lineage import descendants
+from trioflow.core.state.structs import Instance, Run
+from trioflow.core.work import effects
+from trioflow.core.work.cancel import cancel
 
 
 def undo(
-    case: Case,
+    decision: Decision,
     instance: Instance,
     roots: Iterable[Run],
     why: str,
@@ -30,7 +30,7 @@ def undo(
     A race's losers stay lost unless `reruns_races`. Otherwise one of them could win at once, and so cut short
     the very branch that the case has gone back into.
     """
-    nodes = case.graph(instance).nodes
+    nodes = decision.graph(instance).nodes
     roots = list(roots)
     revived: list[int] = []
     while fallen := descendants(instance, roots):
@@ -38,79 +38,83 @@ def undo(
         for run in fallen:
             is_final = run.early and nodes[run.activity].quorum and not reruns_races
             if is_final and fallen_ids.intersection(run.parents):
-                _drop_late_routes(case, instance, run)
+                _drop_late_routes(decision, instance, run)
             freed = run.blocked if is_final or run.id in replaced else run.blocked + run.losers
             roots += (instance.runs[each] for each in freed if each in instance.runs)
-        _take_out(case, instance, fallen, why, move)
+        _take_out(decision, instance, fallen, why, move)
         revived += (run.entry for run in fallen if run.entry)
         roots = [run for run in roots if run.id in instance.runs]
         # The matches of a LISTEN that was cut short still stand, so it listens on and is not undone.
-        revived += (run.id for run in roots if _is_listener(case, instance, run))
-        roots = [run for run in roots if not _is_listener(case, instance, run)]
+        revived += (run.id for run in roots if _is_listener(decision, instance, run))
+        roots = [run for run in roots if not _is_listener(decision, instance, run)]
     for run_id in revived:
         if run_id in instance.runs and instance.runs[run_id].status != "live":
-            _reopen(Step(case, instance, instance.runs[run_id]))
+            _reopen(RunContext(decision, instance, instance.runs[run_id]))
 
 
-def release(case: Case, instance: Instance, marks: Iterable[Run], why: str) -> None:
+def release(decision: Decision, instance: Instance, marks: Iterable[Run], why: str) -> None:
     """Let work that was cut short start again, although what cut it short still stands."""
     for mark in marks:
-        if mark.id in instance.runs and _is_listener(case, instance, mark):
-            _reopen(Step(case, instance, mark))
+        if mark.id in instance.runs and _is_listener(decision, instance, mark):
+            _reopen(RunContext(decision, instance, mark))
         elif mark.id in instance.runs:
-            undo(case, instance, [mark], why)
+            undo(decision, instance, [mark], why)
 
 
-def clear_group(group: Step, why: str) -> None:
+def clear_group(group: RunContext, why: str) -> None:
     """Undo all inside a group whose entry is live."""
-    undo(group.case, group.instance, first_inside(group.instance, group.run), why)
+    undo(group.decision, group.instance, first_inside(group.instance, group.run), why)
 
 
-def _is_listener(case: Case, instance: Instance, run: Run) -> bool:
-    is_listen = case.graph(instance).nodes[run.activity].kind == "LISTEN"
+def _is_listener(decision: Decision, instance: Instance, run: Run) -> bool:
+    is_listen = decision.graph(instance).nodes[run.activity].kind == "LISTEN"
     return is_listen and run.role == "work" and not is_match(instance, run)
 
 
-def _drop_late_routes(case: Case, instance: Instance, race: Run) -> None:
+def _drop_late_routes(decision: Decision, instance: Instance, race: Run) -> None:
     for source in list(instance.scopes[race.scope].unread.get(race.activity, ())):
         others = [target for target in instance.runs[source].took if target != race.activity]
-        case.record(Rerouted(instance.key, source, others))
+        decision.record(Rerouted(instance.key, source, others))
 
 
-def _take_out(case: Case, instance: Instance, fallen: list[Run], why: str, move: Move) -> None:
-    unfinished = _unfinished_matches(case, instance, fallen) if move == "unknown" else set()
+def _take_out(decision: Decision, instance: Instance, fallen: list[Run], why: str, move: Move) -> None:
+    unfinished = _unfinished_matches(decision, instance, fallen) if move == "unknown" else set()
     scopes = {instance.runs[parent].scope for run in fallen for parent in (run.id, *run.parents)}
     for run in fallen:
         if run.status == "live":
-            cancel(Step(case, instance, run), why)
+            cancel(RunContext(decision, instance, run), why)
     fallen_ids = {run.id for run in fallen}
     for run in fallen:
         if matches := [match for match in run.heard if move == "rework" or match in unfinished]:
-            case.record(SignalsGivenBack(instance.key, run.id, matches))
+            decision.record(SignalsGivenBack(instance.key, run.id, matches))
         if is_match(instance, run) and run.basis[0] not in fallen_ids:
-            case.record(MatchDropped(instance.key, run.basis[0], run.id))
-    effects.undo(case, instance, fallen, move)
-    case.record(Undone(instance.key, [run.id for run in fallen]))
+            decision.record(MatchDropped(instance.key, run.basis[0], run.id))
+    effects.undo(decision, instance, fallen, move)
+    decision.record(Undone(instance.key, [run.id for run in fallen]))
     for scope_id in sorted(scopes):
         if scope_id in instance.scopes:
-            case.touch(instance, instance.scopes[scope_id])
+            decision.touch(instance, instance.scopes[scope_id])
 
 
-def _unfinished_matches(case: Case, instance: Instance, fallen: list[Run]) -> set[int]:
+def _unfinished_matches(decision: Decision, instance: Instance, fallen: list[Run]) -> set[int]:
     """Whether or not the move begins a new round, nobody has dealt with the signals of these."""
     matches = (instance.scopes[run.id] for run in fallen if is_match(instance, run))
-    return {each.id for each in matches if not has_run_out(case.family, case.graph(instance), instance, each)}
+    return {
+        each.id
+        for each in matches
+        if not has_run_out(decision.family, decision.graph(instance), instance, each)
+    }
 
 
-def _reopen(step: Step) -> None:
-    case, instance = step.case, step.instance
-    case.record(Reopened(*step.ids))
-    case.touch(instance, step.scope)
-    if step.node.start is None:
-        defer(step)
+def _reopen(ctx: RunContext) -> None:
+    decision, instance = ctx.decision, ctx.instance
+    decision.record(Reopened(*ctx.ids))
+    decision.touch(instance, ctx.scope)
+    if ctx.node.start is None:
+        defer(ctx)
         return
-    step.show("executing")
-    if step.node.timeout_ms is not None:
-        step.set_timer("deadline", step.node.timeout_ms)
-    for first in first_inside(instance, step.run):
-        case.touch(instance, instance.scopes[first.id])
+    ctx.show("executing")
+    if ctx.node.timeout_ms is not None:
+        ctx.set_timer("deadline", ctx.node.timeout_ms)
+    for first in first_inside(instance, ctx.run):
+        decision.touch(instance, instance.scopes[first.id])

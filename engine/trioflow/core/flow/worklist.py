@@ -3,7 +3,7 @@
 from heapq import heappop, heappush
 
 from trioflow.core.flow.slots import inner_scopes
-from trioflow.core.state import Instance, Scope
+from trioflow.core.state.structs import Instance, Scope
 
 
 class Worklist:

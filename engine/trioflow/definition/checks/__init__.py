@@ -5,14 +5,14 @@ from trioflow.definition.checks.declarations import check_declarations
 from trioflow.definition.checks.mentions import check_expressions
 from trioflow.definition.checks.people import check_human_tasks
 from trioflow.definition.checks.routes import check_routes
-from trioflow.definition.checks.subject import Subject, Surroundings
+from trioflow.definition.checks.subject import CoreServices, Subject
 
 
-def check_flow(subject: Subject, surroundings: Surroundings) -> None:
-    count, limit = len(subject.entries), surroundings.limits.activities
+def check_flow(subject: Subject, services: CoreServices) -> None:
+    count, limit = len(subject.entries), services.limits.activities
     if count > limit:
         subject.document.report(("activities",), f"{count:,} activities are more than the limit of {limit:,}")
         return
     for check in (check_declarations, check_activities, check_human_tasks, check_expressions):
-        check(subject, surroundings)
+        check(subject, services)
     check_routes(subject)

@@ -5,11 +5,11 @@ from collections.abc import Collection
 
 import msgspec
 
-from trioflow.definition.checks.subject import Entry, Subject, Surroundings
-from trioflow.definition.documents import Place
+from trioflow.definition.checks.subject import CoreServices, Entry, Subject
 from trioflow.definition.durations import seconds
-from trioflow.definition.expressions import is_template
+from trioflow.definition.expressions.compiling import is_template
 from trioflow.definition.kinds import KINDS, SUB_MODES
+from trioflow.definition.reading.documents import Place
 from trioflow.definition.structs import ActivityConfig, ActivityDefinition, Duration, Retry, Tool, Update
 from trioflow.errors import InvalidInput
 
@@ -19,14 +19,14 @@ _WRITTEN_JSON = re.compile(r"""\s*(?:\{\s*["'}]|\[\s*[\[\]{"])""")
 _URL_OPENING = re.compile(r"https?://[^/?#\s]|\{[{%]", re.IGNORECASE)
 
 
-def check_activities(subject: Subject, surroundings: Surroundings) -> None:
+def check_activities(subject: Subject, services: CoreServices) -> None:
     for entry in subject.entries:
         _check_kind(subject, entry)
         _check_common_keys(subject, entry)
         _check_lists(subject, entry)
         _check_durations(subject, entry)
-        _check_callees(subject, surroundings, entry)
-        _check_tools(subject, surroundings, entry)
+        _check_callees(subject, services, entry)
+        _check_tools(subject, services, entry)
         _check_effect(subject, entry.config_place("effect"), entry.activity.config)
         _check_output_schema(subject, entry)
         _check_request_content(subject, entry)
@@ -138,22 +138,22 @@ def _check_durations(subject: Subject, entry: Entry) -> None:
             subject.report((*entry.place, *steps), str(error))
 
 
-def _check_callees(subject: Subject, surroundings: Surroundings, entry: Entry) -> None:
+def _check_callees(subject: Subject, services: CoreServices, entry: Entry) -> None:
     config, at = entry.activity.config, entry.config_place
-    subject.require_known(at("model"), "model", config.model, surroundings.models)
+    subject.require_known(at("model"), "model", config.model, services.models)
     named = {at("tools", index, "skill"): tool.skill for index, tool in enumerate(config.tools)}
     for place, name in {
         at("skill"): config.skill,
         at("delegateSkill"): config.delegate_skill,
         **named,
     }.items():
-        if name and name in surroundings.skills and (problem := surroundings.skills[name].problem):
+        if name and name in services.skills and (problem := services.skills[name].problem):
             subject.report(place, problem)
-    if subject.require_known(at("skill"), "skill", config.skill, surroundings.skills) and config.skill:
-        skill = surroundings.skills[config.skill]
+    if subject.require_known(at("skill"), "skill", config.skill, services.skills) and config.skill:
+        skill = services.skills[config.skill]
         _check_input(subject, entry, f"skill {config.skill!r}", skill.parameters, skill.required, {})
-    if subject.require_known(at("flow"), "flow", config.flow, surroundings.flows) and config.flow:
-        variables = surroundings.flows[config.flow].variables
+    if subject.require_known(at("flow"), "flow", config.flow, services.flows) and config.flow:
+        variables = services.flows[config.flow].variables
         required = [key for key, each in variables.items() if each.required and each.default is None]
         labels = {each.label: key for key, each in variables.items() if each.label}
         _check_input(subject, entry, f"flow {config.flow!r}", {*variables, *labels}, required, labels)
@@ -177,7 +177,7 @@ def _check_input(
         subject.report(place, f"{callee} needs the input {', '.join(map(repr, missing))}")
 
 
-def _check_tools(subject: Subject, surroundings: Surroundings, entry: Entry) -> None:
+def _check_tools(subject: Subject, services: CoreServices, entry: Entry) -> None:
     names = []
     for index, tool in enumerate(entry.activity.config.tools):
         place = entry.config_place("tools", index)
@@ -189,9 +189,9 @@ def _check_tools(subject: Subject, surroundings: Surroundings, entry: Entry) -> 
             if tool.flow is not None and getattr(tool, key) is not None:
                 subject.report((*place, key), "a flow's own activities say this, so nothing reads it here")
         _check_effect(subject, (*place, "effect"), tool)
-        subject.require_known((*place, "skill"), "skill", tool.skill, surroundings.skills)
-        subject.require_known((*place, "flow"), "flow", tool.flow, surroundings.flows)
-        subject.require_known((*place, "mcp"), "MCP server", tool.mcp, surroundings.mcp_servers)
+        subject.require_known((*place, "skill"), "skill", tool.skill, services.skills)
+        subject.require_known((*place, "flow"), "flow", tool.flow, services.flows)
+        subject.require_known((*place, "mcp"), "MCP server", tool.mcp, services.mcp_servers)
         names.append(tool.skill or tool.flow or f"{tool.mcp}/{tool.tool or '*'}")
     subject.require_distinct(entry.config_place("tools"), "tool", names)
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from unicodedata import normalize
 
-from trioflow.definition.checks.subject import Subject, Surroundings
-from trioflow.definition.documents import Place
-from trioflow.definition.expressions import KEYWORDS, SYSTEM_NAMES
+from trioflow.definition.checks.subject import CoreServices, Subject
+from trioflow.definition.expressions.compiling import KEYWORDS, SYSTEM_NAMES
+from trioflow.definition.reading.documents import Place
 from trioflow.definition.structs import Meta, VariableDefinition
 from trioflow.errors import InvalidInput
 
@@ -13,7 +13,7 @@ _RESERVED_NAMES = KEYWORDS | {*SYSTEM_NAMES, "output", "outputs", "error", "retu
 _MAX_ID_CHARS = 128
 
 
-def check_declarations(subject: Subject, surroundings: Surroundings) -> None:
+def check_declarations(subject: Subject, services: CoreServices) -> None:
     flow = subject.flow
     _check_id(subject, ("id",), flow.id, forbidden="/\\")
     by_normal_form: dict[str, str] = {}
@@ -28,8 +28,8 @@ def check_declarations(subject: Subject, surroundings: Surroundings) -> None:
                 ("variables", key),
                 "a variable's name is letters, digits and _, with no digit first; use `label` for other text",
             )
-    _check_variables(subject, surroundings, ("variables",), flow.variables)
-    _check_displays(subject, surroundings, (), flow.event_display_configs)
+    _check_variables(subject, services, ("variables",), flow.variables)
+    _check_displays(subject, services, (), flow.event_display_configs)
     for entry in subject.entries:
         activity, config = entry.activity, entry.activity.config
         _check_id(subject, (*entry.place, "id"), activity.id)
@@ -38,17 +38,17 @@ def check_declarations(subject: Subject, surroundings: Surroundings) -> None:
             line = subject.document.lines.get(first.place)
             where = f", first on line {line}" if line else ""
             subject.report((*entry.place, "id"), f"duplicate id {activity.id!r}{where}")
-        _check_variables(subject, surroundings, entry.config_place("fields"), config.fields)
+        _check_variables(subject, services, entry.config_place("fields"), config.fields)
         for key, field in config.fields.items():
             for unread in ["merge"] * (field.merge is not None) + ["internal"] * field.internal:
                 subject.report(
                     entry.config_place("fields", key, unread), "nothing reads this in a form's field"
                 )
-        _check_displays(subject, surroundings, entry.place, activity.event_display_configs)
+        _check_displays(subject, services, entry.place, activity.event_display_configs)
         if config.scene is not None:
             _check_id(subject, entry.config_place("scene"), config.scene)
             for step in (*config.scene_events, *(inner.id for inner in config.activities)):
-                if (name := f"flow_{config.scene}_{step}") in (surroundings.event_names or ()):
+                if (name := f"flow_{config.scene}_{step}") in (services.event_names or ()):
                     subject.report(
                         entry.config_place("scene"), f"{name} is the engine's own event; rename it"
                     )
@@ -69,7 +69,7 @@ def _check_id(subject: Subject, place: Place, name: str, forbidden: str = "/\\."
 
 
 def _check_variables(
-    subject: Subject, surroundings: Surroundings, place: Place, variables: Mapping[str, VariableDefinition]
+    subject: Subject, services: CoreServices, place: Place, variables: Mapping[str, VariableDefinition]
 ) -> None:
     for key, variable in variables.items():
         if subject.document.is_faulty((*place, key, "type")):
@@ -78,18 +78,18 @@ def _check_variables(
             subject.report((*place, key, "items"), "only `type: array` has items")
         if variable.max_files != VariableDefinition().max_files and variable.type != "file":
             subject.report((*place, key, "maxFiles"), "only `type: file` has maxFiles")
-        if surroundings.check_default is not None:
+        if services.check_default is not None:
             try:
-                surroundings.check_default(key, variable)
+                services.check_default(key, variable)
             except InvalidInput as error:
                 subject.report((*place, key, "default"), str(error))
 
 
 def _check_displays(
-    subject: Subject, surroundings: Surroundings, place: Place, displays: Mapping[str, Meta]
+    subject: Subject, services: CoreServices, place: Place, displays: Mapping[str, Meta]
 ) -> None:
     for name in displays:
         scenes = (level.entries[0].group for level in subject.levels if level.entries)
         if not any(group and name.startswith(f"flow_{group.config.scene}_") for group in scenes):
             at = (*place, "eventDisplayConfigs", name)
-            subject.require_known(at, "event type or phase", name, surroundings.event_names)
+            subject.require_known(at, "event type or phase", name, services.event_names)

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from trioflow.definition.checks.subject import Entry, Subject, Surroundings
-from trioflow.definition.documents import Place
-from trioflow.definition.expressions import (
+from trioflow.definition.checks.subject import CoreServices, Entry, Subject
+from trioflow.definition.expressions.compiling import (
     SYSTEM_NAMES,
     ExpressionError,
     Form,
@@ -15,6 +14,7 @@ from trioflow.definition.expressions import (
     strings_in,
 )
 from trioflow.definition.kinds import KINDS, actions_of
+from trioflow.definition.reading.documents import Place
 
 _TEMPLATED_KEYS = (
     "output", "message", "headers", "query", "json", "system", "prompt", "files", "assignees", "items",
@@ -43,8 +43,8 @@ class _Site(NamedTuple):
     """Whose output `output` is."""
 
 
-def check_expressions(subject: Subject, surroundings: Surroundings) -> None:
-    checker = _Checker(subject, surroundings.limits.expression_chars)
+def check_expressions(subject: Subject, services: CoreServices) -> None:
+    checker = _Checker(subject, services.limits.expression_chars)
     for site in _sites(subject):
         for place, text in strings_in(site.value, site.place):
             if site.form == "condition" or is_template(text):
@@ -109,7 +109,7 @@ class _Checker:
 
     def _require_short(self, text: str, form: Form) -> None:
         if len(text) > self._max_chars:
-            from trioflow.definition.sandbox import longest_expression_chars
+            from trioflow.definition.expressions.sandbox import longest_expression_chars
 
             if form == "condition" or longest_expression_chars(text) > self._max_chars:
                 raise ExpressionError(

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from trioflow.definition.checks.subject import Entry, Subject, Surroundings
-from trioflow.definition.expressions import is_template
+from trioflow.definition.checks.subject import CoreServices, Entry, Subject
+from trioflow.definition.expressions.compiling import is_template
 from trioflow.definition.kinds import actions_of
 from trioflow.definition.structs import Answer
 from trioflow.errors import InvalidInput
@@ -11,7 +11,7 @@ from trioflow.errors import InvalidInput
 _GIVEN_TO_A_DELEGATE = ("prompt", "actions", "fields", "comment")
 
 
-def check_human_tasks(subject: Subject, surroundings: Surroundings) -> None:
+def check_human_tasks(subject: Subject, services: CoreServices) -> None:
     subject.require_distinct(("guards", "assignees"), "assignee", subject.flow.guards.assignees)
     if not subject.flow.guards.assignees:
         subject.report(("guards", "assignees"), "name someone to answer escalations, or remove the key")
@@ -22,16 +22,16 @@ def check_human_tasks(subject: Subject, surroundings: Surroundings) -> None:
         if entry.activity.type != "HUMAN" or entry.kind is None:
             continue
         subject.require_distinct(at("actions"), "action", config.actions)
-        _check_operations(subject, surroundings, entry)
+        _check_operations(subject, services, entry)
         if config.default is not None:
-            _check_default_answer(subject, surroundings, entry, config.default)
+            _check_default_answer(subject, services, entry, config.default)
         elif entry.group is not None and entry.group.config.human_strategy == "AUTO_HANDLE":
             subject.report(
                 at("default"), f"the group {entry.group.id!r} is AUTO_HANDLE, so give a default answer"
             )
 
 
-def _check_operations(subject: Subject, surroundings: Surroundings, entry: Entry) -> None:
+def _check_operations(subject: Subject, services: CoreServices, entry: Entry) -> None:
     config, at = entry.activity.config, entry.config_place
     needs = {
         "SPECIAL_SEND": ("specialTargets", bool(config.special_targets)),
@@ -44,16 +44,16 @@ def _check_operations(subject: Subject, surroundings: Surroundings, entry: Entry
         elif is_given and operation not in config.operations:
             subject.report(at("operations"), f"list {operation} here, or nothing reads `{key}`")
     name = config.delegate_skill
-    is_known = subject.require_known(at("delegateSkill"), "skill", name, surroundings.skills)
-    if name and is_known and (missing := surroundings.skills[name].required.difference(_GIVEN_TO_A_DELEGATE)):
+    is_known = subject.require_known(at("delegateSkill"), "skill", name, services.skills)
+    if name and is_known and (missing := services.skills[name].required.difference(_GIVEN_TO_A_DELEGATE)):
         needed, given = ", ".join(sorted(missing)), ", ".join(_GIVEN_TO_A_DELEGATE)
         subject.report(at("delegateSkill"), f"it needs {needed}, and a delegate gets only {given}")
     if config.delegate_agent is not None:
         model = config.delegate_agent.model
-        subject.require_known(at("delegateAgent", "model"), "model", model, surroundings.models)
+        subject.require_known(at("delegateAgent", "model"), "model", model, services.models)
 
 
-def _check_default_answer(subject: Subject, surroundings: Surroundings, entry: Entry, answer: Answer) -> None:
+def _check_default_answer(subject: Subject, services: CoreServices, entry: Entry, answer: Answer) -> None:
     place = entry.config_place("default")
     actions, fields = actions_of(entry.activity), entry.activity.config.fields
     subject.require_known((*place, "action"), "action", answer.action, actions)
@@ -61,9 +61,9 @@ def _check_default_answer(subject: Subject, surroundings: Surroundings, entry: E
         subject.report((*place, "action"), f"choose one of {', '.join(actions)}")
     for key, value in answer.data.items():
         is_known = subject.require_known((*place, "data", key), "field", key, fields)
-        if is_known and surroundings.check_default is not None and not is_template(value):
+        if is_known and services.check_default is not None and not is_template(value):
             try:
-                surroundings.check_default(key, replace(fields[key], default=value))
+                services.check_default(key, replace(fields[key], default=value))
             except InvalidInput as error:
                 subject.report((*place, "data", key), str(error))
     for key, field in fields.items():

@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 from trioflow.definition.checks.subject import Entry, Level, Subject
-from trioflow.definition.documents import Place
+from trioflow.definition.reading.documents import Place
 from trioflow.definition.structs import Route
 
 _MAX_CYCLES_REPORTED = 20

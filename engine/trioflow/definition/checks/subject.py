@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple, Protocol
 
-from trioflow.definition.documents import Document, Place
 from trioflow.definition.kinds import kind_name
 from trioflow.definition.problems import DefinitionLimits
+from trioflow.definition.reading.documents import Document, Place
 from trioflow.definition.structs import ActivityDefinition, FlowDefinition, Route, VariableDefinition
 
 CheckDefault = Callable[[str, VariableDefinition], None]
@@ -25,7 +25,7 @@ class SkillSignature(Protocol):
         """Why no flow can use it."""
 
 
-class Surroundings(NamedTuple):
+class CoreServices(NamedTuple):
     """Where a member is None, names of that kind are not checked."""
 
     skills: Mapping[str, SkillSignature]

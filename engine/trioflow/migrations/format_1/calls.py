@@ -10,37 +10,37 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from trioflow.core.case import Case
-from trioflow.core.effects import work_of
-from trioflow.core.facts.effects import EffectAccepted, EffectEnded, EffectPermitted
-from trioflow.core.repeats import earlier_call
-from trioflow.core.state import Job
-from trioflow.core.step import Step
+from trioflow.core.decision import Decision
+from trioflow.core.run_context import RunContext
+from trioflow.core.state.facts.effects import EffectAccepted, EffectEnded, EffectPermitted
+from trioflow.core.state.structs import Job
+from trioflow.core.work.effects import work_of
+from trioflow.core.work.repeats import earlier_call
 
 
 class Calls:
     """Of one family. Where a job's `key` is now, format 1 had the name from which it derived the key."""
 
-    def __init__(self, case: Case, *, has_ended: bool) -> None:
-        self._case = case
+    def __init__(self, decision: Decision, *, has_ended: bool) -> None:
+        self._decision = decision
         self._has_ended = has_ended
         self._made: set[int] = set()
         self._latest: dict[tuple[int, str], str] = {}
         """By run and part, the key of the last call that has no result yet."""
 
     def _keyed(self, job: Job) -> Job:
-        case = self._case
+        decision = self._decision
         if job.kind == "model" or self._has_ended:
             return replace(job, key=str(job.id), effect=False)
-        shown = case.keeper.mask_as_format_1((case.family.origin.root, job.key, job.name, job.input))
+        shown = decision.secrets.mask_as_format_1((decision.family.origin.root, job.key, job.name, job.input))
         key = hashlib.sha256(msgspec.json.encode(shown, order="sorted")).hexdigest()[:32]
-        work = work_of(Step.at(case, job.instance, job.run), job.kind, job.name, job.input)
+        work = work_of(RunContext.at(decision, job.instance, job.run), job.kind, job.name, job.input)
         return replace(job, key=key, effect=True, work=work)
 
     def about_to_be_made(self, job: Job) -> Job:
         job = self._keyed(job)
         if job.effect:
-            if job.key not in self._case.family.ledger.effects:
+            if job.key not in self._decision.family.ledger.effects:
                 self._settle_earlier(job)
             self._made.add(job.id)
             self._latest[_call(job.run, job.part)] = job.key
@@ -48,15 +48,15 @@ class Calls:
 
     def _settle_earlier(self, job: Job) -> None:
         """Format 1 has already made this call under a new key, so there is nothing left to ask or reuse."""
-        case = self._case
-        earlier = earlier_call(Step.at(case, job.instance, job.run), job.work, job.input)
+        decision = self._decision
+        earlier = earlier_call(RunContext.at(decision, job.instance, job.run), job.work, job.input)
         if earlier is None:
             return
-        fingerprint = case.reusable_index.fingerprint
+        fingerprint = decision.reusable_index.fingerprint
         if earlier.reusable_in is not None and fingerprint(earlier.input) == fingerprint(job.input):
-            case.record(EffectEnded(job.instance, earlier.key, "no_effect"))
+            decision.record(EffectEnded(job.instance, earlier.key, "no_effect"))
         else:
-            case.record(EffectPermitted(job.instance, job.run, job.part, earlier.key, False))
+            decision.record(EffectPermitted(job.instance, job.run, job.part, earlier.key, False))
 
     def in_timer(self, job: Job) -> Job:
         """A call that a pause held back has not been made, and is judged when it is."""
@@ -72,8 +72,8 @@ class Calls:
     def take_result(self, instance: int, run: int, part: str, result: Any) -> None:
         """The call's own result, or one that a person gave in its place."""
         key = self._latest.pop(_call(run, part), None)
-        if key is not None and key in self._case.family.ledger.effects:
-            self._case.record(EffectAccepted(instance, key, run, result))
+        if key is not None and key in self._decision.family.ledger.effects:
+            self._decision.record(EffectAccepted(instance, key, run, result))
 
 
 def _call(run: int, part: str) -> tuple[int, str]:

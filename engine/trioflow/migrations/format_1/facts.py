@@ -5,9 +5,9 @@ from typing import Any, Union
 
 import msgspec
 
-from trioflow.core.facts import Fact
-from trioflow.core.log import FACT_TYPES
-from trioflow.core.state import Origin, Returned, RunStatus, Value
+from trioflow.core.state.facts import Fact
+from trioflow.core.state.log import FACT_TYPES
+from trioflow.core.state.structs import Origin, Returned, RunStatus, Value
 
 Lane = tuple[int, ...]
 """The runs of groups and LISTEN matches that some work lies inside, outermost first."""

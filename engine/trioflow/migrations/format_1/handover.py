@@ -6,10 +6,10 @@ they need agree only from here on, where new ids are free.
 
 from collections import defaultdict
 
-from trioflow.core.facts.routing import BlockedChanged, Deferred, LosersKept, Preempted, Rerouted
 from trioflow.core.flow.start import scope_for_arrival, stop_accepting
-from trioflow.core.state import Run
-from trioflow.core.step import Step
+from trioflow.core.run_context import RunContext
+from trioflow.core.state.facts.routing import BlockedChanged, Deferred, LosersKept, Preempted, Rerouted
+from trioflow.core.state.structs import Run
 from trioflow.migrations.format_1 import facts as old
 from trioflow.migrations.format_1.runs import Runs
 
@@ -19,7 +19,7 @@ def hand_over(runs: Runs) -> None:
     _restore_routes(runs)
     instance = runs.instance
     for run in [run for run in instance.runs.values() if run.early and run.scope]:
-        stop_accepting(Step(runs.case, instance, run))
+        stop_accepting(RunContext(runs.decision, instance, run))
     for run_id, overtaken in sorted(runs.tokens.overtaken.items(), reverse=True):
         if run_id in instance.runs:
             _block(runs, instance.runs[run_id], overtaken)
@@ -28,8 +28,8 @@ def hand_over(runs: Runs) -> None:
 
 def _start_held_work(runs: Runs) -> None:
     """A pause held these tokens back, and they would have started their activity whatever else came."""
-    case, instance, tokens = runs.case, runs.instance, runs.tokens
-    nodes = case.graph(instance).nodes
+    decision, instance, tokens = runs.decision, runs.instance, runs.tokens
+    nodes = decision.graph(instance).nodes
     together: defaultdict[tuple[str, old.Lane, int], list[old.Arrival]] = defaultdict(list)
     for source, waiting in tokens.waiting.items():
         for arrival in [each for each in waiting if each.direct or not each.via]:
@@ -43,10 +43,10 @@ def _start_held_work(runs: Runs) -> None:
                 outer.clear()
     for (activity, _, _), arrivals in together.items():
         if arrivals:
-            run, node = runs.fill_slot(activity, arrivals, case.now_ms), nodes[activity]
-            case.record(Deferred(instance.key, run.id, arrivals[0].returned))
+            run, node = runs.fill_slot(activity, arrivals, decision.now_ms), nodes[activity]
+            decision.record(Deferred(instance.key, run.id, arrivals[0].returned))
             if node.is_strict and len(arrivals) < node.inputs.bit_count():
-                stop_accepting(Step(case, instance, run))
+                stop_accepting(RunContext(decision, instance, run))
 
 
 def _restore_routes(runs: Runs) -> None:
@@ -59,13 +59,13 @@ def _restore_routes(runs: Runs) -> None:
             if (occupant := instance.scopes[run.scope].slots.get(target)) is not None:
                 runs.retire([instance.runs[occupant]])
             if target not in run.took and not runs.readers(source, target):
-                runs.case.record(Rerouted(instance.key, source, (*run.took, target)))
+                runs.decision.record(Rerouted(instance.key, source, (*run.took, target)))
 
 
 def _block(runs: Runs, blocker: Run, overtaken: list[old.Arrival]) -> None:
     """The work that a jump, a race or a group's end cut short holds its slots until that is undone."""
-    case, instance = runs.case, runs.instance
-    nodes = case.graph(instance).nodes
+    decision, instance = runs.decision, runs.instance
+    nodes = decision.graph(instance).nodes
     blocked: dict[int, None] = {}
     dropped: defaultdict[tuple[int, str, int], dict[int, None]] = defaultdict(dict)
     for arrival in overtaken:
@@ -81,18 +81,18 @@ def _block(runs: Runs, blocker: Run, overtaken: list[old.Arrival]) -> None:
         scope, node = instance.scopes[scope_id], nodes[activity]
         is_wanted = any(runs.tokens.is_waiting(each, activity) for each in scope.unread[activity])
         if node.per_arrival or not (activity in scope.slots or is_wanted):
-            scope = scope_for_arrival(case, instance, scope, node)
-            blocked[mark := case.next_id()] = None
-            case.record(Preempted(instance.key, mark, activity, scope.id, tuple(basis)))
+            scope = scope_for_arrival(decision, instance, scope, node)
+            blocked[mark := decision.next_id()] = None
+            decision.record(Preempted(instance.key, mark, activity, scope.id, tuple(basis)))
     # A join that started early and then jumped has cut short two kinds of work, which were listed as one.
     if losers := tuple(each for each in blocked if blocker.early and _leads_to(runs, each, blocker)):
-        case.record(LosersKept(instance.key, blocker.id, losers))
+        decision.record(LosersKept(instance.key, blocker.id, losers))
     if others := tuple(sorted(blocked.keys() - losers)):
-        case.record(BlockedChanged(instance.key, blocker.id, others))
+        decision.record(BlockedChanged(instance.key, blocker.id, others))
 
 
 def _leads_to(runs: Runs, run_id: int, join: Run) -> bool:
-    nodes = runs.case.graph(runs.instance).nodes
+    nodes = runs.decision.graph(runs.instance).nodes
     return nodes[runs.instance.runs[run_id].activity].leads_to(nodes[join.activity])
 
 
@@ -106,4 +106,4 @@ def _drop_routes(runs: Runs) -> None:
                 continue
             for source in [each for each in sources if not runs.tokens.is_waiting(each, target)]:
                 others = [each for each in instance.runs[source].took if each != target]
-                runs.case.record(Rerouted(instance.key, source, others))
+                runs.decision.record(Rerouted(instance.key, source, others))

@@ -2,15 +2,15 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from trioflow.core import effects
-from trioflow.core.case import Case
-from trioflow.core.facts import routing
-from trioflow.core.facts.runs import Noted, WritersChanged
-from trioflow.core.facts.signals import MatchDropped
+from trioflow.core.decision import Decision
 from trioflow.core.flow.slots import is_match
 from trioflow.core.flow.start import open_scope, scope_for_arrival
-from trioflow.core.ledger import Move
-from trioflow.core.state import Instance, Run, Scope
+from trioflow.core.state.facts import routing
+from trioflow.core.state.facts.runs import Noted, WritersChanged
+from trioflow.core.state.facts.signals import MatchDropped
+from trioflow.core.state.ledger import Move
+from trioflow.core.state.structs import Instance, Run, Scope
+from trioflow.core.work import effects
 from trioflow.migrations.format_1 import facts as old
 from trioflow.migrations.format_1.tokens import Tokens
 
@@ -18,16 +18,16 @@ from trioflow.migrations.format_1.tokens import Tokens
 class Runs:
     """Of one instance. `tokens` must have seen each fact before it is translated."""
 
-    def __init__(self, case: Case, instance: Instance) -> None:
-        self.case = case
+    def __init__(self, decision: Decision, instance: Instance) -> None:
+        self.decision = decision
         self.instance = instance
         self.tokens = Tokens()
-        self._nodes = case.graph(instance).nodes
+        self._nodes = decision.graph(instance).nodes
         self._retired: dict[int, tuple[int, ...]] = {}
         """The parents of each cancelled run that has given up its slot, and that format 1 left standing."""
 
     def start(self, fact: old.Started) -> None:
-        record, key = self.case.record, self.instance.key
+        record, key = self.decision.record, self.instance.key
         if fact.arrivals:
             run = self.fill_slot(fact.activity, fact.arrivals, fact.at_ms)
             if returned := fact.arrivals[0].returned:
@@ -41,7 +41,7 @@ class Runs:
         elif fact.run in fact.lane:
             outer = self._scope_after([fact.opened_by], fact.lane)
             place = f"{outer.place}{fact.activity}/{fact.run}/"
-            scope = open_scope(self.case, self.instance, outer, "match", place)
+            scope = open_scope(self.decision, self.instance, outer, "match", place)
             record(routing.Started(key, fact.run, fact.activity, scope.id, (fact.opened_by,), fact.at_ms))
         else:
             after = tuple(each for each in self._standing(fact.also_after) if each != fact.opened_by)
@@ -49,22 +49,22 @@ class Runs:
 
     def fill_slot(self, activity: str, arrivals: Sequence[old.Arrival], at_ms: int) -> Run:
         """Where format 1 started an activity twice, the second run gets a scope of its own."""
-        case, instance, node = self.case, self.instance, self._nodes[activity]
+        decision, instance, node = self.decision, self.instance, self._nodes[activity]
         sources = self._standing(arrival.source for arrival in arrivals if arrival.source)
         scope = self._scope_after(sources, max((arrival.lane for arrival in arrivals), key=len))
         if node.group is not None and node.group.start is node:
-            scope = open_scope(case, instance, scope, "group", scope.place)
+            scope = open_scope(decision, instance, scope, "group", scope.place)
         elif node.per_arrival:
             self.retire(reader for source in sources for reader in self.readers(source, activity))
-            scope = scope_for_arrival(case, instance, scope, node)
+            scope = scope_for_arrival(decision, instance, scope, node)
         else:
             self.retire(reader for source in sources for reader in self.readers(source, activity))
             self.retire([instance.runs[scope.slots[activity]]] if activity in scope.slots else [])
             if activity in scope.slots:
-                scope = open_scope(case, instance, scope, "arrival", scope.place)
+                scope = open_scope(decision, instance, scope, "arrival", scope.place)
         basis = tuple(dict.fromkeys(self._unread_or_reader(source, activity) for source in sources))
-        run_id = case.next_id()
-        case.record(routing.Started(instance.key, run_id, activity, scope.id, basis, at_ms))
+        run_id = decision.next_id()
+        decision.record(routing.Started(instance.key, run_id, activity, scope.id, basis, at_ms))
         return instance.runs[run_id]
 
     def readers(self, source: int, activity: str) -> list[Run]:
@@ -100,15 +100,15 @@ class Runs:
 
     def finish(self, fact: old.Finished, jump_target: str | None) -> None:
         took = fact.sent_to if jump_target is None else (jump_target,)
-        self.case.record(
+        self.decision.record(
             routing.Finished(fact.instance, fact.run, fact.status, fact.at_ms, took, jump_target is not None)
         )
 
     def move_back(self, fact: routing.MovedBack) -> None:
         """In format 1 it forgave every write conflict."""
-        self.case.record(fact)
+        self.decision.record(fact)
         if cleared := [name for name, writers in self.instance.writers.items() if writers]:
-            self.case.record(WritersChanged(fact.instance, {name: [] for name in cleared}))
+            self.decision.record(WritersChanged(fact.instance, {name: [] for name in cleared}))
 
     def undo(self, fact: old.Undone) -> None:
         runs = self.instance.runs
@@ -123,19 +123,19 @@ class Runs:
             self._remove(list(falling.values()), "rework" if fact.keeps_keys else _kind_of(falling.values()))
 
     def _remove(self, runs: list[Run], move: Move) -> None:
-        case, instance, falling = self.case, self.instance, {run.id for run in runs}
+        decision, instance, falling = self.decision, self.instance, {run.id for run in runs}
         for run in runs:
             if (
                 is_match(instance, run)
                 and run.id in instance.runs[run.basis[0]].heard
                 and run.basis[0] not in falling
             ):
-                case.record(MatchDropped(instance.key, run.basis[0], run.id))
-        effects.undo(case, instance, runs, move)
-        case.record(routing.Undone(instance.key, [run.id for run in runs]))
+                decision.record(MatchDropped(instance.key, run.basis[0], run.id))
+        effects.undo(decision, instance, runs, move)
+        decision.record(routing.Undone(instance.key, [run.id for run in runs]))
 
     def _note_undone(self, run_id: int, undone: bool) -> None:
-        self.case.record(Noted(self.instance.key, run_id, {"undone": undone}, {}))
+        self.decision.record(Noted(self.instance.key, run_id, {"undone": undone}, {}))
 
 
 def _kind_of(undone: Collection[Run]) -> Move:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from trioflow.core.facts import Fact
+from trioflow.core.state.facts import Fact
 from trioflow.migrations.format_1 import facts as old
 
 

@@ -11,16 +11,17 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from trioflow.core import effects
-from trioflow.core.behaviours.waiting import listener_name
-from trioflow.core.case import Case, Provided, Surroundings
-from trioflow.core.facts import Fact, instances, routing, runs, talks, work
-from trioflow.core.facts.signals import SignalHeard
+from trioflow.core.decision import CoreServices, Decision, Provided
 from trioflow.core.flow.slots import is_match
+from trioflow.core.kinds.agent_events import listener_name
 from trioflow.core.limits import Limits
-from trioflow.core.log import encode_facts, encode_snapshot
-from trioflow.core.state import Caller, Heard, KeptSignal
-from trioflow.core.step import Step
+from trioflow.core.run_context import RunContext
+from trioflow.core.state.facts import Fact, instances, routing, runs, work
+from trioflow.core.state.facts import conversations as talks
+from trioflow.core.state.facts.signals import SignalHeard
+from trioflow.core.state.log import encode_facts, encode_snapshot
+from trioflow.core.state.structs import Caller, Heard, KeptSignal
+from trioflow.core.work import effects
 from trioflow.definition.graph import Program
 from trioflow.migrations.format_1 import facts as old
 from trioflow.migrations.format_1.calls import Calls
@@ -55,19 +56,21 @@ def translate(log: Log, program: Callable[[str], Program], keys: Sequence[bytes]
         raise ValueError("It does not begin as a log of format 1 does.")
     family = instances.Founded(0, first.origin, first.flow_id).family()
     vault = Vault(keys, public_url="", now_ms=int, random_bytes=os.urandom)
-    case = Case(program(first.origin.version), family, Surroundings(vault, {}, Limits()), Provided(), 0)
-    translator = _Translator(case, log.has_ended)
+    decision = Decision(
+        program(first.origin.version), family, CoreServices(vault, {}, Limits()), Provided(), 0
+    )
+    translator = _Translator(decision, log.has_ended)
     entries, counts = {}, {}
     for number, entry in log.entries.items():
-        case.facts = []
+        decision.facts = []
         counts[number] = translator.take_entry(old.decode_entry(entry))
         if number == len(log.entries):
             translator.hand_over()
-        entries[number] = encode_facts(case.facts)
+        entries[number] = encode_facts(decision.facts)
     viewers = {name for names in family.viewers.values() for name in names}
     viewers -= {family.origin.user, *family.viewers.get(family.origin.root, ())}
     return Translation(
-        entries, _moved(log.receipts, counts), encode_snapshot(family), viewers, _doubled(case)
+        entries, _moved(log.receipts, counts), encode_snapshot(family), viewers, _doubled(decision)
     )
 
 
@@ -82,12 +85,12 @@ def _moved(receipts: dict[str, bytes], counts: dict[int, list[int]]) -> dict[str
     return moved
 
 
-def _doubled(case: Case) -> list[str]:
+def _doubled(decision: Decision) -> list[str]:
     names = set()
-    for instance in case.family.instances.values():
+    for instance in decision.family.instances.values():
         for scope in instance.scopes.values() if instance.ended_at_ms is None else ():
             if scope.kind == "arrival":
-                node = case.graph(instance).nodes[instance.runs[scope.id].activity]
+                node = decision.graph(instance).nodes[instance.runs[scope.id].activity]
                 if not node.per_arrival and node.kind != "LISTEN":
                     names.add(node.id)
     return sorted(names)
@@ -108,33 +111,33 @@ def _jumps_in(facts: list[Fact]) -> dict[int, str]:
 
 
 class _Translator:
-    def __init__(self, case: Case, has_ended: bool) -> None:
-        self._case = case
-        self._calls = Calls(case, has_ended=has_ended)
-        self._runs = {0: Runs(case, case.family.root)}
+    def __init__(self, decision: Decision, has_ended: bool) -> None:
+        self._decision = decision
+        self._calls = Calls(decision, has_ended=has_ended)
+        self._runs = {0: Runs(decision, decision.family.root)}
         self._signal: dict[str, str] = {}
         """What history noted of the signal that was last taken."""
 
     def take_entry(self, facts: list[Fact]) -> list[int]:
         """Returns how many new facts there were before each old one, and at the end."""
-        case, counts = self._case, [0]
+        decision, counts = self._decision, [0]
         # An entry's secrets come last in it, but were known when its keys were derived.
         for fact in facts:
             if isinstance(fact, instances.SecretsKept):
-                case.keeper.read_notes(fact.secrets)
+                decision.secrets.read_notes(fact.secrets)
         jumps = _jumps_in(facts)
         for fact in facts:
             if not self._take_routing(fact, jumps):
                 self._take_work(fact)
-            counts.append(len(case.facts))
+            counts.append(len(decision.facts))
         return counts
 
     def _take_routing(self, fact: Fact, jumps: dict[int, str]) -> bool:
-        case, slots = self._case, self._runs[fact.instance]
+        decision, slots = self._decision, self._runs[fact.instance]
         slots.tokens.apply(fact)
         match fact:
             case old.Founded():
-                case.record(instances.Founded(0, fact.origin, fact.flow_id))
+                decision.record(instances.Founded(0, fact.origin, fact.flow_id))
             case old.Started():
                 slots.start(fact)
             case old.Finished():
@@ -142,7 +145,7 @@ class _Translator:
             case old.Undone():
                 slots.undo(fact)
             case old.GroupReopened():
-                case.record(routing.Reopened(fact.instance, fact.run))
+                decision.record(routing.Reopened(fact.instance, fact.run))
             case routing.MovedBack():
                 slots.move_back(fact)
             case _:
@@ -150,7 +153,7 @@ class _Translator:
         return True
 
     def _take_work(self, fact: Fact) -> None:
-        case, calls, key = self._case, self._calls, fact.instance
+        decision, calls, key = self._decision, self._calls, fact.instance
         match fact:
             case work.JobAdded():
                 fact.job = calls.about_to_be_made(fact.job)
@@ -159,32 +162,32 @@ class _Translator:
             case work.TaskOpened(task=task) if task.trip is not None and task.trip.job is not None:
                 fact.task = replace(task, trip=replace(task.trip, job=calls.in_escalation(task.trip.job)))
             case instances.ChildCreated(parent=parent):
-                step = Step.at(case, key, parent.run)
+                step = RunContext.at(decision, key, parent.run)
                 fact.place = effects.child_place(step, fact.flow_id)
                 if step.node.kind == "EACH" and step.run.batch is not None:
                     fact.item = step.run.batch.labels[int(parent.part)]
             case talks.CallAnswered():
-                talk = case.family.instances[key].runs[fact.run].talk
-                assert talk is not None
-                if not fact.content.removeprefix(talk.calls[fact.index].remark).startswith("Error: "):
-                    calls.take_result(key, fact.run, f"call{talk.rounds}.{fact.index}", fact.content)
-        case.record(fact)
+                conversation = decision.family.instances[key].runs[fact.run].conversation
+                assert conversation is not None
+                if not fact.content.removeprefix(conversation.calls[fact.index].remark).startswith("Error: "):
+                    calls.take_result(key, fact.run, f"call{conversation.rounds}.{fact.index}", fact.content)
+        decision.record(fact)
         match fact:
             case instances.ChildCreated():
-                self._runs[fact.key] = Runs(case, case.family.instances[fact.key])
+                self._runs[fact.key] = Runs(decision, decision.family.instances[fact.key])
             case instances.ChildReleased():
                 del self._runs[fact.key]
             case work.BatchPlanned():
-                effects.match_items(Step.at(case, key, fact.run))
+                effects.match_items(RunContext.at(decision, key, fact.run))
             case runs.Retried():
-                effects.retry(Step.at(case, key, fact.run))
+                effects.retry(RunContext.at(decision, key, fact.run))
             case runs.Noted() if fact.fields.keys() == {"signal", "by"}:
                 self._signal = fact.fields
             case runs.Produced():
                 calls.take_result(key, fact.run, "", fact.output)
-                self._keep_signal(Step.at(case, key, fact.run))
+                self._keep_signal(RunContext.at(decision, key, fact.run))
 
-    def _keep_signal(self, step: Step) -> None:
+    def _keep_signal(self, step: RunContext) -> None:
         """A LISTEN now keeps the signal of each match, for rework to give back."""
         instance, run = step.instance, step.run
         if is_match(instance, run) and run.id not in instance.runs[run.basis[0]].heard:
@@ -193,10 +196,10 @@ class _Translator:
             heard = Heard(
                 listener_name(listener), run.id, KeptSignal(0, instance.id, name, run.output, sender)
             )
-            step.case.record(SignalHeard(*listener.ids, run.id, heard))
+            step.decision.record(SignalHeard(*listener.ids, run.id, heard))
 
     def hand_over(self) -> None:
-        self._case.now_ms = self._case.family.latest_start_ms()
+        self._decision.now_ms = self._decision.family.latest_start_ms()
         for each in self._runs.values():
             if each.instance.ended_at_ms is None:
                 hand_over(each)

@@ -10,15 +10,14 @@ from typing import Any
 import msgspec
 import trio
 
-from trioflow.activities.performer import Performer
-from trioflow.core.case import Surroundings, root_id
+from trioflow.activities.executor import Executor
 from trioflow.core.commands import ExpectStop
+from trioflow.core.decision import CoreServices, root_id
 from trioflow.errors import Refused, Unavailable
-from trioflow.runtime.actor import Actor
-from trioflow.runtime.catalogue import Catalogue
-from trioflow.runtime.cluster.chores import Chore
+from trioflow.runtime.actor.actor import Actor
+from trioflow.runtime.actor.mailbox import REPLY_TYPES, Envelope, Request
 from trioflow.runtime.cluster.leases import Leases
-from trioflow.runtime.cluster.letters import (
+from trioflow.runtime.cluster.messages import (
     Answer,
     Ask,
     Letter,
@@ -27,15 +26,16 @@ from trioflow.runtime.cluster.letters import (
     decode_request,
     encode_request,
 )
-from trioflow.runtime.cluster.post import Post
-from trioflow.runtime.cluster.questions import Questions
+from trioflow.runtime.cluster.periodic import Chore
 from trioflow.runtime.cluster.relay import Relay
-from trioflow.runtime.files import store_needed
+from trioflow.runtime.cluster.rpc import Questions
+from trioflow.runtime.cluster.transport import Post
 from trioflow.runtime.host import Host
-from trioflow.runtime.requests import REPLY_TYPES, Envelope, Request
 from trioflow.runtime.seams import Seams
+from trioflow.runtime.services.catalogue import Catalogue
+from trioflow.runtime.services.files import store_needed
+from trioflow.runtime.services.streams import Chunk, Feed
 from trioflow.runtime.settings import Settings
-from trioflow.runtime.streams import Chunk, Feed
 from trioflow.store.keys import record_newest_key
 from trioflow.store.postgres.mail import Mail
 from trioflow.store.postgres.store import PostgresStore, shard_of
@@ -53,16 +53,16 @@ class ClusterHost(Host):
         nursery: trio.Nursery,
         seams: Seams,
         settings: Settings,
-        surroundings: Surroundings,
+        services: CoreServices,
         catalogue: Catalogue,
-        performer: Performer,
+        executor: Executor,
     ) -> None:
-        super().__init__(nursery, seams, settings, surroundings, catalogue, performer)
+        super().__init__(nursery, seams, settings, services, catalogue, executor)
         lease_seconds, mail = settings.lease_seconds, Mail(store.database)
         node = self.node = f"{socket.gethostname()}-{os.getpid()}-{seams.random_bytes(4).hex()}"
         self.leases = Leases(self, store, node, seams.keys, lease_seconds)
         lifetime_seconds = _LEASES_PER_REQUEST * lease_seconds
-        self._post = Post(mail, surroundings.vault, lifetime_seconds, self._addresses, self._receive)
+        self._post = Post(mail, services.vault, lifetime_seconds, self._addresses, self._receive)
         self._questions = Questions(self._post, self.limits.executing_instances)
         self._relay = Relay(store, self._post, node, self.feeds, self.actors.__contains__, lease_seconds)
         self._recovery = Chore("Recovery", self._wake_abandoned, lease_seconds)
@@ -187,4 +187,4 @@ def _can_repeat(actor: Actor) -> bool:
     """The state may be ahead of the running jobs, by the commit that is under way."""
     if not actor.is_loaded or actor.has_unrepeatable_work:
         return False
-    return all(job.idempotent for job in actor.case.family.jobs.values())
+    return all(job.idempotent for job in actor.decision.family.jobs.values())

@@ -11,7 +11,7 @@ from typing import Protocol
 
 import trio
 
-from trioflow.runtime.cluster.chores import Chore
+from trioflow.runtime.cluster.periodic import Chore
 from trioflow.runtime.cluster.sharing import fair_plan
 from trioflow.store.interface import StoreError
 from trioflow.store.keys import KEY_VARIABLE, SecretKeyError, fingerprint

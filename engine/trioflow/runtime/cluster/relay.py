@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterable, Mapping
 
 import trio
 
-from trioflow.runtime.cluster.chores import Chore
-from trioflow.runtime.cluster.letters import Beat, News, Watch
-from trioflow.runtime.cluster.post import Post
-from trioflow.runtime.streams import IDLE_FEED_BYTES, Chunk, Feed
+from trioflow.runtime.cluster.messages import Beat, News, Watch
+from trioflow.runtime.cluster.periodic import Chore
+from trioflow.runtime.cluster.transport import Post
+from trioflow.runtime.services.streams import IDLE_FEED_BYTES, Chunk, Feed
 from trioflow.store.interface import StoreError
 from trioflow.store.postgres.store import PostgresStore, shard_of
 

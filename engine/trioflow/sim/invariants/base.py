@@ -1,6 +1,6 @@
 from typing import ClassVar, NoReturn
 
-from trioflow.sim.story import Observer, Violation
+from trioflow.sim.harness.trace import Observer, Violation
 
 
 class Invariant(Observer):

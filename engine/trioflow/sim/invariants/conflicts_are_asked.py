@@ -1,17 +1,17 @@
 """No branch overwrites what a parallel one has assigned, unless the variable's `merge` allows it."""
 
-from trioflow.core.facts.instances import VariablesChanged
-from trioflow.core.facts.routing import Finished
-from trioflow.core.facts.runs import Produced
-from trioflow.core.facts.work import TaskOpened
-from trioflow.core.lineage import descends
+from trioflow.core.state.facts.instances import VariablesChanged
+from trioflow.core.state.facts.routing import Finished
+from trioflow.core.state.facts.runs import Produced
+from trioflow.core.state.facts.work import TaskOpened
+from trioflow.core.state.lineage import descends
+from trioflow.sim.harness.trace import Trace, on
 from trioflow.sim.invariants.base import Invariant
-from trioflow.sim.story import Story, on
 
 
 class ConflictsAreAsked(Invariant):
-    def __init__(self, story: Story) -> None:
-        super().__init__(story)
+    def __init__(self, trace: Trace) -> None:
+        super().__init__(trace)
         self._updating = 0
         """The run whose updates come next. Any other change is a person's, or a reversal."""
         self._assigners: dict[tuple[int, str], int] = {}
@@ -22,7 +22,7 @@ class ConflictsAreAsked(Invariant):
 
     @on(VariablesChanged)
     def check(self, changed: VariablesChanged) -> None:
-        instance = self.story.family.instances[changed.instance]
+        instance = self.trace.family.instances[changed.instance]
         graph, run = self.world.plan.program.graphs[instance.flow_id], instance.runs.get(self._updating)
         self._updating = 0
         for name, value in changed.assigned.items():
@@ -44,5 +44,5 @@ class ConflictsAreAsked(Invariant):
                     )
 
     def _differ(self, one: object, other: object) -> bool:
-        unseal = self.story.case().keeper.unseal
+        unseal = self.trace.decision().secrets.unseal
         return bool(unseal(one) != unseal(other))

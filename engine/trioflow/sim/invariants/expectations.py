@@ -1,16 +1,16 @@
 """The scenario's own `expect` conditions hold for every root instance once it has ended."""
 
-from trioflow.core.state import ADMIN
-from trioflow.core.viewing import view_instance
-from trioflow.definition.expressions import ExpressionError
+from trioflow.core.queries.views import view_instance
+from trioflow.core.state.structs import ADMIN
+from trioflow.definition.expressions.compiling import ExpressionError
 from trioflow.events.contract import GuardEscalation, HumanOperation
+from trioflow.sim.harness.trace import Settled, Trace, on
 from trioflow.sim.invariants.base import Invariant
-from trioflow.sim.story import Settled, Story, on
 
 
 class Expectations(Invariant):
-    def __init__(self, story: Story) -> None:
-        super().__init__(story)
+    def __init__(self, trace: Trace) -> None:
+        super().__init__(trace)
         self._escalations: list[str] = []
         self._operations: list[str] = []
 
@@ -24,18 +24,18 @@ class Expectations(Invariant):
 
     @on(Settled)
     def check(self, _: Settled) -> None:
-        story = self.story
+        trace = self.trace
         if not self.world.plan.expectations:
             return
-        view = view_instance(story.case(), story.family.root, ADMIN)
+        view = view_instance(trace.decision(), trace.family.root, ADMIN)
         scope = {
             "status": view.status,
             "result": view.result,
             "error": view.error,
-            "inputs": story.inputs,
+            "inputs": trace.inputs,
             "variables": view.variables,
             "outputs": view.outputs,
-            "effects": story.effects,
+            "effects": trace.effects,
             "escalations": self._escalations,
             "operations": self._operations,
         }

@@ -1,14 +1,14 @@
 """Work starts only once it is committed, ends only by its own result, and then never runs again."""
 
-from trioflow.core.facts.runs import Produced
-from trioflow.core.facts.work import JobAdded, TaskOpened
+from trioflow.core.state.facts.runs import Produced
+from trioflow.core.state.facts.work import JobAdded, TaskOpened
+from trioflow.sim.harness.trace import Answered, Called, Trace, on
 from trioflow.sim.invariants.base import Invariant
-from trioflow.sim.story import Answered, Called, Story, on
 
 
 class FinishedStaysFinished(Invariant):
-    def __init__(self, story: Story) -> None:
-        super().__init__(story)
+    def __init__(self, trace: Trace) -> None:
+        super().__init__(trace)
         self._uncalled: set[int] = set()
         self._answered: set[int] = set()
         self._awaited: dict[int, int] = {}
@@ -16,16 +16,16 @@ class FinishedStaysFinished(Invariant):
 
     @on(JobAdded)
     def check_new_work(self, added: JobAdded) -> None:
-        job, instance = added.job, self.story.family.instances[added.instance]
+        job, instance = added.job, self.trace.family.instances[added.instance]
         run = instance.runs[job.run]
         is_done = run.status != "live" or (run.produced and not job.part)
-        if run.talk is not None and job.kind == "model":
-            is_done |= job.input["turn"] <= run.talk.rounds
-        elif run.talk is not None and job.part.startswith("call"):
+        if run.conversation is not None and job.kind == "model":
+            is_done |= job.input["turn"] <= run.conversation.rounds
+        elif run.conversation is not None and job.part.startswith("call"):
             turn, index = map(int, job.part.removeprefix("call").split("."))
-            is_done |= turn < run.talk.rounds or index in run.talk.results
+            is_done |= turn < run.conversation.rounds or index in run.conversation.results
         if is_done:
-            self.broken(f"Work of {self.story.label(instance, job.run)} that had finished is to run again.")
+            self.broken(f"Work of {self.trace.label(instance, job.run)} that had finished is to run again.")
         self._uncalled.add(job.id)
         if not job.part:
             self._awaited[job.run] = job.id
@@ -47,5 +47,5 @@ class FinishedStaysFinished(Invariant):
     @on(Produced)
     def check_result(self, produced: Produced) -> None:
         if (job := self._awaited.pop(produced.run, None)) is not None and job not in self._answered:
-            label = self.story.label(self.story.family.instances[produced.instance], produced.run)
+            label = self.trace.label(self.trace.family.instances[produced.instance], produced.run)
             self.broken(f"{label} took a stale result: its latest attempt has not answered.")

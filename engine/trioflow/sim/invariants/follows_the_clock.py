@@ -3,8 +3,8 @@
 import trio
 
 from trioflow.events.contract import FlowStep
+from trioflow.sim.harness.trace import on
 from trioflow.sim.invariants.base import Invariant
-from trioflow.sim.story import on
 
 _LONGEST_TURN_SECONDS = 120
 """A slow store can commit this late what was decided by the wrong clock."""

@@ -3,24 +3,24 @@
 The world adds the last word: once the faults have stopped, every instance must end.
 """
 
-from trioflow.core.facts.instances import Postponed
-from trioflow.core.guards import STEP_LIMIT
-from trioflow.core.settling import MOVES_PER_DECISION
+from trioflow.core.flow.settle import MOVES_PER_DECISION
+from trioflow.core.people.guards import STEP_LIMIT
+from trioflow.core.state.facts.instances import Postponed
+from trioflow.sim.harness.trace import Committed, Unanswerable, on
 from trioflow.sim.invariants.base import Invariant
-from trioflow.sim.story import Committed, Unanswerable, on
 
 
 class NeverStuck(Invariant):
     @on(Committed)
     def check(self, _: Committed) -> None:
-        family = self.story.family
+        family = self.trace.family
         if family.jobs or family.tasks or family.postponed or family.root.ended_at_ms is not None:
             return
         if family.root.paused_reason in ("HUMAN", "HUMAN_ESCALATION") and not family.root.hold:
             self.broken(f"The instance is paused for {family.root.paused_reason}, but no task is open.")
         instances = family.instances
         waits = (
-            self.story.node(instances[each.instance], each.run) for each in family.subscriptions.values()
+            self.trace.node(instances[each.instance], each.run) for each in family.subscriptions.values()
         )
         is_held = any(instance.hold for instance in instances.values())
         if not (family.timers or is_held or any(node.kind == "WAIT" for node in waits)):
@@ -29,7 +29,7 @@ class NeverStuck(Invariant):
     @on(Postponed)
     def check_spinning(self, postponed: Postponed) -> None:
         """Each branch may start one run past the limit, which then trips the guard."""
-        for instance in filter(None, map(self.story.family.instances.get, postponed.keys)):
+        for instance in filter(None, map(self.trace.family.instances.get, postponed.keys)):
             size = self.world.plan.program.graphs[instance.flow_id].guards.max_steps
             if instance.steps > 2 * (size + instance.grants.get(STEP_LIMIT, 0)) + MOVES_PER_DECISION:
                 self.broken("The instance goes round and round, and its maxSteps does not stop it.")

@@ -1,8 +1,8 @@
 """Work that kills the process goes to a person after a few crashes."""
 
-from trioflow.core.facts.work import TaskOpened
+from trioflow.core.state.facts.work import TaskOpened
+from trioflow.sim.harness.trace import Called, on
 from trioflow.sim.invariants.base import Invariant
-from trioflow.sim.story import Called, on
 
 _MAX_KILLS = 5
 """Three, and two more to narrow down a shared trial."""
@@ -11,9 +11,9 @@ _MAX_KILLS = 5
 class NoCrashLoop(Invariant):
     @on(Called)
     def check(self, called: Called) -> None:
-        if self.world.outside.poison.kills(self.story.root, called.work.job) >= _MAX_KILLS:
+        if self.world.fake_services.poison.kills(self.trace.root, called.work.job) >= _MAX_KILLS:
             self.broken(f"{called.work.node.id} has killed the process {_MAX_KILLS} times, and runs again.")
 
     @on(TaskOpened)
     def cure(self, opened: TaskOpened) -> None:
-        self.world.outside.poison.cure(self.story.root, opened.task.run)
+        self.world.fake_services.poison.cure(self.trace.root, opened.task.run)

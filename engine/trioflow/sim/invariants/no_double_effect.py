@@ -1,37 +1,37 @@
 """Each intended effect happens once, neither twice nor never, unless a person was asked."""
 
-from trioflow.core.effects import key_of
-from trioflow.core.facts import Fact
-from trioflow.core.facts.work import JobAdded
-from trioflow.sim.declarations import declared
+from trioflow.core.state.facts import Fact
+from trioflow.core.state.facts.work import JobAdded
+from trioflow.core.work.effects import key_of
+from trioflow.sim.harness.trace import Answered, Committed, Declined, Presented, Trace, on
 from trioflow.sim.invariants.base import Invariant
-from trioflow.sim.payments import WATCHED, Payments
-from trioflow.sim.story import Answered, Committed, Declined, Presented, Story, on
+from trioflow.sim.invariants.payments import WATCHED, Payments
+from trioflow.sim.scenario.declarations import declared
 
 _ADVICE = " Give the service `ctx.idempotency_key`, or mark the work `idempotent: false`."
 
 
 class NoDoubleEffect(Invariant):
-    def __init__(self, story: Story) -> None:
-        super().__init__(story)
+    def __init__(self, trace: Trace) -> None:
+        super().__init__(trace)
         self.payments = Payments()
 
     @on(JobAdded)
     def note_call(self, added: JobAdded) -> None:
-        story, plan, job = self.story, self.world.plan, added.job
-        node = story.node(story.family.instances[job.instance], job.run)
+        trace, plan, job = self.trace, self.world.plan, added.job
+        node = trace.node(trace.family.instances[job.instance], job.run)
         effect = declared(node, job, plan.project.skills).effect
         if effect is None:
             # An invented skill reads its key if it can. Code that runs may record an effect regardless.
             effect = job.name in plan.callable_skills or bool(plan.project.skills[job.name].context_parameter)
         if effect:
-            case = story.case()
-            given = case.keeper.unseal_without_signatures(job.input)
-            self.payments.call(plan.program, story.family, job, key_of(case, job), given)
+            decision = trace.decision()
+            given = decision.secrets.unseal_without_signatures(job.input)
+            self.payments.call(plan.program, trace.family, job, key_of(decision, job), given)
 
     @on(*WATCHED)
     def follow(self, fact: Fact) -> None:
-        self.payments.take(self.world.plan.program, self.story.family, fact)
+        self.payments.take(self.world.plan.program, self.trace.family, fact)
 
     @on(Committed)
     def end_decision(self, _: Committed) -> None:

@@ -6,15 +6,15 @@ import msgspec
 
 from trioflow.errors import Refused
 from trioflow.events.contract import FlowThinking, FlowToken
+from trioflow.sim.harness.trace import Committed, Replied, Trace, on
 from trioflow.sim.invariants.base import Invariant
-from trioflow.sim.story import Committed, Replied, Story, on
 
 _INVENTED = re.compile(rb"password-[0-9a-f]{10}")
 
 
 class NoPasswordShown(Invariant):
-    def __init__(self, story: Story) -> None:
-        super().__init__(story)
+    def __init__(self, trace: Trace) -> None:
+        super().__init__(trace)
         self._streamed: dict[tuple[type, str, int, int], str] = {}
 
     @on(Committed)
@@ -30,23 +30,23 @@ class NoPasswordShown(Invariant):
 
     @on(FlowToken, FlowThinking)
     def check_pieces(self, event: FlowToken | FlowThinking) -> None:
-        if self.story.passwords:
+        if self.trace.passwords:
             stream = (type(event), event.activity_inst_id, event.turn, event.attempt)
             text = self._streamed.get(stream, "") + (
                 event.text if isinstance(event, FlowToken) else event.thinking
             )
             self._search(msgspec.json.encode(text), "streamed text, across its tokens")
-            self._streamed[stream] = text[-max(map(len, self.story.passwords)) :]
+            self._streamed[stream] = text[-max(map(len, self.trace.passwords)) :]
 
     @on(Replied)
     def check_reply(self, replied: Replied) -> None:
-        if self.story.passwords:
+        if self.trace.passwords:
             reply = str(replied.reply) if isinstance(replied.reply, Refused) else replied.reply
             self._search(msgspec.json.encode(reply), "a reply")
 
     def _search(self, content: bytes, where: str) -> None:
         found = b"password-" in content and _INVENTED.search(content) is not None
-        for password in self.story.passwords:
+        for password in self.trace.passwords:
             found = found or msgspec.json.encode(password)[1:-1] in content
         if found:
             self.broken(f"A password's plain text is in {where}.")

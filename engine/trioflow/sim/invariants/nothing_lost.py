@@ -1,18 +1,18 @@
 """What was acknowledged is in the store, once. What was refused is not there at all."""
 
-from trioflow.core.facts.routing import Undone
-from trioflow.core.facts.runs import Noted, Retried
-from trioflow.core.facts.work import SignalKept, SignalTaken
-from trioflow.core.lineage import descends
+from trioflow.core.state.facts.routing import Undone
+from trioflow.core.state.facts.runs import Noted, Retried
+from trioflow.core.state.facts.work import SignalKept, SignalTaken
+from trioflow.core.state.lineage import descends
 from trioflow.errors import Refused
 from trioflow.events.contract import HumanOperation
+from trioflow.sim.harness.trace import Began, Replied, Settled, Signalled, Trace, on
 from trioflow.sim.invariants.base import Invariant
-from trioflow.sim.story import Began, Replied, Settled, Signalled, Story, on
 
 
 class NothingLost(Invariant):
-    def __init__(self, story: Story) -> None:
-        super().__init__(story)
+    def __init__(self, trace: Trace) -> None:
+        super().__init__(trace)
         self._logged: set[str | None] = set()
         self._refused: set[str | None] = set()
         self._first_replies: dict[str | None, int] = {}
@@ -24,7 +24,7 @@ class NothingLost(Invariant):
 
     @on(Began)
     def check_start(self, began: Began) -> None:
-        if began.root != self.story.root:
+        if began.root != self.trace.root:
             self.broken("A start was acknowledged, but the store does not hold that instance.")
 
     @on(HumanOperation)
@@ -40,7 +40,7 @@ class NothingLost(Invariant):
             if request in self._logged and reply.code == "task_closed":
                 self.broken(f"A {name} that was repeated with its idempotency key was refused: {reply}")
             self._refused.add(request)
-        elif request not in self._logged or reply.last_event_id > self.story.last_seq:
+        elif request not in self._logged or reply.last_event_id > self.trace.last_seq:
             self.broken(f"A {name} was acknowledged, but the store does not hold it.")
         elif self._first_replies.setdefault(request, reply.last_event_id) != reply.last_event_id:
             self.broken(f"A {name} that was repeated with its idempotency key got a different reply.")
@@ -65,14 +65,14 @@ class NothingLost(Invariant):
     def note_sender(self, noted: Noted) -> None:
         if self._taken_directly and "signal" in noted.fields:
             self._taken_directly = False
-            instance = self.story.family.instances[noted.instance]
+            instance = self.trace.family.instances[noted.instance]
             runs, run = instance.runs, instance.runs[noted.run]
             if (
                 noted.fields["by"] in self._may_come_again
-                and self.story.node(instance, run.id).kind == "LISTEN"
+                and self.trace.node(instance, run.id).kind == "LISTEN"
             ):
                 return
-            listeners = (runs[each] for each in self.story.family.subscriptions if each in runs)
+            listeners = (runs[each] for each in self.trace.family.subscriptions if each in runs)
             own = (each.id for each in listeners if each.activity == run.activity and descends(run, each))
             self._came_in(noted.fields["by"], max(own, default=run.id))
 
@@ -81,7 +81,7 @@ class NothingLost(Invariant):
         self._may_come_again.update(self._signals)
 
     def _came_in(self, sender: str, subscription: int) -> None:
-        places, entry = self._signals.setdefault(sender, set()), self.story.entries
+        places, entry = self._signals.setdefault(sender, set()), self.trace.entries
         if any(earlier != entry or other == subscription for earlier, other in places):
             self.broken("A signal that was repeated with its idempotency key came in twice.")
         places.add((entry, subscription))

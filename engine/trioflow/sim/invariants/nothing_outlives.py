@@ -1,18 +1,18 @@
 """When an instance ends, so do its tasks, timers and subscriptions, and the calls that it had under way."""
 
-from trioflow.core.facts.instances import Ended
+from trioflow.core.state.facts.instances import Ended
+from trioflow.sim.harness.trace import Committed, Settled, Trace, on
 from trioflow.sim.invariants.base import Invariant
-from trioflow.sim.story import Committed, Settled, Story, on
 
 
 class NothingOutlives(Invariant):
-    def __init__(self, story: Story) -> None:
-        super().__init__(story)
+    def __init__(self, trace: Trace) -> None:
+        super().__init__(trace)
         self._listed_tasks: set[str] = set()
 
     @on(Ended)
     def check_state(self, ended: Ended) -> None:
-        family = self.story.family
+        family = self.trace.family
         for noun, things in (
             ("task", family.tasks.values()),
             ("job", family.jobs.values()),
@@ -27,13 +27,13 @@ class NothingOutlives(Invariant):
         if (changes := committed.write.indexes) is not None:
             self._listed_tasks.update(row.confirm_id for row in changes.opened_tasks)
             self._listed_tasks.difference_update(changes.closed_tasks)
-        if self._listed_tasks != self.story.family.tasks.keys():
+        if self._listed_tasks != self.trace.family.tasks.keys():
             self.broken("The store's list of open tasks differs from the instance's own.")
 
     @on(Settled)
     def check_runtime(self, _: Settled) -> None:
-        for work, story in self.world.outside.under_way.items():
-            if story is self.story:
+        for work, trace in self.world.fake_services.under_way.items():
+            if trace is self.trace:
                 self.broken(f"A call of {work.node.id} is still under way after its instance has ended.")
-        if self.story.root in self.world.machine.engine.host.actors:
+        if self.trace.root in self.world.machine.engine.host.actors:
             self.broken("An instance that has ended is still in the engine's memory.")

@@ -1,13 +1,13 @@
 """Each instance ends with exactly one final event, after all its steps and children have closed."""
 
 from trioflow.events.contract import EVENT_TYPES, Event, FlowCompleted, FlowFailed, FlowStart, FlowStep
+from trioflow.sim.harness.trace import Settled, Trace, on
 from trioflow.sim.invariants.base import Invariant
-from trioflow.sim.story import Settled, Story, on
 
 
 class OneFinalEvent(Invariant):
-    def __init__(self, story: Story) -> None:
-        super().__init__(story)
+    def __init__(self, trace: Trace) -> None:
+        super().__init__(trace)
         self._open_steps: dict[str, dict[str, None]] = {}
         """For each instance that has started and has not ended."""
 

@@ -1,13 +1,13 @@
 """Every reader gets exactly the log: in order, with no gap, no repeat and nothing uncommitted."""
 
 from trioflow.events.encoding import head
+from trioflow.sim.harness.trace import Committed, Received, Trace, on
 from trioflow.sim.invariants.base import Invariant
-from trioflow.sim.story import Committed, Received, Story, on
 
 
 class ReadersGetTheLog(Invariant):
-    def __init__(self, story: Story) -> None:
-        super().__init__(story)
+    def __init__(self, trace: Trace) -> None:
+        super().__init__(trace)
         self._seq = 0
         self._root_bytes = 0
         self._child_lines = bytearray()
@@ -22,8 +22,8 @@ class ReadersGetTheLog(Invariant):
 
     @on(Received)
     def compare(self, received: Received) -> None:
-        log = self.story.log
-        if received.instance_id != self.story.root:
+        log = self.trace.log
+        if received.instance_id != self.trace.root:
             self._compare_child(received)
         elif not log.startswith(received.lines, self._root_bytes):
             expected = log.count(b"\n", 0, self._root_bytes) + 1
@@ -33,14 +33,14 @@ class ReadersGetTheLog(Invariant):
             )
         else:
             self._root_bytes += len(received.lines)
-            if received.is_all and (self._root_bytes < len(log) or not self.story.ended.is_set()):
+            if received.is_all and (self._root_bytes < len(log) or not self.trace.ended.is_set()):
                 self.broken("A reader's stream closed before the instance's last event.")
 
     def _compare_child(self, received: Received) -> None:
         self._child_lines += received.lines
         if received.is_all:
             child = received.instance_id.encode() + b"."
-            lines = bytes(self.story.log).splitlines(keepends=True)
+            lines = bytes(self.trace.log).splitlines(keepends=True)
             own = (line for line in lines if child[:-1] in line and (head(line)[2] + b".").startswith(child))
             if b"".join(own) != self._child_lines:
                 self.broken("A child's stream differs from its part of the log.")

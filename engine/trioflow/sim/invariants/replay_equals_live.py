@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from trioflow.core.log import encode_snapshot, replay
+from trioflow.core.state.log import encode_snapshot, replay
+from trioflow.sim.harness.trace import Committed, on
 from trioflow.sim.invariants.base import Invariant
-from trioflow.sim.story import Committed, on
 
 _ALWAYS_UP_TO = 128
 """A comparison costs as much as the state is large, so past this entry only one in so many is compared."""
@@ -13,12 +13,12 @@ _ALWAYS_UP_TO = 128
 class ReplayEqualsLive(Invariant):
     @on(Committed)
     def compare(self, committed: Committed) -> None:
-        family, write = self.story.family, committed.write
+        family, write = self.trace.family, committed.write
         is_due = write.number < _ALWAYS_UP_TO or not write.number % _ALWAYS_UP_TO or family.root.ended_at_ms
         if is_due and committed.live is not None and committed.live != family:
             self.broken(f"Replay differs from the live state at {difference(family, committed.live)}.")
         # Short instances never get a snapshot, so one is tried out at an entry that the seed picks.
-        is_tried = write.number == 1 + (self.world.seed + self.story.number) % 16
+        is_tried = write.number == 1 + (self.world.seed + self.trace.number) % 16
         snapshot = write.snapshot or (is_tried and encode_snapshot(family))
         if snapshot and (restored := replay(snapshot)) != family:
             self.broken(f"A snapshot differs from the log at {difference(family, restored)}.")

@@ -3,24 +3,24 @@
 from copy import deepcopy
 from typing import Any
 
-from trioflow.core.facts.routing import Started
-from trioflow.core.facts.runs import Noted, Retried
+from trioflow.core.state.facts.routing import Started
+from trioflow.core.state.facts.runs import Noted, Retried
 from trioflow.definition.graph import Graph, Node
+from trioflow.sim.harness.trace import Trace, on
 from trioflow.sim.invariants.base import Invariant
-from trioflow.sim.passes import repeaters
-from trioflow.sim.story import Story, on
+from trioflow.sim.invariants.passes import repeaters
 
 
 class RetryStartsAfresh(Invariant):
-    def __init__(self, story: Story) -> None:
-        super().__init__(story)
+    def __init__(self, trace: Trace) -> None:
+        super().__init__(trace)
         self._found: dict[tuple[int, str], dict[str, Any]] = {}
         """By instance and group."""
         self._retried: set[tuple[int, str]] = set()
 
     @on(Retried)
     def note_retry(self, retried: Retried) -> None:
-        node = self.story.node(self.story.family.instances[retried.instance], retried.run)
+        node = self.trace.node(self.trace.family.instances[retried.instance], retried.run)
         if node.start is not None:
             self._retried.add((retried.instance, node.id))
 
@@ -33,7 +33,7 @@ class RetryStartsAfresh(Invariant):
 
     @on(Started)
     def check(self, started: Started) -> None:
-        instance = self.story.family.instances[started.instance]
+        instance = self.trace.family.instances[started.instance]
         graph = self.world.plan.program.graphs[instance.flow_id]
         node = graph.nodes[started.activity]
         if node.start is not None and not any(

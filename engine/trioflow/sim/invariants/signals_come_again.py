@@ -2,18 +2,18 @@
 
 from collections import defaultdict
 
-from trioflow.core.facts.routing import Finished, Undone
-from trioflow.core.facts.runs import Noted
-from trioflow.core.facts.work import Subscribed
-from trioflow.definition.expressions import is_template
+from trioflow.core.state.facts.routing import Finished, Undone
+from trioflow.core.state.facts.runs import Noted
+from trioflow.core.state.facts.work import Subscribed
+from trioflow.definition.expressions.compiling import is_template
+from trioflow.sim.harness.trace import Committed, Trace, on
 from trioflow.sim.invariants.base import Invariant
-from trioflow.sim.passes import repeaters
-from trioflow.sim.story import Committed, Story, on
+from trioflow.sim.invariants.passes import repeaters
 
 
 class SignalsComeAgain(Invariant):
-    def __init__(self, story: Story) -> None:
-        super().__init__(story)
+    def __init__(self, trace: Trace) -> None:
+        super().__init__(trace)
         self._listeners: dict[tuple[int, str], int] = {}
         """By instance and activity, the run that has subscribed."""
         self._senders: dict[int, str] = {}
@@ -24,9 +24,9 @@ class SignalsComeAgain(Invariant):
     @on(Subscribed)
     def note_listener(self, subscribed: Subscribed) -> None:
         """Only of a LISTEN that has one subscription at a time, and would take the same signals again."""
-        instance = self.story.family.instances[subscribed.instance]
+        instance = self.trace.family.instances[subscribed.instance]
         node, graph = (
-            self.story.node(instance, subscribed.run),
+            self.trace.node(instance, subscribed.run),
             self.world.plan.program.graphs[instance.flow_id],
         )
         is_steady = node.config.filter is None and not is_template(node.config.event or "")
@@ -36,7 +36,7 @@ class SignalsComeAgain(Invariant):
     @on(Noted)
     def note_match(self, noted: Noted) -> None:
         if "signal" in noted.fields and self._listeners:
-            activity = self.story.family.instances[noted.instance].runs[noted.run].activity
+            activity = self.trace.family.instances[noted.instance].runs[noted.run].activity
             self._senders[noted.run] = noted.fields["by"]
             self._owed[noted.instance, activity].discard(noted.fields["by"])
 
@@ -46,7 +46,7 @@ class SignalsComeAgain(Invariant):
 
     @on(Undone)
     def note_undoing(self, undone: Undone) -> None:
-        runs = self.story.family.instances[undone.instance].runs
+        runs = self.trace.family.instances[undone.instance].runs
         for match in self._senders.keys() & undone.runs if self._is_returning else ():
             if self._listeners.get(place := (undone.instance, runs[match].activity)) in undone.runs:
                 self._owed[place].add(self._senders[match])
@@ -56,7 +56,7 @@ class SignalsComeAgain(Invariant):
     def check(self, _: Committed) -> None:
         self._is_returning = False
         for place, senders in self._owed.items():
-            if senders and self._listeners[place] in self.story.family.subscriptions:
+            if senders and self._listeners[place] in self.trace.family.subscriptions:
                 self.broken(
                     f"{place[1]} listens again, and {len(senders)} of its signals have not come back."
                 )

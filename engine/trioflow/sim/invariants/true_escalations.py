@@ -1,32 +1,32 @@
 """A guard trips when it should and only then, says all that a page needs, and can be answered."""
 
-from trioflow.core.facts.routing import MovedBack
-from trioflow.core.facts.work import TaskOpened
-from trioflow.core.lineage import descends
-from trioflow.core.state import Instance, Run, Trip
-from trioflow.core.step import Step
+from trioflow.core.run_context import RunContext
+from trioflow.core.state.facts.routing import MovedBack
+from trioflow.core.state.facts.work import TaskOpened
+from trioflow.core.state.lineage import descends
+from trioflow.core.state.structs import Instance, Run, Trip
 from trioflow.definition.graph import Graph, Node
 from trioflow.events.contract import GuardEscalation
+from trioflow.sim.harness.trace import Trace, Unanswerable, on
 from trioflow.sim.invariants.base import Invariant
 from trioflow.sim.invariants.no_double_effect import NoDoubleEffect
-from trioflow.sim.passes import count_passes, standing
-from trioflow.sim.payments import Payments
-from trioflow.sim.run_records import RunRecords
-from trioflow.sim.story import Story, Unanswerable, on
+from trioflow.sim.invariants.passes import count_passes, standing
+from trioflow.sim.invariants.payments import Payments
+from trioflow.sim.invariants.run_records import RunRecords
 
 _ANSWERS = ["INTERVENE_EXCEPTION", "RESUME", "TERMINATE", "SEND"]
 
 
 class TrueEscalations(Invariant):
-    def __init__(self, story: Story) -> None:
-        super().__init__(story)
+    def __init__(self, trace: Trace) -> None:
+        super().__init__(trace)
         self._expected: dict[str, tuple[Node, str, int]] = {}
 
     @on(TaskOpened)
     def check_reason(self, opened: TaskOpened) -> None:
         if (trip := opened.task.trip) is not None:
-            instance = self.story.family.instances[opened.instance]
-            node = self.story.node(instance, opened.task.run)
+            instance = self.trace.family.instances[opened.instance]
+            node = self.trace.node(instance, opened.task.run)
             if not self._is_true(trip, instance, instance.runs[opened.task.run], node):
                 self.broken(f"{node.id} escalated with {trip.reason}, which is not so: {trip.message}")
             self._expected[opened.task.confirm_id] = node, trip.reason, instance.moves_back
@@ -36,7 +36,7 @@ class TrueEscalations(Invariant):
         granted = instance.grants.get(trip.limit, 0)
         match trip.reason:
             case "no_route_matched":
-                scope = Step(self.story.case(), instance, run).names(output=run.output)
+                scope = RunContext(self.trace.decision(), instance, run).names(output=run.output)
                 return run.produced and not any(edge.when is None or edge.when(scope) for edge in node.routes)
             case "backward_exhausted":
                 return trip.move is not None and any(
@@ -79,21 +79,21 @@ class TrueEscalations(Invariant):
             case "loop_limit_exceeded":
                 return run.batch is not None and max(run.batch.results) + 1 >= config.max_iterations + granted
             case "tool_rounds_exhausted":
-                return run.talk is not None and run.talk.rounds >= config.max_rounds + granted
+                return run.conversation is not None and run.conversation.rounds >= config.max_rounds + granted
             case "token_budget_exceeded":
                 budget = config.max_tokens
                 return (
-                    run.talk is not None
+                    run.conversation is not None
                     and budget is not None
-                    and run.talk.usage.total_tokens >= budget + granted
+                    and run.conversation.usage.total_tokens >= budget + granted
                 )
 
     def _payments(self) -> Payments:
-        return self.story.observer(NoDoubleEffect).payments
+        return self.trace.observer(NoDoubleEffect).payments
 
     @on(MovedBack)
     def check_limits(self, moved: MovedBack) -> None:
-        instance = self.story.family.instances[moved.instance]
+        instance = self.trace.family.instances[moved.instance]
         if moved.counted and _is_spent(
             self.world.plan.program.graphs[instance.flow_id], instance, moved.target
         ):
@@ -133,8 +133,8 @@ class TrueEscalations(Invariant):
 
     def _can_start(self, instance_id: str, join: Node) -> bool:
         """Events show neither which arrivals are of one pass, nor which have lost the race to a quorum."""
-        graph = self.world.plan.program.graphs[self.story.flows[instance_id]]
-        history, inputs = self.story.observer(RunRecords).of(instance_id), graph.select(join.inputs)
+        graph = self.world.plan.program.graphs[self.trace.flows[instance_id]]
+        history, inputs = self.trace.observer(RunRecords).of(instance_id), graph.select(join.inputs)
         filled = sum(any(join.id in run["to"] for run in standing(history, each.id)) for each in inputs)
         nodes, jumps = (
             graph.nodes,

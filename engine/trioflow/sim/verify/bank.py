@@ -1,12 +1,12 @@
 """A bank that honours idempotency keys. It must make each intended payment exactly once."""
 
 from trioflow.core.commands import FinishJob
-from trioflow.core.effects import key_of
-from trioflow.core.facts.work import JobAdded, JobEnded
-from trioflow.core.log import founded, replay
-from trioflow.core.state import Family, Job
-from trioflow.sim.declarations import declared
-from trioflow.sim.payments import WATCHED, Payments
+from trioflow.core.state.facts.work import JobAdded, JobEnded
+from trioflow.core.state.log import founded, replay
+from trioflow.core.state.structs import Family, Job
+from trioflow.core.work.effects import key_of
+from trioflow.sim.invariants.payments import WATCHED, Payments
+from trioflow.sim.scenario.declarations import declared
 from trioflow.sim.verify.transitions import Observer, Transition, Violation
 
 
@@ -32,12 +32,14 @@ class Bank(Observer[Payments]):
 
 
 def _call(payments: Payments, transition: Transition, family: Family, job: Job) -> None:
-    case, instance = transition.after, family.instances[job.instance]
-    node = case.graph(instance).nodes[instance.runs[job.run].activity]
-    idempotent, effect = declared(node, job, case.surroundings.skills)
+    decision, instance = transition.after, family.instances[job.instance]
+    node = decision.graph(instance).nodes[instance.runs[job.run].activity]
+    idempotent, effect = declared(node, job, decision.services.skills)
     if effect:
-        key = key_of(case, job)
-        payments.call(case.program, family, job, key, case.keeper.unseal_without_signatures(job.input))
+        key = key_of(decision, job)
+        payments.call(
+            decision.program, family, job, key, decision.secrets.unseal_without_signatures(job.input)
+        )
         is_new = not (idempotent and payments.by_key[key].effects)
         if problem := payments.problem(job.id, job.name, is_new=is_new, goes_by_key=idempotent):
             raise Violation(problem)

@@ -1,10 +1,10 @@
 """What must hold of the engine after every move, whatever the flow."""
 
-from trioflow.core.case import instance_key
-from trioflow.core.log import replay
+from trioflow.core.decision import instance_key
+from trioflow.core.state.log import replay
 from trioflow.events.contract import FlowStep
+from trioflow.sim.invariants.passes import fewest_passes, standing, surplus_run
 from trioflow.sim.invariants.replay_equals_live import difference
-from trioflow.sim.passes import fewest_passes, standing, surplus_run
 from trioflow.sim.verify.transitions import Observer, Transition, Violation
 
 Shown = dict[tuple[str, str], frozenset[str]]
@@ -29,19 +29,19 @@ class StartsOnce(Observer[Shown]):
         return {}
 
     def after(self, memory: Shown, transition: Transition) -> Shown:
-        shown, crowded, case = dict(memory), set(), transition.after
+        shown, crowded, decision = dict(memory), set(), transition.after
         for event in transition.events:
             if type(event) is FlowStep:
                 place = event.process_inst_id, event.activity_id
                 if event.activity_inst_id not in (runs := shown.get(place, frozenset())):
                     shown[place] = runs | {event.activity_inst_id}
-                    allowed = 1 if event.parent_inst_id else fewest_passes(case.program.root, place[1])
+                    allowed = 1 if event.parent_inst_id else fewest_passes(decision.program.root, place[1])
                     if len(runs) >= allowed:
                         crowded.add(event.process_inst_id)
         for instance_id in sorted(crowded):
             past = transition.past(key := instance_key(instance_id))
             past.put_back()
-            if problem := surplus_run(case.graph(past.family.instances[key]), past.runs):
+            if problem := surplus_run(decision.graph(past.family.instances[key]), past.runs):
                 raise Violation(problem)
             for activity in past.runs:
                 runs = frozenset(run["activityInstId"] for run in standing(past.runs, activity))

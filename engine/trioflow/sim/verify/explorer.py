@@ -10,14 +10,14 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from trioflow.core.case import Case, Provided, SkillTraits, Surroundings
 from trioflow.core.commands import Start, Tick
+from trioflow.core.create import found
 from trioflow.core.decide import decide
-from trioflow.core.founding import found
+from trioflow.core.decision import CoreServices, Decision, Provided, SkillTraits
+from trioflow.core.flow.settle import settle
 from trioflow.core.limits import Limits
-from trioflow.core.log import encode_snapshot, replay
-from trioflow.core.settling import settle
-from trioflow.core.state import ADMIN
+from trioflow.core.state.log import encode_snapshot, replay
+from trioflow.core.state.structs import ADMIN
 from trioflow.definition.graph import Program
 from trioflow.errors import Refused
 from trioflow.sim.verify.merging import FIRST_ID, LARGE_NUMBERS, START_MS, Merger
@@ -80,7 +80,7 @@ class Explorer:
         self._variables = dict(variables)
         noise = Random(0).randbytes
         vault = Vault([bytes(32)], public_url="http://localhost", now_ms=lambda: START_MS, random_bytes=noise)
-        self._surroundings = Surroundings(vault, skills, Limits())
+        self._services = CoreServices(vault, skills, Limits())
         self._provided = Provided()
         self._allowed = tuple(getattr(budget, cost) for cost in COSTS)
         self._merger = Merger(program, budget.moves_back)
@@ -136,7 +136,7 @@ class Explorer:
         transitions = [self._open()]
         for words in story:
             state = self._state(transitions[-1], self._observe(transitions[-1]))
-            before = self._case(state)
+            before = self._decision(state)
             moves = list(moves_in(before, self._inputs))
             alike = (move for move in moves if words.startswith(move.words))
             made = (each for move in alike for each in self._timed(state, before, move))
@@ -149,19 +149,19 @@ class Explorer:
 
     def _open(self) -> Transition:
         start = Start(ADMIN, "case", self._program.root.flow.id, self._program.version, self._variables)
-        case = found(self._program, start, self._surroundings, self._provided, START_MS)
-        case.family.last_id = FIRST_ID
-        settle(case)
-        return Transition(None, None, None, case)
+        decision = found(self._program, start, self._services, self._provided, START_MS)
+        decision.family.last_id = FIRST_ID
+        settle(decision)
+        return Transition(None, None, None, decision)
 
-    def _case(self, state: State) -> Case:
-        case = Case(self._program, replay(state.snapshot), self._surroundings, self._provided, 0)
-        case.now_ms = state.now_ms
-        return case
+    def _decision(self, state: State) -> Decision:
+        decision = Decision(self._program, replay(state.snapshot), self._services, self._provided, 0)
+        decision.now_ms = state.now_ms
+        return decision
 
     def _successors(self, state: State, allowed: Sequence[int]) -> Iterator[State | None]:
         """None stands for an end, or for a finding: nothing is explored past one, so it may hide an end."""
-        before = self._case(state)
+        before = self._decision(state)
         for move in moves_in(before, self._inputs):
             if move.cost and state.spent[index := COSTS.index(move.cost)] >= allowed[index]:
                 self._result.withheld[move.cost] += 1
@@ -179,7 +179,7 @@ class Explorer:
             else:
                 yield from map(self._checked, transitions)
 
-    def _timed(self, state: State, before: Case, move: Move) -> Iterator[Transition]:
+    def _timed(self, state: State, before: Decision, move: Move) -> Iterator[Transition]:
         """The move at once, and at each later time that puts a timer that it sets behind another."""
         transition = self._make(state, before, move)
         yield transition
@@ -187,11 +187,11 @@ class Explorer:
             words = f"{move.words}, {wait_ms / 1000:,.3f} s later"
             yield self._make(state, before, replace(move, at_ms=move.at_ms + wait_ms, words=words))
 
-    def _make(self, state: State, before: Case, move: Move) -> Transition:
+    def _make(self, state: State, before: Decision, move: Move) -> Transition:
         self._result.moves += 1
-        case = self._case(state)
-        decide(case, move.command, move.at_ms)
-        return Transition(state, before, move, case)
+        decision = self._decision(state)
+        decide(decision, move.command, move.at_ms)
+        return Transition(state, before, move, decision)
 
     def _checked(self, transition: Transition) -> State | None:
         try:
@@ -210,13 +210,16 @@ class Explorer:
         return tuple(each.after(memory, transition) for each, memory in zip(observers, earlier, strict=True))
 
     def _state(self, transition: Transition, memories: tuple[Any, ...]) -> State:
-        source, move, case = transition.source, transition.move, transition.after
+        source, move, decision = transition.source, transition.move, transition.after
         spent, depth = (_NOTHING_SPENT, 0) if source is None else (source.spent, source.depth + 1)
         if move is not None and move.cost:
             spent = tuple(count + (cost == move.cost) for cost, count in zip(COSTS, spent, strict=True))
         observed = [each.key(memory) for each, memory in zip(self._observers, memories, strict=True)]
-        key, snapshot = self._merger.key(case.family, case.now_ms, observed), encode_snapshot(case.family)
-        return State(source, move, transition.entry, snapshot, case.now_ms, key, depth, spent, memories)
+        key, snapshot = (
+            self._merger.key(decision.family, decision.now_ms, observed),
+            encode_snapshot(decision.family),
+        )
+        return State(source, move, transition.entry, snapshot, decision.now_ms, key, depth, spent, memories)
 
     def _report(self, message: str, state: State | None, move: Move | None = None) -> None:
         if (name := _without_ids(message)) not in self._findings:
@@ -263,7 +266,7 @@ class Explorer:
         return False
 
 
-def _waits_that_matter(before: Case, move: Move, after: Case) -> list[int]:
+def _waits_that_matter(before: Decision, move: Move, after: Decision) -> list[int]:
     """A move can come at any time before the next timer that it does not itself fire."""
     timers, earlier = after.family.timers, before.family.timers
     if not earlier or not timers:

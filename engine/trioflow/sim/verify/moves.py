@@ -6,14 +6,14 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from trioflow.core.case import Case
 from trioflow.core.commands import Command, FinishJob, Operate, Operation, Recover, Signal, Tick
-from trioflow.core.conversation import TurnResult, Usage
-from trioflow.core.state import ADMIN, Failure, Job
-from trioflow.core.step import Step
-from trioflow.core.viewing import view_instance
-from trioflow.core.views import TaskView
-from trioflow.definition.expressions import is_template
+from trioflow.core.decision import Decision
+from trioflow.core.queries.view_structs import TaskView
+from trioflow.core.queries.views import view_instance
+from trioflow.core.run_context import RunContext
+from trioflow.core.state.messages import TurnResult, Usage
+from trioflow.core.state.structs import ADMIN, Failure, Job
+from trioflow.definition.expressions.compiling import is_template
 from trioflow.definition.kinds import actions_of
 
 Cost = Literal["moves_back", "detours", "retries", "signals", "faults", "pauses"]
@@ -58,7 +58,7 @@ class Move(Struct, frozen=True, gc=False):
 class Inputs:
     """The values that come from outside. Each one is tried, and a subclass can give others."""
 
-    def outputs(self, step: Step, job: Job) -> Iterable[Any]:
+    def outputs(self, step: RunContext, job: Job) -> Iterable[Any]:
         """Of a job that succeeds."""
         node = step.node
         actions = actions_of(node.definition) if node.definition.type == "HUMAN" else ()
@@ -90,17 +90,17 @@ def model_turn(data: Any = None, calls: Sequence[Any] = ()) -> Any:
     return msgspec.to_builtins(TurnResult(message, Usage(), "explorer", list(calls), data))
 
 
-def moves_in(case: Case, inputs: Inputs) -> Iterator[Move]:
+def moves_in(decision: Decision, inputs: Inputs) -> Iterator[Move]:
     """TERMINATE is left out: it is always possible, and nothing follows it."""
-    family, now_ms = case.family, case.now_ms
+    family, now_ms = decision.family, decision.now_ms
     if family.root.ended_at_ms is not None:
         return
-    yield from _outcomes(case, inputs)
-    view = view_instance(case, family.root, ADMIN)
+    yield from _outcomes(decision, inputs)
+    view = view_instance(decision, family.root, ADMIN)
     for task in view.tasks:
         yield from (_interventions if task.escalation else _answers)(task, inputs, now_ms)
-    yield from _ticks(case)
-    named = (node.config.event for node in case.program.nodes())
+    yield from _ticks(decision)
+    named = (node.config.event for node in decision.program.nodes())
     names = [name for name in named if name and not is_template(name)]
     for name in dict.fromkeys(names + [each.event for each in family.subscriptions.values()]):
         for payload in inputs.payloads(name):
@@ -121,10 +121,10 @@ def moves_in(case: Case, inputs: Inputs) -> Iterator[Move]:
                 yield Move(resume, f"{who} is resumed", now_ms)
 
 
-def _outcomes(case: Case, inputs: Inputs) -> Iterator[Move]:
-    jobs, now_ms = case.family.jobs, case.now_ms
+def _outcomes(decision: Decision, inputs: Inputs) -> Iterator[Move]:
+    jobs, now_ms = decision.family.jobs, decision.now_ms
     for job in jobs.values():
-        step = Step.at(case, job.instance, job.run)
+        step = RunContext.at(decision, job.instance, job.run)
         activity = step.node.id
         work = f"{activity}'s {'model' if job.kind == 'model' else job.name}" if job.part else activity
         for output in inputs.outputs(step, job):
@@ -195,15 +195,16 @@ def _interventions(task: TaskView, inputs: Inputs, now_ms: int) -> Iterator[Move
             yield Move(command, words, now_ms, cost, task.activity_id, may_be_refused=True)
 
 
-def _ticks(case: Case) -> Iterator[Move]:
-    family, now_ms = case.family, case.now_ms
+def _ticks(decision: Decision) -> Iterator[Move]:
+    family, now_ms = decision.family, decision.now_ms
     if family.postponed:
         yield Move(Tick(), "The engine goes on", now_ms)
         return
     timers = sorted(family.running_timers(), key=lambda timer: timer.due_ms)
     for index, at_ms in enumerate(dict.fromkeys(max(timer.due_ms, now_ms) for timer in timers)):
         due = [
-            f"{Step.at(case, timer.instance, timer.run).node.id}'s {_TIMER_NAMES.get(timer.purpose, 'timer')}"
+            f"{RunContext.at(decision, timer.instance, timer.run).node.id}'s "
+            f"{_TIMER_NAMES.get(timer.purpose, 'timer')}"
             for timer in timers
             if timer.due_ms <= at_ms
         ]

@@ -6,10 +6,10 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
-from trioflow.core.case import Case
-from trioflow.core.facts import Fact
-from trioflow.core.history import Past
-from trioflow.core.log import encode_facts, facts_in, founded
+from trioflow.core.decision import Decision
+from trioflow.core.queries.history import Past
+from trioflow.core.state.facts import Fact
+from trioflow.core.state.log import encode_facts, facts_in, founded
 from trioflow.events.contract import Event
 from trioflow.sim.verify.moves import Move
 
@@ -53,7 +53,9 @@ class Transition:
     Checks must change neither case.
     """
 
-    def __init__(self, source: State | None, before: Case | None, move: Move | None, after: Case) -> None:
+    def __init__(
+        self, source: State | None, before: Decision | None, move: Move | None, after: Decision
+    ) -> None:
         self.source = source
         self.before = before
         self.move = move

@@ -1,0 +1,54 @@
+"""Doing a job, whatever its kind."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from trioflow.activities.agents.turns import ToolServers, take_turn
+from trioflow.activities.http.request import Http, build_request, exchange, files_to_send
+from trioflow.activities.skills.runner import SkillRunner
+from trioflow.activities.skills.skill import Skill
+from trioflow.activities.work import Work
+from trioflow.core.limits import Limits
+from trioflow.core.work.effects import hand_out_key
+from trioflow.errors import NotCalled
+from trioflow.models.interface import Model
+
+
+class Executor:
+    def __init__(
+        self,
+        skills: Mapping[str, Skill[..., Any]],
+        model: Model,
+        http: Http,
+        tool_servers: ToolServers,
+        allowed_hosts: Sequence[str],
+        limits: Limits,
+    ) -> None:
+        self._skills = skills
+        self._model = model
+        self._http = http
+        self._tool_servers = tool_servers
+        self._allowed_hosts = allowed_hosts
+        self.runner = SkillRunner(limits)
+
+    async def execute(self, work: Work) -> Any:
+        job, decision = work.job, work.decision
+        given = decision.secrets.unseal(job.input)
+        if job.kind == "skill":
+            if (called := self._skills.get(job.name)) is None:
+                raise NotCalled(f"The skill {job.name!r} is no longer loaded.")
+            return await self.runner.run(called, work, given)
+        if job.kind == "model":
+            return await take_turn(work, self._model, self._skills, self._tool_servers)
+        key = hand_out_key(decision, job)
+        if job.kind == "mcp":
+            return await self._tool_servers.call(given["server"], job.name, given["arguments"], key)
+        request = build_request(
+            method=job.name,
+            written_url=work.node.config.url or "",
+            idempotency_key=key,
+            allowed_hosts=self._allowed_hosts,
+            files=await files_to_send(work, given),
+            **given,
+        )
+        return await exchange(work, self._http, request)

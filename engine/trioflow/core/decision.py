@@ -1,0 +1,211 @@
+"""A family in the hands of the core: its state, and the facts and events that deciding has produced.
+
+Deciding changes state only by recording a fact, which applies it. So whatever may refuse a command
+comes before the command's first fact.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from trioflow.core.flow.worklist import Worklist
+from trioflow.core.limits import Limits
+from trioflow.core.state.facts import Fact
+from trioflow.core.state.facts.instances import SecretsKept
+from trioflow.core.state.log import encode_snapshot, replay
+from trioflow.core.state.structs import Family, Instance, Parent, Scope
+from trioflow.core.work.ledger_index import InputIndex
+from trioflow.definition.graph import Graph, Program
+from trioflow.errors import Conflict, NotFound
+from trioflow.events.contract import Event
+from trioflow.variables import Sealer, VariableContext, Vault, WorkflowVariableState, plain, system_values
+
+MAX_MESSAGE_CHARS = 2_000
+
+
+class SkillTraits(Protocol):
+    @property
+    def idempotent(self) -> bool: ...
+
+    @property
+    def effect(self) -> bool | None: ...
+
+    @property
+    def context_parameter(self) -> str | None: ...
+
+    @property
+    def parameters(self) -> frozenset[str] | None: ...
+
+
+class CoreServices(Struct, frozen=True):
+    vault: Vault
+    skills: Mapping[str, SkillTraits]
+    limits: Limits
+
+
+class Provided(Struct, frozen=True):
+    """The embedding program's values, which are asked for whenever a family comes into memory."""
+
+    external: Mapping[str, Any] = {}
+    runtime_only: Mapping[str, Any] = {}
+
+
+class Decision:
+    def __init__(
+        self, program: Program, family: Family, services: CoreServices, provided: Provided, seq: int
+    ) -> None:
+        self.program = program
+        self.family = family
+        self.services = services
+        self.provided = provided
+        self.seq = seq
+        self.now_ms = family.latest_start_ms()
+        self.secrets = Sealer(services.vault, family.secrets)
+        self.facts: list[Fact] = []
+        self.events: list[Event] = []
+        self.uploads: list[str] = []
+        self.agenda: dict[int, None] = {}
+        """The instances in which something has moved since they were last settled."""
+        self.variable_states: dict[int, WorkflowVariableState] = {}
+        self.reusable_index = InputIndex(self.secrets)
+        self.questioned_index = InputIndex(self.secrets)
+        self.jobs_with_key: set[int] = set()
+        """The running skills that have read their idempotency key."""
+        self._worklists: dict[int, Worklist] = {}
+        self.released: dict[int, Instance] = {}
+        """The children that have left the state since the last drain, for the replies that show them."""
+        if provided.external or provided.runtime_only:
+            # A provided secret must be known before any text that might quote it is shown.
+            for instance in family.instances.values():
+                self.variables(instance)
+
+    def record(self, fact: Fact) -> None:
+        family = self.family
+        fact.apply(family, family.instances[fact.instance])
+        self.facts.append(fact)
+
+    def touch(self, instance: Instance, scope: Scope) -> None:
+        """Routing has changed in the scope, so settling must look at it."""
+        self.agenda[instance.key] = None
+        if len(instance.scopes) > 1:
+            self.worklist(instance).touch(scope)
+
+    def emit(self, instance: Instance, event: Event) -> None:
+        event.seq = self.seq = self.seq + 1
+        event.process_inst_id = instance.id
+        event.timestamp = self.now_ms
+        if instance.parent is not None:
+            event.parent_inst_id = instance.id.rpartition(".")[0]
+        if self.secrets.guarding:
+            for field in event.masked:
+                setattr(event, field, self.secrets.mask(getattr(event, field)))
+        self.events.append(event)
+
+    def announce(self, instance: Instance, event: Event) -> None:
+        """Emit an event that is about no one activity."""
+        if display := self.program.graphs[instance.flow_id].flow.event_display_configs:
+            event.meta = display.get(event.event_type)
+        self.emit(instance, event)
+
+    def drain(self) -> tuple[list[Fact], list[Event], list[str]]:
+        """The facts, events and kept uploads that must be committed together."""
+        if self.secrets.guarding and self.facts:
+            if secrets := self.secrets.take_secrets():
+                self.record(SecretsKept(0, secrets))
+            self.uploads += self.secrets.take_uploads()
+        drained = self.facts, self.events, self.uploads
+        self.facts, self.events, self.uploads = [], [], []
+        if self.released:
+            for key in self.released:
+                for derived in (self.variable_states, self._worklists):
+                    derived.pop(key, None)
+            self.released = {}
+        return drained
+
+    def next_id(self) -> int:
+        return self.family.last_id + 1
+
+    def graph(self, instance: Instance) -> Graph:
+        return self.program.graphs[instance.flow_id]
+
+    def instance(self, key: int) -> Instance:
+        return self.family.instances.get(key) or self.released[key]
+
+    def worklist(self, instance: Instance) -> Worklist:
+        if instance.key not in self._worklists:
+            self._worklists[instance.key] = Worklist(instance)
+        return self._worklists[instance.key]
+
+    def variables(self, instance: Instance) -> WorkflowVariableState:
+        state = self.variable_states.get(instance.key)
+        if state is None:
+            parent = instance.parent
+            state = self.variable_states[instance.key] = WorkflowVariableState(
+                self.graph(instance).flow.variables,
+                instance.variables,
+                self.variable_context(instance.flow_id, parent),
+                None if parent is None else self.variables(self.instance(parent.instance)),
+            )
+        return state
+
+    def variable_context(self, flow_id: str, parent: Parent | None) -> VariableContext:
+        origin = self.family.origin
+        system = system_values(
+            user=origin.user,
+            flow_id=None if parent is not None and parent.as_tool else flow_id,
+            chat_id=origin.chat_id,
+            response_id=origin.root,
+            histories=origin.histories,
+            started_at_ms=origin.started_at_ms,
+            timezone=origin.timezone,
+        )
+        provided, max_bytes = self.provided, self.services.limits.value_bytes
+        return VariableContext(
+            flow_id, origin.user, self.secrets, system, provided.external, provided.runtime_only, max_bytes
+        )
+
+    def stored(self, value: Any) -> Any:
+        """The form in which a value from outside, or from an expression, may enter the state."""
+        return self.secrets.seal(plain(value, self.services.limits.value_bytes))
+
+    def message(self, text: str) -> str:
+        """An error's text, in its stored form. It is masked first, since a cut could split a password."""
+        return self.secrets.abridge(text.encode(errors="replace").decode(), MAX_MESSAGE_CHARS)
+
+    def unfinished(self, instance_id: str) -> Instance:
+        key = instance_key(instance_id)
+        found = self.family.instances.get(key) or self.family.ended.get(key)
+        if found is None or found.id != instance_id:
+            raise NotFound(f"There is no instance {instance_id!r:.100}.")
+        if not isinstance(found, Instance) or found.ended_at_ms is not None:
+            raise Conflict(f"The instance has already ended: it is {found.status}.", code="instance_ended")
+        return found
+
+    def rehearsal(self) -> "Decision":
+        """A copy on which a command can be tried."""
+        return self.with_state(replay(encode_snapshot(self.family)), self.seq)
+
+    def with_state(self, family: Family, seq: int) -> "Decision":
+        """The same family in another state. It knows every secret that this one does."""
+        family.secrets = self.family.secrets + self.secrets.unsaved_secrets()
+        other = Decision(self.program, family, self.services, self.provided, seq)
+        other.now_ms = self.now_ms
+        return other
+
+
+def root_id(instance_id: str) -> str:
+    return instance_id.partition(".")[0]
+
+
+def is_within(instance_id: str, ancestor_id: str) -> bool:
+    """Whether it is that instance or one of its descendants."""
+    return f"{instance_id}.".startswith(f"{ancestor_id}.")
+
+
+def instance_key(instance_id: str) -> int:
+    """A child's id is its parent's, a dot and its key. An id that is not of that form gives no key in use."""
+    _, dot, key = instance_id.rpartition(".")
+    if not dot:
+        return 0
+    return int(key) if key.isascii() and key.isdigit() and len(key) < 19 else -1

@@ -1,0 +1,164 @@
+"""What follows when a run's work has succeeded or failed: its updates, then its routes."""
+
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any
+
+from trioflow.core.flow.back import move_back
+from trioflow.core.flow.jumps import jump
+from trioflow.core.flow.undo import clear_group
+from trioflow.core.flow.updates import apply_updates
+from trioflow.core.people.guards import trip
+from trioflow.core.queries.plans import plan_of
+from trioflow.core.run_context import RunContext, RunNames
+from trioflow.core.state.facts.runs import Failed, Produced
+from trioflow.core.state.structs import Failure, Job, MoveBack, Returned, RunStatus, Trip
+from trioflow.core.work.cancel import abort, conclude, stop_waiting
+from trioflow.core.work.repeats import unknown_outcome
+from trioflow.definition.expressions.compiling import ExpressionError
+from trioflow.definition.graph import Edge, Node, milliseconds
+from trioflow.errors import Refused
+
+EVALUATION_ERRORS = (ExpressionError, Refused)
+"""What a run's own expressions and values can raise. Each fails that run alone."""
+
+
+def complete(ctx: RunContext, output: Any, settled: Collection[str] = ()) -> None:
+    """`output` is in its stored form. For `settled`, see `apply_updates`."""
+    decision, run = ctx.decision, ctx.run
+    if run.timers or run.tasks or run.jobs or run.children:
+        stop_waiting(ctx, "its activity has completed")
+    if not ctx.node.updates:
+        decision.record(Produced(ctx.instance.key, run.id, output, True))
+    elif not _update(ctx, output, settled):
+        return
+    route(ctx)
+
+
+def _update(ctx: RunContext, output: Any, settled: Collection[str]) -> bool:
+    again = ctx.run.updated
+    try:
+        conflicts = apply_updates(ctx, output, settled, again=again)
+    except EVALUATION_ERRORS as error:
+        ctx.decision.record(Produced(*ctx.ids, ctx.decision.secrets.seal(output), again))
+        fail_to_evaluate(ctx, error)
+        return False
+    if conflicts:
+        ctx.decision.record(Produced(*ctx.ids, ctx.decision.secrets.seal(output), again))
+        names = " and ".join(map(repr, conflicts))
+        message = f"{ctx.node.name!r} and a parallel branch assigned different values to {names}."
+        trip(ctx, Trip("write_conflict", message, variables=tuple(conflicts)))
+    return not conflicts
+
+
+def route(ctx: RunContext) -> None:
+    node, run = ctx.node, ctx.run
+    if node.is_end:
+        _end(ctx)
+    elif run.steered_to is not None:
+        target = ctx.graph.nodes[run.steered_to]
+        if run.jumps:
+            jump(ctx, target, "completed")
+        else:
+            _send_on(ctx, [target.id], "completed")
+    elif targets := _fixed_targets(node):
+        _send_on(ctx, targets, "completed")
+    else:
+        try:
+            taken = _choose(node, node.routes, RunNames(ctx, {"output": run.output}))
+        except EVALUATION_ERRORS as error:
+            fail_to_evaluate(ctx, error)
+            return
+        if taken:
+            _follow(ctx, taken, "completed")
+        else:
+            names = ", ".join(dict.fromkeys(repr(edge.target.name) for edge in node.routes))
+            message = f"{node.name!r} completed, but the condition of none of its routes holds (to {names})."
+            trip(ctx, Trip("no_route_matched", message))
+
+
+@lru_cache(maxsize=16_384)
+def _fixed_targets(node: Node) -> list[str]:
+    """Where it always goes, or nothing if that has to be worked out each time."""
+    if any(edge.when or edge.backward for edge in node.routes):
+        return []
+    return list(dict.fromkeys(edge.target.id for edge in node.routes))
+
+
+def _end(ctx: RunContext) -> None:
+    ctx.finish("completed")
+    if ctx.node.kind == "STOP":
+        conclude(ctx.decision, ctx.instance, ctx.run.output)
+    elif ctx.node.kind == "FAIL":
+        message = str(ctx.run.output or f"The flow ended at {ctx.node.name!r}.")
+        abort(ctx.decision, ctx.instance, "failed", message, "end_fail", "the instance failed")
+
+
+def _choose(node: Node, edges: list[Edge], scope: RunNames) -> list[Edge]:
+    taken, matched = [], False
+    for edge in edges:
+        if edge.when is None:
+            taken.append(edge)
+        elif (not matched or node.definition.split == "ALL") and edge.when(scope):
+            taken.append(edge)
+            matched = True
+    return [edge for edge in taken if not edge.otherwise] if matched else taken
+
+
+def _follow(ctx: RunContext, edges: list[Edge], status: RunStatus) -> None:
+    backward = [edge.target.id for edge in edges if edge.backward]
+    if not backward:
+        _send_on(ctx, list(dict.fromkeys(edge.target.id for edge in edges)), status)
+        return
+    # Going back undoes this run, and so would undo whatever it sent forward.
+    run = ctx.run
+    returned = Returned(ctx.node.id, run.sent_by, run.comment, run.output)
+    said = {edge.rework for edge in edges if edge.backward}
+    rework = said.pop() if len(said) == 1 else True in said or None
+    move_back(ctx, MoveBack(tuple(dict.fromkeys(backward)), returned, False, rework))
+
+
+def _send_on(ctx: RunContext, targets: list[str], status: RunStatus) -> None:
+    ctx.finish(status, to=targets)
+    ctx.show_route("FORWARD", targets)
+    if ctx.node.kind == "INTENT":
+        ctx.decision.announce(ctx.instance, plan_of([ctx.graph.nodes[each] for each in targets], "intent"))
+
+
+def fail_to_evaluate(ctx: RunContext, error: Exception) -> None:
+    fail(ctx, Failure(str(error), "ExpressionError", retryable=False))
+
+
+def backoff_ms(node: Node, failures: int) -> int:
+    retry = node.definition.retry
+    return min(milliseconds(retry.backoff) << min(failures - 1, 40), milliseconds(retry.max_backoff))
+
+
+def fail(ctx: RunContext, failure: Failure, job: Job | None = None) -> None:
+    """A `job` has had its retries. Any other failure may be followed by another attempt at the whole run."""
+    decision, node, run = ctx.decision, ctx.node, ctx.run
+    failure = Failure(
+        decision.message(failure.message), failure.type, failure.retryable, failure.outcome_unknown
+    )
+    why = f"its activity failed ({failure.type})"
+    stop_waiting(ctx, why)
+    if node.start is not None and run.role == "work":
+        clear_group(ctx, why)
+    decision.record(Failed(*ctx.ids, failure))
+    decision.touch(ctx.instance, ctx.scope)
+    if job is None and failure.retryable and run.failures < (node.definition.retry.attempts or 1):
+        ctx.show("failed", failure.message)
+        ctx.set_timer("retry", backoff_ms(node, run.failures))
+        return
+    message = f"{node.name!r} failed: {failure.message}"
+    try:
+        scope = ctx.names(error={"message": failure.message, "type": failure.type})
+        taken = _choose(node, node.error_routes, scope)
+    except EVALUATION_ERRORS as error:
+        taken, message = [], f"{message} Its error routes failed too, {error}"
+    if taken:
+        _follow(ctx, taken, "failed")
+    elif job is not None and failure.outcome_unknown and not job.idempotent:
+        trip(ctx, unknown_outcome(ctx, job, f"got no answer ({failure.message})"), failure)
+    else:
+        trip(ctx, Trip("activity_failed", message, job=job), failure)

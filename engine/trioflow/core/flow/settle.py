@@ -1,0 +1,116 @@
+"""After any command: start all that can start, end what is done, and say what state each instance is in."""
+
+from trioflow.core.decision import Decision
+from trioflow.core.flow.advance import advance, close_deserted, park_deadlock
+from trioflow.core.kinds import Evaluating
+from trioflow.core.run_context import RunContext
+from trioflow.core.state.facts.instances import HoldChanged, Postponed, StatusChanged
+from trioflow.core.state.structs import Instance
+from trioflow.core.work.cancel import abort, conclude, final_end, release_child
+from trioflow.events.contract import FlowStatus, PausedReason, Status
+
+MOVES_PER_DECISION = 1_000
+"""A loop with nothing to wait for is committed in parts, so that it can be paused and starves nobody."""
+
+
+def settle(decision: Decision) -> None:
+    family, agenda = decision.family, decision.agenda
+    moves = 0
+    while agenda and moves < MOVES_PER_DECISION:
+        key = next(iter(agenda))
+        instance = family.instances.get(key)
+        while instance is not None and instance.ended_at_ms is None and moves < MOVES_PER_DECISION:
+            if not _move(decision, instance):
+                _refresh_status(decision, instance)
+                break
+            moves += 1
+        if moves < MOVES_PER_DECISION:
+            del agenda[key]
+    if agenda and family.root.ended_at_ms is None:
+        decision.record(Postponed(0, tuple(dict.fromkeys((*family.postponed, *agenda)))))
+    agenda.clear()
+
+
+def _move(decision: Decision, instance: Instance) -> bool:
+    if instance.hold or instance.critical_runs:
+        refresh_hold(decision, instance)
+    if instance.ended_children:
+        child = decision.family.instances[instance.ended_children[0]]
+        assert child.parent is not None
+        ctx = RunContext(decision, instance, instance.runs[child.parent.run])
+        release_child(ctx, child)
+        with Evaluating(ctx) as behaviour:
+            behaviour.child_ended(ctx, child)
+        return True
+    if instance.hold:
+        scopes = instance.scopes.values() if instance.waits.escalations else ()
+        return any(close_deserted(decision, instance, scope) for scope in scopes)
+    if advance(decision, instance):
+        return True
+    for run_id in instance.live:
+        run = instance.runs[run_id]
+        if run.jobs or run.tasks or _is_work(RunContext(decision, instance, run)):
+            return False
+    if not park_deadlock(decision, instance):
+        _end(decision, instance)
+    return True
+
+
+def _is_work(ctx: RunContext) -> bool:
+    """An open group is only as alive as what is inside it."""
+    return not ctx.is_listening and (ctx.node.start is None or ctx.run.error is not None)
+
+
+def _end(decision: Decision, instance: Instance) -> None:
+    nodes = decision.graph(instance).nodes
+    end = final_end(
+        [
+            run
+            for run in instance.runs.values()
+            if nodes[run.activity].is_end and not nodes[run.activity].group
+        ]
+    )
+    if end is None:
+        message = "No work is left, and no branch reached an END."
+        abort(decision, instance, "terminated", message, "no_end_reached", "the instance ended")
+    else:
+        conclude(decision, instance, end.output)
+
+
+def refresh_hold(decision: Decision, instance: Instance) -> None:
+    instances = decision.family.instances
+    inherited = None if instance.parent is None else instances[instance.parent.instance].hold
+    hold: PausedReason | None = "OPERATOR" if instance.paused_by else inherited
+    if hold is None and instance.critical_runs:
+        hold = "HUMAN"
+    if hold != instance.hold:
+        decision.record(HoldChanged(instance.key, hold))
+        decision.agenda[instance.key] = None
+        for run in instance.live_runs():
+            for key in run.children:
+                if instances[key].ended_at_ms is None:
+                    refresh_hold(decision, instances[key])
+
+
+def _refresh_status(decision: Decision, instance: Instance) -> None:
+    reason = _paused_reason(decision, instance)
+    if reason != instance.paused_reason:
+        status: Status = "running" if reason is None else "paused"
+        decision.record(StatusChanged(instance.key, status, reason))
+        decision.announce(instance, FlowStatus(status=status, paused_reason=reason))
+        if instance.parent is not None:
+            decision.agenda[instance.parent.instance] = None
+
+
+def _paused_reason(decision: Decision, instance: Instance) -> PausedReason | None:
+    if instance.hold == "OPERATOR":
+        return "OPERATOR"
+    waits = instance.waits
+    if instance.hold is None and (
+        waits.moving
+        or not all(RunContext.at(decision, instance.key, each).is_listening for each in waits.subscribed)
+    ):
+        return None
+    if waits.escalations:
+        return "HUMAN_ESCALATION"
+    return "HUMAN" if waits.people or instance.hold else "OPERATOR"

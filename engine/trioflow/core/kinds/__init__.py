@@ -1,0 +1,65 @@
+"""The behaviour of each kind of activity."""
+
+from trioflow.core.flow.routes import EVALUATION_ERRORS, fail_to_evaluate
+from trioflow.core.kinds.agent_events import Subscriber, Timer
+from trioflow.core.kinds.agents import Chat, Intent
+from trioflow.core.kinds.base import Behaviour
+from trioflow.core.kinds.children import Call, Each, Loop
+from trioflow.core.kinds.groups import Group
+from trioflow.core.kinds.humans import Human
+from trioflow.core.kinds.tasks import End, Http, Skill
+from trioflow.core.run_context import RunContext
+from trioflow.core.work import effects
+
+CHAT = Chat()
+HUMAN = Human()
+BEHAVIOURS: dict[str, Behaviour] = {
+    **dict.fromkeys(("START", "PASS"), Behaviour()),
+    **dict.fromkeys(("BRANCH", "STOP", "FAIL"), End()),
+    "SKILL": Skill(),
+    "HTTP": Http(),
+    "CHAT": CHAT,
+    "INTENT": Intent(),
+    **dict.fromkeys(("CONFIRM", "CHOICE", "FORM"), HUMAN),
+    "CALL": Call(),
+    "EACH": Each(),
+    "LOOP": Loop(),
+    "SCENE_GROUP": Group(),
+    **dict.fromkeys(("WAIT", "LISTEN"), Subscriber()),
+    "TIMER": Timer(),
+}
+
+
+def attempt(ctx: RunContext) -> None:
+    ctx.show("executing")
+    if ctx.run.attempt > 1:
+        effects.retry(ctx)
+    if ctx.node.timeout_ms is not None:
+        start_deadline(ctx)
+    try:
+        BEHAVIOURS[ctx.node.kind].begin(ctx)
+    except EVALUATION_ERRORS as error:
+        fail_to_evaluate(ctx, error)
+
+
+def start_deadline(ctx: RunContext) -> None:
+    if ctx.node.timeout_ms is not None and BEHAVIOURS[ctx.node.kind].has_deadline:
+        ctx.set_timer("deadline", ctx.node.timeout_ms)
+
+
+class Evaluating:
+    """Within this, an expression or a value that is wrong fails the run."""
+
+    __slots__ = ("_ctx",)
+
+    def __init__(self, ctx: RunContext) -> None:
+        self._ctx = ctx
+
+    def __enter__(self) -> Behaviour:
+        return BEHAVIOURS[self._ctx.node.kind]
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, EVALUATION_ERRORS):
+            return False
+        fail_to_evaluate(self._ctx, error)
+        return True

@@ -1,0 +1,250 @@
+"""LLM_AGENT. Every turn and every tool call is a job of its own, so recovery repeats none that finished."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from trioflow.core.create import start_child
+from trioflow.core.flow.routes import EVALUATION_ERRORS, complete, fail
+from trioflow.core.kinds.base import Behaviour
+from trioflow.core.kinds.children import problem_of
+from trioflow.core.kinds.model_turns import (
+    ROUNDS_FOR_ONE_ANSWER,
+    ask,
+    begin_conversation,
+    conversation_of,
+    take_turn,
+)
+from trioflow.core.people.guards import allowance, trip
+from trioflow.core.people.tasks import assignees_of, open_task
+from trioflow.core.run_context import RunContext
+from trioflow.core.state.facts.conversations import CallAnswered, CallEdited, CallsDispatched
+from trioflow.core.state.structs import Call, Failure, Instance, Job, Trip
+from trioflow.core.work import effects, traits
+from trioflow.core.work.jobs import request
+from trioflow.core.work.repeats import earlier_call, permit, unknown_outcome
+from trioflow.definition.expressions.compiling import ExpressionError
+from trioflow.definition.expressions.values import as_text
+from trioflow.definition.structs import Tool
+from trioflow.errors import InvalidInput
+from trioflow.events.contract import FlowToolCall
+from trioflow.variables.inputs import by_key
+
+TOOL_ACTIONS = ("approve", "reject")
+
+
+class Intent(Behaviour):
+    def begin(self, ctx: RunContext) -> None:
+        config = ctx.node.config
+        choices = "\n".join(f"- {name}: {meaning}" for name, meaning in config.intents.items())
+        schema = {
+            "type": "object",
+            "properties": {"intent": {"type": "string", "enum": list(config.intents)}},
+            "required": ["intent"],
+        }
+        system: list[str | None] = [
+            as_text(ctx.render("system")),
+            f"Pick the intent that fits best.\n{choices}",
+        ]
+        begin_conversation(ctx, config.model, system, as_text(ctx.render("prompt")), schema, [])
+        ask(ctx)
+
+    def job_done(self, ctx: RunContext, job: Job, output: Any) -> None:
+        result = take_turn(ctx, output)
+        if result.miss is None:
+            complete(ctx, {"intent": ctx.decision.secrets.unseal(result.data)["intent"]})
+        elif conversation_of(ctx).rounds < ROUNDS_FOR_ONE_ANSWER:
+            ask(ctx)
+        else:
+            fail(ctx, Failure(f"The model picked none of the intents: {result.miss}", "ModelError"))
+
+
+class Chat(Behaviour):
+    def begin(self, ctx: RunContext) -> None:
+        config = ctx.node.config
+        files = ctx.render("files") or []
+        files = files if isinstance(files, list) else [files]
+        if not all(isinstance(link, str) for link in files):
+            raise ExpressionError("`files` must be a file variable, or a list of links")
+        system, prompt = as_text(ctx.render("system")), as_text(ctx.render("prompt"))
+        begin_conversation(ctx, config.model, [system], prompt, config.output_schema, files)
+        self.advance_when_free(ctx)
+
+    def advance(self, ctx: RunContext) -> None:
+        conversation = conversation_of(ctx)
+        if conversation.calls and not conversation.dispatched:
+            self._dispatch(ctx)
+        if conversation.calls or ctx.run.status != "live":
+            return
+        if cause := self._limit_in_the_way(ctx):
+            trip(ctx, cause)
+        else:
+            ask(ctx)
+
+    def _limit_in_the_way(self, ctx: RunContext) -> Trip | None:
+        conversation, config, name = conversation_of(ctx), ctx.node.config, ctx.node.name
+        limit = f"rounds:{ctx.run.id}"
+        if conversation.rounds >= (allowed := allowance(ctx, limit, config.max_rounds)):
+            message = f"{name!r} has used its maxRounds of {allowed} and has no final answer yet."
+            return Trip("tool_rounds_exhausted", message, limit, config.max_rounds)
+        limit, used = f"tokens:{ctx.run.id}", conversation.usage.total_tokens
+        if config.max_tokens is not None and used >= (allowed := allowance(ctx, limit, config.max_tokens)):
+            message = f"{name!r} has used {used:,} tokens of its maxTokens of {allowed:,}, and is not done."
+            return Trip("token_budget_exceeded", message, limit, config.max_tokens)
+        return None
+
+    def _dispatch(self, ctx: RunContext) -> None:
+        conversation = conversation_of(ctx)
+        ctx.decision.record(CallsDispatched(*ctx.ids))
+        for index, call in enumerate(conversation.calls):
+            if ctx.run.status != "live":
+                return
+            ctx.emit(FlowToolCall(tool_call_id=call.id, tool_name=call.name, arguments=call.arguments))
+            if call.problem is not None:
+                _answer(ctx, index, error=call.problem)
+            elif ctx.node.config.tools[call.tool].confirm:
+                config = {
+                    "prompt": f"Allow {ctx.node.name} to call {call.own_name}?",
+                    "actions": list(TOOL_ACTIONS),
+                    "fields": {},
+                    "toolName": call.own_name,
+                    "toolCallId": call.id,
+                    "arguments": call.arguments,
+                    **_show_earlier_call(ctx, index),
+                }
+                open_task(ctx, "CHOICE", config, assignees_of(ctx), part=_part(ctx, index))
+            else:
+                _call(ctx, index)
+
+    def decide_call(self, ctx: RunContext, part: str, changes: dict[str, Any] | None, refusal: str) -> None:
+        """A person approves a call, perhaps with `changes` to its arguments, or with None rejects it."""
+        index = _index(part)
+        call = conversation_of(ctx).calls[index]
+        if changes is None:
+            _answer(ctx, index, error=refusal)
+        else:
+            # A form sends back what it was shown, and a mask must not take a password's place.
+            shown = ctx.decision.secrets.mask(call.arguments)
+            changes = {name: value for name, value in changes.items() if (name, value) not in shown.items()}
+            if (arguments := {**call.arguments, **changes}) != call.arguments:
+                written = as_text(ctx.decision.secrets.unseal(arguments))
+                remark = ctx.decision.stored(f"A person changed the arguments to {written}. The result:\n")
+                ctx.decision.record(
+                    CallEdited(*ctx.ids, index, replace(call, arguments=arguments, remark=remark))
+                )
+            if call.earlier or arguments != call.arguments:
+                permit(ctx, part, call.earlier)
+            _call(ctx, index)
+        self.advance_when_free(ctx)
+
+    def job_done(self, ctx: RunContext, job: Job, output: Any) -> None:
+        if job.kind != "model":
+            _answer(ctx, _index(job.part), output)
+        else:
+            result = take_turn(ctx, output)
+            if not result.calls and result.miss is None:
+                complete(ctx, {**self.output_so_far(ctx), "data": result.data})
+                return
+        self.advance_when_free(ctx)
+
+    def job_failed(self, ctx: RunContext, job: Job, failure: Failure) -> None:
+        if job.kind == "model":
+            fail(ctx, failure, job)
+        elif failure.outcome_unknown and not job.idempotent and not failure.reported:
+            # Told of an error, the model would simply call it again.
+            trip(ctx, unknown_outcome(ctx, job, f"got no answer ({failure.message})"))
+        else:
+            _answer(ctx, _index(job.part), error=ctx.decision.message(failure.message))
+            self.advance_when_free(ctx)
+
+    def child_ended(self, ctx: RunContext, child: Instance) -> None:
+        assert child.parent is not None
+        effects.redo_failed_children(ctx)
+        _answer(ctx, _index(child.parent.part), child.result, problem_of(child))
+        self.advance_when_free(ctx)
+
+    def output_so_far(self, ctx: RunContext) -> Any:
+        if (conversation := ctx.run.conversation) is None:
+            return None
+        secrets = ctx.decision.secrets
+        latest_first = map(secrets.unseal, reversed(conversation.messages))
+        said = next(
+            (message.get("content") for message in latest_first if message["role"] == "assistant"), ""
+        )
+        return {
+            "text": secrets.seal(said or ""),
+            "data": None,
+            "usage": msgspec.to_builtins(conversation.usage),
+        }
+
+
+def _part(ctx: RunContext, index: int) -> str:
+    return f"call{conversation_of(ctx).rounds}.{index}"
+
+
+def _index(part: str) -> int:
+    return int(part.rpartition(".")[2])
+
+
+def _call(ctx: RunContext, index: int) -> None:
+    call, part = conversation_of(ctx).calls[index], _part(ctx, index)
+    tool = ctx.node.config.tools[call.tool]
+    if tool.flow is not None:
+        try:
+            start_child(ctx, tool.flow, _inputs(ctx, tool.flow, call.arguments), part, as_tool=True)
+        except EVALUATION_ERRORS as error:
+            _answer(ctx, index, error=ctx.decision.message(str(error)))
+    else:
+        kind, given = _kind_and_input(tool, call)
+        nature = traits.of_mcp_call(tool, call) if tool.mcp else traits.of_skill(ctx, call.own_name)
+        request(ctx, kind, call.own_name, given, nature, part=part)
+
+
+def _kind_and_input(tool: Tool, call: Call) -> tuple[str, Any]:
+    if tool.mcp is None:
+        return "skill", call.arguments
+    return "mcp", {"server": tool.mcp, "arguments": call.arguments}
+
+
+def _show_earlier_call(ctx: RunContext, index: int) -> dict[str, Any]:
+    """What whoever confirms a call is told of an earlier one, so that the guard need not ask them again."""
+    call = conversation_of(ctx).calls[index]
+    tool = ctx.node.config.tools[call.tool]
+    kind, given = _kind_and_input(tool, call)
+    earlier = earlier_call(ctx, effects.work_of(ctx, kind, call.own_name, given), given)
+    if earlier is None:
+        return {}
+    ctx.decision.record(CallEdited(*ctx.ids, index, replace(call, earlier=earlier.key)))
+    return {"earlierArguments": earlier.input["arguments"] if tool.mcp else earlier.input}
+
+
+def _inputs(ctx: RunContext, flow_id: str, arguments: Any) -> Mapping[str, Any]:
+    """A model is steered by its user's text, so it can set no more than that user could."""
+    declarations = ctx.decision.program.graphs[flow_id].flow.variables
+    inputs = by_key(declarations, ctx.decision.secrets.unseal(arguments), "variable")
+    for key in inputs:
+        if declarations[key].internal:
+            raise InvalidInput(f"variable {key!r} is internal, so a tool call cannot supply it")
+    return inputs
+
+
+def _result_text(result: Any) -> str:
+    return "null" if result is None else as_text(result)
+
+
+def _answer(ctx: RunContext, index: int, result: Any = None, error: str | None = None) -> None:
+    secrets, call = ctx.decision.secrets, conversation_of(ctx).calls[index]
+    content = f"Error: {error}" if error is not None else _result_text(secrets.unseal(result))
+    ctx.emit(
+        FlowToolCall(
+            tool_call_id=call.id,
+            tool_name=call.name,
+            arguments=call.arguments,
+            done=True,
+            result=result,
+            error=error,
+        )
+    )
+    ctx.decision.record(CallAnswered(*ctx.ids, index, call.remark + secrets.seal(content)))

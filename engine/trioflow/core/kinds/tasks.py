@@ -1,0 +1,34 @@
+"""END, and the tasks that are one job: a skill or a request."""
+
+from trioflow.core.flow.routes import complete
+from trioflow.core.kinds.base import Behaviour
+from trioflow.core.run_context import RunContext
+from trioflow.core.work import traits
+from trioflow.core.work.jobs import request
+from trioflow.definition.expressions.compiling import compile_url
+from trioflow.definition.expressions.values import as_text
+
+
+class End(Behaviour):
+    def begin(self, ctx: RunContext) -> None:
+        value = as_text(ctx.render("message")) if ctx.node.kind == "FAIL" else ctx.render("output")
+        complete(ctx, ctx.decision.stored(value))
+
+
+class Skill(Behaviour):
+    def begin(self, ctx: RunContext) -> None:
+        config = ctx.node.config
+        assert config.skill is not None
+        arguments = ctx.decision.stored(ctx.render("input")) if config.input else {}
+        request(ctx, "skill", config.skill, arguments, traits.of_skill(ctx, config.skill))
+
+
+class Http(Behaviour):
+    def begin(self, ctx: RunContext) -> None:
+        config = ctx.node.config
+        assert config.url is not None
+        parts = {key: ctx.render(key) for key in ("headers", "query", "json")}
+        # A key that the flow does not use stays out, so that the input of a stored job still matches.
+        parts |= {key: ctx.render(key) for key in ("form", "body") if getattr(config, key) is not None}
+        parts["url"] = compile_url(config.url)(ctx.names())
+        request(ctx, "http", config.method, ctx.decision.stored(parts), traits.of_request(config))

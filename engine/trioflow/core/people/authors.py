@@ -1,0 +1,40 @@
+"""Whose text a command brings, which decides what is masked in it."""
+
+from typing import Any
+
+from trioflow.core.commands import Command, FinishJob, Report, Signal
+from trioflow.core.decision import Decision
+from trioflow.core.state.structs import Job
+from trioflow.variables import Author
+
+
+def author_of(decision: Decision, command: Command) -> Author | None:
+    """An operation's is set by its `Act`."""
+    family = decision.family
+    if isinstance(command, FinishJob | Report) and (job := family.jobs.get(command.job)):
+        return job_author(decision, job)
+    if isinstance(command, Signal):
+        # Any other sender cannot look for the mask, and may be a service that echoes a password.
+        caller = command.caller
+        is_named = any(name in viewers for viewers in family.viewers.values() for name in caller.names)
+        return Author(caller.user) if is_named or caller.user == family.origin.user else None
+    return None
+
+
+def shown_from(decision: Decision, job: Job, value: Any) -> Any:
+    """The shown form of a value that a job makes while it runs."""
+    return decision.secrets.mask(decision.secrets.redact(value, job_author(decision, job)))
+
+
+def job_author(decision: Decision, job: Job) -> Author:
+    """It has read all that the job was given."""
+    author, secrets = Author(run=(job.instance, job.run)), decision.secrets
+    if secrets.guarding:
+        instance = decision.family.instances.get(job.instance)
+        run = instance.runs.get(job.run) if instance else None
+        with secrets.written_by(author):
+            secrets.read(job.input)
+            if job.kind == "model" and run is not None and run.conversation is not None:
+                secrets.read(run.conversation.messages)
+                secrets.read(decision.family.origin.histories)
+    return author

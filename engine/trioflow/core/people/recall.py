@@ -1,0 +1,89 @@
+"""Taking back an answer while nothing has come of it."""
+
+from collections.abc import Iterator
+
+from trioflow.core.decision import Decision
+from trioflow.core.flow.back import replace
+from trioflow.core.flow.reversals import Restored, restore, reverse
+from trioflow.core.kinds import start_deadline
+from trioflow.core.kinds.humans import audit
+from trioflow.core.people.operation_context import OperationContext
+from trioflow.core.people.tasks import open_task
+from trioflow.core.run_context import RunContext
+from trioflow.core.state.facts.routing import Begun, Deferred
+from trioflow.core.state.lineage import descendants
+from trioflow.core.state.structs import Caller, Instance
+from trioflow.errors import Conflict, Forbidden
+
+
+def sent_tasks(decision: Decision, within: Instance) -> Iterator[RunContext]:
+    """The standing runs that a person has answered, of activities that allow WITHDRAW."""
+    for instance in decision.family.instances.values():
+        graph = decision.graph(instance)
+        if graph.allows_recall and instance.ended_at_ms is None and instance.within(within.id):
+            for node in graph.may_ask:
+                if "WITHDRAW" in node.config.operations:
+                    yield from (
+                        RunContext(decision, instance, run)
+                        for run in instance.runs_of(node.id)
+                        if run.sent_by
+                    )
+
+
+def can_recall(ctx: RunContext, caller: Caller) -> bool:
+    try:
+        _restored_values(ctx, caller)
+    except (Conflict, Forbidden):
+        return False
+    return True
+
+
+def recall(op: OperationContext, within: Instance) -> None:
+    decision, confirm_id = op.decision, op.operation.confirm_id
+    sent = (
+        each
+        for each in sent_tasks(decision, within)
+        if each.run.task and each.run.task.confirm_id == confirm_id
+    )
+    if (ctx := next(sent, None)) is None:
+        raise Conflict(
+            "That task cannot be recalled: it has not been sent, the case has gone back past it, or its "
+            "activity does not list WITHDRAW.",
+            code="not_recallable",
+        )
+    instance, run, task = ctx.instance, ctx.run, ctx.run.task
+    assert task is not None
+    restored = _restored_values(ctx, op.caller)
+    op.log(ctx)
+    audit(ctx, "RECALLED", op.caller)
+    restore(ctx, restored, descendants(instance, [run]))
+    ctx.show_route("WITHDRAWN", [ctx.node.id])
+    why = f"{op.caller.user} recalled {ctx.node.name!r}"
+    [reopened] = replace(ctx, [run], why, "rework", reruns_races=True)
+    # The task opens again at once, even in a pause, and as it was asked.
+    decision.record(Deferred(*reopened.ids, run.returned))
+    decision.record(Begun(*reopened.ids))
+    reopened.show("executing")
+    start_deadline(reopened)
+    open_task(reopened, task.mode, task.config, task.assignees)
+
+
+def _restored_values(ctx: RunContext, caller: Caller) -> Restored:
+    """The variables and the earlier outputs, as they would be without this answer and what followed it."""
+    instance = ctx.instance
+    if not (caller.is_admin or caller.user == ctx.run.sent_by):
+        raise Forbidden("Only whoever sent a task can recall it.")
+    later = descendants(instance, [ctx.run])
+    for run in later[:-1]:
+        if run.acted or run.returned:
+            name = ctx.other(run).node.name
+            raise Conflict(
+                f"It is too late to recall: {name!r} has been answered or run.", code="not_recallable"
+            )
+    restored = reverse(instance, (each for run in later for each in reversed(run.reversals)))
+    for reversal in restored.overwritten:
+        what = repr(reversal.variable) if reversal.variable else "an output that it rewrote"
+        raise Conflict(
+            f"It is too late to recall: other work has since changed {what}.", code="not_recallable"
+        )
+    return restored

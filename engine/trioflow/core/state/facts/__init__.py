@@ -1,0 +1,29 @@
+"""What has happened to a family, in the past tense. Each fact knows how it changes the state.
+
+Facts are stored by their tag and field position, so a tag never changes, and a new field goes last and has
+a default.
+"""
+
+from msgspec import Struct
+
+from trioflow.core.state.structs import Family, Instance, Run
+
+
+class Fact(Struct, tag=True, array_like=True, gc=False):
+    instance: int
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        """A fact that only history reads changes nothing."""
+
+
+def apply(family: Family, fact: Fact) -> None:
+    fact.apply(family, family.instances[fact.instance])
+
+
+def run_and_callers(family: Family, instance: Instance, run_id: int) -> list[tuple[Instance, Run]]:
+    """A run, the run whose child its instance is, and so on up to the root."""
+    runs = [(instance, instance.runs[run_id])]
+    while parent := instance.parent:
+        instance = family.instances[parent.instance]
+        runs.append((instance, instance.runs[parent.run]))
+    return runs

@@ -1,0 +1,77 @@
+"""Facts about a run's conversation with a model. Each message is in the log once."""
+
+from typing import Any
+
+from trioflow.core.state.facts import Fact
+from trioflow.core.state.messages import Usage
+from trioflow.core.state.structs import Call, Conversation, Family, Instance
+
+
+class ConversationBegun(Fact, tag="TalkBegun"):
+    run: int
+    messages: list[Any]
+    model: str | None
+    schema: dict[str, Any] | None
+    files: list[Any]
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        run = instance.runs[self.run]
+        # One number is left for a turn of the earlier conversation that spoke and then failed.
+        first_turn = run.conversation.first_turn + run.conversation.rounds + 1 if run.conversation else 1
+        run.conversation = Conversation(
+            list(self.messages), self.model, self.schema, self.files, first_turn=first_turn
+        )
+
+
+class TurnTaken(Fact, tag="TurnTaken"):
+    """`messages` is the model's reply, and after it any request to try again."""
+
+    run: int
+    messages: list[Any]
+    usage: Usage
+    calls: list[Call]
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        conversation = _conversation(instance, self.run)
+        conversation.messages += self.messages
+        conversation.rounds += 1
+        conversation.usage += self.usage
+        conversation.calls, conversation.dispatched = list(self.calls), False
+
+
+class CallsDispatched(Fact, tag="CallsDispatched"):
+    run: int
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        _conversation(instance, self.run).dispatched = True
+
+
+class CallEdited(Fact, tag="CallEdited"):
+    run: int
+    index: int
+    call: Call
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        _conversation(instance, self.run).calls[self.index] = self.call
+
+
+class CallAnswered(Fact, tag="CallAnswered"):
+    run: int
+    index: int
+    content: str
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        conversation = _conversation(instance, self.run)
+        conversation.results[self.index] = self.content
+        if len(conversation.results) == len(conversation.calls):
+            conversation.messages += [
+                {"role": "tool", "content": conversation.results[index], "tool_call_id": call.id}
+                for index, call in enumerate(conversation.calls)
+            ]
+            conversation.calls, conversation.results = [], {}
+
+
+def _conversation(instance: Instance, run_id: int) -> Conversation:
+    conversation = instance.runs[run_id].conversation
+    assert conversation is not None
+    return conversation

@@ -1,0 +1,169 @@
+"""Facts about effects, and what a job's start and end and a child's release do to the ledger."""
+
+from typing import Any, Literal
+
+from trioflow.core.state.facts import Fact
+from trioflow.core.state.ledger import Effect, Ledger, Move, Permit, call_id
+from trioflow.core.state.structs import Family, Instance, Job
+
+Ending = Literal["done", "nothing", "reported", "no_effect"]
+"""`reported` is an MCP tool's own error, and `no_effect` a skill's success without reading its key."""
+
+
+def begin_call(ledger: Ledger, instance: Instance, job: Job) -> None:
+    permit = ledger.permits.pop(call_id(job.run, job.part), None) if ledger.permits else None
+    if permit is not None and (shown := ledger.effects.get(permit.earlier)) is not None:
+        ledger.file(shown, shown.reusable_in, None)
+    if job.key not in ledger.effects:
+        counter = instance.scope + job.work
+        ledger.issued[counter] = ledger.issued.get(counter, 0) + 1
+        if job.effect is None:
+            return  # Most such skills never read their key, and should not pay for an entry.
+    _enter(ledger, instance, job, is_certain=job.effect is True)
+
+
+def _enter(ledger: Ledger, instance: Instance, job: Job, *, is_certain: bool) -> None:
+    effect = ledger.effects.setdefault(job.key, Effect(job.key, job.work, job.input))
+    _take(ledger, effect, instance, job.run)
+    effect.is_under_way = True
+    effect.is_certain = effect.is_certain or is_certain
+
+
+def interrupt_call(ledger: Ledger, job: Job) -> None:
+    """A job has ended. Unless `EffectEnded` has said otherwise, nobody knows what came of it."""
+    effect = ledger.effects[job.key]
+    if effect.is_under_way:
+        effect.is_under_way = False
+        if effect.outcome == "nothing":
+            effect.outcome = "unknown"
+        ledger.file(effect, effect.scope, effect.scope)
+
+
+def inherit_calls(ledger: Ledger, child: Instance, run_id: int) -> None:
+    heir = run_id if child.status == "completed" else -run_id
+    for holder in (child.key, *(each for run in child.runs for each in (-run, run))):
+        for effect in ledger.held_by(holder):
+            ledger.pass_on(effect, holder, (heir,))
+
+
+def _take(ledger: Ledger, effect: Effect, instance: Instance, run_id: int) -> None:
+    effect.scope, effect.instance, effect.run = instance.scope, instance.key, run_id
+    ledger.file(effect, None, None)
+    ledger.hold(effect, (run_id,))
+
+
+class KeyRead(Fact, tag="KeyRead"):
+    """A running skill has read its idempotency key, or may have done so just before a crash."""
+
+    job: int
+    is_certain: bool
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        _enter(family.ledger, instance, family.jobs[self.job], is_certain=self.is_certain)
+
+
+class EffectEnded(Fact, tag="EffectEnded"):
+    """What an attempt came to. It cannot take away what an earlier attempt under the key may have done."""
+
+    key: str
+    ending: Ending
+    result: Any = None
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        ledger = family.ledger
+        effect = ledger.effects[self.key]
+        effect.is_under_way = False
+        if self.ending == "done":
+            effect.outcome, effect.result = "done", self.result
+        elif self.ending == "no_effect":
+            ledger.forget(effect)
+        elif effect.outcome != "nothing":
+            ledger.file(effect, effect.scope, effect.scope)
+        elif self.ending == "reported":
+            # Servers report bad arguments this way, so a call with mended ones raises no question.
+            effect.outcome = "unknown"
+            ledger.file(effect, effect.scope, None)
+        else:
+            ledger.forget(effect)
+
+
+class EffectShown(Fact, tag="EffectShown"):
+    """A run asks a person about it. It goes to the back of its queues, so the next run shows another."""
+
+    key: str
+    run: int
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        effect = family.ledger.effects[self.key]
+        effect.instance, effect.run = instance.key, self.run
+        family.ledger.file(effect, effect.reusable_in, effect.questioned_in)
+
+
+class EffectPermitted(Fact, tag="EffectPermitted"):
+    run: int
+    part: str
+    earlier: str
+    may_repeat: bool
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        family.ledger.permits[call_id(self.run, self.part)] = Permit(self.earlier, self.may_repeat)
+
+
+class EffectAccepted(Fact, tag="EffectAccepted"):
+    """A person let an earlier call stand for this run's."""
+
+    key: str
+    run: int
+    result: Any
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        effect = family.ledger.effects[self.key]
+        _take(family.ledger, effect, instance, self.run)
+        if effect.outcome != "done":
+            effect.outcome, effect.result = "done", self.result
+
+
+class EffectsUndone(Fact, tag="EffectsUndone"):
+    heirs: dict[int, list[int]]
+    """For each holder that falls, oldest first, those that take over its effects."""
+    move: Move
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        ledger = family.ledger
+        for holder, heirs in self.heirs.items():
+            for effect in ledger.held_by(holder):
+                ledger.pass_on(effect, holder, heirs)
+                if self.move == "rework":
+                    ledger.reopen(effect, instance.scope)
+                elif self.move == "unknown" and effect.reusable_in is None:
+                    ledger.file(effect, None, instance.scope)
+
+
+class ItemsMatched(Fact, tag="ItemsMatched"):
+    """An EACH has planned its items. What an item did before is now a question for its own child alone.
+
+    Otherwise, of two children that start again, the one that had not yet paid would be asked about the
+    other's payment.
+    """
+
+    run: int
+    place: str
+    """With which the work of all its children begins."""
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        ledger, scope, batch = family.ledger, instance.scope, instance.runs[self.run].batch
+        assert batch is not None
+        planned = {f"{scope}{label}/" for label in batch.labels}
+
+        def item_of(effect: Effect) -> str:
+            return effect.scope[: effect.scope.find("/", len(scope)) + 1]
+
+        for effect in ledger.held_by(self.run):
+            if item_of(effect) not in planned:
+                ledger.reopen(effect, scope)
+        works = ledger.questioned.get(scope, {})
+        for key in [key for work, keys in works.items() if work.startswith(self.place) for key in keys]:
+            effect = ledger.effects[key]
+            if item_of(effect) in planned:
+                ledger.file(effect, effect.reusable_in, item_of(effect))
+                ledger.hold(effect, (*effect.holders, self.run))

@@ -1,0 +1,45 @@
+"""Facts about the signals that LISTENs have taken, which rework gives back."""
+
+from trioflow.core.state.facts import Fact
+from trioflow.core.state.structs import Family, Heard, Instance
+
+
+class SignalHeard(Fact, tag="SignalHeard"):
+    """`run` is the LISTEN, which keeps the signal for as long as its match is not undone."""
+
+    run: int
+    match: int
+    heard: Heard
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        instance.runs[self.run].heard[self.match] = self.heard
+        instance.has_heard = True
+
+
+class MatchDropped(Fact, tag="MatchDropped"):
+    """A match has gone back to its own LISTEN, and so is done with its signal."""
+
+    run: int
+    match: int
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        del instance.runs[self.run].heard[self.match]
+
+
+class SignalsGivenBack(Fact, tag="SignalsGivenBack"):
+    run: int
+    matches: list[int]
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        for heard in map(instance.runs[self.run].heard.pop, self.matches):
+            family.given_back.setdefault(heard.listener, {})[heard.number] = heard
+
+
+class GivenBackTaken(Fact, tag="GivenBackTaken"):
+    listener: str
+    number: int
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        del family.given_back[self.listener][self.number]
+        if not family.given_back[self.listener]:
+            del family.given_back[self.listener]

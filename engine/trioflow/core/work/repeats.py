@@ -1,0 +1,170 @@
+"""Which key an effect gets, when a person must decide first, and what their answer does.
+
+An open call of this work with the same input     its key; `outcome_unknown` first, if not idempotent
+Otherwise, a questioned call of this work         `repeated_effect`
+Neither                                           a new key
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from trioflow.core.run_context import RunContext
+from trioflow.core.state.facts.effects import EffectAccepted, EffectPermitted, EffectShown
+from trioflow.core.state.ledger import Effect, Table, call_id, scopes_of
+from trioflow.core.state.structs import EarlierCall, Family, Job, Trip
+from trioflow.core.work import traits
+from trioflow.core.work.effects import new_key, work_of
+from trioflow.core.work.ledger_index import InputIndex
+from trioflow.definition.expressions.values import to_json
+
+REASONS = ("outcome_unknown", "repeated_effect")
+_QUOTED_CHARS = 200
+
+
+def with_present_traits(ctx: RunContext, job: Job) -> Job:
+    """A skill may have been missing or declared otherwise when the job was made. The stricter holds."""
+    if job.kind != "skill":
+        return job
+    now = traits.of_skill(ctx, job.name)
+    if (job.idempotent and not now.idempotent) or (job.effect is False and now.effect is not False):
+        work = work_of(ctx, job.kind, job.name, job.input)
+        return replace(job, key="", idempotent=now.idempotent, effect=now.effect, work=work)
+    return job
+
+
+def admit(ctx: RunContext, job: Job) -> Job | Trip:
+    """An effect's first attempt with its key, or why it must wait for a person."""
+    ledger = ctx.decision.family.ledger
+    if not (ledger.reusable or ledger.questioned):
+        return replace(job, key=new_key(ctx, job))
+    permit = ledger.permits.get(call_id(job.run, job.part))
+    if (same := _reusable(ctx, job.work, job.input)) is not None:
+        job = replace(job, key=same.key)
+        if job.idempotent or (permit is not None and permit.may_repeat and permit.earlier == same.key):
+            return job
+        earlier = _show(ctx, same)
+        what = "has already been made" if same.outcome == "done" else "has been made with no clear outcome"
+        return replace(unknown_outcome(ctx, job, f"this call {what}"), earlier=earlier)
+    if permit is None and (other := _questioned(ctx, job.work, job.input)) is not None:
+        return Trip("repeated_effect", _question(ctx, job, other), job=job, earlier=_show(ctx, other))
+    return replace(job, key=new_key(ctx, job))
+
+
+def earlier_call(ctx: RunContext, work: str, stored_input: Any) -> Effect | None:
+    """The open effect that such a call would repeat or be asked about."""
+    return _reusable(ctx, work, stored_input) or _questioned(ctx, work, stored_input)
+
+
+def _reusable(ctx: RunContext, work: str, stored_input: Any) -> Effect | None:
+    decision = ctx.decision
+    table = decision.family.ledger.reusable
+    return _first_free(decision.family, _with_input(ctx, table, decision.reusable_index, work, stored_input))
+
+
+def _questioned(ctx: RunContext, work: str, stored_input: Any) -> Effect | None:
+    """One with the same input is the likeliest to be meant, and after it the nearest and oldest."""
+    decision = ctx.decision
+    table = decision.family.ledger.questioned
+    alike = _with_input(ctx, table, decision.questioned_index, work, stored_input)
+    every = (key for _, keys in _in_reach(ctx, table, work) for key in keys)
+    return _first_free(decision.family, alike) or _first_free(decision.family, every)
+
+
+def _in_reach(ctx: RunContext, table: Table, work: str) -> Iterator[tuple[str, dict[str, int]]]:
+    for scope in scopes_of(ctx.instance.scope):
+        if scope in table and work in table[scope]:
+            yield scope, table[scope][work]
+
+
+def _with_input(
+    ctx: RunContext, table: Table, index: InputIndex, work: str, stored_input: Any
+) -> Iterator[str]:
+    for scope, keys in _in_reach(ctx, table, work):
+        yield from index.matching(ctx.decision.family.ledger, keys, scope, work, stored_input)
+
+
+def _first_free(family: Family, keys: Iterable[str]) -> Effect | None:
+    effects = map(family.ledger.effects.__getitem__, keys)
+    return next((effect for effect in effects if not _is_awaited(family, effect)), None)
+
+
+def _is_awaited(family: Family, effect: Effect) -> bool:
+    """Whether a run has not given the call up, and waits for its backoff or for a person to repeat it."""
+    instance = family.instances.get(effect.instance)
+    if instance is None or (run := instance.runs.get(effect.run)) is None:
+        return False
+    jobs = [family.timers[timer_id].job for timer_id in run.timers]
+    jobs += [cause.job for confirm_id in run.tasks if (cause := family.tasks[confirm_id].trip)]
+    return any(job is not None and job.key == effect.key for job in jobs)
+
+
+def _show(ctx: RunContext, effect: Effect) -> EarlierCall:
+    ctx.decision.record(EffectShown(ctx.instance.key, effect.key, ctx.run.id))
+    return EarlierCall(effect.key, effect.input, effect.outcome == "done", effect.result)
+
+
+def _subject(ctx: RunContext, job: Job) -> str:
+    return f"The tool {job.name!r} of {ctx.node.name!r}" if job.part else repr(ctx.node.name)
+
+
+def unknown_outcome(ctx: RunContext, job: Job, what_happened: str) -> Trip:
+    message = (
+        f"{_subject(ctx, job)} is not idempotent, and {what_happened}. Find out whether it took effect. "
+        "RESUME runs it again, and SEND moves on with `data` as its result."
+    )
+    return Trip("outcome_unknown", message, job=job)
+
+
+def _question(ctx: RunContext, job: Job, earlier: Effect) -> str:
+    mask, fingerprint = ctx.decision.secrets.mask, ctx.decision.questioned_index.fingerprint
+    before, now = (to_json(mask(given)).decode() for given in (earlier.input, job.input))
+    if fingerprint(earlier.input) == fingerprint(job.input):
+        again = "the same input"
+    else:
+        again = "a different password" if before == now else _quoted(now)
+    if earlier.reusable_in is None:
+        why = (
+            "Then a backward route undid a person's answer, and did not say whether that redoes the work "
+            "or begins another round: write `rework: true` or `rework: false` on it."
+        )
+    elif earlier.outcome == "done":
+        why = "Going back has not reversed what that call did."
+    else:
+        why = "Nobody knows whether that call took effect."
+    return (
+        f"{_subject(ctx, job)} was called with {_quoted(before)}, and would now be called with {again}. "
+        f"{why} RESUME makes the new call as well. SEND moves on without it, with the earlier result or "
+        "with `data`."
+    )
+
+
+def _quoted(shown: str) -> str:
+    return shown if len(shown) <= _QUOTED_CHARS else shown[:_QUOTED_CHARS] + "…"
+
+
+def permit(ctx: RunContext, part: str, earlier: str, *, may_repeat: bool = False) -> None:
+    ctx.decision.record(EffectPermitted(*ctx.ids, part, earlier, may_repeat))
+
+
+def permit_answer(ctx: RunContext, cause: Trip) -> None:
+    """For RESUME and INTERVENE_EXCEPTION: the person knows of this call, whatever its input now becomes."""
+    if (job := cause.job) is not None and job.effect is not False:
+        earlier = cause.earlier.key if cause.earlier else job.key
+        permit(ctx, job.part, earlier, may_repeat=bool(job.key) and not job.idempotent)
+
+
+def move_on(ctx: RunContext, cause: Trip, data: Any, *, steered: bool) -> Any:
+    """For SEND: the earlier call stands for this one. This gives the result with which to go on."""
+    if (job := cause.job) is None or job.effect is False:
+        return data
+    # A tool's result cannot be the output of the agent that a `target` ends.
+    if data is None and cause.earlier is not None and not (job.part and steered):
+        data = cause.earlier.result
+    effect = ctx.decision.family.ledger.effects.get(cause.earlier.key if cause.earlier else job.key)
+    # While the person was deciding, another run may have matched it.
+    is_open = effect is not None and (effect.reusable_in, effect.questioned_in) != (None, None)
+    if effect is not None and is_open and not _is_awaited(ctx.decision.family, effect):
+        ctx.decision.record(EffectAccepted(ctx.instance.key, effect.key, ctx.run.id, data))
+    return data

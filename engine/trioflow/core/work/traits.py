@@ -1,0 +1,53 @@
+"""Whether a call is an effect, and whether it may be repeated under its key without asking anyone."""
+
+from typing import NamedTuple
+
+from trioflow.core.run_context import RunContext
+from trioflow.core.state.structs import Call
+from trioflow.definition.structs import ActivityConfig, Tool
+
+
+class Traits(NamedTuple):
+    idempotent: bool
+    effect: bool | None
+    """None for a skill that has a context: it is an effect only if it reads its idempotency key."""
+
+
+NO_EFFECT = Traits(True, False)
+_EFFECT_IF_KEY_IS_READ = Traits(True, None)
+_NOTHING_WRITTEN = Tool()
+
+
+def of_skill(ctx: RunContext, name: str) -> Traits:
+    """As it is loaded now. A skill that is missing cannot run, and is judged afresh once it is back."""
+    node = ctx.node
+    written: ActivityConfig | Tool = node.config
+    if node.kind != "SKILL":
+        written = next((tool for tool in node.config.tools if tool.skill == name), _NOTHING_WRITTEN)
+    if (skill := ctx.decision.services.skills.get(name)) is None:
+        return _overridden(written, True, None, NO_EFFECT)
+    usual = NO_EFFECT if skill.context_parameter is None else _EFFECT_IF_KEY_IS_READ
+    return _overridden(written, skill.idempotent, skill.effect, usual)
+
+
+def of_request(config: ActivityConfig) -> Traits:
+    usual = Traits(True, config.method not in ("GET", "HEAD"))
+    return _overridden(config, config.method not in ("POST", "PATCH"), None, usual)
+
+
+def of_mcp_call(tool: Tool, call: Call) -> Traits:
+    return _overridden(tool, call.idempotent, None, Traits(True, not call.read_only))
+
+
+def _overridden(
+    written: ActivityConfig | Tool, idempotent: bool, effect: bool | None, usual: Traits
+) -> Traits:
+    """What the flow says comes before what the callee declares. `usual` applies if neither says anything."""
+    if written.idempotent is not None:
+        idempotent = written.idempotent
+        effect = effect if idempotent else True
+    if written.effect is not None:
+        effect = written.effect
+    if effect is False:
+        return NO_EFFECT
+    return Traits(idempotent, True) if effect or not idempotent else usual

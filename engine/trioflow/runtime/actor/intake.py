@@ -1,0 +1,73 @@
+"""What an actor does for a caller before deciding, and what it replies."""
+
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from trioflow.core.commands import Archive, Operate, Signal, Start, Verify
+from trioflow.core.decision import Decision, instance_key
+from trioflow.core.people.operations import readdressed
+from trioflow.core.people.visibility import can_see, require_viewer
+from trioflow.core.queries.view_structs import InstanceView, SignalView, StartedView
+from trioflow.core.queries.views import view_instance
+from trioflow.core.run_context import RunContext
+from trioflow.core.state.log import encode_facts, facts_in
+from trioflow.errors import NotFound
+from trioflow.runtime.actor.mailbox import Place, Request, read_receipt
+from trioflow.runtime.queries.replaying import replay_past
+from trioflow.runtime.services.files import store_needed
+
+if TYPE_CHECKING:
+    from trioflow.runtime.host import Host
+
+
+async def repeat_of(host: "Host", request: Request, key: str, uncommitted: dict[str, bytes]) -> Any:
+    """The first reply to this idempotency key or its `Place`, or None if there has been none."""
+    with store_needed():
+        receipt = uncommitted.get(key) or await host.store.receipt(key)
+    return None if receipt is None else read_receipt(request, receipt)
+
+
+async def reply_at(host: "Host", decision: Decision, request: Request, place: Place) -> InstanceView:
+    request = replace(request, instance_id=place.instance_id or request.instance_id)
+    require_viewer(decision.family, request.instance_id, request.caller)
+    with store_needed():
+        stored = await host.store.load(decision.family.origin.root, whole_log=True)
+    if stored is None:
+        raise NotFound("The instance has been pruned.")
+    # The first request may be in the turn that is still being decided.
+    *earlier, last = [*stored.facts, encode_facts(decision.facts)][: place.entry]
+    facts = chain(facts_in(earlier), islice(facts_in([last]), place.facts))
+    then = decision.with_state((await replay_past(facts, request.instance_id)).family, place.seq)
+    return _view(then, request)
+
+
+async def prepared(
+    host: "Host", decision: Decision, command: Operate | Signal | Archive | Verify
+) -> Operate | Signal | Archive | Verify:
+    """Addressed to an instance that the caller sees, with its uploads checked."""
+    if not isinstance(command, Operate):
+        return command
+    command = readdressed(decision, command)
+    given, caller = command.operation, command.caller
+    task = decision.family.tasks.get(given.confirm_id or "")
+    if task is None or not (given.data or given.variables):
+        return command
+    step = RunContext.at(decision, task.instance, task.run)
+    if not can_see(decision.family, step.instance.id, caller):
+        return command  # The core refuses it.
+    declared = decision.graph(step.instance).flow.variables
+    data = await host.files.claim(step.node.config.fields, given.data, caller, decision.secrets)
+    variables = await host.files.claim(declared, given.variables, caller, decision.secrets)
+    return replace(command, operation=replace(given, data=data, variables=variables))
+
+
+def answer(decision: Decision, request: Request, delivered: SignalView | None) -> Any:
+    if isinstance(request, Start):
+        return StartedView(process_inst_id=request.instance_id, status=decision.family.root.status)
+    return delivered if isinstance(request, Signal) else _view(decision, request)
+
+
+def _view(decision: Decision, request: Request) -> InstanceView:
+    return view_instance(decision, decision.instance(instance_key(request.instance_id)), request.caller)

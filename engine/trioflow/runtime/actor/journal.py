@@ -1,0 +1,102 @@
+"""From what a case has decided to the next entry of its log, with the index rows that go along."""
+
+from trioflow.core.decision import Decision
+from trioflow.core.state.facts import Fact
+from trioflow.core.state.facts.work import Subscribed, TaskClosed, TaskOpened, Unsubscribed
+from trioflow.core.state.log import encode_facts, encode_snapshot
+from trioflow.core.state.structs import Family, Task
+from trioflow.events.encoding import encode_events
+from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, TaskRow, Write
+
+MIN_TAIL_BYTES = 16 * 1024
+
+
+def row_of(family: Family) -> FamilyRow:
+    root, origin = family.instances[0], family.origin
+    return FamilyRow(
+        origin.root,
+        root.flow_id,
+        root.status,
+        root.paused_reason,
+        origin.user,
+        origin.started_at_ms,
+        root.ended_at_ms,
+        bool(family.jobs),
+        family.wake_at_ms(),
+    )
+
+
+def _task_row(family: Family, task: Task) -> TaskRow:
+    return TaskRow(task.confirm_id, family.origin.root, task.assignees, task.opened_at_ms, task.instance != 0)
+
+
+def _signal_names(family: Family) -> list[str]:
+    return sorted({subscription.event for subscription in family.subscriptions.values()})
+
+
+class Journal:
+    """What the store already holds of one family."""
+
+    def __init__(self, stored: StoredFamily | None = None, family: Family | None = None) -> None:
+        self.number = stored.number if stored else 0
+        self.row = row_of(family) if family else None
+        self._snapshot_bytes = len(stored.snapshot or b"") if stored else 0
+        self._tail_bytes = sum(map(len, stored.facts)) if stored else 0
+        self._has_tasks = bool(family and family.tasks)
+        self._signal_names = _signal_names(family) if family else []
+
+    @property
+    def is_large(self) -> bool:
+        return self._snapshot_bytes > 0
+
+    def next_write(self, decision: Decision, receipts: dict[str, bytes]) -> Write:
+        """If its commit fails, this journal and the case are both spent."""
+        family = decision.family
+        facts, events, uploads = decision.drain()
+        self.number += 1
+        write = Write(
+            family.origin.root, self.number, decision.seq, encode_facts(facts), encode_events(events)
+        )
+        if (row := row_of(family)) != self.row:
+            write.row = self.row = row
+        if (
+            receipts
+            or uploads
+            or family.tasks
+            or self._has_tasks
+            or family.subscriptions
+            or self._signal_names
+        ):
+            write.indexes = self._index_changes(
+                family, facts, IndexChanges(receipts=list(receipts.items()), uploads=uploads)
+            )
+        # A snapshot waits until the tail is as large as the last one, so all of them cost linear time.
+        self._tail_bytes += len(write.facts)
+        if self._tail_bytes > MIN_TAIL_BYTES and self._tail_bytes > self._snapshot_bytes:
+            write.snapshot = encode_snapshot(family)
+            self._snapshot_bytes, self._tail_bytes = len(write.snapshot), 0
+        return write
+
+    def rewrite(self, decision: Decision) -> Write:
+        """The next entry, with a row for every task and subscription, for a store that has dropped them."""
+        write, family = self.next_write(decision, {}), decision.family
+        rows = [_task_row(family, task) for task in family.tasks.values()]
+        write.indexes = IndexChanges(opened_tasks=rows, subscriptions=_signal_names(family))
+        return write
+
+    def _index_changes(self, family: Family, facts: list[Fact], changes: IndexChanges) -> IndexChanges:
+        """They are read from the facts, so that the cost does not grow with what stays open."""
+        opened: dict[str, Task] = {}
+        resubscribed = False
+        for fact in facts:
+            if type(fact) is TaskOpened:
+                opened[fact.task.confirm_id] = fact.task
+            elif type(fact) is TaskClosed and opened.pop(fact.confirm_id, None) is None:
+                changes.closed_tasks.append(fact.confirm_id)
+            elif type(fact) is Subscribed or type(fact) is Unsubscribed:
+                resubscribed = True
+        changes.opened_tasks = [_task_row(family, task) for task in opened.values()]
+        self._has_tasks = bool(family.tasks)
+        if resubscribed and (names := _signal_names(family)) != self._signal_names:
+            changes.subscriptions = self._signal_names = names
+        return changes

@@ -1,0 +1,141 @@
+"""One job under way. This is the `Work` that activities see, and their way into the actor's mailbox."""
+
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import trio
+
+from trioflow.core.commands import Report
+from trioflow.core.decision import Decision
+from trioflow.core.state.structs import Caller, Failure, Job
+from trioflow.events.contract import ActivityEvent, FlowToken
+from trioflow.runtime.actor.mailbox import Envelope
+
+if TYPE_CHECKING:
+    from trioflow.runtime.actor.actor import Actor
+
+EVENTS_PER_REPORT = 1024
+_EVENTS_BETWEEN_YIELDS = 256
+_EVENTS_BETWEEN_CLOCK_READINGS = 16
+_SLICE_SECONDS = 0.002
+_SHORT_TOKEN_CHARS = 12
+_TOKEN_BYTES = 68
+_STAMP_BYTES = 120
+"""No less than the keys, numbers and time that the core adds to an event, beside the ids."""
+_encode = msgspec.json.Encoder().encode
+_ENGINE = Caller("role:engine")
+"""The owner of the files that skills write. No caller can have this name."""
+
+
+class RunningJob:
+    __slots__ = (
+        "_actor", "_mailbox", "_report", "_room_bytes", "_scope", "_slice_ends", "_stamp_bytes", "_written",
+        "failure", "has_begun", "instance_id", "job", "node",
+    )  # fmt: skip
+
+    def __init__(self, actor: "Actor", job: Job, scope: trio.CancelScope) -> None:
+        decision = actor.decision
+        instance = decision.family.instances[job.instance]
+        self.job = job
+        self.node = decision.program.graphs[instance.flow_id].nodes[instance.runs[job.run].activity]
+        self.instance_id = instance.id
+        self.has_begun = False
+        self.failure: Failure | None = None
+        """Why the engine ended it, unless that was its time-out."""
+        self._actor = actor
+        self._scope = scope
+        self._room_bytes = actor.host.limits.emitted_bytes
+        self._mailbox: list[Envelope] | None = None
+        self._slice_ends = 0.0
+        self._written: dict[str, str] = {}
+
+    @property
+    def decision(self) -> Decision:
+        return self._actor.decision
+
+    def stop_timeout(self) -> None:
+        self.has_begun = False
+        self._actor.host.timeouts.stop(self._scope)
+
+    def start_timeout(self) -> None:
+        self.has_begun = True
+        self._actor.host.timeouts.start(self._scope, self.job.timeout_ms)
+
+    def abort(self, failure: Failure) -> None:
+        """A skill could catch an exception and go on, so the job is cancelled."""
+        self.failure = failure
+        self._scope.cancel()
+
+    async def _overflow(self) -> None:
+        limit = self._actor.host.limits.emitted_bytes
+        message = f"It emitted more than {limit:,} bytes in one attempt (limits.emitted_bytes)."
+        self.abort(Failure(message, "EmitLimit", retryable=False, outcome_unknown=True))
+        await trio.lowlevel.checkpoint()
+
+    def _open_report(self) -> Report:
+        """One that the actor has not yet taken from its mailbox."""
+        actor = self._actor
+        if self._mailbox is not actor.mailbox:
+            id_bytes = len(self.instance_id) * (2 if self.job.instance else 1)
+            self._stamp_bytes = _STAMP_BYTES + id_bytes + 2 * len(self.node.id)
+            self._mailbox, self._report = actor.mailbox, Report(self.job.id)
+            actor.post(Envelope(self._report))
+        return self._report
+
+    async def emit(self, event: ActivityEvent) -> None:
+        """Yielding at every token would cost more than the rest of its way, so a burst seldom yields."""
+        events = (self._report if self._mailbox is self._actor.mailbox else self._open_report()).events
+        if (
+            type(event) is FlowToken
+            and event.meta is None
+            and (chars := len(event.text)) <= _SHORT_TOKEN_CHARS
+        ):
+            # An upper bound, since encoding each token twice would slow it by a quarter.
+            self._room_bytes -= _TOKEN_BYTES + 6 * chars + self._stamp_bytes
+        else:
+            self._room_bytes -= len(_encode(event)) + self._stamp_bytes
+        if self._room_bytes < 0:
+            await self._overflow()
+            return
+        events.append(event)
+        count = len(events)
+        if count > _EVENTS_BETWEEN_CLOCK_READINGS and count % _EVENTS_BETWEEN_CLOCK_READINGS:
+            return
+        if count >= EVENTS_PER_REPORT:
+            await self._actor.mailbox_emptied.park()
+        elif not count % _EVENTS_BETWEEN_YIELDS or trio.current_time() >= self._slice_ends:
+            await trio.lowlevel.checkpoint()
+        else:
+            return
+        self._slice_ends = trio.current_time() + _SLICE_SECONDS
+
+    def report_key_read(self) -> None:
+        self._open_report().read_key = True
+
+    async def note(self, fields: dict[str, Any]) -> None:
+        self._room_bytes -= len(_encode(fields)) + _STAMP_BYTES
+        if self._room_bytes < 0:
+            await self._overflow()
+            return
+        self._open_report().history.update(fields)
+        await trio.lowlevel.checkpoint()
+
+    async def read_upload(self, key_or_link: str) -> bytes:
+        return await self._actor.host.files.read(key_or_link)
+
+    async def keep_upload(self, name: str, content: bytes) -> str:
+        file = await self._actor.host.files.upload(name, content, _ENGINE)
+        self._open_report().uploads += (file,)
+        return self.decision.secrets.vault.link(file["key"])
+
+    async def write_file(self, path: str, content: bytes) -> None:
+        key = (await self._actor.host.files.upload(path, content, _ENGINE))["key"]
+        self._written[path] = self._open_report().files[path] = key
+
+    def file(self, path: str) -> str | None:
+        return self._written.get(path) or self.decision.family.files.get(f"{self.instance_id}/{path}")
+
+    def files(self) -> dict[str, str]:
+        prefix, stored = self.instance_id + "/", self.decision.family.files
+        own = {name.removeprefix(prefix): key for name, key in stored.items() if name.startswith(prefix)}
+        return own | self._written

@@ -1,0 +1,126 @@
+"""Running the jobs that are suspected of crashing the process in turn. `core.interruptions` has the rules."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import trio
+
+from trioflow.core.commands import ChangeTrial, TrialStage
+from trioflow.core.state.structs import Job
+from trioflow.errors import Refused, Unavailable
+from trioflow.runtime.actor.mailbox import Envelope
+from trioflow.runtime.wakers import Reply, Waker
+
+if TYPE_CHECKING:
+    from trioflow.runtime.actor.actor import Actor
+
+MAX_ROUNDS = 16
+"""More suspects than this share their trials, and a crash narrows them down to those of one trial."""
+_RETRY_SECONDS = 0.5
+_RECOVERY_SECONDS = 30
+_RECOVERY_POLL_SECONDS = 0.05
+
+
+class _Suspect:
+    def __init__(self, actor: "Actor", job: Job) -> None:
+        assert job.interruptions is not None
+        self.actor, self.job_id, self.past = actor, job.id, job.interruptions
+        self.may_begin = trio.Event()
+        self.has_ended = False
+
+    async def commit(self, stage: TrialStage) -> None:
+        actor = self.actor
+        # A job that blocked the loop may have cost this node its lease, which `owns` finds out.
+        while actor.host.owns(actor.root) and not self.has_ended:
+            reply = Reply()
+            actor.post(Envelope(ChangeTrial(self.job_id, stage), reply))
+            try:
+                await reply.take()
+                return
+            except (Refused, Unavailable):
+                await trio.sleep(_RETRY_SECONDS)
+
+
+class Trials:
+    def __init__(self, actors: Mapping[str, "Actor"]) -> None:
+        self._actors = actors
+        self._restarted: dict[tuple[Actor, int], float] = {}
+        """When each job began that only one crash has interrupted, oldest first."""
+        self._suspects: dict[tuple[Actor, int], _Suspect] = {}
+        self._waiting: dict[_Suspect, None] = {}
+        self._waker = Waker()
+
+    def watch(self, actor: "Actor", job: Job) -> None:
+        if job.interruptions is not None and job.interruptions.count and job.interruptions.stage == "running":
+            self._restarted[actor, job.id] = trio.current_time()
+
+    async def wait_for_turn(self, actor: "Actor", job: Job) -> None:
+        suspect = self._suspects[actor, job.id] = _Suspect(actor, job)
+        self._waiting[suspect] = None
+        self._waker.ring()
+        await suspect.may_begin.wait()
+
+    def forget(self, actor: "Actor", job: Job) -> None:
+        """Only once its end is committed, or the next suspect's crash would be blamed on this one too."""
+        if self._restarted.pop((actor, job.id), None) is not None:
+            self._waker.ring()
+        elif (suspect := self._suspects.pop((actor, job.id), None)) is not None:
+            suspect.has_ended = True
+            self._waiting.pop(suspect, None)
+            self._waker.ring()
+
+    async def run(self) -> None:
+        count = size = 0
+        while True:
+            while not self._waiting:
+                count = 0
+                await self._waker.wait()
+            await self._outwait_restarted()
+            if not self._waiting:
+                continue
+            most = max(each.past.count for each in self._waiting)
+            likeliest = [each for each in self._waiting if each.past.count == most]
+            size = max(size if most == count else 1, math.ceil(len(likeliest) / MAX_ROUNDS))
+            count = most
+            await self._hold(likeliest[:size])
+
+    async def _outwait_restarted(self) -> None:
+        """The culprit may be one crash behind the suspects, and must not strike during another's trial."""
+        trial_seconds = max(each.past.trial_ms for each in self._waiting) / 1000
+        loading = [actor for actor in self._actors.values() if actor.is_recovering]
+        with trio.move_on_after(_RECOVERY_SECONDS):
+            while any(actor.is_recovering for actor in loading):
+                await trio.sleep(_RECOVERY_POLL_SECONDS)
+        if self._restarted:
+            with trio.move_on_at(next(reversed(self._restarted.values())) + trial_seconds):
+                while self._restarted:
+                    await self._waker.wait()
+
+    def _count_jobs(self) -> int:
+        return sum(len(actor.decision.family.jobs) for actor in self._actors.values() if actor.is_loaded)
+
+    async def _hold(self, tried: list[_Suspect]) -> None:
+        for suspect in tried:
+            del self._waiting[suspect]
+        await _commit_all(tried, "alone" if len(tried) == 1 else "shared")
+        for suspect in tried:
+            suspect.may_begin.set()
+
+        def running() -> int:
+            return sum(not each.has_ended for each in tried)
+
+        with trio.move_on_after(max(each.past.trial_ms for each in tried) / 1000):
+            while running():
+                await self._waker.wait()
+        # With no other job in the process, there is nobody else to blame, however late a crash comes.
+        while 0 < running() == self._count_jobs():
+            with trio.move_on_after(_RETRY_SECONDS):
+                await self._waker.wait()
+        await _commit_all(tried, "cleared")
+
+
+async def _commit_all(suspects: list[_Suspect], stage: TrialStage) -> None:
+    async with trio.open_nursery() as nursery:
+        for suspect in suspects:
+            nursery.start_soon(suspect.commit, stage)

@@ -1,0 +1,130 @@
+"""What nodes say to one another."""
+
+import sys
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from trioflow import errors
+from trioflow.core.commands import Operate, Start
+from trioflow.errors import InvalidInput, Refused, Unavailable
+from trioflow.runtime.actor.mailbox import Request
+from trioflow.variables.values import ValueTooLarge, VariableError, plain
+
+# Each comes before its base class.
+_REFUSALS = (
+    ValueTooLarge,
+    VariableError,
+    errors.InvalidInput,
+    errors.NotFound,
+    errors.Forbidden,
+    errors.Conflict,
+    errors.TooLarge,
+    errors.Overloaded,
+    errors.Refused,
+)
+
+
+class _Letter(Struct, tag=True, array_like=True):
+    pass
+
+
+class Ask(_Letter):
+    """To a shard: carry out a caller's request."""
+
+    sender: str
+    number: int
+    request: bytes
+    receipt_key: str | None
+
+
+class Refresh(_Letter):
+    """To a node: a flow has been deployed."""
+
+    sender: str
+    number: int
+
+
+class Refusal(Struct, array_like=True):
+    kind: str
+    code: str
+    message: str
+
+    @classmethod
+    def of(cls, error: Refused | Unavailable) -> "Refusal":
+        kind = next((kind for kind in _REFUSALS if isinstance(error, kind)), Unavailable)
+        return cls(kind.__name__, error.code, str(error).encode(errors="replace").decode())
+
+    def error(self) -> Refused | Unavailable:
+        for kind in _REFUSALS:
+            if kind.__name__ == self.kind:
+                return kind(self.message, code=self.code)
+        return Unavailable(self.message)
+
+
+class Answer(_Letter):
+    number: int
+    outcome: bytes | Refusal
+
+
+class Watch(_Letter):
+    """To a shard: the sender has readers of these families, and knows of this `seq` in each."""
+
+    sender: str
+    known: dict[str, int]
+
+
+class News(_Letter):
+    """A family's log has grown. Without `lines`, readers fetch them from the store."""
+
+    root: str
+    last_seq: int
+    ended: bool
+    lines: bytes = b""
+
+
+class Beat(_Letter):
+    root: str
+    last_seq: int
+    line: bytes
+
+
+Letter = Ask | Refresh | Answer | Watch | News | Beat
+
+
+def encode_request(request: Request) -> bytes:
+    """Refuses what JSON cannot hold, as the other node would have. A NaN must not arrive as null."""
+    if isinstance(request, Start):
+        request = replace(request, variables=_plain(request.variables), histories=_plain(request.histories))
+    elif isinstance(request, Operate):
+        given = request.operation
+        request = replace(
+            request, operation=replace(given, data=_plain(given.data), variables=_plain(given.variables))
+        )
+    try:
+        return msgspec.json.encode(request)
+    except (TypeError, UnicodeError) as error:
+        raise InvalidInput(f"JSON cannot hold this request: {error}") from None
+
+
+def _plain(values: Any) -> Any:
+    """Limits of size are left to the other node, which names them."""
+    if not isinstance(values, dict):
+        return plain(values, sys.maxsize)
+    checked = {}
+    for name, value in values.items():
+        try:
+            checked[name] = plain(value, sys.maxsize)
+        except VariableError as error:
+            raise error.within(f"variable {name!r}") from None
+    return checked
+
+
+def decode_request(encoded: bytes) -> Request:
+    try:
+        request: Request = msgspec.json.decode(encoded, type=Request)
+    except msgspec.ValidationError as error:
+        raise InvalidInput(f"That is not a request: {error}") from None
+    return request

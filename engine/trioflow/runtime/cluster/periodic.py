@@ -1,0 +1,44 @@
+"""Chores that are done on a hint, and now and then anyway, since a hint can be lost."""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+import trio
+
+from trioflow.errors import Unavailable
+from trioflow.runtime.wakers import Waker
+from trioflow.store.interface import StoreError
+
+_RETRY_SECONDS = 0.5
+_logger = logging.getLogger("trioflow")
+
+
+class Chore:
+    def __init__(self, name: str, work: Callable[[], Awaitable[object]], interval_seconds: float) -> None:
+        self._name = name
+        self._work = work
+        self._interval_seconds = interval_seconds
+        self._waker = Waker()
+        self._is_wanted = False
+
+    def hint(self) -> None:
+        """A hint that comes during the work has it done once more."""
+        self._is_wanted = True
+        self._waker.ring()
+
+    async def run(self) -> None:
+        is_failing = False
+        while True:
+            self._is_wanted = False
+            try:
+                await self._work()
+            except (StoreError, Unavailable) as error:
+                if not is_failing:
+                    _logger.warning("%s has to wait: %s", self._name, error)
+                is_failing = True
+                await trio.sleep(min(_RETRY_SECONDS, self._interval_seconds))
+                continue
+            is_failing = False
+            if not self._is_wanted:
+                with trio.move_on_after(self._interval_seconds):
+                    await self._waker.wait()

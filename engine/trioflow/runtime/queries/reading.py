@@ -1,0 +1,208 @@
+"""Reading what the store and the actors hold, as one caller may see it. Nothing here changes anything."""
+
+import logging
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar, get_args
+
+import msgspec
+
+from trioflow.core.decision import Decision, instance_key, root_id
+from trioflow.core.people.visibility import require_viewer
+from trioflow.core.queries.history import Past
+from trioflow.core.queries.view_structs import InstanceSummary, InstanceView, Page, TaskView
+from trioflow.core.queries.views import view_instance, view_tasks
+from trioflow.core.state.log import facts_in
+from trioflow.core.state.structs import Caller, Instance
+from trioflow.errors import InvalidInput, NotFound, Refused
+from trioflow.events.contract import Status
+from trioflow.runtime.host import Host
+from trioflow.runtime.queries.replaying import replay_past
+from trioflow.runtime.services.files import store_needed
+from trioflow.runtime.services.providers import ProviderFailed
+from trioflow.runtime.services.streams import Reader
+
+T = TypeVar("T")
+MAX_PAGE = 1_000
+_logger = logging.getLogger("trioflow")
+_DEFINITION_PATH = re.compile(r"process-def/(.+)/definition\.json")
+_INSTANCE_PATH = re.compile(
+    r"process-inst/(?P<id>[^/]+)/(?:(?P<whole>instance|definition|operations)\.json"
+    r"|activities/(?P<activity>.+)/history\.json|files/(?P<file>.+))"
+)
+
+
+def _find(decision: Decision, instance_id: str, caller: Caller) -> Instance | None:
+    """None for a child that has ended."""
+    key = instance_key(instance_id)
+    found = decision.family.instances.get(key) or decision.family.ended.get(key)
+    require_viewer(decision.family, instance_id, caller)
+    if found is None or found.id != instance_id:
+        raise NotFound(f"There is no instance {instance_id!r:.100}.")
+    return found if isinstance(found, Instance) else None
+
+
+async def _past(host: Host, instance_id: str, caller: Caller) -> tuple[Decision, Instance, Past]:
+    with store_needed():
+        stored = (
+            await host.store.load(root_id(instance_id), whole_log=True) if instance_id.isascii() else None
+        )
+    if stored is None:
+        raise NotFound(f"There is no instance {instance_id!r:.100}.")
+    past = await replay_past(facts_in(stored.facts), instance_id)
+    decision = await host.decision_of(past.family, stored.last_seq)
+    instance = _find(decision, instance_id, caller)
+    assert instance is not None
+    return decision, instance, past
+
+
+async def _look(host: Host, instance_id: str, caller: Caller, look: Callable[[Decision, Instance], T]) -> T:
+    def if_present(decision: Decision) -> list[T]:
+        instance = _find(decision, instance_id, caller)
+        return [] if instance is None else [look(decision, instance)]
+
+    if seen := await host.inspect(root_id(instance_id), if_present):
+        return seen[0]
+    decision, instance, _ = await _past(host, instance_id, caller)
+    return look(decision, instance)
+
+
+async def read_state(host: Host, instance_id: str, caller: Caller) -> InstanceView:
+    return await _look(
+        host, instance_id, caller, lambda decision, instance: view_instance(decision, instance, caller)
+    )
+
+
+async def read_history(host: Host, instance_id: str, activity_id: str, caller: Caller) -> dict[str, Any]:
+    decision, instance, past = await _past(host, instance_id, caller)
+    node = decision.graph(instance).nodes.get(activity_id)
+    if node is None or (history := past.history(node)) is None:
+        problem = "has no activity" if node is None else "has not yet run the activity"
+        raise NotFound(f"This instance {problem} {activity_id!r:.100}.")
+    shown: dict[str, Any] = decision.secrets.preview(history)
+    # What people wrote was sealed as theirs. Searching it again would confirm their guesses at a password.
+    for stored, record in zip([history, *history["runs"]], [shown, *shown.get("runs", ())], strict=False):
+        for key in stored.keys() & record.keys() & {"operations", "assignees"}:
+            record[key] = decision.secrets.mask(stored[key], search=False)
+    return shown
+
+
+async def read_path(host: Host, path: str, caller: Caller) -> Any:
+    """JSON values, or the bytes of one of an instance's own files."""
+    if definition := _DEFINITION_PATH.fullmatch(path):
+        return msgspec.to_builtins(host.catalogue.flow(definition[1]).definition)
+    if (match := _INSTANCE_PATH.fullmatch(path)) is None:
+        raise NotFound(f"Nothing is at the path {path!r:.200}.")
+    instance_id = match["id"]
+    if match["activity"]:
+        return await read_history(host, instance_id, match["activity"], caller)
+    if match["file"]:
+        return await _read_file(host, instance_id, match["file"], caller)
+    if match["whole"] == "instance":
+        return msgspec.to_builtins(await read_state(host, instance_id, caller))
+    if match["whole"] == "operations":
+        decision, _, past = await _past(host, instance_id, caller)
+        return decision.secrets.mask(past.operations, search=False)
+    return await _look(
+        host, instance_id, caller, lambda decision, each: msgspec.to_builtins(decision.graph(each).flow)
+    )
+
+
+async def _read_file(host: Host, instance_id: str, path: str, caller: Caller) -> bytes:
+    def locate(decision: Decision) -> tuple[Decision, str | None]:
+        _find(decision, instance_id, caller)
+        return decision, decision.family.files.get(f"{instance_id}/{path}")
+
+    decision, key = await host.inspect(root_id(instance_id), locate)
+    if key is None:
+        raise NotFound(f"This instance has no file {path!r:.200}.")
+    text: str = decision.secrets.preview((await host.files.read(key)).decode(errors="surrogateescape"))
+    return text.encode(errors="surrogateescape")
+
+
+async def open_reader(host: Host, instance_id: str, after: int, caller: Caller) -> Reader:
+    if after < 0:
+        raise InvalidInput("An event id is a whole number, from 0 up.", code="invalid_cursor")
+    root = root_id(instance_id)
+    # The feed comes first, so that it misses nothing that is committed during the look-ups.
+    feed = host.feed(root)
+    has_ended = False
+    if instance_id != root or not caller.is_admin:
+        has_ended = await host.inspect(root, lambda decision: _find(decision, instance_id, caller) is None)
+    if root not in host.actors or not 0 < feed.last_seq >= after:
+        with store_needed():
+            found = await host.store.family(root) if root.isascii() else None
+        if found is None:
+            raise NotFound(f"There is no instance {instance_id!r:.100}.")
+        feed.advance(found[1], found[0].ended_at_ms is not None)
+    if after > feed.last_seq and not feed.ended:
+        message = f"The event id {after} lies past this instance's last, {feed.last_seq}."
+        raise InvalidInput(message, code="invalid_cursor")
+    reader = Reader(host.store, feed, instance_id, after)
+    if has_ended:
+        await reader.stop_at_present()
+    return reader
+
+
+def _check_limit(limit: int) -> None:
+    if not 0 < limit <= MAX_PAGE:
+        raise InvalidInput(f"`limit` must be from 1 to {MAX_PAGE:,}.")
+
+
+async def list_instances(
+    host: Host, caller: Caller, status: str | None, flow_id: str | None, cursor: str | None, limit: int
+) -> Page[InstanceSummary]:
+    _check_limit(limit)
+    if status is not None and status not in get_args(Status):
+        raise InvalidInput(f"`status` must be one of {', '.join(get_args(Status))}.")
+    if cursor is not None and not re.fullmatch("[0-9a-f]{1,64}", cursor):
+        raise InvalidInput("That is not a cursor that an earlier page gave.", code="invalid_cursor")
+    names = None if caller.is_admin else caller.names
+    with store_needed():
+        rows = await host.store.families(
+            status=status, flow_id=flow_id, visible_to=names, before=cursor, limit=limit + 1
+        )
+    items = [
+        msgspec.convert(
+            {
+                "processInstId": row.root,
+                "flowId": row.flow_id,
+                "status": row.status,
+                "pausedReason": row.paused_reason,
+                "startedBy": row.started_by,
+                "startedAt": row.started_at_ms,
+                "endedAt": row.ended_at_ms,
+            },
+            InstanceSummary,
+        )
+        for row in rows[:limit]
+    ]
+    return Page(items=items, next=rows[limit - 1].root if len(rows) > limit else None)
+
+
+async def list_tasks(host: Host, caller: Caller, cursor: str | None, limit: int) -> Page[TaskView]:
+    """Oldest first. An admin may answer any task, and so sees them all."""
+    _check_limit(limit)
+    after = None
+    if cursor is not None:
+        if (match := re.fullmatch(r"([0-9]{1,18})\.(.+)", cursor)) is None:
+            raise InvalidInput("That is not a cursor that an earlier page gave.", code="invalid_cursor")
+        after = int(match[1]), match[2]
+    with store_needed():
+        rows = await host.store.tasks(
+            assigned_to=None if caller.is_admin else caller.names, after=after, limit=limit + 1
+        )
+    page = rows[:limit]
+    views: dict[str, TaskView] = {}
+
+    def view_listed(decision: Decision) -> None:
+        tasks = [task for row in page if (task := decision.family.tasks.get(row.confirm_id))]
+        views.update((view.confirm_id, view) for view in view_tasks(decision, tasks, caller))
+
+    for root in dict.fromkeys(row.root for row in page):
+        try:
+            await host.inspect(root, view_listed)
+        except (Refused, ProviderFailed) as refusal:
+            _logger.error("The tasks of instance %s cannot be listed: %s", root, refusal)
+    following = f"{page[-1].opened_at_ms}.{page[-1].confirm_id}" if len(rows) > limit else None
+    return Page(items=[views[row.confirm_id] for row in page if row.confirm_id in views], next=following)

@@ -1,0 +1,211 @@
+"""Requests as a careful client makes them: each has an idempotency key, and is repeated until answered."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from random import Random
+from typing import Any, TypeVar
+
+import trio
+
+from trioflow.core.commands import Operation
+from trioflow.core.state.structs import ADMIN, Caller
+from trioflow.definition.structs import VariableDefinition
+from trioflow.errors import Refused, Unavailable
+from trioflow.runtime.engine import Engine
+from trioflow.runtime.services.files import UPLOAD_LIFETIME_MS
+from trioflow.sim.harness.trace import Began, GaveUp, Replied, Signalled, Trace
+from trioflow.sim.scenario.recipes import ScenarioError
+from trioflow.sim.scenario.shapes import Shape
+
+T = TypeVar("T")
+Rival = Callable[[Random], Awaitable[object]]
+RETRY_SECONDS = 1
+_LATE_SECONDS = (1, 60, 86_400)
+_STARTER = "user-"
+_SHORTEST_MASKED_PASSWORD = 6
+
+
+def starter_number(user: str) -> int:
+    return int(user.removeprefix(_STARTER))
+
+
+async def insist(trace: Trace, request: Callable[[Engine], Awaitable[T]]) -> T | Refused:
+    while True:
+        engine = await trace.world.machine.running()
+        try:
+            return await request(engine)
+        except Refused as refusal:
+            return refusal
+        except Unavailable:
+            trace.world.count_try()
+            await trio.sleep(RETRY_SECONDS)
+
+
+def _mischief(trace: Trace, point: str, site: str, send: Callable[[], Any], rival: Rival | None) -> None:
+    """Perhaps the same request comes twice, at once or much later, or another races it."""
+    kind, dice = trace.world.faults.draw(point, f"{trace.number}.{site}")
+
+    async def again() -> None:
+        await trio.sleep(dice.choice(_LATE_SECONDS) if kind.startswith("late") else 0)
+        await (rival(dice) if rival is not None and not kind.startswith("duplicate") else send())
+
+    if kind:
+        trace.world.nursery.start_soon(again)
+
+
+def _next_request(trace: Trace) -> str:
+    trace.world.requests += 1
+    return f"request-{trace.world.requests}"
+
+
+def may_have_expired(uploaded_at: float) -> bool:
+    """An outage can outlast an upload, which must then be made again."""
+    return (trio.current_time() - uploaded_at) * 1000 >= UPLOAD_LIFETIME_MS
+
+
+async def start(trace: Trace) -> None:
+    trace.world.traces[trace.number] = trace
+    while True:
+        began = trio.current_time()
+        try:
+            refusal = await _try_to_start(trace)
+        except ScenarioError as error:
+            return trace.world.stop(error)
+        if refusal is None:
+            return None
+        if not may_have_expired(began):
+            return trace.world.stop(ScenarioError(f"The engine refused to start an instance: {refusal}"))
+
+
+async def _try_to_start(trace: Trace) -> Refused | None:
+    plan, caller, dice = trace.world.plan, Caller(f"{_STARTER}{trace.number}"), trace.world.dice(trace, "")
+    declared, record = plan.program.root.flow.variables, plan.shapes.variables[plan.flow_id]
+    given = plan.inputs(dice, {"instance": trace.number})
+    inputs = trace.inputs = await fill(trace, declared, record, given, caller, dice)
+    key = _next_request(trace)
+
+    async def send() -> Refused | None:
+        reply = await insist(
+            trace, lambda engine: engine.start(plan.flow_id, inputs, caller=caller, idempotency_key=key)
+        )
+        if isinstance(reply, Refused):
+            return reply
+        trace.tell(Began(reply.id))
+        return None
+
+    _mischief(trace, "start", "start", send, None)
+    return await send()
+
+
+async def fill(
+    trace: Trace,
+    declared: Mapping[str, VariableDefinition],
+    record: Shape,
+    given: dict[str, Any],
+    caller: Caller,
+    dice: Random,
+) -> dict[str, Any]:
+    """Inputs or a form: the scenario's values, with files uploaded and the rest invented."""
+    values = dict(given)
+    for name, each in declared.items():
+        if name not in values:
+            if each.internal or (
+                each.default is not None and trace.world.keeps_default(record.key(name), dice)
+            ):
+                continue
+            values[name] = [None] if each.type == "file" else record.key(name).invent(dice)
+        if each.type == "password" and len(str(values[name])) >= _SHORTEST_MASKED_PASSWORD:
+            trace.passwords.append(str(values[name]))
+        elif each.type == "file" and values[name] is not None:
+            files = values[name] if isinstance(values[name], list) else [values[name]]
+            values[name] = [await _uploaded(trace, file, caller) for file in files]
+    return values
+
+
+async def _uploaded(trace: Trace, file: Any, caller: Caller) -> Any:
+    """`file` is a path beside the scenario, a link, or None for an invented one."""
+    if file is not None and (not isinstance(file, str) or "://" in file):
+        return file
+    name, content = "合同.txt", b"A simulated upload."
+    if file is not None:
+        try:
+            name, content = (path := trace.world.plan.folder / file).name, path.read_bytes()
+        except OSError as error:
+            trace.world.stop(ScenarioError(f"The scenario's file {path} cannot be read: {error.strerror}"))
+
+    reply = await insist(trace, lambda engine: engine.files.upload(name, content, caller))
+    if isinstance(reply, Refused):
+        trace.world.stop(ScenarioError(f"The upload of {name} was refused: {reply}"))
+    return reply
+
+
+async def operate(
+    trace: Trace,
+    instance_id: str,
+    operation: Operation,
+    caller: Caller = ADMIN,
+    *,
+    site: str = "operator",
+    rival: Rival | None = None,
+    then: Callable[[], Awaitable[None]] | None = None,
+) -> Refused | None:
+    """`then` follows each acceptance, since a refused request may be accepted when it comes again."""
+    key = operation.comment = _next_request(trace)
+
+    async def send() -> Refused | None:
+        reply = await insist(
+            trace, lambda engine: engine.instance(instance_id, caller).operate(operation, idempotency_key=key)
+        )
+        refusal = reply if isinstance(reply, Refused) else None
+        if refusal is not None:
+            trace.world.remark(trace, f"{operation.operation} by {caller.user} is refused ({refusal.code})")
+        trace.tell(Replied(operation, reply))
+        if refusal is None and then is not None:
+            await then()
+        return refusal
+
+    _mischief(trace, "operation", site, send, rival)
+    return await send()
+
+
+async def signal(
+    trace: Trace, instance_id: str | None, name: str, payload: Any, site: str, rival: Rival | None = None
+) -> Refused | None:
+    """Without an instance it is a broadcast."""
+    key = _next_request(trace)
+    caller = Caller(f"sender-of-{key}", ADMIN.roles)
+
+    async def send() -> Refused | None:
+        trace.world.remark(trace, f"signal {name}")
+        reply = await insist(
+            trace,
+            lambda engine: engine.signal(
+                name, payload, instance_id=instance_id, caller=caller, idempotency_key=key
+            ),
+        )
+        if isinstance(reply, Refused):
+            return reply
+        if instance_id is not None:
+            trace.tell(Signalled(caller.user))
+        return None
+
+    _mischief(trace, "signal", site, send, rival)
+    return await send()
+
+
+async def interfere(trace: Trace, kind: str, dice: Random) -> None:
+    """An operator terminates the root or a child, or pauses it for a while."""
+    instance_id = dice.choice(list(trace.family.instances.values())).id
+
+    async def resume() -> None:
+        await trio.sleep(dice.choice((0, *_LATE_SECONDS)))
+        await operate(trace, instance_id, Operation(operation="RESUME"))
+
+    if kind == "terminate":
+        await operate(trace, instance_id, Operation(operation="TERMINATE"))
+    else:
+        await operate(trace, instance_id, Operation(operation="PAUSE"), then=resume)
+
+
+async def give_up(trace: Trace, instance_id: str, why: str) -> None:
+    if await operate(trace, instance_id, Operation(operation="TERMINATE")) is None:
+        trace.tell(GaveUp(why))

@@ -1,0 +1,73 @@
+"""One seed of a chaos run: a few instances, faults until the budget is spent, and then all must settle."""
+
+import gc
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import trio
+
+from trioflow.sim.actors.clients import start
+from trioflow.sim.actors.people import People
+from trioflow.sim.actors.readers import Readers
+from trioflow.sim.actors.senders import Senders
+from trioflow.sim.harness.faults import mix_of
+from trioflow.sim.harness.tally import Counting, Tally
+from trioflow.sim.harness.trace import Settled, Trace, Violation
+from trioflow.sim.harness.virtual_time import run_virtually
+from trioflow.sim.harness.world import Moment, World
+from trioflow.sim.invariants import INVARIANTS
+from trioflow.sim.invariants.run_records import RunRecords
+from trioflow.sim.scenario.plan import Plan
+
+_OBSERVERS = (RunRecords, *INVARIANTS, Counting, People, Senders, Readers)
+_TIDYING_SECONDS = 30
+
+
+class Trial(NamedTuple):
+    seed: int
+    violation: Violation | None
+    culprit: int | None
+    """The instance that the violation is about, counted from 1."""
+    faults: list[str]
+    tally: Tally
+    trace: bytes
+    moments: list[Moment] | None
+
+
+def run_trial(plan: Plan, seed: int, only: Sequence[str] | None = None, *, recorded: bool = False) -> Trial:
+    """With `only`, just those faults strike. A `recorded` trial keeps its moments for a timeline."""
+
+    async def main() -> World:
+        scenario = plan.scenario
+        world = World(plan, seed, _OBSERVERS, mix_of(seed, scenario.faults), scenario.max_faults, only)
+        world.moments = [] if recorded else None
+
+        async def live(trace: Trace) -> None:
+            await start(trace)
+            await trace.ended.wait()
+
+        async def populate() -> None:
+            for number in range(1, scenario.instances + 1):
+                world.nursery.start_soon(live, Trace(world, number))
+
+        async def settled() -> None:
+            await world.machine.running()
+            await trio.sleep(_TIDYING_SECONDS)
+            for trace in world.traces.values():
+                trace.tell(Settled())
+
+        await world.run(populate, settled)
+        return world
+
+    # The engine holds streams by weak references, so the collector's timing would change what is read.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        world = run_virtually(main, seed)
+    finally:
+        if was_collecting:
+            gc.enable()
+    cause, culprit = world.stopped_by, world.culprit.number if world.culprit else None
+    if not isinstance(cause, Violation | None):
+        raise cause
+    return Trial(seed, cause, culprit, world.faults.struck, world.tally, world.trace.digest(), world.moments)

@@ -1,0 +1,232 @@
+"""Skills, requests, models and tool servers as the engine meets them in a simulation."""
+
+from contextlib import nullcontext
+from random import Random
+from typing import TYPE_CHECKING, Any
+
+import trio
+
+from trioflow.activities.agents.turns import take_turn
+from trioflow.activities.http.content import HttpFile, possible_files
+from trioflow.activities.http.request import HttpError, HttpReply, build_request, files_to_send, output_of
+from trioflow.activities.skills.runner import SkillRunner
+from trioflow.activities.work import Speech, Work
+from trioflow.core.work.effects import hand_out_key, key_of
+from trioflow.definition.expressions.values import as_text
+from trioflow.errors import FinalError, NotCalled, RetryableError
+from trioflow.models.interface import ModelError
+from trioflow.sim.harness.bad_code import Poison, odd_exception
+from trioflow.sim.harness.faulty_store import DOWN_SECONDS
+from trioflow.sim.harness.ledger import recorder
+from trioflow.sim.harness.trace import Answered, Called, Declined, Presented, Trace
+from trioflow.sim.llm.invented import InventedModel, InventedToolServers
+from trioflow.sim.model import SimulatedModel
+from trioflow.sim.scenario.declarations import declared
+from trioflow.sim.scenario.plan import UNWRITTEN, Conduct
+from trioflow.sim.scenario.recipes import ScenarioError
+from trioflow.sim.scenario.shapes import INVENTED_FILES_URL, Shape
+
+if TYPE_CHECKING:
+    from trioflow.sim.harness.world import World
+
+_POINTS = {"skill": "skill", "mcp": "skill", "http": "request", "model": "model"}
+_USUAL_SECONDS = (0, 0, 0, 1)
+
+
+class FakeServices:
+    """It takes the place of the engine's `Performer`."""
+
+    def __init__(self, world: "World") -> None:
+        self.world = world
+        self.under_way: dict[Work, Trace] = {}
+        self.looping: set[tuple[str, int]] = set()
+        """The runs whose model will not stop calling tools."""
+        self.poison = Poison()
+        self.runner = SkillRunner(world.plan.project.settings.limits)
+        script = world.plan.script
+        self.scripted_model = script and SimulatedModel(script, seed=world.seed)
+
+    async def execute(self, work: Work) -> Any:
+        trace = self.world.by_root.get(work.instance_id.partition(".")[0])
+        if trace is None:
+            raise LookupError("The instance's start is not stored")
+        trace.tell(Called(work))
+        if work.job.kind == "skill" and work.job.name not in work.decision.services.skills:
+            self.world.skills_were_missed = True
+            raise NotCalled(f"The skill {work.job.name!r} is no longer loaded.")
+        self.under_way[work] = trace
+        try:
+            output = await _Call(self, trace, work).make()
+        except ScenarioError as error:
+            self.world.stop(error)
+            raise
+        except (FinalError, HttpError) as error:
+            if isinstance(error, FinalError) or error.refused:
+                trace.tell(Declined(work.job))
+            raise
+        finally:
+            del self.under_way[work]
+        trace.tell(Answered(work.job))
+        return output
+
+
+class _Call:
+    def __init__(self, fake_services: FakeServices, trace: Trace, work: Work) -> None:
+        self.fake_services, self.world, self.plan = (
+            fake_services,
+            fake_services.world,
+            fake_services.world.plan,
+        )
+        self.trace, self.work, self.job = trace, work, work.job
+        instance = (
+            trace.family.instances.get(work.job.instance) or work.decision.family.instances[work.job.instance]
+        )
+        self.flow_id = instance.flow_id
+        self.label = self.plan.label(self.flow_id, work.node.id)
+        self.dice = self.world.dice(trace, self.label)
+        # A tool or a delegate is not the activity's own work, so what is written for that is not for it.
+        self.is_own = not self.job.part or (self.job.kind == "model" and work.node.definition.type != "HUMAN")
+        own = self.plan.activities.get((self.flow_id, work.node.id), UNWRITTEN) if self.is_own else UNWRITTEN
+        shared = self.plan.skills.get(self.job.name, UNWRITTEN) if self.job.kind == "skill" else UNWRITTEN
+        self.conduct = Conduct(own.written, own.delay or shared.delay, own.output or shared.output)
+        self.has_own_output = own.output is not None
+        self.quote = self._password_given() if trace.passwords else ""
+
+    def _password_given(self) -> str:
+        """A careless service repeats it, in its output and in its errors."""
+        decision, job = self.work.decision, self.job
+        conversation = (
+            decision.family.instances[job.instance].runs[job.run].conversation
+            if job.id in decision.family.jobs
+            else None
+        )
+        given = str(
+            decision.secrets.unseal(
+                conversation.messages if conversation and job.kind == "model" else job.input
+            )
+        )
+        return next((password for password in self.trace.passwords if password in given), "")
+
+    async def make(self) -> Any:
+        world, job, is_model = self.world, self.job, self.job.kind == "model"
+        kind, dice = world.faults.draw(_POINTS[job.kind], f"{self.trace.number}.{self.label}")
+        if kind == "skill_kills_process":
+            self.fake_services.poison.add(self.trace.root, job)
+        if world.machine.is_up and self.fake_services.poison.strikes(self.trace.root, job):
+            world.machine.kill(self.dice.choice(DOWN_SECONDS))
+            await trio.sleep_forever()
+        written = self.conduct.delay or (self.plan.model_delay if is_model else None)
+        timeout = job.timeout_ms / 1000
+        name = "model" if is_model and not self.conduct.delay else self.label if self.is_own else job.name
+        seconds = world.delay(self.trace, name, written, _USUAL_SECONDS if timeout > 1 else (0,))
+        if kind.endswith("_late"):
+            seconds = dice.choice((timeout, timeout, timeout / 2, min(60, timeout / 2)))
+        pool = world.pool(*[self.label] * self.is_own, *[job.name] * (job.kind == "skill"))
+        async with pool or (world.model_pool if is_model else None) or nullcontext():
+            await (trio.sleep(seconds) if seconds else trio.lowlevel.checkpoint_if_cancelled())
+            if kind == "skill_raises_oddly":
+                raise odd_exception(dice, self.quote)
+            if kind.endswith(("_fails", "_refuses", "_refused", "_breaks")):
+                await self._fail(kind, dice)
+            if kind.endswith("_hangs") and dice.random() < 0.5:
+                await trio.sleep_forever()
+            output = await (self._think(kind) if is_model else self._act())
+            if kind.startswith("crash"):
+                world.machine.kill(dice.choice(DOWN_SECONDS))
+            if kind.startswith("crash") or kind.endswith("_hangs"):
+                await trio.sleep_forever()
+        if kind == "skill_reply_lost":
+            raise dice.choice((TimeoutError, ConnectionResetError))("A simulated reply was lost")
+        if kind == "request_reply_lost":
+            raise HttpError("A simulated reply was lost", retryable=True, outcome_unknown=True)
+        return output
+
+    async def _fail(self, kind: str, dice: Random) -> None:
+        """The call has no effect. If it `breaks`, the engine cannot know that."""
+        message, wait_seconds = f"A simulated failure {self.quote}".strip(), dice.choice((0, 0, 30))
+        if self.job.kind == "model":
+            await Speech(self.work, self.job.input["turn"]).say("This reply breaks off at " + self.quote[:-1])
+            raise ModelError(message, retryable=dice.random() < 0.8, retry_after_seconds=wait_seconds)
+        if kind == "request_fails":
+            raise HttpError(message, retryable=True, retry_after_seconds=wait_seconds)
+        raise {
+            "request_refused": HttpError(message, refused=True),
+            "request_breaks": HttpError(message, retryable=True, outcome_unknown=True),
+            "skill_fails": RetryableError(message),
+            "skill_refuses": FinalError(message),
+            "skill_breaks": ConnectionResetError(message),
+        }[kind]
+
+    async def _think(self, fault: str) -> Any:
+        place = (self.trace.root, self.job.run)
+        if fault == "model_loops":
+            self.fake_services.looping.add(place)
+        model = self.fake_services.scripted_model or InventedModel(
+            self.work,
+            self.dice,
+            self.quote,
+            self._output({}) if self.is_own else None,
+            self.trace.tool_calls[self.label],
+            loops=place in self.fake_services.looping,
+            rambles=fault == "model_rambles",
+        )
+        return await take_turn(
+            self.work, model, self.plan.project.skills, InventedToolServers(self.work.node)
+        )
+
+    async def _act(self) -> Any:
+        work, job = self.work, self.job
+        given, key = work.decision.secrets.unseal(job.input), key_of(work.decision, job)
+        # A service for work that is not idempotent takes no notice of keys.
+        honoured = key if declared(work.node, job, self.plan.project.skills).idempotent else None
+
+        def record(name: str, service_key: str | None, details: dict[str, Any]) -> bool:
+            if is_new := self.world.ledger.record(name, service_key, details):
+                self.trace.effects[name].append(details)
+                self.world.remark(self.trace, f"effect {name}")
+            self.trace.tell(Presented(work, name, is_new, key in str(service_key)))
+            return is_new
+
+        if job.kind == "skill":
+            if (called := self.plan.callable_skills.get(job.name)) and not self.has_own_output:
+                recorder.set(record)
+                return await self.fake_services.runner.run(called, work, given)
+            self.plan.project.skills[job.name].checked(given)
+        if job.kind != "http":
+            hand_out_key(work.decision, job)
+            if job.effect is None:
+                work.report_key_read()
+            record(job.name, honoured, given)
+            return self._output(given)
+        hosts, url = self.plan.project.settings.allowed_hosts, work.node.config.url or ""
+        invented = (link for link in possible_files(given) if link.startswith(INVENTED_FILES_URL))
+        files = dict.fromkeys(invented, HttpFile("invented.txt", b"")) | await files_to_send(work, given)
+        request = build_request(
+            method=job.name, written_url=url, idempotency_key=key, allowed_hosts=hosts, files=files, **given
+        )
+        reply = self._output(given)
+        status = reply.get("status", 200) if isinstance(reply, dict) else None
+        if type(status) is not int or not reply.keys() <= {"status", "headers", "body"}:
+            raise ScenarioError(
+                f"The scenario's output of {self.label} must have only `status`, `headers` and `body`."
+            )
+        if not isinstance(written := reply.get("headers", {}), dict):
+            raise ScenarioError(f"The scenario's `headers` of {self.label} must be a mapping.")
+        headers = {name.lower(): as_text(value) for name, value in written.items()}
+        if not self.conduct.output and not 200 <= status < 400:
+            status = 200
+        if status < 400:
+            record(work.node.id, honoured, given)
+        return output_of(request, HttpReply(status, reply.get("body"), headers=headers))
+
+    def _output(self, given: Any) -> Any:
+        if self.conduct.output is not None:
+            return self.conduct.output(self.dice, {"input": given})
+        shapes, node = self.plan.shapes, self.work.node
+        if self.is_own:
+            return shapes.outputs[self.flow_id].key(node.id).invent(self.dice, self.quote)
+        if node.definition.type == "HUMAN":
+            data = shapes.outputs[self.flow_id].key(node.id).key("data").invent(self.dice, self.quote)
+            return {"action": self.dice.choice(node.config.actions or [None]), "data": data}
+        schema = shapes.returned_by(self.job.name) if self.job.kind == "skill" else {}
+        return Shape().declare(schema).invent(self.dice, self.quote)

@@ -1,0 +1,93 @@
+"""How many standing runs the manual allows each activity, judged from the graph and from history alone.
+
+A pass is one journey through the flow. An instance makes one. Each match of a LISTEN begins another, and so
+does each arrival at an END or at `join: EACH`. An activity runs once in each pass that can reach it.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+from trioflow.core.queries.history import Record
+from trioflow.definition.graph import Graph, Node
+
+History = Mapping[str, Sequence[Record]]
+
+
+def standing(history: History, activity: str) -> list[Record]:
+    """Work that was cancelled may start again, when what cancelled it is undone."""
+    return [run for run in history.get(activity, ()) if not run["undone"] and run["status"] != "cancelled"]
+
+
+def surplus_run(graph: Graph, history: History) -> str | None:
+    """In words, the first activity that has more standing runs than passes."""
+    passes = _Passes(graph, history)
+    for activity, runs in history.items():
+        if len(runs) > 1:
+            node = graph.nodes[activity]
+            count = sum(_is_a_start(node, run) for run in standing(history, activity))
+            if count > 1 and count > (allowed := passes.count(node)):
+                where = "one pass" if allowed == 1 else f"{allowed} passes"
+                return f"{activity} has {count} runs in {where}, and none of them was undone."
+    return None
+
+
+def _is_a_start(node: Node, run: Record) -> bool:
+    """History also has a record for each match of a LISTEN, and for a join that could not start."""
+    is_stuck = any(each["reasonCode"] == "join_unreachable" for each in run.get("escalations", ()))
+    return not is_stuck and not (node.kind == "LISTEN" and "signal" in run)
+
+
+@lru_cache(maxsize=256)
+def repeaters(graph: Graph) -> list[Node]:
+    """The activities at which further passes begin."""
+    return [node for node in graph.nodes.values() if node.kind == "LISTEN" or node.definition.join == "EACH"]
+
+
+def count_passes(graph: Graph, history: History, node: Node) -> int:
+    return _Passes(graph, history).count(node)
+
+
+@lru_cache(maxsize=4_096)
+def fewest_passes(graph: Graph, activity: str) -> int:
+    """So many runs are allowed whatever has happened."""
+    return count_passes(graph, {}, graph.nodes[activity])
+
+
+class _Passes:
+    def __init__(self, graph: Graph, history: History) -> None:
+        self._graph, self._history = graph, history
+        self._known: dict[Node, frozenset[object]] = {}
+
+    def count(self, node: Node) -> int:
+        return max(len(self._reaching(node)), 1)
+
+    def _reaching(self, node: Node) -> frozenset[object]:
+        if node not in self._known:
+            sources = self._graph.select(node.inputs)
+            arrivals = [(source.id, each) for source in sources for each in self._leaving(source)]
+            if node.kind == "START":
+                self._known[node] = frozenset([""]) if node.group is None else self._reaching(node.group)
+            elif node.is_end or node.definition.join == "EACH":
+                self._known[node] = frozenset(arrivals)
+            else:
+                self._known[node] = frozenset(each for _, each in arrivals)
+        return self._known[node]
+
+    def _leaving(self, node: Node) -> frozenset[object]:
+        if node.kind != "LISTEN":
+            return self._reaching(node)
+        runs = standing(self._history, node.id)
+        matches = frozenset(run["activityInstId"] for run in runs if "signal" in run)
+        # A subscription that fails, or that a person moves on from, goes on in the pass that opened it.
+        goes_on = any(run["status"] != "live" and "signal" not in run for run in runs)
+        return matches | self._reaching(node) if goes_on or self._is_jumped_over(node) else matches
+
+    def _is_jumped_over(self, node: Node) -> bool:
+        nodes = self._graph.nodes
+        return any(
+            entry.get("target") in nodes and node.leads_to(nodes[entry["target"]])
+            for activity in self._history
+            if nodes[activity].leads_to(node)
+            for run in standing(self._history, activity)
+            for entry in run["operations"]
+        )

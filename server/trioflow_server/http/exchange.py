@@ -1,0 +1,107 @@
+"""One request and its response, in place of Quart-Trio's own way of carrying them.
+
+Its own reads a body into memory as fast as it comes, cancels a handler when the client leaves, cuts a
+response off after a minute, and cancels the last write, after which the connection never closes.
+"""
+
+from collections.abc import AsyncIterator
+from typing import Any, Self
+
+import trio
+from quart.utils import encode_headers
+from quart.wrappers.response import DataBody
+from quart_trio.asgi import TrioASGIHTTPConnection
+
+from trioflow_server.http.problems import Malformed, TooSlow
+from trioflow_server.http.transport import Receive, Send
+
+WRITE_BYTES = 256 * 1024
+"""A client has stalled when one write takes too long, so no write may be huge."""
+_END = {"type": "http.response.body", "body": b"", "more_body": False}
+
+
+class Incoming(AsyncIterator[bytes]):
+    """A request's body, which is taken from the socket only as fast as it is used."""
+
+    __slots__ = ("_receive", "_stall_seconds", "is_complete", "is_gone")
+
+    def __init__(self, receive: Receive, stall_seconds: float) -> None:
+        self._receive = receive
+        self._stall_seconds = stall_seconds
+        self.is_complete = self.is_gone = False
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> bytes:
+        if self.is_complete:
+            raise StopAsyncIteration
+        with trio.move_on_after(self._stall_seconds):
+            chunk = await self._take()
+            if self.is_gone:
+                raise Malformed("The client left before the end of the body.")
+            return chunk
+        raise TooSlow(f"No more of the body came for {self._stall_seconds:g} seconds (server.stall_seconds).")
+
+    async def _take(self) -> bytes:
+        message = await self._receive()
+        self.is_gone = message["type"] == "http.disconnect"
+        self.is_complete = not message.get("more_body")
+        chunk: bytes = message.get("body", b"")
+        return chunk
+
+    async def discard(self) -> None:
+        while not self.is_complete:
+            await self._take()
+
+    async def wait_until_gone(self) -> None:
+        while not self.is_gone:
+            await self._take()
+
+
+class Exchange(TrioASGIHTTPConnection):
+    async def __call__(self, receive: Receive, send: Send) -> None:
+        stall_seconds = self.app.config["BODY_TIMEOUT"]
+        incoming = self.scope["state"]["body"] = Incoming(receive, stall_seconds)
+        response: Any = await self.app.handle_request(self._create_request_from_scope(send))
+        body = response.response
+        head = {"status": response.status_code, "headers": encode_headers(response.headers)}
+        await send({"type": "http.response.start", **head})
+        del response, head  # An idle stream may stay here for days.
+        if isinstance(body, DataBody):
+            await _write(send, body.data)
+        elif self.scope["method"] != "HEAD" and not await _stream(send, body, incoming):
+            return
+        if not incoming.is_complete:
+            # Closing on a client that is still sending would reset it before it has read the refusal.
+            with trio.move_on_after(stall_seconds):
+                await incoming.discard()
+        if incoming.is_complete:
+            await send(_END)
+            return
+        # Hypercorn cannot finish while its queue of the unread body is full.
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(incoming.wait_until_gone)
+            await send(_END)
+
+
+async def _write(send: Send, data: bytes) -> None:
+    for start in range(0, len(data), WRITE_BYTES):
+        await send(
+            {"type": "http.response.body", "body": data[start : start + WRITE_BYTES], "more_body": True}
+        )
+
+
+async def _stream(send: Send, body: Any, incoming: Incoming) -> bool:
+    """False if the client left first."""
+
+    async def stop_when_gone() -> None:
+        await incoming.wait_until_gone()
+        nursery.cancel_scope.cancel()
+
+    async with trio.open_nursery() as nursery, body as chunks:
+        nursery.start_soon(stop_when_gone)
+        async for chunk in chunks:
+            await _write(send, chunk)
+        nursery.cancel_scope.cancel()
+    return not incoming.is_gone

@@ -1,0 +1,215 @@
+"""Connections: accepting them for Hypercorn, dropping the stalled ones, and closing them all in time.
+
+`hypercorn.trio.serve` shields its writes from cancellation, so one client that stops reading defeats every
+time-out, and it lets an error on one connection end the server. So this module runs the accept loop, and is
+the only one that reaches below Hypercorn's documented interface.
+"""
+
+import logging
+import os
+import socket
+import ssl
+import struct
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import trio
+from hypercorn.app_wrappers import ASGIWrapper
+from hypercorn.config import Config
+from hypercorn.events import Event, RawData
+from hypercorn.protocol import h2, ws_stream
+from hypercorn.trio.tcp_server import TCPServer
+from hypercorn.trio.worker_context import WorkerContext
+from hypercorn.typing import ConnectionState
+
+from trioflow.errors import InvalidInput
+from trioflow_server.auth.access import is_loopback
+from trioflow_server.settings import ServerSettings
+
+Receive = Callable[[], Awaitable[Any]]
+Send = Callable[[Any], Awaitable[None]]
+Application = Callable[[Any, Receive, Send], Awaitable[None]]
+_BACKLOG = 65_535
+_ACCEPTED_AT_ONCE = 128
+_ACCEPT_PAUSE_SECONDS = 0.25
+_RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+_logger = logging.getLogger("trioflow.server")
+
+
+class _BoundedBuffer(h2.StreamBuffer):
+    """Hypercorn's own lets the writer go on whenever the HTTP/2 window is shut, and so grows without end."""
+
+    async def push(self, data: bytes) -> None:
+        await super().push(data)
+        while len(self.buffer) >= h2.BUFFER_HIGH_WATER:
+            await self._paused.wait()
+            await self._paused.clear()
+
+
+class _BoundedMessage(ws_stream.WebsocketBuffer):
+    """Hypercorn's own asks a client whose message is too long to close, and goes on keeping what it sends."""
+
+    def extend(self, event: Any) -> None:
+        if self.length > self.max_length:
+            raise ConnectionAbortedError("a WebSocket message went on far past the limit")
+        super().extend(event)
+
+
+h2.StreamBuffer = _BoundedBuffer  # type: ignore[misc]
+ws_stream.WebsocketBuffer = _BoundedMessage  # type: ignore[misc]
+
+
+class _PlainServer(TCPServer):
+    """Most writes fit the kernel's buffer. For those, Hypercorn's lock and checkpoints are the main cost."""
+
+    async def protocol_send(self, event: Event) -> None:
+        if type(event) is RawData and not self.send_lock.locked():
+            stream: Any = self.stream
+            try:
+                sent = os.write(stream.socket.fileno(), event.data)
+            except OSError:
+                sent = 0  # Hypercorn's own write then waits, or meets the same error and deals with it.
+            if sent == len(event.data):
+                return
+            event = RawData(event.data[sent:])
+        await super().protocol_send(event)
+
+
+def listen(bind: str, *, loopback_only: bool = False) -> socket.socket:
+    host, _, port = bind.rpartition(":")
+    host = host.strip("[]") or "127.0.0.1"
+    if not port.isdecimal() or int(port) > 65_535:
+        raise InvalidInput(f"--bind takes HOST:PORT, such as 127.0.0.1:8600, and not {bind!r}.")
+    if loopback_only and not is_loopback(host):
+        raise InvalidInput(f"With no tokens the server listens only on a loopback address, not on {bind}.")
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, int(port)), family=family, backlog=_BACKLOG)
+    except (OSError, TypeError) as error:
+        raise InvalidInput(f"Cannot listen on {bind}: {error}. Choose another with --bind.") from None
+
+
+def tls_context(settings: ServerSettings) -> ssl.SSLContext | None:
+    """It offers HTTP/2."""
+    config = Config()
+    config.certfile, config.keyfile = settings.tls_certificate, settings.tls_key
+    try:
+        return config.create_ssl_context()
+    except OSError as error:
+        raise InvalidInput(
+            f"Cannot use {config.certfile} and {config.keyfile} as a PEM certificate and its key: {error}"
+        ) from None
+
+
+class _Connection:
+    __slots__ = ("_socket", "scope")
+
+    def __init__(self, accepted: trio.SocketStream) -> None:
+        self._socket = accepted
+        self.scope = trio.CancelScope()
+
+    def drop(self) -> None:
+        """Closing the socket is what ends a shielded write. A reset also frees the kernel's unsent bytes."""
+        with suppress(OSError):
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_ON_CLOSE)
+        self._socket.socket.close()
+        self.scope.cancel()
+
+
+class Transport:
+    def __init__(self, application: Application, settings: ServerSettings, message_bytes: int) -> None:
+        self._application = application
+        self._settings = settings
+        self._context = WorkerContext(None)
+        self._config = config = Config()
+        config.errorlog = _logger
+        config.include_server_header = False
+        config.keep_alive_timeout = settings.idle_seconds
+        config.ssl_handshake_timeout = settings.stall_seconds
+        # Past this count Hypercorn closes an HTTP/2 connection, with the streams that are live on it.
+        config.keep_alive_max_requests = 2**62
+        # A message that is somewhat too long gets through, to be refused under its own id.
+        config.websocket_max_message_size = 2 * message_bytes
+        self._tls = tls_context(settings)
+        self._accepting = trio.CancelScope()
+        self._writes: dict[object, tuple[float, _Connection]] = {}
+        self.connections: set[_Connection] = set()
+        self.stalls = 0
+
+    async def serve(self, listener: socket.socket) -> None:
+        """Returns once `stop` has been called and the last connection has closed."""
+        async with trio.open_nursery() as watching:
+            watching.start_soon(self._drop_stalled)
+            async with trio.open_nursery() as connections:
+                with self._accepting, listener:
+                    await self._accept(listener, connections)
+            watching.cancel_scope.cancel()
+
+    async def _accept(self, listener: socket.socket, connections: trio.Nursery) -> None:
+        """`trio.serve_listeners` takes one a turn, so a busy server would leave newcomers waiting."""
+        listener.setblocking(False)
+        while True:
+            await trio.lowlevel.wait_readable(listener)
+            try:
+                for _ in range(_ACCEPTED_AT_ONCE):
+                    accepted = trio.socket.from_stdlib_socket(listener.accept()[0])
+                    connections.start_soon(self._serve_one, trio.SocketStream(accepted))
+            except (BlockingIOError, ConnectionError):
+                pass
+            except OSError as error:  # Most likely, no descriptors are left.
+                _logger.error("A connection could not be accepted: %s", error)
+                await trio.sleep(_ACCEPT_PAUSE_SECONDS)
+
+    async def stop(self) -> None:
+        """Accept no more, and close each connection as soon as it has no request."""
+        self._accepting.cancel()
+        await self._context.terminated.set()
+
+    def drop_all(self) -> None:
+        for connection in self.connections:
+            connection.drop()
+
+    async def _serve_one(self, accepted: trio.SocketStream) -> None:
+        connection = _Connection(accepted)
+        stream: Any = accepted
+        server = _PlainServer if self._tls is None else TCPServer
+        if self._tls is not None:
+            stream = trio.SSLStream(accepted, self._tls, server_side=True, https_compatible=True)
+        application = ASGIWrapper(partial(self._call, connection))
+        self.connections.add(connection)
+        try:
+            with connection.scope:
+                await server(application, self._config, self._context, ConnectionState({}), stream).run()
+        except Exception as error:
+            _logger.warning("A connection was closed on %.300r.", error)
+        finally:
+            self.connections.remove(connection)
+            accepted.socket.close()
+
+    async def _call(self, connection: _Connection, scope: Any, receive: Receive, send: Send) -> None:
+        async def watched_send(message: Any) -> None:
+            # Noting the time costs a tenth of what a deadline on each write would.
+            write = object()
+            self._writes[write] = trio.current_time(), connection
+            try:
+                await send(message)
+            except trio.BusyResourceError:
+                # Hypercorn is closing this connection, as it does when the client sends what is not HTTP.
+                connection.drop()
+            finally:
+                del self._writes[write]
+
+        await self._application(scope, receive, watched_send)
+        if scope["type"] == "websocket":
+            # Hypercorn would say this itself, but it waits for ever if the client has left messages unread.
+            await watched_send(None)
+
+    async def _drop_stalled(self) -> None:
+        while True:
+            await trio.sleep(min(1, self._settings.stall_seconds / 4))
+            too_old = trio.current_time() - self._settings.stall_seconds
+            for connection in {each for since, each in self._writes.values() if since < too_old}:
+                self.stalls += 1
+                connection.drop()

@@ -1,0 +1,54 @@
+"""Explores more than the tests have time for: `python -m tests.core.sweep --help`."""
+
+import argparse
+import sys
+import time
+from collections import Counter
+from itertools import count
+
+from tests.core.explored_flows import explorer_of, larger_flows, three_task_flow, three_task_graphs, written
+from trioflow.sim.verify import Budget
+from trioflow.sim.verify.bank import Bank
+from trioflow.sim.verify.moves import COSTS
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Explore generated flows, and print counts and findings.")
+    parser.add_argument("--three", action="store_true", help="every graph of three tasks, not larger flows")
+    parser.add_argument("--seed", type=int, default=0, help="of the first flow")
+    parser.add_argument("--flows", type=int, default=10**9)
+    parser.add_argument("--seconds", type=float, default=60, help="of processor time, in all")
+    parser.add_argument("--states", type=int, default=5_000, help="for each flow")
+    parser.add_argument("--findings", type=int, default=5, help="stop after so many flows with one")
+    for name in (*COSTS, "depth"):
+        option = "--" + name.replace("_", "-")
+        parser.add_argument(option, type=int, default=getattr(Budget(), name), help="in one story")
+    given = parser.parse_args()
+    bounds = {name: getattr(given, name) for name in Budget.__struct_fields__ if name != "seconds"}
+    totals, deadline = Counter(), time.process_time() + given.seconds
+    for seed, flows, description in _three(given.seed) if given.three else _larger(given.seed):
+        left = deadline - time.process_time()
+        if left <= 0 or totals["flows"] >= given.flows or totals["with findings"] >= given.findings:
+            break
+        budget = Budget(**bounds, seconds=left)
+        result = explorer_of(flows, budget, observers=[Bank()], modelled=True).explore(max_findings=1)
+        totals.update(flows=1, complete=not result.cut_short, states=result.states, moves=result.moves)
+        totals["with findings"] += bool(result.findings)
+        if result.findings:
+            print(f"Seed {seed}: {description}\n{result}\n", flush=True)
+    spent = time.process_time() - deadline + given.seconds
+    print(", ".join(f"{number:,} {name}" for name, number in totals.items()), f"in {spent:.0f} s")
+    return bool(totals["with findings"])
+
+
+def _three(first):
+    for seed, (edges, joins) in list(enumerate(three_task_graphs()))[first:]:
+        yield seed, [three_task_flow(edges, joins)], f"{written(edges)}, with the joins {joins}"
+
+
+def _larger(first):
+    return ((seed, *larger_flows(seed)) for seed in count(first))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,61 @@
+"""Ten times the effects cost about ten times as much, counted in function calls."""
+
+import sys
+
+import pytest
+
+from tests.core.bank import banking, pay
+from tests.support import PASS, child, flow, human, sets
+
+LIMITS = {"maxBackward": 10**6, "maxGlobalBackward": 10**6, "maxSteps": 10**6}
+CHILD = flow("start > pay > end", {"pay": pay("{{ amount }}")}, id="child", variables={"amount": {}})
+
+
+def instalments(amount):
+    routes = "start > reset > count > pay; pay < count if n < size; pay > review else; review > end"
+    activities = {"count": PASS | sets("n", 1, "add"), "pay": pay(amount)}
+    return routes, activities
+
+
+def children(mode, **config):
+    return "start > reset > sub > review > end", {"sub": child(mode, **config)}
+
+
+SHAPES = {
+    "different instalments": instalments("{{ n }}"),
+    "equal instalments": instalments(5),
+    "items": children("EACH", items="{{ range(size) | list }}", input={"amount": "{{ item }}"}),
+    "rounds of children": children(
+        "LOOP", until="index + 1 == size", input={"amount": "{{ index }}"}, maxIterations=10**6
+    ),
+}
+
+
+async def pay_and_rework(shape, size):
+    routes, activities = SHAPES[shape]
+    activities = activities | {"reset": PASS | sets("n", 0), "review": human()}
+    main = flow(routes, activities, variables={"n": {}, "size": {"default": size}}, guards=LIMITS)
+    async with banking(main, CHILD) as (run, bank):
+        await run.answer("review", "RETURN", target="reset")
+        await run.task("review")
+    assert (len(bank.paid), len(bank.keys)) == (size, 2 * size)
+
+
+async def calls_for(shape, size):
+    count = 0
+
+    def tally(frame, event, argument):
+        nonlocal count
+        count += "/trioflow/core/" in frame.f_code.co_filename
+
+    sys.setprofile(tally)
+    try:
+        await pay_and_rework(shape, size)
+    finally:
+        sys.setprofile(None)
+    return count
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+async def test_paying_and_reworking_grow_with_the_payments(autojump_clock, shape):
+    assert await calls_for(shape, 200) <= 12 * await calls_for(shape, 20)

@@ -1,5 +1,0 @@
-"""A reference model of routing, written from the manual. It shares no code with the core."""
-
-from tests.engine.reference.observer import AgreesWithModel
-
-__all__ = ["AgreesWithModel"]
