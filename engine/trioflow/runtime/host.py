@@ -19,6 +19,7 @@ from trioflow.core.state.structs import ADMIN, Family
 from trioflow.errors import NotFound, Overloaded, Refused, Unavailable
 from trioflow.events.encoding import decode_events
 from trioflow.runtime.actor.actor import LONGEST_PAUSE_SECONDS, Actor
+from trioflow.runtime.actor.generators import watch_generators
 from trioflow.runtime.actor.journal import Journal
 from trioflow.runtime.actor.mailbox import Envelope, Inspect, Request
 from trioflow.runtime.actor.set_aside import Broken, mark_of, refusal_of, try_again
@@ -90,6 +91,7 @@ class Host:
         self._admitted = 0
         self._large_loads = trio.Lock()
         self._context = contextvars.copy_context()
+        watch_generators()
 
     async def start(self) -> None:
         for service in (self.committer, self.alarms, self.heartbeat_scheduler, self.timeouts, self.trials):

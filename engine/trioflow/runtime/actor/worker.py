@@ -15,6 +15,7 @@ from trioflow.activities.failures import failure_of
 from trioflow.core.commands import FinishJob
 from trioflow.core.state.structs import Failure, Job
 from trioflow.core.work.results import timed_out
+from trioflow.runtime.actor.generators import Generators
 from trioflow.runtime.actor.mailbox import Envelope
 from trioflow.runtime.actor.running_job import RunningJob
 from trioflow.runtime.wakers import Waker
@@ -53,9 +54,10 @@ class Worker:
 
     async def run(self) -> None:
         task = self.task = trio.lowlevel.current_task()
+        generators = Generators()
         try:
             with self._scope:
-                await self._do_jobs(task)
+                await self._do_jobs(task, generators)
         except RuntimeError as error:
             # trio says so here if a skill left a cancel scope or a nursery open, as a generator can.
             _logger.error("A job of instance %s did not end cleanly: %s", self._actor.root, error)
@@ -63,11 +65,12 @@ class Worker:
                 self.work.abort(_failure(error))
         finally:
             self.task = None
+            generators.release()
         if (work := self.work) is not None and self._scope.cancel_called:
             failure = work.failure or timed_out(work.job.timeout_ms)
             self._actor.post(Envelope(FinishJob(work.job.id, None, failure)))
 
-    async def _do_jobs(self, task: trio.lowlevel.Task) -> None:
+    async def _do_jobs(self, task: trio.lowlevel.Task, generators: Generators) -> None:
         actor, scope = self._actor, self._scope
         host, untouched, done = actor.host, task.context.copy(), 0
         # trio's public way to find a scope left open, `current_effective_deadline`, slows a step by 5%.
@@ -80,7 +83,11 @@ class Worker:
                     return
             work.start_timeout()
             try:
-                result = FinishJob(job.id, await host.executor.execute(work))
+                try:
+                    result = FinishJob(job.id, await host.executor.execute(work))
+                finally:
+                    if generators.ids:
+                        await generators.close_dropped(task)
             except BaseException as error:
                 if is_shutdown(error):
                     raise
