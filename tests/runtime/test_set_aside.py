@@ -8,6 +8,7 @@ from tests.cluster.nodes import eventually
 from tests.support import event, flow, human, started, status, work
 from trioflow.core.people import operations
 from trioflow.core.work import results
+from trioflow.runtime.services import files
 from trioflow.runtime.services.retention import prune_for_ever
 from trioflow_server.auth.tokens import Tokens
 
@@ -153,10 +154,13 @@ async def test_a_request_that_the_engine_fails_on_is_only_refused_unless_it_term
         assert (await status(run), await inbox(run.lab.engine)) == ("terminated", [])
 
 
-async def test_a_provider_that_fails_for_one_instance_hides_only_its_tasks(autojump_clock):
+@pytest.mark.parametrize("hangs", [False, True])
+async def test_a_provider_that_fails_for_one_instance_hides_only_its_tasks(autojump_clock, hangs):
     failing = set()
 
-    def provide(subject):
+    async def provide(subject):
+        if hangs and subject.process_inst_id in failing:
+            await trio.sleep_forever()
         return 1 / 0 if subject.process_inst_id in failing else {}
 
     async with started(WAITING, external=provide) as (run, _):
@@ -165,3 +169,21 @@ async def test_a_provider_that_fails_for_one_instance_hides_only_its_tasks(autoj
         assert await inbox(run.lab.engine) == [other.id]
         failing.clear()
         assert await status(run) == "running"
+
+
+async def test_damaged_events_are_named_as_such(storage):
+    async with trioflow.open_engine(WAITING, **storage.options) as engine:
+        instance_id = (await engine.start("main")).id
+    storage.sql("UPDATE entries SET events = substr(events, 2)")
+    async with trioflow.open_engine(WAITING, **storage.options) as engine:
+        with pytest.raises(trioflow.Conflict, match="stored events"):
+            await anext(engine.instance(instance_id).events())
+
+
+async def test_a_damaged_record_of_an_upload_does_not_stop_the_sweep(storage, monkeypatch):
+    monkeypatch.setattr(files, "UPLOAD_LIFETIME_MS", -2 * files.COMMIT_GRACE_MS)
+    async with trioflow.open_engine(WAITING, **storage.options) as engine:
+        keys = [(await engine.files.upload("a.txt", b"a", DANA))["key"] for _ in range(2)]
+        storage.cut_a_byte("records", "body", f"kind = 'upload' AND name = '{min(keys)}'")
+        await engine.files.sweep()
+        assert await engine.store.records("upload") == {}

@@ -231,3 +231,20 @@ async def test_an_attempt_that_emits_too_much_fails_and_nothing_else_does(endles
         emitted = [each for each in lines.splitlines() if b"flow_token" in each or b'"progress"' in each]
         assert endless is notes or 0.7 * limit < sum(map(len, emitted)) <= limit
         assert (await engine.start("other")).start_status == "completed"
+
+
+async def test_an_async_listener_is_refused():
+    async def listen(event):
+        pass
+
+    with pytest.raises(TypeError, match="never awaited"):
+        async with trioflow.open_engine(flow("start > end"), listeners=[listen]):
+            pass
+
+
+async def test_a_plain_skill_that_returns_a_coroutine_is_told_so():
+    async with trioflow.open_engine(ONE_STEP, skills={"odd": lambda: trio.sleep(0)}) as engine:
+        async for event in (await engine.start("main")).events():
+            if event.event_type == "guard_escalation":
+                break
+        assert "returned a coroutine" in event.message

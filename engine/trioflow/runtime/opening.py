@@ -1,5 +1,6 @@
 """Putting an engine together, and taking it apart."""
 
+import inspect
 import logging
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -78,6 +79,8 @@ async def open_engine(
     The engine keeps its data in the folder `data`, in the PostgreSQL `database`, or with neither in memory.
     Work that is under way when the block ends goes on when the same data is next opened.
     """
+    if any(map(inspect.iscoroutinefunction, listeners)):
+        raise TypeError("A listener is never awaited, so make it a plain `def`, or read `instance.events()`.")
     project = flows if isinstance(flows, Project) else Project(flows, skills, settings)
     async with AsyncExitStack() as stack:
         with store_needed():

@@ -1,5 +1,6 @@
 """Calling skills: an async one on the event loop, a plain one in a thread."""
 
+import inspect
 import logging
 from collections.abc import Callable
 from functools import partial
@@ -80,7 +81,10 @@ class _Thread:
     async def run(self, call: Callable[[], Any]) -> Any:
         def begin() -> Any:
             self._has_begun = True
-            return call()
+            if inspect.iscoroutine(output := call()):
+                output.close()
+                raise TypeError("The skill returned a coroutine. Make it, and any wrapper, an `async def`.")
+            return output
 
         limiter: Any = self
         try:

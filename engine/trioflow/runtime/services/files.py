@@ -230,7 +230,10 @@ class Files:
         return [(key, int(until_ms)) for key, _, until_ms in names]
 
     async def _delete(self, key: str) -> None:
-        file = await self._find(key)
+        try:
+            file = await self._find(key)
+        except (msgspec.DecodeError, UnicodeError):
+            file = None  # Nobody wants the file, and its damaged record must not stop every later sweep.
         if file is not None and file.receipt is not None:
             first = await self._store.record(_RECEIPTS, file.receipt)
             if first == msgspec.json.encode(file.store_value):

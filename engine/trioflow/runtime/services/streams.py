@@ -11,7 +11,7 @@ from typing import Self
 import trio
 from msgspec import Struct
 
-from trioflow.errors import NotFound, Unavailable
+from trioflow.errors import Conflict, NotFound, Unavailable
 from trioflow.events.contract import Event
 from trioflow.events.encoding import decode_events, head, sse_frames
 from trioflow.runtime.services.files import store_needed
@@ -225,5 +225,9 @@ class Events:
                 self._reader = await self._open_reader()
             if not (lines := await self._reader.lines()):
                 raise StopAsyncIteration
-            self._decoded.extend(decode_events(lines))
+            try:
+                self._decoded.extend(decode_events(lines))
+            except Exception as error:
+                message = f"This instance's stored events, up to {self._reader.cursor}, cannot all be read."
+                raise Conflict(message, code="history_unreadable") from error
         return self._decoded.popleft()
