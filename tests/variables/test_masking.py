@@ -4,7 +4,9 @@ import base64
 import json
 import random
 import reprlib
+import shlex
 import string
+import textwrap
 from contextlib import suppress
 
 import msgspec
@@ -299,3 +301,36 @@ def test_among_many_passwords_a_text_is_searched_only_for_those_that_it_might_ho
     monkeypatch.setattr(Spellings, "spans", lambda form, text: searched.append(form) or spans(form, text))
     assert secrets.mask("password01234, a-b-c-d and !?!?!?") == f"{MASK}, {MASK} and {MASK}"
     assert len(searched) < 30
+
+
+def streamed(keeper, text):
+    masker = StreamMasker(keeper)
+    return "".join(map(masker.feed, text)) + masker.flush()
+
+
+@pytest.mark.parametrize("line_break", ["\n", "\r\n", "\n    ", "\\r\\n"])
+@pytest.mark.parametrize("password", ["hunter22", "n\u00e9?>>~ rn&x", KEY], ids=["plain", "odd", "key"])
+def test_base64_is_masked_wherever_its_lines_end(password, line_break):
+    keeper = keeper_of(password)
+    for before in range(39, 48):
+        digits = base64.b64encode(bytes(before) + password.encode() + bytes(9)).decode()
+        text = line_break.join(textwrap.wrap(digits, 64))
+        for masked in (keeper.mask({"mail": text})["mail"], streamed(keeper, text)):
+            assert MASK in masked
+            assert len(masked.replace(MASK, "").replace(line_break, "").strip("A=")) <= 2
+        assert keeper.unseal(keeper.seal(text)) == text
+
+
+def test_a_long_key_is_masked_in_mime():
+    password = "".join(random.Random(2).choices(string.ascii_letters, k=3000))
+    masked = keeper_of(password).mask(base64.encodebytes(password.encode()).decode())
+    assert masked.replace(MASK, "").strip() == ""
+
+
+@pytest.mark.parametrize(
+    "quote", [shlex.quote, lambda text: text.replace("'", "''"), lambda text: text.replace('"', '""')]
+)
+def test_a_password_is_masked_as_a_shell_sql_and_csv_quote_it(quote):
+    password = "left'middle\"right"
+    keeper, text = keeper_of(password), quote(password)
+    assert keeper.mask(text).strip("'") == streamed(keeper, text).strip("'") == MASK

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from trioflow.variables.secrets.spelling import Span, Spellings, in_base64, merged
+from trioflow.variables.secrets.spelling import Span, Spellings, in_base64, in_quotes, merged, unwrapped
 from trioflow.variables.values import VariableError
 
 MIN_SOUGHT_LENGTH = 6
@@ -34,7 +34,7 @@ class Secrets:
         if len(self._forms) >= MAX_SECRETS:
             raise VariableError(f"an instance and its children can hold {MAX_SECRETS:,} secrets at most")
         (self.short.add if is_short(secret) else self.long.append)(secret)
-        self._forms[secret] = [Spellings(secret), *in_base64(secret)]
+        self._forms[secret] = [Spellings(secret), *in_base64(secret), *in_quotes(secret)]
         for landmark in dict.fromkeys(form.landmark for form in self._forms[secret]):
             if landmark not in self._by_landmark:
                 self._by_ending.setdefault(ending := landmark[-_ENDING_LENGTH:], []).append(landmark)
@@ -43,6 +43,7 @@ class Secrets:
 
     def suspects(self, text: str) -> list[str]:
         """Those that the text might hold. Among many, the time follows the text and not their number."""
+        text += unwrapped(text)
         landmarks: Iterable[str] = self._by_landmark
         if len(self._by_landmark) > _FEW_LANDMARKS:
             parts = {text[at : at + size] for size in self._ending_lengths for at in range(len(text) + 1)}
@@ -56,7 +57,7 @@ class Secrets:
         )
 
     def spans(self, secret: str, text: str, *, encoded: bool = True) -> list[Span]:
-        """With `encoded`, also where the text has it in base64."""
+        """With `encoded`, also where the text has it in base64, or with its quotation marks doubled."""
         forms = self._forms[secret] if encoded else self._forms[secret][:1]
         return [span for form in forms for span in form.spans(text)]
 

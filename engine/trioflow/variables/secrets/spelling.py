@@ -19,6 +19,9 @@ _BACKSLASH = rf"(?:\\|{_PERCENT}5[Cc])"
 _ESCAPE_OPENERS = frozenset("\\%&+")
 _UNFINISHED_ESCAPE = r"(?:[\\%&][\\%#0-9A-Za-z]*)?$"
 _LETTER_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
+_LINE_BREAK = r"(?:(?:[\r\n]|\\+[rn])+[ \t]*)?"
+_LINE_BREAK_PARTS = ("\\r", "\\n", "\\", "\r", "\n", " ", "\t")
+_QUOTE_ESCAPES = (('"', '""'), ("'", "''"), ("'", "'\"'\"'"), ("'", "'\\''"))
 _LONGEST_ESCAPE = 32
 _PIECE_LENGTH = 1024
 _SHORTEST_BASE64 = 4
@@ -26,29 +29,33 @@ _BASE64_DIGITS = frozenset(string.ascii_letters + string.digits + "+/-_")
 
 
 class Spellings:
-    def __init__(self, text: str, margins: Span = (0, 0)) -> None:
+    def __init__(self, text: str, margins: Span = (0, 0), *, wraps: bool = False) -> None:
         """`margins` count the characters before and after the text that hold some bits of the secret too."""
         self._margins = margins
+        self._wraps = wraps
+        self._between = _LINE_BREAK if wraps else ""
         # A long secret is sought in pieces, which keeps each pattern small. The last one overlaps.
         last_start = max(len(text) - _PIECE_LENGTH, 0)
         starts = [*range(0, last_start, _PIECE_LENGTH // 2), last_start]
         self._pieces = [text[start : start + _PIECE_LENGTH] for start in starts]
         self.landmark: str = max(re.findall("[A-Za-z0-9]*", text), key=len)
-        """Every spelling contains this, so most text is cleared without a pattern."""
+        """Every spelling contains this once it is unwrapped, so most text is cleared without a pattern."""
 
     @cached_property
     def _whole(self) -> list[Any]:
-        return [_compile("".join(map(_any_spelling, piece))) for piece in self._pieces]
+        return [_compile(self._between.join(map(_any_spelling, piece))) for piece in self._pieces]
 
     @cached_property
     def _unfinished(self) -> list[Any]:
         return [
-            _compile("".join(f"(?:{_any_spelling(char)}|{_UNFINISHED_ESCAPE})" for char in piece) + "$")
+            _compile(
+                self._between.join(f"(?:{_any_spelling(char)}|{_UNFINISHED_ESCAPE})" for char in piece) + "$"
+            )
             for piece in self._pieces
         ]
 
     def spans(self, text: str) -> list[Span]:
-        if self.landmark not in text:
+        if self.landmark not in text and not (self._wraps and self.landmark in unwrapped(text)):
             return []
         found = [match.span() for pattern in self._whole for match in pattern.finditer(_encodable(text))]
         before, after = self._margins
@@ -62,7 +69,7 @@ class Spellings:
 
     def unfinished_from(self, text: str) -> int:
         """Where the text's end starts to look like the secret. Its length, if it does not."""
-        if _ESCAPE_OPENERS.isdisjoint(text):
+        if _ESCAPE_OPENERS.isdisjoint(text) and not (self._wraps and ("\n" in text or "\r" in text)):
             return self._begun_at(text)
         earliest = max(len(text) - _LONGEST_ESCAPE * len(self._pieces[0]), 0)
         ending = _encodable(text[earliest:])
@@ -88,7 +95,25 @@ def in_base64(secret: str) -> list[Spellings]:
         for encode in (base64.b64encode, base64.urlsafe_b64encode):
             own_digits = encode(bytes(offset) + content).decode()[math.ceil(first_bit / 6) : last_bit // 6]
             forms[own_digits] = (int(first_bit % 6 > 0), int(last_bit % 6 > 0))
-    return [Spellings(text, margins) for text, margins in forms.items() if len(text) >= _SHORTEST_BASE64]
+    return [
+        Spellings(text, margins, wraps=True)
+        for text, margins in forms.items()
+        if len(text) >= _SHORTEST_BASE64
+    ]
+
+
+def in_quotes(secret: str) -> list[Spellings]:
+    """As CSV, SQL and a shell write a quotation mark inside quotes."""
+    return [Spellings(secret.replace(mark, escape)) for mark, escape in _QUOTE_ESCAPES if mark in secret]
+
+
+def unwrapped(text: str) -> str:
+    """For finding the landmarks of base64 that MIME or PEM has cut into lines. Empty if there is one line."""
+    if "\n" not in text and "\\n" not in text:
+        return ""
+    for part in _LINE_BREAK_PARTS:
+        text = text.replace(part, "")
+    return text
 
 
 def _base64_digits(text: str) -> int:
