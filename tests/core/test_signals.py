@@ -208,3 +208,46 @@ async def test_a_kept_signal_that_the_filter_cannot_read_does_not_block_its_corr
         await run.instance().operate("RESUME", confirm_id=task.confirm_id)
         with trio.fail_after(60):
             assert await run.result() == {"n": 2}
+
+
+async def test_kept_payloads_that_the_filter_cannot_read_fail_the_wait_only_once(autojump_clock):
+    async with started(flow("start > h > wait > end", WAITING | {"h": human()})) as (run, _):
+        for payload in ({"m": 1}, "text"):
+            await run.signal("paid", payload)
+        await run.answer("h")
+        task = await run.task("wait")
+        assert "unknown key 'n'" in task.escalation.message
+        await run.lab.crash()
+        assert (await run.operate("RESUME", confirm_id=task.confirm_id)).tasks == []
+        await run.signal("paid", {"n": 2})
+        assert await run.result() == {"n": 2}
+
+
+async def test_a_kept_payload_that_cannot_be_read_does_not_hide_a_good_one(autojump_clock):
+    async with started(flow("start > h > wait > end", WAITING | {"h": human()})) as (run, _):
+        for payload in ({"m": 1}, {"n": 2}):
+            await run.signal("paid", payload)
+        assert (await run.answer("h")).result == {"n": 2}
+
+
+async def test_a_kept_signal_is_taken_once_the_filters_variable_is_corrected(autojump_clock):
+    activities = WAITING | {"h": human(), "wait": event("WAIT", event="paid", filter="payload.n > least")}
+    async with started(flow("start > h > wait > end", activities, variables={"least": {}})) as (run, _):
+        await run.signal("paid", {"n": 2})
+        await run.answer("h")
+        task = await run.task("wait")
+        await run.operate("INTERVENE_EXCEPTION", confirm_id=task.confirm_id, variables={"least": 1})
+        assert await run.result() == {"n": 2}
+
+
+async def test_a_refusal_quotes_the_instances_data_only_to_those_who_may_see_it(autojump_clock):
+    wait = event("WAIT", event="paid", filter="debts[payload.who] > 0", senders=["role:bank"])
+    main = flow("start > wait > end", {"wait": wait}, variables={"debts": {}})
+    async with started(main, variables={"debts": {"margaret": 5}}) as (run, _):
+        for caller in (ADMIN, BANK):
+            with pytest.raises(trioflow.InvalidInput, match=r"debts\[payload") as refused:
+                await run.signal("paid", {"who": "margarit"}, caller=caller)
+            assert ("margaret" in str(refused.value)) is (caller is ADMIN)
+    async with started(WAIT) as (run, _):
+        with pytest.raises(trioflow.InvalidInput, match="unknown key 'n'"):
+            await run.signal("paid", {}, caller=BANK)

@@ -7,7 +7,7 @@ from trioflow.core.flow.start import open_scope, start
 from trioflow.core.kinds.base import Behaviour
 from trioflow.core.people.principals import expand_names
 from trioflow.core.run_context import RunContext
-from trioflow.core.state.facts.signals import GivenBackTaken, SignalHeard
+from trioflow.core.state.facts.signals import GivenBackTaken, SignalHeard, SignalUnreadable
 from trioflow.core.state.facts.work import SignalTaken, Subscribed, Unsubscribed
 from trioflow.core.state.structs import Heard, KeptSignal
 from trioflow.core.work.effects import place_of
@@ -64,22 +64,24 @@ class Subscriber(Behaviour):
 
 
 def _take_kept(ctx: RunContext) -> None:
-    """A signal that the filter cannot read fails the activity, unless a WAIT finds a later one to take."""
-    family, unreadable = ctx.decision.family, None
-    for signal in list(family.signals.values()):
-        if ctx.run.id not in family.subscriptions:
-            return
+    """Payloads that the filter cannot read fail the activity once, so that somebody learns of them.
+
+    They stay kept, since the fault may lie in a variable that a person then corrects.
+    """
+    decision, unreadable = ctx.decision, {}
+    for signal in list(decision.family.signals.values()):
         try:
-            is_wanted = wants(ctx, signal)
+            is_wanted = ctx.run.id in decision.family.subscriptions and wants(ctx, signal)
         except ExpressionError as error:
-            if ctx.node.kind != "WAIT":
-                raise
-            unreadable = unreadable or error
+            if not signal.was_unreadable:
+                unreadable[signal.id] = error
             continue
         if is_wanted:
             deliver(ctx, signal)
-    if unreadable and ctx.run.id in family.subscriptions:
-        raise unreadable
+    if unreadable and ctx.run.id in decision.family.subscriptions:
+        for signal_id in unreadable:
+            decision.record(SignalUnreadable(0, signal_id))
+        raise next(iter(unreadable.values()))
 
 
 def listener_name(ctx: RunContext) -> str:

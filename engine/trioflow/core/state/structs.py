@@ -187,6 +187,8 @@ class KeptSignal(Value, frozen=True):
     name: str
     payload: Any
     sender: Caller
+    was_unreadable: bool = False
+    """A filter has failed on it, and so has failed its activity once."""
 
 
 class Heard(Value, frozen=True):

@@ -10,6 +10,7 @@ from trioflow.core.flow.routes import EVALUATION_ERRORS
 from trioflow.core.kinds import Evaluating
 from trioflow.core.kinds.agent_events import deliver, is_addressed, wants
 from trioflow.core.people.principals import expand_names
+from trioflow.core.people.visibility import can_see
 from trioflow.core.queries.view_structs import SignalView
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.work import SignalKept
@@ -47,7 +48,7 @@ def _offer(ctx: RunContext, signal: KeptSignal, reply: SignalView) -> None:
         is_wanted = wants(ctx, signal)
     except EVALUATION_ERRORS as error:
         # A broadcast cannot be refused, since other instances may already have taken it.
-        reply.error = reply.error or _unsuitable(ctx.decision, error)
+        reply.error = reply.error or _unsuitable(ctx, signal.sender, error)
         raise
     if is_wanted:
         deliver(ctx, signal)
@@ -57,13 +58,22 @@ def _offer(ctx: RunContext, signal: KeptSignal, reply: SignalView) -> None:
 
 
 def _any_wants(steps: list[RunContext], signal: KeptSignal) -> bool:
-    try:
-        return any([wants(ctx, signal) for ctx in steps])  # noqa: C419 - every filter must be tried
-    except EVALUATION_ERRORS as error:
-        raise InvalidInput(_unsuitable(steps[0].decision, error), code="invalid_payload") from None
+    is_wanted = False
+    for ctx in steps:
+        try:
+            is_wanted |= wants(ctx, signal)
+        except EVALUATION_ERRORS as error:
+            raise InvalidInput(_unsuitable(ctx, signal.sender, error), code="invalid_payload") from None
+    return is_wanted
 
 
-def _unsuitable(decision: Decision, error: Exception) -> str:
+def _unsuitable(ctx: RunContext, sender: Caller, error: Exception) -> str:
+    """An expression's error can quote the instance's data, which a sender need not have the right to see."""
+    decision, condition = ctx.decision, ctx.node.config.filter
+    if not can_see(decision.family, ctx.instance.id, sender) and names_in(condition, "condition") - {
+        "payload"
+    }:
+        return f"The payload does not suit the activity's filter, `{condition}`."
     return str(
         decision.secrets.mask(decision.message(f"The payload does not suit the activity's filter, {error}"))
     )

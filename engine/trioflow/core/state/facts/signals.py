@@ -1,4 +1,6 @@
-"""Facts about the signals that LISTENs have taken, which rework gives back."""
+"""Facts about signals that a filter could not read, and those of LISTENs, which rework gives back."""
+
+from msgspec.structs import replace
 
 from trioflow.core.state.facts import Fact
 from trioflow.core.state.structs import Family, Heard, Instance
@@ -43,3 +45,10 @@ class GivenBackTaken(Fact, tag="GivenBackTaken"):
         del family.given_back[self.listener][self.number]
         if not family.given_back[self.listener]:
             del family.given_back[self.listener]
+
+
+class SignalUnreadable(Fact, tag="SignalUnreadable"):
+    signal: int
+
+    def apply(self, family: Family, instance: Instance) -> None:
+        family.signals[self.signal] = replace(family.signals[self.signal], was_unreadable=True)
