@@ -134,7 +134,9 @@ class Server(Api):
 
 
 @asynccontextmanager
-async def serving(flows=FLOWS, data=None, *, auth=False, limits=None, model=None, tls=_NO_TRUST, **server):
+async def serving(
+    flows=FLOWS, data=None, *, database=None, auth=False, limits=None, model=None, tls=_NO_TRUST, **server
+):
     """With `auth`, the server's own client is an admin."""
     settings = trioflow.Settings(limits=trioflow.Limits(**limits or {}), server=server)
     stopping, stopped = trio.Event(), trio.Event()
@@ -149,7 +151,7 @@ async def serving(flows=FLOWS, data=None, *, auth=False, limits=None, model=None
 
     with listen("127.0.0.1:0") as listener:
         async with (
-            trioflow.open_engine(flows, data, settings=settings, model=model) as engine,
+            trioflow.open_engine(flows, data, database=database, settings=settings, model=model) as engine,
             trio.open_nursery() as nursery,
         ):
             url = await nursery.start(serve)

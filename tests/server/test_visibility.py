@@ -5,10 +5,13 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from tests.runtime.conftest import database_url, postgres, storage
 from tests.server.support import events_in, eventually, refusal, serving
 from tests.support import child, event, flow, group, human, work
 from trioflow import Caller
 from trioflow_server.client import connect
+
+__all__ = ["database_url", "postgres", "storage"]
 
 OPERATIONS = ["WITHDRAW", "PAUSE", "TERMINATE"]
 SKILLS = """
@@ -51,11 +54,11 @@ FAMILY = [
 
 
 @asynccontextmanager
-async def served(tmp_path):
-    for each in FAMILY:
+async def served(tmp_path, storage, flows=FAMILY):
+    for each in flows:
         (tmp_path / f"{each.name}.json").write_text(each.text)
     (tmp_path / "skills.py").write_text(SKILLS)
-    async with serving(tmp_path, tmp_path / ".data", auth=True) as server:
+    async with serving(tmp_path, auth=True, **storage.options) as server:
         yield server
 
 
@@ -94,8 +97,8 @@ async def listed(server, headers):
     ]
 
 
-async def test_the_assignee_of_a_child_sees_only_that_child_and_its_descendants(tmp_path):
-    async with served(tmp_path) as server:
+async def test_the_assignee_of_a_child_sees_only_that_child_and_its_descendants(tmp_path, storage):
+    async with served(tmp_path, storage) as server:
         ann, bob, carol = [await server.bearer(name) for name in ("ann", "bob", "carol")]
         board = await server.bearer("eve", "board")
         root = await server.start("main", ann)
@@ -134,8 +137,8 @@ async def test_the_assignee_of_a_child_sees_only_that_child_and_its_descendants(
         assert {each["processInstId"] for each in events_in(stream.text)} == {his, his_leaf}
 
 
-async def test_operations_and_their_refusals_show_nothing_of_a_parent_or_a_sibling(tmp_path):
-    async with served(tmp_path) as server:
+async def test_operations_and_their_refusals_show_nothing_of_a_parent_or_a_sibling(tmp_path, storage):
+    async with served(tmp_path, storage) as server:
         bob, carol = await server.bearer("bob"), await server.bearer("carol")
         root = await server.start("main")
         tasks = await open_tasks(server, root, 2)
@@ -196,8 +199,8 @@ async def test_a_token_acts_for_a_user_only_as_an_impersonator_and_within_its_ro
 
 
 @pytest.mark.parametrize("websocket", [False, True])
-async def test_history_keeps_both_names(tmp_path, websocket):
-    async with served(tmp_path) as server:
+async def test_history_keeps_both_names(tmp_path, storage, websocket):
+    async with served(tmp_path, storage) as server:
         token = (await server.bearer("门户", "impersonator", "finance"))["Authorization"].split()[1]
         async with (
             connect(server.url, token, acting_for="张三", websocket=websocket) as starter,
@@ -222,3 +225,57 @@ async def test_history_keeps_both_names(tmp_path, websocket):
         ]
         assert [each["by"] for each in records] == ["张三"] * 2 + ["dana"] * 3 + ["张三"] * 2 + ["dana"]
         assert {each["impersonator"] for each in records} == {"门户"}
+
+
+async def upload(server, headers):
+    return (await server.post("/v1/files", files={"file": ("a.txt", b"text")}, headers=headers)).json()
+
+
+async def test_the_assignee_of_a_child_gets_no_link_by_naming_the_parents_upload(tmp_path, storage):
+    files = {"type": "file"}
+    form = human(assignees=["bob"], fields={"files": files, "object": {"type": "object"}, "any": {}})
+    flows = [
+        flow(
+            "start > call > end",
+            {"call": child(input={"shared": "{{ shared }}"})},
+            variables={"private": files, "shared": files},
+        ),
+        flow(
+            "start > ask > wait > end",
+            {"ask": form, "wait": event("WAIT", event="go", senders=["bob", "scanner"])},
+            id="child",
+            variables={"shared": files},
+        ),
+    ]
+    async with served(tmp_path, storage, flows) as server:
+        ann, bob, scanner = [await server.bearer(name) for name in ("ann", "bob", "scanner")]
+        private, shared, his = [await upload(server, each) for each in (ann, ann, bob)]
+        root = await server.start("main", ann, private=[private], shared=[shared])
+        task, key = (await open_tasks(server, root, 1))["bob"], private["key"]
+        link = (await server.state(root))["variables"]["private"][0]["url"]
+        escaped = json.dumps(private).replace(key, "".join(f"\\u{ord(each):04x}" for each in key))
+        for answer in (
+            {"data": {"files": [private]}},
+            {"data": {"files": [f"https://elsewhere.example/v1/files/{key}"]}},
+            {"data": {"any": private}},
+            {"data": {"object": escaped}},
+            {"comment": link},
+        ):
+            assert refusal(await operate(server, root, bob, task=task, **answer))[0] == 422
+        assert (await operate(server, root, bob, task=task, data={"files": [shared, his]})).status_code == 200
+        signal = {"name": "go", "payload": private, "processInstId": root}
+        for headers, status in ((bob, 422), (scanner, 202)):
+            assert (await server.post("/v1/signals", json=signal, headers=headers)).status_code == status
+
+
+async def test_an_upload_and_a_deployment_keep_both_names(caplog):
+    caplog.set_level("INFO", "trioflow")
+    async with serving(auth=True) as server:
+        headers = await server.bearer("portal", "impersonator", "admin")
+        headers |= {"X-Trioflow-User": "dana", "X-Trioflow-Roles": "admin"}
+        file = await server.engine.files.find((await upload(server, headers))["key"])
+        assert (file.owner, file.impersonator) == ("dana", "portal")
+        await server.put("/v1/flows/main", content=flow("start > end").text, headers=headers)
+        record = json.loads(await server.engine.store.record("flow", "main"))
+        assert (record["by"], record["impersonator"]) == ("dana", "portal")
+        assert "dana, through portal, deployed the flow main." in caplog.text

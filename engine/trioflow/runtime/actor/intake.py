@@ -15,6 +15,7 @@ from trioflow.core.run_context import RunContext
 from trioflow.core.state.log import encode_facts, facts_in
 from trioflow.errors import NotFound
 from trioflow.runtime.actor.mailbox import Place, Request, read_receipt
+from trioflow.runtime.actor.upload_keys import refuse_hidden_uploads
 from trioflow.runtime.queries.replaying import replay_past
 from trioflow.runtime.services.files import store_needed
 
@@ -47,10 +48,13 @@ async def prepared(
     host: "Host", decision: Decision, command: Operate | Signal | Archive | Verify
 ) -> Operate | Signal | Archive | Verify:
     """Addressed to an instance that the caller sees, with its uploads checked."""
+    if isinstance(command, Signal):
+        await refuse_hidden_uploads(host.files, decision, command.caller, command.payload)
     if not isinstance(command, Operate):
         return command
     command = readdressed(decision, command)
     given, caller = command.operation, command.caller
+    await refuse_hidden_uploads(host.files, decision, caller, given)
     task = decision.family.tasks.get(given.confirm_id or "")
     if task is None or not (given.data or given.variables):
         return command

@@ -36,6 +36,7 @@ class Deployment(msgspec.Struct):
     by: str
     replaces: str | None
     """A digest of the operator's own flow of this id. Once that file is edited, it is the newer one."""
+    impersonator: str | None = None
 
 
 class BrokenFlow(msgspec.Struct):
@@ -180,11 +181,13 @@ class Catalogue:
         async with self._deploying:
             await self.refresh()
             await self.check(flow_id, text)
-            record = msgspec.json.encode(Deployment(text, caller.user, _digest(self._own.get(flow_id))))
+            replaces = _digest(self._own.get(flow_id))
+            record = msgspec.json.encode(Deployment(text, caller.user, replaces, caller.impersonator))
             # A caller who leaves must not leave a stored version that is not served.
             with trio.CancelScope(shield=True), store_needed():
                 await self._store.put_record(_DEPLOYED, flow_id, record)
-                _logger.info("%s deployed the flow %s.", caller.user, flow_id)
+                through = f", through {caller.impersonator}," if caller.impersonator else ""
+                _logger.info("%s%s deployed the flow %s.", caller.user, through, flow_id)
                 await self.refresh()
             program = self.program(flow_id)
         await self.announce()

@@ -50,6 +50,7 @@ class StoredFile(msgspec.Struct, frozen=True):
     owner: str
     expires_at_ms: int
     receipt: str | None = None
+    impersonator: str | None = None
 
     @property
     def store_value(self) -> UploadedFile:
@@ -119,7 +120,13 @@ class Files:
             async with aclosing(counted_chunks()) as chunks:
                 await self._blobs.put(key, chunks)
             file = StoredFile(
-                key, name, size_bytes, caller.user, self._now_ms() + UPLOAD_LIFETIME_MS, receipt
+                key,
+                name,
+                size_bytes,
+                caller.user,
+                self._now_ms() + UPLOAD_LIFETIME_MS,
+                receipt,
+                caller.impersonator,
             )
             await self._hold(key, file.expires_at_ms)
             await self._store.put_record(_UPLOADS, key, msgspec.json.encode(file))
