@@ -616,3 +616,101 @@ async def test_effect_overrides_what_the_engine_would_infer(
 def test_a_skill_cannot_be_both_unrepeatable_and_no_effect():
     with pytest.raises(TypeError, match="effect=False"):
         trioflow.skill(idempotent=False, effect=False)(chatter)
+
+
+ARRIVALS = flow(
+    "start > open > a, b > each > pay > review > end",
+    dict.fromkeys(("open", "review"), human())
+    | dict.fromkeys("ab", ENTER)
+    | {
+        "each": PASS | {"join": "EACH"},
+        "pay": pay("{{ (outputs.a | default(none) or outputs.b).data.amount }}"),
+    },
+)
+
+
+async def arrive(run, **amounts):
+    for activity, amount in amounts.items():
+        await run.answer(activity, data={"amount": amount})
+
+
+async def return_first_review(run, target):
+    review = next(task for task in (await run.state()).tasks if task.activity_id == "review")
+    await run.operate("RETURN", confirm_id=review.confirm_id, target=target)
+
+
+@both_ways
+async def test_arrivals_that_come_again_in_another_order_keep_their_keys(autojump_clock, restarts):
+    async with banking(ARRIVALS, restarts=restarts) as (run, bank):
+        await run.answer("open")
+        await arrive(run, a=1, b=2)
+        await return_first_review(run, "open")
+        await run.answer("open")
+        await arrive(run, b=2, a=1)
+        assert (bank.paid, await open_tasks(run)) == ([1, 2], ["review", "review"])
+
+
+async def test_an_arrival_that_another_overtakes_in_its_rework_pays_once(autojump_clock):
+    async with banking(ARRIVALS) as (run, bank):
+        await run.answer("open")
+        await arrive(run, a=1)
+        await return_first_review(run, "a")
+        await arrive(run, b=2)
+        await run.answer("pay", "RESUME")
+        await arrive(run, a=1)
+        assert (bank.paid, await open_tasks(run)) == ([1, 2], ["review", "review"])
+
+
+async def test_an_arrival_that_comes_again_in_another_place_with_another_amount_asks(autojump_clock):
+    async with banking(ARRIVALS) as (run, bank):
+        await run.answer("open")
+        await arrive(run, a=1, b=2)
+        await return_first_review(run, "open")
+        await run.answer("open")
+        await arrive(run, b=2, a=3)
+        assert (await question(run), bank.paid) == (asks_about(1, 3), [1, 2])
+
+
+async def test_rework_within_one_arrival_is_nothing_to_the_next(autojump_clock):
+    activities = dict.fromkeys(("a", "b", "review"), human()) | {"enter": ENTER, "pay": pay(ENTERED)}
+    routes = "start > a, b > each > enter > pay > review > end"
+    async with banking(flow(routes, activities | {"each": PASS | {"join": "EACH"}})) as (run, bank):
+        await run.answer("a")
+        await enter(run, 1)
+        await run.answer("review", "RETURN", target="enter")
+        await run.answer("b")
+        first, second = (await run.state()).tasks
+        await run.operate("SEND", confirm_id=second.confirm_id, data={"amount": 2})
+        await run.operate("SEND", confirm_id=first.confirm_id, data={"amount": 3})
+        assert (await question(run), bank.paid) == (asks_about(1, 3), [1, 2])
+
+
+@pytest.mark.parametrize(
+    "failing",
+    [work(fails=1), human() | {"timeout": 5}, child() | {"timeout": 5}],
+    ids=["skill", "task", "child"],
+)
+async def test_going_back_some_steps_after_a_failure_asks_before_it_pays_again(autojump_clock, failing):
+    activities = {"pay": pay(), "ship": failing, "wait": event("TIMER", duration=60)}
+    main = flow("start > pay > ship > end; ship ! wait < pay", activities)
+    async with banking(main, flow("start > ask > end", {"ask": human()}, id="child")) as (run, bank):
+        await trio.sleep(600)
+        assert (await question(run), bank.paid) == (asks_about(100, 100), [100])
+
+
+async def test_a_lost_reply_that_goes_back_by_way_of_a_timer_asks_nobody(autojump_clock):
+    main = flow("start > pay > end; pay ! wait < pay", {"pay": pay(), "wait": event("TIMER", duration=60)})
+    async with banking(main, faults=[LOST]) as (run, bank):
+        await run.result()
+        assert (bank.paid, len(bank.keys)) == ([100], 2)
+
+
+async def test_a_wait_that_rework_undid_takes_a_new_signal(autojump_clock):
+    activities = {"enter": ENTER, "signed": event("WAIT", event="signed"), "pay": pay(), "review": human()}
+    async with banking(flow("start > enter > signed > pay > review > end", activities)) as (run, bank):
+        await enter(run, 1)
+        await run.signal("signed")
+        await enter_again(run, 2)
+        assert await open_tasks(run) == []
+        await run.signal("signed")
+        assert (bank.paid, await open_tasks(run)) == ([100], ["review"])

@@ -1,11 +1,11 @@
-"""Ten times the effects cost about ten times as much, counted in function calls."""
+"""Ten times the effects, rounds or matches cost about ten times as much, counted in function calls."""
 
 import sys
 
 import pytest
 
 from tests.core.bank import banking, pay
-from tests.support import PASS, child, flow, human, sets
+from tests.support import PASS, child, event, flow, human, sets
 
 LIMITS = {"maxBackward": 10**6, "maxGlobalBackward": 10**6, "maxSteps": 10**6}
 CHILD = flow("start > pay > end", {"pay": pay("{{ amount }}")}, id="child", variables={"amount": {}})
@@ -41,7 +41,22 @@ async def pay_and_rework(shape, size):
     assert (len(bank.paid), len(bank.keys)) == (size, 2 * size)
 
 
-async def calls_for(shape, size):
+async def match_and_rework(first, size):
+    activities = dict.fromkeys(("open", "review"), human()) | {"hear": event("LISTEN", event="order")}
+    routes = "start > open > hear > first > end; open > review > end"
+    async with banking(flow(routes, activities | {"first": first}, guards=LIMITS)) as (run, _):
+        await run.answer("open")
+        for number in range(size):
+            await run.signal("order", number)
+        await run.answer("review", "RETURN", target="open")
+        await run.answer("open")
+        started = {
+            each.activity_inst_id for each in await run.log("flow_step") if each.activity_id == "first"
+        }
+    assert len(started) == 2 * size
+
+
+async def calls_for(scenario, shape, size):
     count = 0
 
     def tally(frame, event, argument):
@@ -50,7 +65,7 @@ async def calls_for(shape, size):
 
     sys.setprofile(tally)
     try:
-        await pay_and_rework(shape, size)
+        await scenario(shape, size)
     finally:
         sys.setprofile(None)
     return count
@@ -58,4 +73,9 @@ async def calls_for(shape, size):
 
 @pytest.mark.parametrize("shape", SHAPES)
 async def test_paying_and_reworking_grow_with_the_payments(autojump_clock, shape):
-    assert await calls_for(shape, 200) <= 12 * await calls_for(shape, 20)
+    assert await calls_for(pay_and_rework, shape, 200) <= 12 * await calls_for(pay_and_rework, shape, 20)
+
+
+@pytest.mark.parametrize("first", [PASS, pay(5), human()], ids=["ends at once", "pays", "waits"])
+async def test_matching_and_reworking_grow_with_the_signals(autojump_clock, first):
+    assert await calls_for(match_and_rework, first, 200) <= 12 * await calls_for(match_and_rework, first, 20)

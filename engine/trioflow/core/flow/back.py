@@ -120,8 +120,9 @@ def _kind_of(ctx: RunContext, move: MoveBack, roots: list[Run]) -> Move:
         return "rework"
     if move.rework is False:
         return "loop"
-    # "Do it again" and "next instalment" look alike once a person has answered.
-    return "unknown" if any(run.answered for run in descendants(ctx.instance, roots)) else "loop"
+    # "Do it again" and "next instalment" look alike once a person has answered, or something has failed.
+    undone = descendants(ctx.instance, roots)
+    return "unknown" if any(run.answered or run.status == "failed" for run in undone) else "loop"
 
 
 def _path_since(ctx: RunContext, target: Node) -> list[Run]:

@@ -6,6 +6,7 @@ from trioflow.core.decision import Decision
 from trioflow.core.flow.slots import is_waiting, outer_scopes, work_ahead
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.routing import Deferred, Preempted, ScopeOpened, Started, StartedEarly
+from trioflow.core.state.ledger import arrival_place
 from trioflow.core.state.structs import Instance, Returned, Scope, ScopeKind
 from trioflow.definition.graph import Node
 
@@ -41,7 +42,7 @@ def scope_for_arrival(decision: Decision, instance: Instance, scope: Scope, node
     if node.is_end:
         return open_scope(decision, instance, scope, "arrival", scope.place)
     taken = {instance.scopes[inner].place for inner in scope.inner}
-    places = (f"{scope.place}{node.id}/{number}/" for number in count(2))
+    places = (scope.place + arrival_place(node.id, number) for number in count(2))
     return open_scope(
         decision, instance, scope, "arrival", next(each for each in places if each not in taken)
     )

@@ -12,12 +12,18 @@ two ways, each within some scope:
 
 Each effect is *held* by some runs, and falls when one of them does. That is at first the run that made it.
 When a holder leaves the state, its effects pass to the runs that it came from.
+
+Arrivals at a `join: EACH` are numbered as they come, and after rework can come in another order. So an undone
+effect is open to the same work in the other arrivals too, unless the move stayed within its own.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 from msgspec import Struct
+
+_ARRIVAL = re.compile(r"(?<![^/])[^/]+\.\d+/")
 
 Outcome = Literal["nothing", "unknown", "done"]
 Move = Literal["rework", "loop", "unknown"]
@@ -42,6 +48,8 @@ class Effect(Struct, omit_defaults=True, gc=False):
     holders: tuple[int, ...] = ()
     reusable_in: str | None = None
     questioned_in: str | None = None
+    undone_in: str | None = None
+    """Once a move has undone it, the place within which another arrival may take it over."""
 
 
 class Permit(Struct, frozen=True, array_like=True, gc=False):
@@ -63,6 +71,17 @@ class Ledger(Struct, omit_defaults=True):
     questioned: Table = {}
     permits: dict[str, Permit] = {}
     clock: int = 0
+    arrivals: dict[str, dict[str, None]] = {}
+    """By the work of the first arrival at a `join: EACH`, that of the later ones."""
+
+    def note_work(self, work: str) -> None:
+        if (first := without_arrivals(work)) != work:
+            self.arrivals.setdefault(first, {})[work] = None
+
+    def in_every_arrival(self, work: str) -> Iterable[str]:
+        """The work itself comes first."""
+        first = without_arrivals(work)
+        return dict.fromkeys((work, first, *self.arrivals.get(first, ())))
 
     def hold(self, effect: Effect, holders: Iterable[int]) -> None:
         for holder in effect.holders:
@@ -114,6 +133,15 @@ def scopes_of(scope: str) -> Iterator[str]:
     while scope:
         scope = scope[: scope.rfind("/", 0, -1) + 1]
         yield scope
+
+
+def arrival_place(activity: str, number: int) -> str:
+    """No id has a dot, so `without_arrivals` can tell this from an activity's place."""
+    return f"{activity}.{number}/"
+
+
+def without_arrivals(work: str) -> str:
+    return _ARRIVAL.sub("", work) if "." in work else work
 
 
 def call_id(run: int, part: str) -> str:

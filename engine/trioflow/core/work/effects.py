@@ -7,6 +7,8 @@ init > pay > more < pay      A loop passes each round's payment to `init`, the p
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
+from operator import or_
 from typing import Any, Literal
 
 import msgspec
@@ -17,6 +19,7 @@ from trioflow.core.state.facts.effects import EffectEnded, EffectsUndone, Ending
 from trioflow.core.state.facts.work import JobEnded
 from trioflow.core.state.ledger import Move
 from trioflow.core.state.structs import Failure, Instance, Job, Run
+from trioflow.definition.graph import Graph
 from trioflow.errors import RetryableError
 
 _encode = msgspec.json.Encoder(order="sorted").encode
@@ -100,7 +103,13 @@ def undo(decision: Decision, instance: Instance, runs: Sequence[Run], move: Move
     if held := decision.family.ledger.held:
         heirs = heirs_of(instance.key, {run.id: run.parents for run in runs})
         if falling := {holder: each for holder, each in heirs.items() if holder in held}:
-            decision.record(EffectsUndone(instance.key, falling, move))
+            undoes_arrivals = move != "loop" and _leads_to_arrivals(decision.graph(instance), runs)
+            decision.record(EffectsUndone(instance.key, falling, move, undoes_arrivals))
+
+
+def _leads_to_arrivals(graph: Graph, runs: Sequence[Run]) -> bool:
+    ahead = reduce(or_, (graph.nodes[run.activity].onward for run in runs))
+    return any(node.definition.join == "EACH" for node in graph.select(ahead))
 
 
 def heirs_of(instance_key: int, parents: Mapping[int, Iterable[int]]) -> dict[int, list[int]]:

@@ -6,6 +6,7 @@ Neither                                           a new key
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
@@ -68,21 +69,30 @@ def _questioned(ctx: RunContext, work: str, stored_input: Any) -> Effect | None:
     decision = ctx.decision
     table = decision.family.ledger.questioned
     alike = _with_input(ctx, table, decision.questioned_index, work, stored_input)
-    every = (key for _, keys in _in_reach(ctx, table, work) for key in keys)
-    return _first_free(decision.family, alike) or _first_free(decision.family, every)
+    every = (key for _, _, keys in _in_reach(ctx, table, work) for key in _open_to(ctx, work, keys))
+    return _first_free(decision.family, chain(alike, every))
 
 
-def _in_reach(ctx: RunContext, table: Table, work: str) -> Iterator[tuple[str, dict[str, int]]]:
-    for scope in scopes_of(ctx.instance.scope):
-        if scope in table and work in table[scope]:
-            yield scope, table[scope][work]
+def _in_reach(ctx: RunContext, table: Table, work: str) -> Iterator[tuple[str, str, dict[str, int]]]:
+    for name in ctx.decision.family.ledger.in_every_arrival(work):
+        for scope in scopes_of(ctx.instance.scope):
+            if scope in table and name in table[scope]:
+                yield scope, name, table[scope][name]
+
+
+def _open_to(ctx: RunContext, work: str, keys: Iterable[str]) -> Iterator[str]:
+    for effect in map(ctx.decision.family.ledger.effects.__getitem__, keys):
+        if effect.work == work or (effect.undone_in is not None and work.startswith(effect.undone_in)):
+            yield effect.key
 
 
 def _with_input(
     ctx: RunContext, table: Table, index: InputIndex, work: str, stored_input: Any
 ) -> Iterator[str]:
-    for scope, keys in _in_reach(ctx, table, work):
-        yield from index.matching(ctx.decision.family.ledger, keys, scope, work, stored_input)
+    for scope, name, keys in _in_reach(ctx, table, work):
+        yield from _open_to(
+            ctx, work, index.matching(ctx.decision.family.ledger, keys, scope, name, stored_input)
+        )
 
 
 def _first_free(family: Family, keys: Iterable[str]) -> Effect | None:
@@ -126,7 +136,7 @@ def _question(ctx: RunContext, job: Job, earlier: Effect) -> str:
         again = "a different password" if before == now else _quoted(now)
     if earlier.reusable_in is None:
         why = (
-            "Then a backward route undid a person's answer, and did not say whether that redoes the work "
+            "Then a backward route undid an answer or a failure, and did not say whether it redoes the work "
             "or begins another round: write `rework: true` or `rework: false` on it."
         )
     elif earlier.outcome == "done":

@@ -142,4 +142,6 @@ def _kind_of(undone: Collection[Run]) -> Move:
     """Of a move along a backward route, which could not say `rework` in format 1."""
     if any(run.status == "failed" and not run.took for run in undone):
         return "rework"
-    return "unknown" if any(run.asked and run.produced for run in undone) else "loop"
+    return (
+        "unknown" if any((run.asked and run.produced) or run.status == "failed" for run in undone) else "loop"
+    )

@@ -263,7 +263,7 @@ class Payments(Struct):
     def _undo(self, graph: Graph, instance: Instance, run_ids: list[int]) -> None:
         targets, self.targets = self.targets, ()
         nodes = [graph.nodes[instance.runs[run_id].activity] for run_id in run_ids]
-        move = self._kind_of_move(graph, targets, run_ids, nodes)
+        move = self._kind_of_move(graph, targets, [instance.runs[run_id] for run_id in run_ids], nodes)
         self.is_looping |= move != "rework"
         fallen = set(run_ids)
         for key, payment in self.by_key.items():
@@ -287,7 +287,7 @@ class Payments(Struct):
             self.answered.pop(run_id, None)
 
     def _kind_of_move(
-        self, graph: Graph, targets: tuple[str, ...], run_ids: list[int], fallen: list[Node]
+        self, graph: Graph, targets: tuple[str, ...], runs: list[Run], fallen: list[Node]
     ) -> Standing:
         if not targets:
             # A recall, a group that fails, or an activity that must start again with a late input.
@@ -301,7 +301,7 @@ class Payments(Struct):
         if len(said) > 1:
             return "unclear"
         if None in said:
-            if not self.answered.keys().isdisjoint(run_ids):
+            if any(run.id in self.answered or run.status == "failed" for run in runs):
                 return "either"
             # A delegate's answer or a withdrawal may count as a person's too.
             return "unclear" if any(node in graph.may_ask or node.config.tools for node in fallen) else "loop"

@@ -25,6 +25,8 @@ def begin_call(ledger: Ledger, instance: Instance, job: Job) -> None:
 def _enter(ledger: Ledger, instance: Instance, job: Job, *, is_certain: bool) -> None:
     effect = ledger.effects.setdefault(job.key, Effect(job.key, job.work, job.input))
     _take(ledger, effect, instance, job.run)
+    effect.work = job.work
+    ledger.note_work(job.work)
     effect.is_under_way = True
     effect.is_certain = effect.is_certain or is_certain
 
@@ -48,6 +50,7 @@ def inherit_calls(ledger: Ledger, child: Instance, run_id: int) -> None:
 
 def _take(ledger: Ledger, effect: Effect, instance: Instance, run_id: int) -> None:
     effect.scope, effect.instance, effect.run = instance.scope, instance.key, run_id
+    effect.undone_in = None
     ledger.file(effect, None, None)
     ledger.hold(effect, (run_id,))
 
@@ -127,12 +130,19 @@ class EffectsUndone(Fact, tag="EffectsUndone"):
     heirs: dict[int, list[int]]
     """For each holder that falls, oldest first, those that take over its effects."""
     move: Move
+    undoes_arrivals: bool = False
+    """The move went back to a `join: EACH`, or to before one."""
 
     def apply(self, family: Family, instance: Instance) -> None:
         ledger = family.ledger
         for holder, heirs in self.heirs.items():
+            run = instance.runs[abs(holder)]
+            within = "" if self.undoes_arrivals else f"{instance.scopes[run.scope].place}{run.activity}/"
+            place = instance.place + within
             for effect in ledger.held_by(holder):
                 ledger.pass_on(effect, holder, heirs)
+                if self.move != "loop" and (effect.undone_in is None or effect.undone_in.startswith(place)):
+                    effect.undone_in = place
                 if self.move == "rework":
                     ledger.reopen(effect, instance.scope)
                 elif self.move == "unknown" and effect.reusable_in is None:
