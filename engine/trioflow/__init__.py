@@ -5,7 +5,7 @@ from trioflow.activities.skills.context import Context, ThreadContext
 from trioflow.activities.skills.skill import skill
 from trioflow.core.commands import Operation
 from trioflow.core.limits import Limits
-from trioflow.core.state.structs import Caller
+from trioflow.core.state.callers import Caller
 from trioflow.definition.loading import DefinitionError, FlowText
 from trioflow.definition.structs import (
     ActivityConfig,

@@ -20,8 +20,8 @@ import trio
 import trio.testing
 
 from trioflow.activities.skills.loading import SkillSources, load_skills
-from trioflow.core.queries.view_structs import InstanceView, TaskView
-from trioflow.core.state.structs import ADMIN, Caller
+from trioflow.core.queries.views import InstanceView, TaskView
+from trioflow.core.state.callers import ADMIN, Caller
 from trioflow.definition.reading.documents import Document, read_document, read_text
 from trioflow.events.contract import Event
 from trioflow.events.encoding import decode_events

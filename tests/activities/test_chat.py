@@ -10,7 +10,7 @@ from tests.activities.flows import agent, call, chain, result_of, spoken, task, 
 from tests.activities.support import agent_lab, calls, frames, script, serve_bytes, tool_results
 from tests.variables.support import pieces
 from trioflow import Caller, InstanceFailed, ModelSettings, Settings
-from trioflow.core.state.structs import ADMIN
+from trioflow.core.state.callers import ADMIN
 from trioflow.sim.model import SimulatedModel
 from trioflow.store.memory import MemoryStore
 from trioflow.testing import open_lab

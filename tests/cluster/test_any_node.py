@@ -11,7 +11,7 @@ import trioflow
 from tests.cluster.nodes import all_events, result_of
 from tests.support import flow, gives
 from trioflow import Caller
-from trioflow.core.state.structs import ADMIN
+from trioflow.core.state.callers import ADMIN
 from trioflow.store.postgres.mail import Mail
 
 CLERK = Caller("clerk")

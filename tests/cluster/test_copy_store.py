@@ -7,7 +7,7 @@ import trioflow
 from tests.cluster.nodes import FLOWS, all_events, eventually, result_of
 from tests.support import flow
 from trioflow.cli import main
-from trioflow.core.state.structs import ADMIN
+from trioflow.core.state.callers import ADMIN
 from trioflow.store.keys import KEY_VARIABLE
 
 CONTENT = random.Random(1).randbytes(700_000)

@@ -5,7 +5,7 @@ import trioflow
 from tests.support import child, event, flow, gives, human, sets, started, status, work
 from trioflow import Caller
 from trioflow.core.commands import Signal
-from trioflow.core.state.structs import ADMIN
+from trioflow.core.state.callers import ADMIN
 from trioflow.runtime.actor.mailbox import read_receipt
 
 WAITING = {

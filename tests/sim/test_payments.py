@@ -6,7 +6,7 @@ from tests.core.explored_flows import explorer_of, task, with_rework
 from tests.sim.payment_stories import REVIEW, STORIES, agent, pay, plan_for
 from tests.support import child, flow, human
 from trioflow.core.flow import back
-from trioflow.core.state.structs import Call
+from trioflow.core.state.conversations import PendingToolCall
 from trioflow.core.work import repeats
 from trioflow.sim.chaos.campaign import run_seeds
 from trioflow.sim.verify import Budget, Inputs
@@ -41,7 +41,7 @@ class PayingModel(Inputs):
     def outputs(self, step, job):
         if job.kind != "model" or step.run.conversation.rounds >= 2:
             return super().outputs(step, job)
-        calls = [Call("call", "pay", {"amount": amount}, 0, "pay") for amount in (1, 2)]
+        calls = [PendingToolCall("call", "pay", {"amount": amount}, 0, "pay") for amount in (1, 2)]
         return [model_turn(), *(model_turn(calls=[call]) for call in calls)]
 
 

@@ -8,15 +8,15 @@ from tests.sim.support import plan_of
 from trioflow.core.decision import Decision
 from trioflow.core.flow import advance, back
 from trioflow.core.flow import settle as settling
+from trioflow.core.indexes.effect_inputs import InputIndex
 from trioflow.core.kinds import groups
 from trioflow.core.people import guards
 from trioflow.core.state.facts.routing import MovedBack
 from trioflow.core.state.facts.runs import WritersChanged
 from trioflow.core.state.facts.signals import SignalsGivenBack
-from trioflow.core.state.structs import Instance
+from trioflow.core.state.family import InstanceState
 from trioflow.core.work import cancel as stopping
 from trioflow.core.work import effects, jobs, repeats, results
-from trioflow.core.work.ledger_index import InputIndex
 from trioflow.events.contract import FlowCompleted
 from trioflow.runtime.actor import actor, worker
 from trioflow.runtime.actor import supervisor as supervisor
@@ -204,7 +204,7 @@ def leaving_work_behind_at_the_end(wrap):
 
 @caught_by("pause_holds", "joins")
 def retrying_during_a_pause(wrap):
-    wrap(Instance, "holds", lambda real, self, run_id: False)
+    wrap(InstanceState, "holds", lambda real, self, run_id: False)
 
 
 @caught_by("no_engine_error", "joins")

@@ -11,7 +11,7 @@ import trio
 import trioflow
 from tests.activities.flows import QUICK_RETRY, call, chain, human, lab_on_disk, result_of, task, until
 from tests.variables.support import pieces
-from trioflow.core.state.structs import ADMIN
+from trioflow.core.state.callers import ADMIN
 from trioflow.store.blobs import MemoryBlobs
 from trioflow.testing import open_lab
 

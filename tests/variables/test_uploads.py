@@ -8,7 +8,7 @@ import trio
 
 from tests.store.writes import first
 from tests.variables.support import HOUR_MS, Clock, create, declare, pieces, vault_with
-from trioflow.core.state.structs import Caller
+from trioflow.core.state.callers import Caller
 from trioflow.errors import Forbidden, InvalidInput, NotFound, TooLarge, Unavailable
 from trioflow.runtime.services.files import COMMIT_GRACE_MS, Files
 from trioflow.runtime.settings import Limits

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from trioflow.activities.http.request import HttpError
 from trioflow.activities.mcp.servers import McpError, McpToolError
 from trioflow.activities.skills.runner import NoThread
-from trioflow.core.state.structs import Failure
+from trioflow.core.state.jobs import Failure
 from trioflow.errors import FinalError, InvalidInput, NotCalled, RetryableError
 from trioflow.models.interface import ModelError
 

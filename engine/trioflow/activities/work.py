@@ -7,7 +7,7 @@ import trio
 
 from trioflow.core.decision import Decision
 from trioflow.core.people.authors import job_author
-from trioflow.core.state.structs import Job
+from trioflow.core.state.jobs import Job
 from trioflow.definition.graph import Node
 from trioflow.definition.structs import Meta
 from trioflow.events.contract import ActivityEvent, FlowThinking, FlowToken

@@ -16,7 +16,8 @@ from trioflow.cli.running.attending import Attendant
 from trioflow.cli.running.prepared import PreparedAnswers
 from trioflow.cli.running.terminal import Terminal
 from trioflow.cli.running.typed_values import TypedValues
-from trioflow.core.state.structs import ADMIN, Caller
+from trioflow.core.state.callers import ADMIN, Caller
+from trioflow.core.state.ids import root_id
 from trioflow.definition.expressions.values import to_json
 from trioflow.errors import InvalidInput, NotFound
 from trioflow.runtime.engine import Engine
@@ -127,7 +128,7 @@ def _check_resuming(data: Path | None, variables: list[str] | None) -> None:
 
 
 async def _stored(engine: Engine, instance_id: str, flow_id: str, caller: Caller) -> Instance:
-    instance = engine.instance(instance_id.partition(".")[0], caller)
+    instance = engine.instance(root_id(instance_id), caller)
     try:
         state = await instance.state()
     except NotFound as error:

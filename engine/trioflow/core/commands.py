@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from trioflow.core.state.structs import Caller, Failure
+from trioflow.core.state.callers import Caller
+from trioflow.core.state.jobs import Failure
 from trioflow.events.contract import ActivityEvent
 from trioflow.user_code import Cause
 from trioflow.variables import UploadedFile

@@ -11,9 +11,10 @@ from trioflow.core.decision import CoreServices, Decision, Provided
 from trioflow.core.flow.start import defer, start
 from trioflow.core.queries.plans import plan_of
 from trioflow.core.run_context import RunContext
-from trioflow.core.state.facts.instances import ChildCreated, Founded, HoldChanged, VariablesChanged
+from trioflow.core.state.facts.instances import ChildCreated, Created, HoldChanged, VariablesChanged
+from trioflow.core.state.family import InstanceState, Origin, Parent
+from trioflow.core.state.ids import depth_of
 from trioflow.core.state.messages import Message
-from trioflow.core.state.structs import Instance, Origin, Parent
 from trioflow.core.work.effects import child_place
 from trioflow.definition.graph import Program
 from trioflow.errors import Forbidden, InvalidInput, TooLarge
@@ -21,7 +22,7 @@ from trioflow.events.contract import FlowRoute, FlowStart
 from trioflow.variables import Author, WorkflowVariableState, check_timezone, plain
 
 
-def found(
+def create_root(
     program: Program, start: Start, services: CoreServices, provided: Provided, now_ms: int
 ) -> Decision:
     if start.timezone is not None:
@@ -32,7 +33,7 @@ def found(
     origin = Origin(
         start.instance_id, program.version, user, now_ms, chat_id, [], start.timezone, impersonator
     )
-    decision = Decision(program, Founded(0, origin, flow.id).family(), services, provided, 0)
+    decision = Decision(program, Created(0, origin, flow.id).family(), services, provided, 0)
     decision.secrets.author = Author(user)
     state = WorkflowVariableState.create(
         flow.variables, start.variables, decision.variable_context(flow.id, None)
@@ -41,7 +42,7 @@ def found(
         # Sealed only now, when the passwords that they might quote are known.
         origin = decision.family.origin = replace(origin, histories=decision.stored(_checked(start)))
         decision.variable_states.clear()
-    decision.facts.append(Founded(0, origin, flow.id))
+    decision.facts.append(Created(0, origin, flow.id))
     _begin(decision, decision.family.root, state.store, None)
     return decision
 
@@ -70,7 +71,7 @@ def start_child(
     """`item` is the label of an EACH's item, which stays the same over retries and returns."""
     decision, instance = ctx.decision, ctx.instance
     max_depth = decision.services.limits.child_depth
-    if instance.id.count(".") >= max_depth:
+    if depth_of(instance.id) >= max_depth:
         raise TooLarge(f"child flows can be nested {max_depth} deep at most (limits.child_depth)")
     parent = Parent(*ctx.ids, part, as_tool)
     declarations = decision.program.graphs[flow_id].flow.variables
@@ -86,7 +87,7 @@ def start_child(
 
 
 def _begin(
-    decision: Decision, instance: Instance, variables: dict[str, Any], parent_step: str | None
+    decision: Decision, instance: InstanceState, variables: dict[str, Any], parent_step: str | None
 ) -> None:
     graph = decision.graph(instance)
     decision.record(VariablesChanged(instance.key, variables, {}))

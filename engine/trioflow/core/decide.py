@@ -13,12 +13,12 @@ from trioflow.core.commands import (
     Start,
     Tick,
 )
-from trioflow.core.create import found
+from trioflow.core.create import create_root
 from trioflow.core.decision import CoreServices, Decision, Provided
 from trioflow.core.flow.settle import settle
 from trioflow.core.people.authors import author_of
 from trioflow.core.people.operations import operate
-from trioflow.core.queries.view_structs import SignalView
+from trioflow.core.queries.views import SignalView
 from trioflow.core.state.facts.instances import Operated, StatusChanged
 from trioflow.core.work import interruptions, results
 from trioflow.core.work.signals import take_signal
@@ -33,7 +33,7 @@ _CLOCK_SKEW_MS = 1_000
 def open_decision(
     program: Program, start: Start, services: CoreServices, provided: Provided, now_ms: int
 ) -> Decision:
-    decision = found(program, start, services, provided, now_ms)
+    decision = create_root(program, start, services, provided, now_ms)
     settle(decision)
     decision.secrets.author = None
     return decision

@@ -9,13 +9,15 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from trioflow.core.flow.worklist import Worklist
+from trioflow.core.indexes.effect_inputs import InputIndex
+from trioflow.core.indexes.worklist import Worklist
 from trioflow.core.limits import Limits
 from trioflow.core.state.facts import Fact
 from trioflow.core.state.facts.instances import SecretsKept
+from trioflow.core.state.family import Family, InstanceState, Parent
+from trioflow.core.state.ids import instance_key, parent_id
 from trioflow.core.state.log import encode_snapshot, replay
-from trioflow.core.state.structs import Family, Instance, Parent, Scope
-from trioflow.core.work.ledger_index import InputIndex
+from trioflow.core.state.runs import Scope
 from trioflow.definition.graph import Graph, Program
 from trioflow.errors import Conflict, NotFound
 from trioflow.events.contract import Event
@@ -73,7 +75,7 @@ class Decision:
         self.jobs_with_key: set[int] = set()
         """The running skills that have read their idempotency key."""
         self._worklists: dict[int, Worklist] = {}
-        self.released: dict[int, Instance] = {}
+        self.released: dict[int, InstanceState] = {}
         """The children that have left the state since the last drain, for the replies that show them."""
         if provided.external or provided.runtime_only:
             # A provided secret must be known before any text that might quote it is shown.
@@ -85,24 +87,24 @@ class Decision:
         fact.apply(family, family.instances[fact.instance])
         self.facts.append(fact)
 
-    def touch(self, instance: Instance, scope: Scope) -> None:
+    def touch(self, instance: InstanceState, scope: Scope) -> None:
         """Routing has changed in the scope, so settling must look at it."""
         self.agenda[instance.key] = None
         if len(instance.scopes) > 1:
             self.worklist(instance).touch(scope)
 
-    def emit(self, instance: Instance, event: Event) -> None:
+    def emit(self, instance: InstanceState, event: Event) -> None:
         event.seq = self.seq = self.seq + 1
         event.process_inst_id = instance.id
         event.timestamp = self.now_ms
         if instance.parent is not None:
-            event.parent_inst_id = instance.id.rpartition(".")[0]
+            event.parent_inst_id = parent_id(instance.id)
         if self.secrets.guarding:
             for field in event.masked:
                 setattr(event, field, self.secrets.mask(getattr(event, field)))
         self.events.append(event)
 
-    def announce(self, instance: Instance, event: Event) -> None:
+    def announce(self, instance: InstanceState, event: Event) -> None:
         """Emit an event that is about no one activity."""
         if display := self.program.graphs[instance.flow_id].flow.event_display_configs:
             event.meta = display.get(event.event_type)
@@ -126,18 +128,18 @@ class Decision:
     def next_id(self) -> int:
         return self.family.last_id + 1
 
-    def graph(self, instance: Instance) -> Graph:
+    def graph(self, instance: InstanceState) -> Graph:
         return self.program.graphs[instance.flow_id]
 
-    def instance(self, key: int) -> Instance:
+    def instance(self, key: int) -> InstanceState:
         return self.family.instances.get(key) or self.released[key]
 
-    def worklist(self, instance: Instance) -> Worklist:
+    def worklist(self, instance: InstanceState) -> Worklist:
         if instance.key not in self._worklists:
             self._worklists[instance.key] = Worklist(instance)
         return self._worklists[instance.key]
 
-    def variables(self, instance: Instance) -> WorkflowVariableState:
+    def variables(self, instance: InstanceState) -> WorkflowVariableState:
         state = self.variable_states.get(instance.key)
         if state is None:
             parent = instance.parent
@@ -173,12 +175,12 @@ class Decision:
         """An error's text, in its stored form. It is masked first, since a cut could split a password."""
         return self.secrets.abridge(text.encode(errors="replace").decode(), MAX_MESSAGE_CHARS)
 
-    def unfinished(self, instance_id: str) -> Instance:
+    def unfinished(self, instance_id: str) -> InstanceState:
         key = instance_key(instance_id)
         found = self.family.instances.get(key) or self.family.ended.get(key)
         if found is None or found.id != instance_id:
             raise NotFound(f"There is no instance {instance_id!r:.100}.")
-        if not isinstance(found, Instance) or found.ended_at_ms is not None:
+        if not isinstance(found, InstanceState) or found.ended_at_ms is not None:
             raise Conflict(f"The instance has already ended: it is {found.status}.", code="instance_ended")
         return found
 
@@ -192,20 +194,3 @@ class Decision:
         other = Decision(self.program, family, self.services, self.provided, seq)
         other.now_ms = self.now_ms
         return other
-
-
-def root_id(instance_id: str) -> str:
-    return instance_id.partition(".")[0]
-
-
-def is_within(instance_id: str, ancestor_id: str) -> bool:
-    """Whether it is that instance or one of its descendants."""
-    return f"{instance_id}.".startswith(f"{ancestor_id}.")
-
-
-def instance_key(instance_id: str) -> int:
-    """A child's id is its parent's, a dot and its key. An id that is not of that form gives no key in use."""
-    _, dot, key = instance_id.rpartition(".")
-    if not dot:
-        return 0
-    return int(key) if key.isascii() and key.isdigit() and len(key) < 19 else -1

@@ -9,8 +9,11 @@ from trioflow.core.flow.slots import is_listening
 from trioflow.core.state.facts.routing import Finished
 from trioflow.core.state.facts.runs import Noted
 from trioflow.core.state.facts.work import TimerSet
+from trioflow.core.state.family import InstanceState
+from trioflow.core.state.ids import parent_id
+from trioflow.core.state.jobs import Job, Timer, TimerPurpose
 from trioflow.core.state.lineage import descends
-from trioflow.core.state.structs import Instance, Job, Run, RunStatus, Scope, Timer, TimerPurpose
+from trioflow.core.state.runs import Run, RunStatus, Scope
 from trioflow.definition.graph import Node, scene_event_name
 from trioflow.events.contract import ActivityEvent, FlowRoute, FlowStep, Phase, RouteAction, scene_event
 
@@ -21,7 +24,7 @@ _CLOSING_PHASES: dict[RunStatus, Phase] = {"completed": "completed", "returned":
 class RunContext:
     __slots__ = ("decision", "graph", "instance", "node", "run")
 
-    def __init__(self, decision: Decision, instance: Instance, run: Run) -> None:
+    def __init__(self, decision: Decision, instance: InstanceState, run: Run) -> None:
         self.decision = decision
         self.instance = instance
         self.run = run
@@ -88,10 +91,10 @@ class RunContext:
                 self.emit(event)
             return
         activity_id, inst_id, instance_id = self.node.id, self.run.inst_id, self.instance.id
-        parent_id, now_ms = instance_id.rpartition(".")[0] or None, decision.now_ms
+        parent, now_ms = parent_id(instance_id), decision.now_ms
         for seq, event in enumerate(events, decision.seq + 1):
             event.seq, event.timestamp = seq, now_ms
-            event.process_inst_id, event.parent_inst_id = instance_id, parent_id
+            event.process_inst_id, event.parent_inst_id = instance_id, parent
             event.activity_id, event.activity_inst_id = activity_id, inst_id
         decision.seq += len(events)
         decision.events += events

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from trioflow.definition.durations import seconds
-from trioflow.definition.expressions.compiling import Scope, compile_condition, compile_template
+from trioflow.definition.expressions.compiling import Names, compile_condition, compile_template
 from trioflow.definition.structs import ActivityDefinition, Duration, FlowDefinition, Route
 
 
@@ -31,7 +31,7 @@ class Edge:
         self.rework = route.rework
 
     @cached_property
-    def when(self) -> Callable[[Scope], bool] | None:
+    def when(self) -> Callable[[Names], bool] | None:
         """Compiled at its first use, since listing or deploying flows builds the graphs of all."""
         return None if self.condition is None else compile_condition(self.condition)
 
@@ -71,15 +71,15 @@ class Node:
         self.own_display = activity.event_display_configs
         self.timeout_ms: int | None = None if activity.timeout is None else milliseconds(activity.timeout)
         self.estimate_ms = None if activity.estimate is None else milliseconds(activity.estimate)
-        self._compiled: dict[str, Callable[[Scope], Any]] = {}
+        self._compiled: dict[str, Callable[[Names], Any]] = {}
 
-    def template(self, key: str) -> Callable[[Scope], Any]:
+    def template(self, key: str) -> Callable[[Names], Any]:
         """The compiled value of one `config` key."""
         if key not in self._compiled:
             self._compiled[key] = compile_template(msgspec.to_builtins(getattr(self.config, key)))
         return self._compiled[key]
 
-    def condition(self, key: str) -> Callable[[Scope], bool]:
+    def condition(self, key: str) -> Callable[[Names], bool]:
         if key not in self._compiled:
             self._compiled[key] = compile_condition(getattr(self.config, key))
         return self._compiled[key]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
-from trioflow.core.queries.view_structs import SignalView
+from trioflow.core.queries.views import SignalView
 
 
 class Delivery(int):

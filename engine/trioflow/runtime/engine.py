@@ -8,8 +8,8 @@ import msgspec
 import trio
 
 from trioflow.core.commands import Signal, Start
-from trioflow.core.queries.view_structs import InstanceSummary, Page, StartedView, TaskView
-from trioflow.core.state.structs import ADMIN, Caller
+from trioflow.core.queries.views import InstanceSummary, Page, StartedView, TaskView
+from trioflow.core.state.callers import ADMIN, Caller
 from trioflow.errors import Forbidden, InvalidInput, NotFound, Refused, Unavailable
 from trioflow.runtime.actor.mailbox import receipt_key
 from trioflow.runtime.actor.set_aside import Broken

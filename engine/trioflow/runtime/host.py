@@ -14,8 +14,9 @@ from trioflow.activities.executor import Executor
 from trioflow.core.commands import Start, Tick, Verify
 from trioflow.core.decide import open_decision
 from trioflow.core.decision import CoreServices, Decision, Provided
+from trioflow.core.state.callers import ADMIN
+from trioflow.core.state.family import Family
 from trioflow.core.state.log import replay
-from trioflow.core.state.structs import ADMIN, Family
 from trioflow.errors import NotFound, Overloaded, Refused, Unavailable
 from trioflow.events.encoding import decode_events
 from trioflow.runtime.actor.actor import LONGEST_PAUSE_SECONDS, Actor

@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 
 from trioflow.core.commands import Archive, Operate, Operation
-from trioflow.core.queries.view_structs import InstanceView
-from trioflow.core.state.structs import Caller
+from trioflow.core.queries.views import InstanceView
+from trioflow.core.state.callers import Caller
 from trioflow.errors import InstanceFailed, InvalidInput
 from trioflow.events.contract import Status
 from trioflow.runtime.actor.mailbox import receipt_key

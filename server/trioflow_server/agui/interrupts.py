@@ -9,7 +9,7 @@ import msgspec
 
 from trioflow.core.commands import Operation
 from trioflow.core.decision import Decision
-from trioflow.core.queries.view_structs import TaskView
+from trioflow.core.queries.views import TaskView
 from trioflow.core.run_context import RunContext
 from trioflow.definition.schemas import variables_schema
 from trioflow.definition.structs import VariableDefinition

@@ -2,7 +2,7 @@
 
 from msgspec.structs import asdict
 
-from trioflow.core.queries.view_structs import Page, View
+from trioflow.core.queries.views import Page, View
 from trioflow.definition.graph import Program
 from trioflow.definition.structs import FlowDefinition, VariableDefinition
 from trioflow.errors import Forbidden

@@ -6,14 +6,7 @@ import msgspec
 from quart import Response
 
 from trioflow.core.commands import Operation
-from trioflow.core.queries.view_structs import (
-    InstanceSummary,
-    InstanceView,
-    Page,
-    SignalView,
-    StartedView,
-    TaskView,
-)
+from trioflow.core.queries.views import InstanceSummary, InstanceView, Page, SignalView, StartedView, TaskView
 from trioflow.events.contract import Status
 from trioflow.runtime.queries.reading import MAX_PAGE
 from trioflow_server.api.files import BYTES, as_download

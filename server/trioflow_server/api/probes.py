@@ -7,7 +7,7 @@ import trio
 from prometheus_client import CONTENT_TYPE_LATEST
 from quart import Response
 
-from trioflow.core.queries.view_structs import View
+from trioflow.core.queries.views import View
 from trioflow.errors import Forbidden, Unavailable
 from trioflow.store.interface import StoreError
 from trioflow_server.http.endpoints import Call, endpoint

@@ -5,8 +5,8 @@ from typing import Any
 import msgspec
 from quart import Response, request
 
-from trioflow.core.queries.view_structs import View
-from trioflow.core.state.structs import Caller
+from trioflow.core.queries.views import View
+from trioflow.core.state.callers import Caller
 from trioflow.errors import Forbidden
 from trioflow_server.auth.access import COOKIE_NAME, ROLES_HEADER, USER_HEADER
 from trioflow_server.http.endpoints import JSON, Call, Input, endpoint

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from werkzeug.datastructures import Headers
 from werkzeug.http import parse_cookie
 
-from trioflow.core.state.structs import ADMIN, Caller
+from trioflow.core.state.callers import ADMIN, Caller
 from trioflow.errors import Forbidden, InvalidInput
 from trioflow_server.auth.tokens import Tokens, named_caller
 from trioflow_server.http.problems import Unauthenticated

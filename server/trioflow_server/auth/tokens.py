@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from trioflow.core.state.structs import ADMIN, Caller
+from trioflow.core.state.callers import ADMIN, Caller
 from trioflow.errors import InvalidInput, NotFound, Unavailable
 from trioflow.runtime.seams import wall_clock_ms
 from trioflow.runtime.services.files import store_needed

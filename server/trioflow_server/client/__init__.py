@@ -21,15 +21,8 @@ import msgspec
 import trio
 
 from trioflow.core.commands import Operation
-from trioflow.core.queries.view_structs import (
-    InstanceSummary,
-    InstanceView,
-    Page,
-    SignalView,
-    StartedView,
-    TaskView,
-)
-from trioflow.core.state.structs import Caller
+from trioflow.core.queries.views import InstanceSummary, InstanceView, Page, SignalView, StartedView, TaskView
+from trioflow.core.state.callers import Caller
 from trioflow.errors import InstanceFailed, Overloaded, Unavailable
 from trioflow.events.contract import Event
 from trioflow.proxies import async_client

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar, get_type_hints
 import msgspec
 from msgspec import Struct
 
-from trioflow.core.state.structs import Caller
+from trioflow.core.state.callers import Caller
 from trioflow.errors import InvalidInput
 from trioflow.json_input import explained
 from trioflow.runtime.engine import Engine

@@ -9,7 +9,7 @@ from tests.core.reference.layout import Layout
 from trioflow.core.commands import FinishJob, Operate, Signal
 from trioflow.core.queries.views import view_instance
 from trioflow.core.run_context import RunContext
-from trioflow.core.state.structs import ADMIN
+from trioflow.core.state.callers import ADMIN
 from trioflow.sim.verify import Observer, Violation
 
 

@@ -13,8 +13,8 @@ from trioflow.activities.agents.answers import read_answer
 from trioflow.activities.mcp.servers import McpError, McpTool
 from trioflow.activities.skills.skill import Skill
 from trioflow.activities.work import Speech, Work
+from trioflow.core.state.conversations import Conversation, PendingToolCall
 from trioflow.core.state.messages import Message, ToolCall, TurnResult
-from trioflow.core.state.structs import Call, Conversation
 from trioflow.definition.schemas import variables_schema
 from trioflow.definition.structs import Tool
 from trioflow.errors import Refused
@@ -147,15 +147,17 @@ def _name_for_model(name: str, place: int, taken: Mapping[str, object]) -> str:
     return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', name)[:56]}_{suffix}"
 
 
-def _read_call(call: ToolCall, offers: Mapping[str, _Offer]) -> Call:
+def _read_call(call: ToolCall, offers: Mapping[str, _Offer]) -> PendingToolCall:
     name, written = call.function.name, call.function.arguments
     try:
         arguments = plain(decode_json(written.strip() or "{}", dict[str, Any]))
     except (msgspec.MsgspecError, RecursionError, Refused) as error:
-        return Call(call.id, name, written, problem=f"The arguments are not a JSON object: {error}")
+        return PendingToolCall(
+            call.id, name, written, problem=f"The arguments are not a JSON object: {error}"
+        )
     if (offer := offers.get(name)) is None:
         problem = f"There is no such tool. The tools are: {', '.join(offers) or 'none'}."
-        return Call(call.id, name, arguments, problem=problem)
-    return Call(
+        return PendingToolCall(call.id, name, arguments, problem=problem)
+    return PendingToolCall(
         call.id, name, arguments, offer.place, offer.schema.name, offer.idempotent, read_only=offer.read_only
     )

@@ -9,7 +9,7 @@ from trioflow.cli.running.prepared import PreparedAnswers
 from trioflow.cli.running.progress import Progress
 from trioflow.cli.running.terminal import Terminal
 from trioflow.core.decision import Decision
-from trioflow.core.queries.view_structs import InstanceView, TaskView
+from trioflow.core.queries.views import InstanceView, TaskView
 from trioflow.core.run_context import RunContext
 from trioflow.definition.graph import Program
 from trioflow.errors import InvalidInput, Refused

@@ -13,7 +13,7 @@ from trioflow.cli.running.questions import Questions
 from trioflow.cli.running.terminal import Terminal, harmless, meant
 from trioflow.cli.running.typed_values import TypedValues, json_or_text
 from trioflow.core.commands import Operation
-from trioflow.core.queries.view_structs import InstanceView, TaskView
+from trioflow.core.queries.views import InstanceView, TaskView
 from trioflow.definition.expressions.values import to_json
 from trioflow.definition.graph import Program
 from trioflow.errors import InvalidInput, Refused

@@ -4,7 +4,7 @@ import msgspec
 from msgspec.structs import replace
 
 from trioflow.core.commands import Operation
-from trioflow.core.queries.view_structs import TaskView
+from trioflow.core.queries.views import TaskView
 from trioflow.definition.graph import Program
 from trioflow.definition.reading.json_errors import read_json
 from trioflow.definition.spelling import unknown

@@ -13,6 +13,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from trioflow.cli.running.terminal import Terminal, harmless
+from trioflow.core.state.ids import depth_of
 from trioflow.definition.expressions.values import as_text
 from trioflow.definition.graph import Graph, Node, Program
 from trioflow.events import contract as events
@@ -125,7 +126,7 @@ class Progress:
         row.tokens.clear()
 
     def _write(self, event: events.Event, *pieces: tuple[str, str]) -> None:
-        indent = "  " * event.process_inst_id.count(".")
+        indent = "  " * depth_of(event.process_inst_id)
         self._lines.append(Text.assemble(indent, *((harmless(text), style) for text, style in pieces)))
 
     def draw(self) -> None:

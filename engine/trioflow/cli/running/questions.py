@@ -7,7 +7,7 @@ from typing import Any
 from trioflow.cli.running.terminal import Terminal
 from trioflow.cli.running.typed_values import TypedValues
 from trioflow.core.commands import Operation, OperationName
-from trioflow.core.queries.view_structs import EscalationView, TaskView
+from trioflow.core.queries.views import EscalationView, TaskView
 from trioflow.definition.expressions.values import as_text
 from trioflow.definition.graph import Graph
 from trioflow.definition.kinds import actions_of

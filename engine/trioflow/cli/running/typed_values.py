@@ -9,7 +9,7 @@ import msgspec
 import trio
 
 from trioflow.cli.running.terminal import Terminal
-from trioflow.core.state.structs import Caller
+from trioflow.core.state.callers import Caller
 from trioflow.definition.expressions.values import as_text
 from trioflow.definition.reading.json_errors import must_be_json, read_json
 from trioflow.definition.structs import VariableDefinition

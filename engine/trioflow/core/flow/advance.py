@@ -12,12 +12,14 @@ from trioflow.core.kinds.groups import leave
 from trioflow.core.people.guards import STEP_LIMIT, allowance, trip
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.routing import Begun, LosersKept, Parked, Rerouted
-from trioflow.core.state.structs import Instance, Scope, Trip
+from trioflow.core.state.family import InstanceState
+from trioflow.core.state.runs import Scope
+from trioflow.core.state.tasks import Trip
 from trioflow.definition.graph import Node
 from trioflow.definition.reach import leads_only_to
 
 
-def advance(decision: Decision, instance: Instance) -> bool:
+def advance(decision: Decision, instance: InstanceState) -> bool:
     """Make one move, if there is any."""
     if instance.deferred:
         run_id = next(iter(instance.deferred))
@@ -36,7 +38,7 @@ def advance(decision: Decision, instance: Instance) -> bool:
     return False
 
 
-def _advance_scope(decision: Decision, instance: Instance, scope: Scope) -> bool:
+def _advance_scope(decision: Decision, instance: InstanceState, scope: Scope) -> bool:
     """Joins come last, when all that can reach them is known."""
     graph = decision.program.graphs[instance.flow_id]
     for target, sources in scope.unread.items():
@@ -81,7 +83,7 @@ def _advance_scope(decision: Decision, instance: Instance, scope: Scope) -> bool
     return False
 
 
-def close_deserted(decision: Decision, instance: Instance, scope: Scope) -> bool:
+def close_deserted(decision: Decision, instance: InstanceState, scope: Scope) -> bool:
     """Close the escalation of a join whose routes other work has taken. A pause does not put this off."""
     for target, run_id in scope.parked.items():
         if not is_waiting(scope, decision.graph(instance).nodes[target]):
@@ -90,11 +92,11 @@ def close_deserted(decision: Decision, instance: Instance, scope: Scope) -> bool
     return False
 
 
-def _basis(decision: Decision, instance: Instance, scope: Scope, node: Node) -> tuple[int, ...]:
+def _basis(decision: Decision, instance: InstanceState, scope: Scope, node: Node) -> tuple[int, ...]:
     return basis_of(inputs_of(decision, instance, scope, node).values())
 
 
-def _advance_join(decision: Decision, instance: Instance, scope: Scope, node: Node) -> bool:
+def _advance_join(decision: Decision, instance: InstanceState, scope: Scope, node: Node) -> bool:
     verdict, parked = judge(decision, instance, scope, node), scope.parked.get(node.id)
     if parked is not None and (verdict.outcome == "start" or verdict.work_is_coming):
         undo(decision, instance, [instance.runs[parked]], "the join is no longer stuck")
@@ -109,7 +111,7 @@ def _advance_join(decision: Decision, instance: Instance, scope: Scope, node: No
     return True
 
 
-def _close_scope(decision: Decision, instance: Instance, scope: Scope) -> bool:
+def _close_scope(decision: Decision, instance: InstanceState, scope: Scope) -> bool:
     """A group that has run out is left, and a match that has is folded away."""
     if scope.kind in ("group", "match") and has_run_out(
         decision.family, decision.graph(instance), instance, scope
@@ -132,7 +134,7 @@ def _begin(ctx: RunContext) -> None:
 
 
 def _start_early(
-    decision: Decision, instance: Instance, scope: Scope, node: Node, basis: tuple[int, ...]
+    decision: Decision, instance: InstanceState, scope: Scope, node: Node, basis: tuple[int, ...]
 ) -> RunContext:
     """The join does not wait for its other inputs, and cancels the work that could only have led to it."""
     ctx = start(decision, instance, scope, node, basis)
@@ -161,21 +163,21 @@ def with_later_arrivals(parked: RunContext) -> RunContext:
     return _add_parked(decision, instance, scope, node, after)
 
 
-def _park(decision: Decision, instance: Instance, scope: Scope, node: Node, verdict: Verdict) -> None:
+def _park(decision: Decision, instance: InstanceState, scope: Scope, node: Node, verdict: Verdict) -> None:
     # It descends from the runs that went elsewhere too, so a person can send the case back to them.
     after = (*verdict.basis, *(run.id for run in verdict.diverted))
     trip(_add_parked(decision, instance, scope, node, after), Trip("join_unreachable", verdict.problem))
 
 
 def _add_parked(
-    decision: Decision, instance: Instance, scope: Scope, node: Node, after: tuple[int, ...]
+    decision: Decision, instance: InstanceState, scope: Scope, node: Node, after: tuple[int, ...]
 ) -> RunContext:
     run_id = decision.next_id()
     decision.record(Parked(instance.key, run_id, node.id, scope.id, after, decision.now_ms))
     return RunContext(decision, instance, instance.runs[run_id])
 
 
-def park_deadlock(decision: Decision, instance: Instance) -> bool:
+def park_deadlock(decision: Decision, instance: InstanceState) -> bool:
     """No work is live. If routes still wait, each for another, the earliest join is escalated.
 
     It is one of the innermost group, since a join outside rightly waits for that group to end.

@@ -12,7 +12,8 @@ from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.routing import LosersKept, MovedBack
 from trioflow.core.state.ledger import Move
 from trioflow.core.state.lineage import ancestors, descendants
-from trioflow.core.state.structs import MoveBack, Run, RunStatus, Scope, Trip
+from trioflow.core.state.runs import Run, RunStatus, Scope
+from trioflow.core.state.tasks import MoveBack, Trip
 from trioflow.definition.graph import Node
 
 

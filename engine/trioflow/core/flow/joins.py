@@ -14,8 +14,9 @@ from trioflow.core.flow.slots import (
     passed_joins,
     work_ahead,
 )
+from trioflow.core.state.family import InstanceState
 from trioflow.core.state.lineage import ancestors, descends
-from trioflow.core.state.structs import Instance, Run, Scope
+from trioflow.core.state.runs import Run, Scope
 from trioflow.definition.graph import Graph, Node
 from trioflow.definition.reach import onward_avoiding, still_reachable_inputs
 
@@ -30,7 +31,7 @@ class Verdict(NamedTuple):
     """Live work, and not just a route that waits at another join, is on its way here."""
 
 
-def inputs_of(decision: Decision, instance: Instance, scope: Scope, node: Node) -> dict[int, Run]:
+def inputs_of(decision: Decision, instance: InstanceState, scope: Scope, node: Node) -> dict[int, Run]:
     """The source on each filled input, by the input's bit.
 
     start > listen, a;  listen, a > join     A match cannot reach `a`, and takes the route that waits outside.
@@ -49,7 +50,7 @@ def basis_of(inputs: Iterable[Run]) -> tuple[int, ...]:
     return tuple(dict.fromkeys(source.id for source in inputs))
 
 
-def judge(decision: Decision, instance: Instance, scope: Scope, node: Node) -> Verdict:
+def judge(decision: Decision, instance: InstanceState, scope: Scope, node: Node) -> Verdict:
     """The join's slot is empty, and at least one route of its own scope has come."""
     graph = decision.graph(instance)
     inputs = inputs_of(decision, instance, scope, node)
@@ -72,7 +73,7 @@ def judge(decision: Decision, instance: Instance, scope: Scope, node: Node) -> V
 
 
 def _judge_incomplete(
-    decision: Decision, instance: Instance, scope: Scope, node: Node, inputs: dict[int, Run]
+    decision: Decision, instance: InstanceState, scope: Scope, node: Node, inputs: dict[int, Run]
 ) -> Verdict:
     graph, join, basis = decision.graph(instance), node.definition.join, basis_of(inputs.values())
     empty = node.inputs & ~sum(inputs)
@@ -101,7 +102,7 @@ def _judge_incomplete(
     return Verdict("start", basis)
 
 
-def _jumped_over(graph: Graph, instance: Instance, scope: Scope, node: Node) -> Run | None:
+def _jumped_over(graph: Graph, instance: InstanceState, scope: Scope, node: Node) -> Run | None:
     for jumper in map(instance.runs.__getitem__, scope.jumps):
         if any(node in passed_joins(graph, jumper, graph.nodes[target]) for target in jumper.took):
             return jumper
@@ -109,7 +110,7 @@ def _jumped_over(graph: Graph, instance: Instance, scope: Scope, node: Node) -> 
 
 
 def _diverted(
-    graph: Graph, instance: Instance, scope: Scope, join: Node, basis: tuple[int, ...], empty: int
+    graph: Graph, instance: InstanceState, scope: Scope, join: Node, basis: tuple[int, ...], empty: int
 ) -> Iterator[Run]:
     """Runs that asked a person, on a parallel branch that could have come here and did not."""
     runs, scopes = instance.runs, list(meeting_scopes(instance, scope))
@@ -130,7 +131,7 @@ def _diverted(
                     yield run
 
 
-def _joins_behind(graph: Graph, instance: Instance, sources: list[Run]) -> int:
+def _joins_behind(graph: Graph, instance: InstanceState, sources: list[Run]) -> int:
     """The joins that the sources came through or jumped over, which have judged their own branches."""
     bits = 0
     for run in ancestors(instance, sources):

@@ -10,7 +10,7 @@ from trioflow.core.flow.start import scope_for_arrival
 from trioflow.core.flow.undo import clear_group, release, undo
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.routing import BlockedChanged, Preempted, Rerouted
-from trioflow.core.state.structs import RunStatus, Scope
+from trioflow.core.state.runs import RunStatus, Scope
 from trioflow.core.work.cancel import cancel
 from trioflow.definition.graph import Node
 from trioflow.errors import Conflict

@@ -3,12 +3,13 @@
 from trioflow.core.decision import Decision
 from trioflow.core.flow.slots import has_run_out, inner_scopes
 from trioflow.core.state.facts.routing import MatchesFolded
+from trioflow.core.state.family import InstanceState
 from trioflow.core.state.lineage import descendants
-from trioflow.core.state.structs import Instance, Run, Scope
+from trioflow.core.state.runs import Run, Scope
 from trioflow.core.work import effects
 
 
-def fold_match(decision: Decision, instance: Instance, match: Scope) -> None:
+def fold_match(decision: Decision, instance: InstanceState, match: Scope) -> None:
     """The match has run out. `outputs` shows each activity's latest run, so only later ones let it go."""
     parent = instance.scopes[match.parent]
     if match.id in parent.finished_matches or not _stands_alone(decision, instance, match):
@@ -33,16 +34,16 @@ def fold_match(decision: Decision, instance: Instance, match: Scope) -> None:
     decision.record(MatchesFolded(instance.key, parent.id, tuple(kept), folded))
 
 
-def _runs_of(instance: Instance, match: Scope) -> list[Run]:
+def _runs_of(instance: InstanceState, match: Scope) -> list[Run]:
     return descendants(instance, [instance.runs[match.id]])
 
 
-def _is_still_finished(decision: Decision, instance: Instance, match: Scope) -> bool:
+def _is_still_finished(decision: Decision, instance: InstanceState, match: Scope) -> bool:
     is_idle = has_run_out(decision.family, decision.graph(instance), instance, match)
     return is_idle and _stands_alone(decision, instance, match)
 
 
-def _stands_alone(decision: Decision, instance: Instance, match: Scope) -> bool:
+def _stands_alone(decision: Decision, instance: InstanceState, match: Scope) -> bool:
     """Nothing outside rests on it or it on them, nothing in it listens, and none of it can be recalled."""
     nodes, runs = decision.graph(instance).nodes, _runs_of(instance, match)
     scopes = {match.id, *(inner.id for inner in inner_scopes(instance, match, groups=True))}

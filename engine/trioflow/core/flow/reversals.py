@@ -8,7 +8,8 @@ from msgspec import Struct
 from trioflow.core.flow.updates import change_variables, timed_groups
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.runs import InnerReversalsChanged, OutputRewritten
-from trioflow.core.state.structs import Instance, Reversal, Run
+from trioflow.core.state.family import InstanceState
+from trioflow.core.state.runs import Reversal, Run
 
 _OVERWRITTEN = object()
 
@@ -22,7 +23,7 @@ class Restored(Struct):
     """The updates that cannot be taken back, since other work has replaced their value."""
 
 
-def reverse(instance: Instance, newest_first: Iterable[Reversal]) -> Restored:
+def reverse(instance: InstanceState, newest_first: Iterable[Reversal]) -> Restored:
     """This changes no state."""
     restored = Restored()
     for reversal in newest_first:

@@ -12,7 +12,9 @@ from trioflow.core.people.guards import trip
 from trioflow.core.queries.plans import plan_of
 from trioflow.core.run_context import RunContext, RunNames
 from trioflow.core.state.facts.runs import Failed, Produced
-from trioflow.core.state.structs import Failure, Job, MoveBack, Returned, RunStatus, Trip
+from trioflow.core.state.jobs import Failure, Job
+from trioflow.core.state.runs import RunStatus
+from trioflow.core.state.tasks import MoveBack, Returned, Trip
 from trioflow.core.work.cancel import abort, conclude, stop_waiting
 from trioflow.core.work.repeats import unknown_outcome
 from trioflow.definition.expressions.compiling import ExpressionError
@@ -94,12 +96,12 @@ def _end(ctx: RunContext) -> None:
         abort(ctx.decision, ctx.instance, "failed", message, "end_fail", "the instance failed")
 
 
-def _choose(node: Node, edges: list[Edge], scope: RunNames) -> list[Edge]:
+def _choose(node: Node, edges: list[Edge], names: RunNames) -> list[Edge]:
     taken, matched = [], False
     for edge in edges:
         if edge.when is None:
             taken.append(edge)
-        elif (not matched or node.definition.split == "ALL") and edge.when(scope):
+        elif (not matched or node.definition.split == "ALL") and edge.when(names):
             taken.append(edge)
             matched = True
     return [edge for edge in taken if not edge.otherwise] if matched else taken
@@ -152,8 +154,8 @@ def fail(ctx: RunContext, failure: Failure, job: Job | None = None) -> None:
         return
     message = f"{node.name!r} failed: {failure.message}"
     try:
-        scope = ctx.names(error={"message": failure.message, "type": failure.type})
-        taken = _choose(node, node.error_routes, scope)
+        names = ctx.names(error={"message": failure.message, "type": failure.type})
+        taken = _choose(node, node.error_routes, names)
     except EVALUATION_ERRORS as error:
         taken, message = [], f"{message} Its error routes failed too, {error}"
     if taken:

@@ -5,7 +5,7 @@ from trioflow.core.flow.advance import advance, close_deserted, park_deadlock
 from trioflow.core.kinds import Evaluating
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.instances import HoldChanged, Postponed, StatusChanged
-from trioflow.core.state.structs import Instance
+from trioflow.core.state.family import InstanceState
 from trioflow.core.work.cancel import abort, conclude, final_end, release_child
 from trioflow.events.contract import FlowStatus, PausedReason, Status
 
@@ -31,7 +31,7 @@ def settle(decision: Decision) -> None:
     agenda.clear()
 
 
-def _move(decision: Decision, instance: Instance) -> bool:
+def _move(decision: Decision, instance: InstanceState) -> bool:
     if instance.hold or instance.critical_runs:
         refresh_hold(decision, instance)
     if instance.ended_children:
@@ -61,7 +61,7 @@ def _is_work(ctx: RunContext) -> bool:
     return not ctx.is_listening and (ctx.node.start is None or ctx.run.error is not None)
 
 
-def _end(decision: Decision, instance: Instance) -> None:
+def _end(decision: Decision, instance: InstanceState) -> None:
     nodes = decision.graph(instance).nodes
     end = final_end(
         [
@@ -77,7 +77,7 @@ def _end(decision: Decision, instance: Instance) -> None:
         conclude(decision, instance, end.output)
 
 
-def refresh_hold(decision: Decision, instance: Instance) -> None:
+def refresh_hold(decision: Decision, instance: InstanceState) -> None:
     instances = decision.family.instances
     inherited = None if instance.parent is None else instances[instance.parent.instance].hold
     hold: PausedReason | None = "OPERATOR" if instance.paused_by else inherited
@@ -92,7 +92,7 @@ def refresh_hold(decision: Decision, instance: Instance) -> None:
                     refresh_hold(decision, instances[key])
 
 
-def _refresh_status(decision: Decision, instance: Instance) -> None:
+def _refresh_status(decision: Decision, instance: InstanceState) -> None:
     reason = _paused_reason(decision, instance)
     if reason != instance.paused_reason:
         status: Status = "running" if reason is None else "paused"
@@ -102,7 +102,7 @@ def _refresh_status(decision: Decision, instance: Instance) -> None:
             decision.agenda[instance.parent.instance] = None
 
 
-def _paused_reason(decision: Decision, instance: Instance) -> PausedReason | None:
+def _paused_reason(decision: Decision, instance: InstanceState) -> PausedReason | None:
     if instance.hold == "OPERATOR":
         return "OPERATOR"
     waits = instance.waits

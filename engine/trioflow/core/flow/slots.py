@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 
-from trioflow.core.state.structs import Family, Instance, Run, Scope
+from trioflow.core.state.family import Family, InstanceState
+from trioflow.core.state.runs import Run, Scope
 from trioflow.definition.graph import Graph, Node
 
 
-def outer_scopes(instance: Instance, scope: Scope) -> Iterator[Scope]:
+def outer_scopes(instance: InstanceState, scope: Scope) -> Iterator[Scope]:
     """The scopes around this one that have the same activities, nearest first. A group's edge ends them."""
     while scope.kind in ("match", "arrival"):
         scope = instance.scopes[scope.parent]
         yield scope
 
 
-def inner_scopes(instance: Instance, scope: Scope, *, groups: bool = False) -> Iterator[Scope]:
+def inner_scopes(instance: InstanceState, scope: Scope, *, groups: bool = False) -> Iterator[Scope]:
     """The scopes within this one that have the same activities, or with `groups` all. Newest first."""
     for inner in map(instance.scopes.__getitem__, reversed(scope.inner)):
         if groups or inner.kind != "group":
@@ -22,14 +23,14 @@ def inner_scopes(instance: Instance, scope: Scope, *, groups: bool = False) -> I
                 yield from inner_scopes(instance, inner, groups=groups)
 
 
-def meeting_scopes(instance: Instance, scope: Scope) -> Iterator[Scope]:
+def meeting_scopes(instance: InstanceState, scope: Scope) -> Iterator[Scope]:
     """Those whose work can meet this one's at a join, beginning with itself. Two matches never meet."""
     yield scope
     yield from outer_scopes(instance, scope)
     yield from inner_scopes(instance, scope)
 
 
-def occupant(instance: Instance, scope: Scope, activity: str) -> Run | None:
+def occupant(instance: InstanceState, scope: Scope, activity: str) -> Run | None:
     """The run that filled the slot. For a group that has been left, that is its entry."""
     if (run_id := scope.slots.get(activity)) is None:
         return None
@@ -37,7 +38,7 @@ def occupant(instance: Instance, scope: Scope, activity: str) -> Run | None:
     return instance.runs[run.entry] if run.entry else run
 
 
-def first_inside(instance: Instance, entry: Run) -> list[Run]:
+def first_inside(instance: InstanceState, entry: Run) -> list[Run]:
     """The START run of the group's present attempt, if it has one. All inside descends from that."""
     return [
         instance.runs[each]
@@ -46,7 +47,7 @@ def first_inside(instance: Instance, entry: Run) -> list[Run]:
     ]
 
 
-def is_match(instance: Instance, run: Run) -> bool:
+def is_match(instance: InstanceState, run: Run) -> bool:
     """Whether it is the first run of a LISTEN's match, whose output is the signal's payload."""
     return run.id == run.scope and instance.scopes[run.id].kind == "match"
 
@@ -81,7 +82,7 @@ def filled(graph: Graph, node: Node, sources: Iterable[Run]) -> dict[int, Run]:
     return inputs
 
 
-def surplus_jump(graph: Graph, instance: Instance, scope: Scope, node: Node) -> Run | None:
+def surplus_jump(graph: Graph, instance: InstanceState, scope: Scope, node: Node) -> Run | None:
     """A jump to an END or a `join: EACH` that stands in for no input, since others have filled them all."""
     jumps = [run for run in map(instance.runs.__getitem__, scope.jumps) if node.id in run.took]
     before = (
@@ -92,7 +93,7 @@ def surplus_jump(graph: Graph, instance: Instance, scope: Scope, node: Node) -> 
     return next((run for run in jumps if run.id not in arrivals), None)
 
 
-def has_new_input(graph: Graph, instance: Instance, node: Node, run: Run) -> bool:
+def has_new_input(graph: Graph, instance: InstanceState, node: Node, run: Run) -> bool:
     """Whether a route has come that the run would have started on. Its own scope's beat an outer one's."""
     unread = instance.scopes[run.scope].unread[node.id]
     had = (instance.runs[source] for source in run.basis)
@@ -102,7 +103,7 @@ def has_new_input(graph: Graph, instance: Instance, node: Node, run: Run) -> boo
 
 
 def work_ahead(
-    family: Family, graph: Graph, instance: Instance, scopes: Iterable[Scope], enough: int = 0
+    family: Family, graph: Graph, instance: InstanceState, scopes: Iterable[Scope], enough: int = 0
 ) -> tuple[int, int]:
     """As bits, what lies ahead of the live work in these scopes, and ahead of the routes that wait in them.
 
@@ -124,7 +125,7 @@ def work_ahead(
     return moving, waiting
 
 
-def has_run_out(family: Family, graph: Graph, instance: Instance, scope: Scope) -> bool:
+def has_run_out(family: Family, graph: Graph, instance: InstanceState, scope: Scope) -> bool:
     """Whether no work is left in the scope or within it, and no route waits there."""
     nodes, runs = graph.nodes, instance.runs
     return (

@@ -6,13 +6,15 @@ from trioflow.core.decision import Decision
 from trioflow.core.flow.slots import is_waiting, outer_scopes, work_ahead
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.routing import Deferred, Preempted, ScopeOpened, Started, StartedEarly
+from trioflow.core.state.family import InstanceState
 from trioflow.core.state.ledger import arrival_place
-from trioflow.core.state.structs import Instance, Returned, Scope, ScopeKind
+from trioflow.core.state.runs import Scope, ScopeKind
+from trioflow.core.state.tasks import Returned
 from trioflow.definition.graph import Node
 
 
 def start(
-    decision: Decision, instance: Instance, scope: Scope, node: Node, basis: tuple[int, ...]
+    decision: Decision, instance: InstanceState, scope: Scope, node: Node, basis: tuple[int, ...]
 ) -> RunContext:
     run_id = decision.next_id()
     decision.record(Started(instance.key, run_id, node.id, scope.id, basis, decision.now_ms))
@@ -28,14 +30,16 @@ def defer(ctx: RunContext, returned: Returned | None = None) -> None:
     ctx.decision.record(Deferred(*ctx.ids, returned))
 
 
-def open_scope(decision: Decision, instance: Instance, parent: Scope, kind: ScopeKind, place: str) -> Scope:
+def open_scope(
+    decision: Decision, instance: InstanceState, parent: Scope, kind: ScopeKind, place: str
+) -> Scope:
     """Its first run must be added at once."""
     scope_id = decision.next_id()
     decision.record(ScopeOpened(instance.key, scope_id, parent.id, kind, place))
     return instance.scopes[scope_id]
 
 
-def scope_for_arrival(decision: Decision, instance: Instance, scope: Scope, node: Node) -> Scope:
+def scope_for_arrival(decision: Decision, instance: InstanceState, scope: Scope, node: Node) -> Scope:
     """An END or a `join: EACH` starts for every arrival. The first has the slot, and each other a scope."""
     if node.id not in scope.slots:
         return scope

@@ -8,16 +8,17 @@ from trioflow.core.flow.start import defer
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.routing import Reopened, Rerouted, Undone
 from trioflow.core.state.facts.signals import MatchDropped, SignalsGivenBack
+from trioflow.core.state.family import InstanceState
 from trioflow.core.state.ledger import Move
 from trioflow.core.state.lineage import descendants
-from trioflow.core.state.structs import Instance, Run
+from trioflow.core.state.runs import Run
 from trioflow.core.work import effects
 from trioflow.core.work.cancel import cancel
 
 
 def undo(
     decision: Decision,
-    instance: Instance,
+    instance: InstanceState,
     roots: Iterable[Run],
     why: str,
     move: Move = "rework",
@@ -52,7 +53,7 @@ def undo(
             _reopen(RunContext(decision, instance, instance.runs[run_id]))
 
 
-def release(decision: Decision, instance: Instance, marks: Iterable[Run], why: str) -> None:
+def release(decision: Decision, instance: InstanceState, marks: Iterable[Run], why: str) -> None:
     """Let work that was cut short start again, although what cut it short still stands."""
     for mark in marks:
         if mark.id in instance.runs and _is_listener(decision, instance, mark):
@@ -66,18 +67,18 @@ def clear_group(group: RunContext, why: str) -> None:
     undo(group.decision, group.instance, first_inside(group.instance, group.run), why)
 
 
-def _is_listener(decision: Decision, instance: Instance, run: Run) -> bool:
+def _is_listener(decision: Decision, instance: InstanceState, run: Run) -> bool:
     is_listen = decision.graph(instance).nodes[run.activity].kind == "LISTEN"
     return is_listen and run.role == "work" and not is_match(instance, run)
 
 
-def _drop_late_routes(decision: Decision, instance: Instance, race: Run) -> None:
+def _drop_late_routes(decision: Decision, instance: InstanceState, race: Run) -> None:
     for source in list(instance.scopes[race.scope].unread.get(race.activity, ())):
         others = [target for target in instance.runs[source].took if target != race.activity]
         decision.record(Rerouted(instance.key, source, others))
 
 
-def _take_out(decision: Decision, instance: Instance, fallen: list[Run], why: str, move: Move) -> None:
+def _take_out(decision: Decision, instance: InstanceState, fallen: list[Run], why: str, move: Move) -> None:
     unfinished = _unfinished_matches(decision, instance, fallen) if move == "unknown" else set()
     scopes = {instance.runs[parent].scope for run in fallen for parent in (run.id, *run.parents)}
     for run in fallen:
@@ -96,7 +97,7 @@ def _take_out(decision: Decision, instance: Instance, fallen: list[Run], why: st
             decision.touch(instance, instance.scopes[scope_id])
 
 
-def _unfinished_matches(decision: Decision, instance: Instance, fallen: list[Run]) -> set[int]:
+def _unfinished_matches(decision: Decision, instance: InstanceState, fallen: list[Run]) -> set[int]:
     """Whether or not the move begins a new round, nobody has dealt with the signals of these."""
     matches = (instance.scopes[run.id] for run in fallen if is_match(instance, run))
     return {

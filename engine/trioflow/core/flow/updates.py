@@ -13,8 +13,9 @@ from trioflow.core.state.facts.runs import (
     ReversalsKept,
     WritersChanged,
 )
+from trioflow.core.state.family import InstanceState
 from trioflow.core.state.lineage import descends
-from trioflow.core.state.structs import Instance, Reversal, Run
+from trioflow.core.state.runs import Reversal, Run
 from trioflow.definition.expressions.compiling import ExpressionError, names_in
 from trioflow.definition.structs import Update
 from trioflow.events.contract import UpdateVariables
@@ -25,7 +26,7 @@ _WRITERS_KEPT = 8
 
 
 def change_variables(
-    decision: Decision, instance: Instance, assigned: dict[str, Any], appended: dict[str, list[Any]]
+    decision: Decision, instance: InstanceState, assigned: dict[str, Any], appended: dict[str, list[Any]]
 ) -> None:
     if assigned or appended:
         decision.record(VariablesChanged(instance.key, assigned, appended))

@@ -9,7 +9,7 @@ from trioflow.core.people.principals import expand_names
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.signals import GivenBackTaken, SignalHeard, SignalUnreadable
 from trioflow.core.state.facts.work import SignalTaken, Subscribed, Unsubscribed
-from trioflow.core.state.structs import Heard, KeptSignal
+from trioflow.core.state.signals import Heard, KeptSignal
 from trioflow.core.work.effects import place_of
 from trioflow.definition.expressions.compiling import ExpressionError, is_template
 from trioflow.definition.expressions.values import as_text

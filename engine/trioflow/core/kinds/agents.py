@@ -20,8 +20,11 @@ from trioflow.core.kinds.model_turns import (
 from trioflow.core.people.guards import allowance, trip
 from trioflow.core.people.tasks import assignees_of, open_task
 from trioflow.core.run_context import RunContext
+from trioflow.core.state.conversations import PendingToolCall
 from trioflow.core.state.facts.conversations import CallAnswered, CallEdited, CallsDispatched
-from trioflow.core.state.structs import Call, Failure, Instance, Job, Trip
+from trioflow.core.state.family import InstanceState
+from trioflow.core.state.jobs import Failure, Job
+from trioflow.core.state.tasks import Trip
 from trioflow.core.work import effects, traits
 from trioflow.core.work.jobs import request
 from trioflow.core.work.repeats import earlier_call, permit, unknown_outcome
@@ -159,7 +162,7 @@ class Chat(Behaviour):
             _answer(ctx, _index(job.part), error=ctx.decision.message(failure.message))
             self.advance_when_free(ctx)
 
-    def child_ended(self, ctx: RunContext, child: Instance) -> None:
+    def child_ended(self, ctx: RunContext, child: InstanceState) -> None:
         assert child.parent is not None
         effects.redo_failed_children(ctx)
         _answer(ctx, _index(child.parent.part), child.result, problem_of(child))
@@ -202,7 +205,7 @@ def _call(ctx: RunContext, index: int) -> None:
         request(ctx, kind, call.own_name, given, nature, part=part)
 
 
-def _kind_and_input(tool: Tool, call: Call) -> tuple[str, Any]:
+def _kind_and_input(tool: Tool, call: PendingToolCall) -> tuple[str, Any]:
     if tool.mcp is None:
         return "skill", call.arguments
     return "mcp", {"server": tool.mcp, "arguments": call.arguments}

@@ -5,7 +5,9 @@ from typing import Any
 from trioflow.core.flow.routes import complete, fail
 from trioflow.core.people.guards import trip
 from trioflow.core.run_context import RunContext
-from trioflow.core.state.structs import Failure, Instance, Job, Trip
+from trioflow.core.state.family import InstanceState
+from trioflow.core.state.jobs import Failure, Job
+from trioflow.core.state.tasks import Trip
 
 
 class Behaviour:
@@ -41,7 +43,7 @@ class Behaviour:
     def job_in_doubt(self, ctx: RunContext, cause: Trip) -> None:
         trip(ctx, cause)
 
-    def child_ended(self, ctx: RunContext, child: Instance) -> None:
+    def child_ended(self, ctx: RunContext, child: InstanceState) -> None:
         """The child has already left the state."""
 
     def output_so_far(self, ctx: RunContext) -> Any:

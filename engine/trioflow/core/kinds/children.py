@@ -13,7 +13,9 @@ from trioflow.core.kinds.base import Behaviour
 from trioflow.core.people.guards import allowance, trip
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.work import BatchPlanned, ItemEnded, ItemTaken, RoundEnded
-from trioflow.core.state.structs import Failure, Instance, Trip
+from trioflow.core.state.family import InstanceState
+from trioflow.core.state.jobs import Failure
+from trioflow.core.state.tasks import Trip
 from trioflow.core.work import effects
 from trioflow.definition.expressions.compiling import ExpressionError
 from trioflow.definition.expressions.values import kind_of
@@ -22,7 +24,7 @@ from trioflow.errors import TooLarge
 _ERRORS_QUOTED = 3
 
 
-def problem_of(child: Instance) -> str | None:
+def problem_of(child: InstanceState) -> str | None:
     if child.status == "completed":
         return None
     outcome = "failed" if child.status == "failed" else "was terminated"
@@ -40,7 +42,7 @@ def _digest(decision: Decision, item: Any) -> str:
     return hashlib.sha256(msgspec.json.encode(shown, order="sorted")).hexdigest()[:16]
 
 
-def _index_of(child: Instance) -> int:
+def _index_of(child: InstanceState) -> int:
     assert child.parent is not None
     return int(child.parent.part)
 
@@ -54,14 +56,14 @@ class Call(Behaviour):
     def advance(self, ctx: RunContext) -> None:
         _start(ctx, 0, "")
 
-    def child_ended(self, ctx: RunContext, child: Instance) -> None:
+    def child_ended(self, ctx: RunContext, child: InstanceState) -> None:
         if problem := problem_of(child):
             # Another attempt would undo a person's decision to stop it.
             fail(ctx, Failure(problem, "ChildFailed", retryable=child.status == "failed"))
         else:
             self.take_result(ctx, child)
 
-    def take_result(self, ctx: RunContext, child: Instance) -> None:
+    def take_result(self, ctx: RunContext, child: InstanceState) -> None:
         complete(ctx, child.result)
 
 
@@ -78,7 +80,7 @@ class Loop(Call):
         else:
             _start(ctx, latest + 1, "", last=last, index=latest + 1)
 
-    def take_result(self, ctx: RunContext, child: Instance) -> None:
+    def take_result(self, ctx: RunContext, child: InstanceState) -> None:
         ctx.decision.record(RoundEnded(*ctx.ids, _index_of(child), child.result))
         self.advance_when_free(ctx)
 
@@ -129,7 +131,7 @@ class Each(Behaviour):
         else:
             complete(ctx, decision.stored(self.output_so_far(ctx)))
 
-    def child_ended(self, ctx: RunContext, child: Instance) -> None:
+    def child_ended(self, ctx: RunContext, child: InstanceState) -> None:
         ctx.decision.record(ItemEnded(*ctx.ids, _index_of(child), child.result, problem_of(child)))
         self.advance_when_free(ctx)
 

@@ -15,7 +15,9 @@ from trioflow.core.kinds.model_turns import (
 )
 from trioflow.core.people.tasks import assignees_of, open_task
 from trioflow.core.run_context import RunContext
-from trioflow.core.state.structs import Caller, Failure, Job, Task, Trip
+from trioflow.core.state.callers import Caller
+from trioflow.core.state.jobs import Failure, Job
+from trioflow.core.state.tasks import Task, Trip
 from trioflow.core.work import traits
 from trioflow.core.work.jobs import request
 from trioflow.definition.expressions.values import as_text

@@ -6,9 +6,9 @@ import msgspec
 from msgspec.structs import replace
 
 from trioflow.core.run_context import RunContext
+from trioflow.core.state.conversations import Conversation, PendingToolCall
 from trioflow.core.state.facts.conversations import ConversationBegun, TurnTaken
 from trioflow.core.state.messages import SCHEMA_INSTRUCTION, TurnResult
-from trioflow.core.state.structs import Call, Conversation
 from trioflow.core.work.jobs import request
 from trioflow.core.work.traits import NO_EFFECT
 
@@ -58,7 +58,7 @@ def take_turn(ctx: RunContext, output: Any) -> TurnResult:
         messages.append({"role": "user", "content": again})
     calls = [
         replace(call, **{name: seal(getattr(call, name)) for name in ("id", "name", "arguments", "problem")})
-        for call in msgspec.convert(result.calls, list[Call])
+        for call in msgspec.convert(result.calls, list[PendingToolCall])
     ]
     ctx.decision.record(TurnTaken(*ctx.ids, seal(messages), result.usage, calls))
     # A gateway can give each turn to another model.

@@ -4,7 +4,7 @@ from typing import Any
 
 from trioflow.core.commands import Command, FinishJob, Report, Signal
 from trioflow.core.decision import Decision
-from trioflow.core.state.structs import Job
+from trioflow.core.state.jobs import Job
 from trioflow.variables import Author
 
 

@@ -18,7 +18,7 @@ from trioflow.core.people.operation_context import OperationContext
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.instances import LimitRaised
 from trioflow.core.state.facts.runs import Produced, Retried, Steered, WritersChanged
-from trioflow.core.state.structs import MoveBack, Task, Trip
+from trioflow.core.state.tasks import MoveBack, Task, Trip
 from trioflow.core.work import repeats
 from trioflow.core.work.cancel import stop_waiting
 from trioflow.core.work.jobs import issue

@@ -8,7 +8,8 @@ from trioflow.core.people.principals import expand_names
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.runs import Failed
 from trioflow.core.state.facts.work import TaskOpened, TimerEnded
-from trioflow.core.state.structs import Failure, Task, Trip
+from trioflow.core.state.jobs import Failure
+from trioflow.core.state.tasks import Task, Trip
 from trioflow.core.work.cancel import abort, stop_waiting
 from trioflow.definition.expressions.compiling import ExpressionError
 from trioflow.definition.structs import Guards

@@ -7,9 +7,11 @@ from msgspec import Struct
 from trioflow.core.commands import Operation
 from trioflow.core.decision import Decision
 from trioflow.core.run_context import RunContext
+from trioflow.core.state.callers import Caller
 from trioflow.core.state.facts.instances import Operated
 from trioflow.core.state.facts.work import TaskClosed
-from trioflow.core.state.structs import Caller, Instance, Returned, Task
+from trioflow.core.state.family import InstanceState
+from trioflow.core.state.tasks import Returned, Task
 from trioflow.events.contract import HumanOperation
 from trioflow.variables import Author
 
@@ -45,7 +47,7 @@ class OperationContext(Struct):
         ctx.note({"by": self.caller.user}, operations=entry)
         ctx.emit(event)
 
-    def log_on_instance(self, instance: Instance) -> None:
+    def log_on_instance(self, instance: InstanceState) -> None:
         event, entry = self._record(None)
         self.decision.record(Operated(instance.key, entry))
         self.decision.announce(instance, event)

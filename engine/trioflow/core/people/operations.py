@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from trioflow.core.commands import Operate, Operation
-from trioflow.core.decision import Decision, is_within
+from trioflow.core.decision import Decision
 from trioflow.core.flow.back import move_back
 from trioflow.core.flow.jumps import require_open_way
 from trioflow.core.flow.routes import complete
@@ -22,7 +22,9 @@ from trioflow.core.people.visibility import can_see, require_viewer
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.instances import PauseChanged
 from trioflow.core.state.facts.runs import Steered
-from trioflow.core.state.structs import Instance, MoveBack, Task
+from trioflow.core.state.family import InstanceState
+from trioflow.core.state.ids import is_within
+from trioflow.core.state.tasks import MoveBack, Task
 from trioflow.core.work.cancel import abort, stop_waiting
 from trioflow.errors import Conflict, Forbidden, InvalidInput, NotFound
 from trioflow.variables import plain
@@ -128,7 +130,7 @@ def _require_offered(op: OperationContext, ctx: RunContext, task: Task) -> None:
         raise Conflict(message, code="operation_not_available")
 
 
-def _operate_instance(op: OperationContext, instance: Instance) -> None:
+def _operate_instance(op: OperationContext, instance: InstanceState) -> None:
     decision, user, name = op.decision, op.caller.user, op.operation.operation
     if name == "RESUME" and instance.paused_by is None:
         message = "Nobody has paused this instance. To answer an escalation, give its `confirmId`."

@@ -10,13 +10,14 @@ from trioflow.core.kinds.humans import audit
 from trioflow.core.people.operation_context import OperationContext
 from trioflow.core.people.tasks import open_task
 from trioflow.core.run_context import RunContext
+from trioflow.core.state.callers import Caller
 from trioflow.core.state.facts.routing import Begun, Deferred
+from trioflow.core.state.family import InstanceState
 from trioflow.core.state.lineage import descendants
-from trioflow.core.state.structs import Caller, Instance
 from trioflow.errors import Conflict, Forbidden
 
 
-def sent_tasks(decision: Decision, within: Instance) -> Iterator[RunContext]:
+def sent_tasks(decision: Decision, within: InstanceState) -> Iterator[RunContext]:
     """The standing runs that a person has answered, of activities that allow WITHDRAW."""
     for instance in decision.family.instances.values():
         graph = decision.graph(instance)
@@ -38,7 +39,7 @@ def can_recall(ctx: RunContext, caller: Caller) -> bool:
     return True
 
 
-def recall(op: OperationContext, within: Instance) -> None:
+def recall(op: OperationContext, within: InstanceState) -> None:
     decision, confirm_id = op.decision, op.operation.confirm_id
     sent = (
         each

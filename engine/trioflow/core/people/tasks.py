@@ -8,8 +8,10 @@ from trioflow.core.flow.jumps import special_targets
 from trioflow.core.people.guards import ANSWERS
 from trioflow.core.people.principals import expand_names
 from trioflow.core.run_context import RunContext
+from trioflow.core.state.callers import ADMIN, Caller
 from trioflow.core.state.facts.work import TaskOpened
-from trioflow.core.state.structs import ADMIN, Caller, Instance, Task
+from trioflow.core.state.family import InstanceState
+from trioflow.core.state.tasks import Task
 from trioflow.events.contract import HumanConfirm
 
 INSTANCE_OPERATIONS = ("PAUSE", "RESUME", "TERMINATE")
@@ -76,14 +78,14 @@ def _listed_operations(
     return ["SEND"] * is_assignee + general + own
 
 
-def instance_operations(decision: Decision, instance: Instance, caller: Caller) -> list[str]:
+def instance_operations(decision: Decision, instance: InstanceState, caller: Caller) -> list[str]:
     if instance.ended_at_ms is not None:
         return []
     names = ("PAUSE", "TERMINATE") if instance.paused_by is None else ("RESUME", "TERMINATE")
     return [name for name in names if has_right(decision, instance, caller, name)]
 
 
-def has_right(decision: Decision, instance: Instance, caller: Caller, operation: str) -> bool:
+def has_right(decision: Decision, instance: InstanceState, caller: Caller, operation: str) -> bool:
     """To pause, resume or terminate. An assignee has it only through a task that lists the operation."""
     if caller.is_admin:
         return True
@@ -94,7 +96,7 @@ def has_right(decision: Decision, instance: Instance, caller: Caller, operation:
     return _is_assigned_with(decision, instance, caller, operation)
 
 
-def _is_assigned_with(decision: Decision, instance: Instance, caller: Caller, operation: str) -> bool:
+def _is_assigned_with(decision: Decision, instance: InstanceState, caller: Caller, operation: str) -> bool:
     family, nodes = decision.family, decision.graph(instance).nodes
     for run in instance.live_runs():
         for task in map(family.tasks.__getitem__, run.tasks):

@@ -4,8 +4,9 @@ An admin and whoever started the root see the whole family. An assignee sees the
 task, and its descendants, but not its parent or siblings.
 """
 
-from trioflow.core.decision import instance_key
-from trioflow.core.state.structs import Caller, Family
+from trioflow.core.state.callers import Caller
+from trioflow.core.state.family import Family
+from trioflow.core.state.ids import ids_from_root, instance_key
 from trioflow.errors import Forbidden
 
 
@@ -14,9 +15,8 @@ def can_see(family: Family, instance_id: str, caller: Caller) -> bool:
     if caller.is_admin or caller.user == family.origin.user:
         return True
     # From the root down, so that an id of a million parts is given up at the first that names nothing.
-    names, ancestor = caller.names, ""
-    for part in instance_id.split("."):
-        ancestor = f"{ancestor}.{part}" if ancestor else part
+    names = caller.names
+    for ancestor in ids_from_root(instance_id):
         key = instance_key(ancestor)
         known = family.instances.get(key) or family.ended.get(key)
         if known is None or known.id != ancestor:

@@ -9,7 +9,7 @@ from trioflow.core.state.facts.instances import ChildReleased, Operated
 from trioflow.core.state.facts.routing import Finished, GroupLeft, Parked, Reopened, Started, Undone
 from trioflow.core.state.facts.runs import ArtifactKept, Failed, Noted, OutputRewritten, Produced
 from trioflow.core.state.facts.work import JobAdded, TaskOpened
-from trioflow.core.state.structs import Family, Instance
+from trioflow.core.state.family import Family, InstanceState
 from trioflow.definition.graph import Node
 
 Record = dict[str, Any]
@@ -18,13 +18,13 @@ Record = dict[str, Any]
 class Past:
     """All that one instance of a family has done. Values are in their stored form."""
 
-    def __init__(self, founded: Family, key: int) -> None:
-        self.family = founded
+    def __init__(self, initial: Family, key: int) -> None:
+        self.family = initial
         self.runs: dict[str, list[Record]] = {}
         self.operations: list[Record] = []
         self._key = key
         self._by_id: dict[int, Record] = {}
-        self._at_release: dict[int, Instance] = {}
+        self._at_release: dict[int, InstanceState] = {}
 
     def take(self, facts: Iterable[Fact]) -> None:
         for fact in facts:
@@ -41,7 +41,7 @@ class Past:
             child = self.family.instances[key] = self._at_release[key]
             key = child.parent.instance if child.parent else 0
 
-    def _note(self, fact: Fact, instance: Instance) -> None:
+    def _note(self, fact: Fact, instance: InstanceState) -> None:
         records = self._by_id
         match fact:
             case Started() | Parked():
@@ -78,7 +78,7 @@ class Past:
             case Operated():
                 self.operations.append(fact.entry)
 
-    def _begin(self, instance: Instance, fact: Started | Parked) -> None:
+    def _begin(self, instance: InstanceState, fact: Started | Parked) -> None:
         run = instance.runs[fact.run]
         record = self._by_id[run.id] = {
             "activityInstId": run.inst_id,

@@ -1,6 +1,9 @@
-"""An instance and its tasks as one caller sees them."""
+"""Instances and tasks as one caller sees them. The structs are also the bodies of the HTTP API."""
 
 from collections.abc import Collection
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
 
 from trioflow.core.decision import Decision
 from trioflow.core.flow.jumps import special_targets
@@ -8,25 +11,147 @@ from trioflow.core.people.escalations import intervene_targets, send_targets
 from trioflow.core.people.recall import can_recall, sent_tasks
 from trioflow.core.people.tasks import instance_operations, task_operations, task_return_targets
 from trioflow.core.people.visibility import can_see
-from trioflow.core.queries.view_structs import (
-    ActivityView,
-    ChildView,
-    EarlierCallView,
-    EscalationView,
-    InstanceView,
-    SentTaskView,
-    TaskView,
-)
 from trioflow.core.run_context import RunContext
-from trioflow.core.state.structs import Caller, Instance, Job, Task
+from trioflow.core.state.callers import Caller
+from trioflow.core.state.family import InstanceState
+from trioflow.core.state.ids import parent_id
+from trioflow.core.state.jobs import Job
+from trioflow.core.state.tasks import Task
 from trioflow.core.work import repeats
-from trioflow.events.contract import FlowHeartbeat
+from trioflow.events.contract import FlowHeartbeat, PausedReason, ReasonCode, Status
+
+Item = TypeVar("Item")
 
 
-def view_instance(decision: Decision, instance: Instance, caller: Caller) -> InstanceView:
+class View(Struct, rename="camel", kw_only=True):
+    """Passwords are masked, and times are epoch milliseconds."""
+
+
+class SignalView(View):
+    delivered: int
+    """How many subscriptions took the signal at once."""
+    filtered: int = 0
+    """How many subscriptions wait for its name, and have a filter that it did not pass."""
+    kept: bool = False
+    """Nothing took it, and the instance keeps it for an activity that subscribes later."""
+    error: str | None = None
+    """Why a filter could not read a broadcast's payload, which failed that filter's activity."""
+
+
+class EarlierCallView(View):
+    idempotency_key: str
+    input: Any
+    succeeded: bool
+    """False if its outcome is unknown."""
+    result: Any
+
+
+class EscalationView(View):
+    reason_code: ReasonCode
+    message: str
+    limit_size: int | None
+    """Of the limit that tripped, which is also what RESUME grants by default."""
+    send_targets: list[str]
+    """Where SEND can go: the ends of the activity's own forward routes."""
+    intervene_targets: list[str]
+    input: Any = None
+    """Of the call that waits, for `repeated_effect` and `outcome_unknown`."""
+    earlier_call: EarlierCallView | None = None
+    """The effect that it would repeat."""
+
+
+class TaskView(View):
+    confirm_id: str
+    process_inst_id: str
+    flow_id: str
+    activity_id: str
+    activity_name: str
+    activity_inst_id: str
+    type: str
+    """CONFIRM, CHOICE, FORM or EXCEPTION_INTERVENTION."""
+    config: dict[str, Any]
+    """`prompt`, `actions`, `fields`, `specialTargets`, and for a tool call `toolName` and `arguments`."""
+    assignees: list[str]
+    opened_at: int
+    available_operations: list[str]
+    """For this caller at this moment."""
+    return_targets: list[str]
+    escalation: EscalationView | None
+
+
+class SentTaskView(View):
+    """A task that this caller has sent and can still recall."""
+
+    confirm_id: str
+    activity_id: str
+    activity_name: str
+
+
+class ActivityView(View):
+    activity_id: str
+    activity_inst_id: str
+    phase: str
+    """`executing`, or `paused` while it waits for a person, a signal or a timer."""
+    attempt: int
+    started_at: int
+
+
+class ChildView(View):
+    process_inst_id: str
+    flow_id: str
+    activity_id: str
+    status: Status
+
+
+class StartedView(View):
+    process_inst_id: str
+    status: Status
+
+
+class InstanceSummary(View):
+    process_inst_id: str
+    flow_id: str
+    status: Status
+    paused_reason: PausedReason | None
+    started_by: str
+    started_at: int
+    ended_at: int | None
+
+
+class InstanceView(InstanceSummary):
+    process_def_id: str
+    parent_inst_id: str | None
+    can_see_parent: bool
+    """False for a root, and for a caller whose right begins at this child."""
+    impersonator: str | None
+    """Whoever started it in the name of `startedBy`."""
+    variables: dict[str, Any]
+    outputs: dict[str, Any]
+    """Of each activity's latest standing run."""
+    result: Any
+    error: str | None
+    reason_code: str | None
+    activities: list[ActivityView]
+    """The live ones."""
+    children: list[ChildView]
+    tasks: list[TaskView]
+    """The open ones, descendants' too."""
+    recallable: list[SentTaskView]
+    available_operations: list[str]
+    """Those of PAUSE, RESUME and TERMINATE that this caller can use now, with no task."""
+    last_event_id: int
+
+
+class Page(View, Generic[Item]):
+    items: list[Item]
+    next: str | None
+    """The cursor of the following page."""
+
+
+def view_instance(decision: Decision, instance: InstanceState, caller: Caller) -> InstanceView:
     family, show = decision.family, decision.secrets.preview
     tasks = [task for task in family.tasks.values() if family.instances[task.instance].within(instance.id)]
-    parent_id = instance.id.rpartition(".")[0]
+    parent = parent_id(instance.id)
     return InstanceView(
         process_inst_id=instance.id,
         flow_id=instance.flow_id,
@@ -36,8 +161,8 @@ def view_instance(decision: Decision, instance: Instance, caller: Caller) -> Ins
         started_at=instance.started_at_ms,
         ended_at=instance.ended_at_ms,
         process_def_id=decision.graph(instance).process_def_id,
-        parent_inst_id=parent_id or None,
-        can_see_parent=bool(parent_id) and can_see(family, parent_id, caller),
+        parent_inst_id=parent,
+        can_see_parent=parent is not None and can_see(family, parent, caller),
         impersonator=family.origin.impersonator,
         variables=show(decision.variables(instance).to_store_record()),
         outputs={run.activity: show(run.output) for run in instance.runs.values() if run.produced},
@@ -73,7 +198,7 @@ def _is_executing(ctx: RunContext) -> bool:
     return bool(run.jobs or run.children) or (ctx.node.start is not None and not run.tasks)
 
 
-def _children(decision: Decision, instance: Instance) -> list[ChildView]:
+def _children(decision: Decision, instance: InstanceState) -> list[ChildView]:
     family = decision.family
     rows = {
         key: ChildView(
@@ -142,7 +267,7 @@ def heartbeat_of(decision: Decision, job: Job, now_ms: int) -> FlowHeartbeat:
     return FlowHeartbeat(
         process_inst_id=ctx.instance.id,
         timestamp=now_ms,
-        parent_inst_id=ctx.instance.id.rpartition(".")[0] or None,
+        parent_inst_id=parent_id(ctx.instance.id),
         meta=ctx.node.display.get("flow_heartbeat"),
         activity_id=ctx.node.id,
         activity_inst_id=ctx.run.inst_id,

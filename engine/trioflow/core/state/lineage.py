@@ -7,7 +7,8 @@ strand. A chain shares one such map, and only a fork or a join makes a new one.
 
 from collections.abc import Iterable
 
-from trioflow.core.state.structs import Instance, Run
+from trioflow.core.state.family import InstanceState
+from trioflow.core.state.runs import Run
 
 
 def inherit(run_id: int, parents: list[Run]) -> tuple[int, dict[int, int]]:
@@ -33,7 +34,7 @@ def descends(run: Run, ancestor: Run) -> bool:
     return run.seen.get(ancestor.strand, 0) >= ancestor.id
 
 
-def ancestors(instance: Instance, runs: Iterable[Run], *, since: int = 0) -> list[Run]:
+def ancestors(instance: InstanceState, runs: Iterable[Run], *, since: int = 0) -> list[Run]:
     """The runs and all that they descend from, oldest first, leaving out those older than `since`."""
     found = {run.id: run for run in runs if run.id >= since}
     unvisited = list(found.values())
@@ -45,7 +46,7 @@ def ancestors(instance: Instance, runs: Iterable[Run], *, since: int = 0) -> lis
     return [found[run_id] for run_id in sorted(found)]
 
 
-def descendants(instance: Instance, runs: Iterable[Run]) -> list[Run]:
+def descendants(instance: InstanceState, runs: Iterable[Run]) -> list[Run]:
     """The runs and all that descends from them, newest first."""
     found = {run.id: run for run in runs}
     unvisited = list(found.values())

@@ -5,13 +5,22 @@ from typing import Any, Union
 
 import msgspec
 
-from trioflow.core.state.facts import Fact, apply, effects, instances, routing, runs, signals, work
-from trioflow.core.state.facts import conversations as talks
-from trioflow.core.state.structs import Family
+from trioflow.core.state.facts import (
+    Fact,
+    apply,
+    conversations,
+    effects,
+    instances,
+    routing,
+    runs,
+    signals,
+    work,
+)
+from trioflow.core.state.family import Family
 
 FACT_TYPES = [
     kind
-    for module in (effects, instances, routing, runs, signals, talks, work)
+    for module in (effects, instances, routing, runs, signals, conversations, work)
     for kind in vars(module).values()
     if isinstance(kind, type) and issubclass(kind, Fact) and kind is not Fact
 ]
@@ -28,16 +37,16 @@ def facts_in(entries: Iterable[bytes]) -> Iterator[Fact]:
         yield from _decode_facts(entry)
 
 
-def founded(facts: Iterator[Fact]) -> Family:
-    """Takes the log's first fact."""
+def initial_family(facts: Iterator[Fact]) -> Family:
+    """The state after the log's first fact, which this takes from the iterator."""
     first = next(facts)
-    assert isinstance(first, instances.Founded)
+    assert isinstance(first, instances.Created)
     return first.family()
 
 
 def replay(snapshot: bytes | None, entries: Iterable[bytes] = ()) -> Family:
     facts = facts_in(entries)
-    family = founded(facts) if snapshot is None else _decode_family(snapshot)
+    family = initial_family(facts) if snapshot is None else _decode_family(snapshot)
     for fact in facts:
         apply(family, fact)
     return family

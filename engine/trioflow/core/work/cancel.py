@@ -6,7 +6,8 @@ from trioflow.core.decision import Decision
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.instances import ChildReleased, Ended
 from trioflow.core.state.facts.work import TaskClosed, TimerEnded, Unsubscribed
-from trioflow.core.state.structs import Instance, Run
+from trioflow.core.state.family import InstanceState
+from trioflow.core.state.runs import Run
 from trioflow.core.work import effects
 from trioflow.events.contract import FlowComplete, FlowCompleted, FlowFailed
 
@@ -29,7 +30,7 @@ def stop_waiting(ctx: RunContext, why: str = "it was cancelled") -> None:
         release_child(ctx, child)
 
 
-def release_child(ctx: RunContext, child: Instance) -> None:
+def release_child(ctx: RunContext, child: InstanceState) -> None:
     summary = {
         "processInstId": child.id,
         "flowId": child.flow_id,
@@ -50,7 +51,7 @@ def cancel(ctx: RunContext, why: str) -> None:
 
 def abort(
     decision: Decision,
-    instance: Instance,
+    instance: InstanceState,
     status: Literal["failed", "terminated"],
     error: str,
     reason: str,
@@ -63,7 +64,7 @@ def abort(
     _wake_parent(decision, instance)
 
 
-def conclude(decision: Decision, instance: Instance, result: Any) -> None:
+def conclude(decision: Decision, instance: InstanceState, result: Any) -> None:
     _cancel_all(decision, instance, "the instance completed")
     decision.record(Ended(instance.key, "completed", decision.now_ms, result, None, None))
     graph = decision.graph(instance)
@@ -86,7 +87,7 @@ def conclude(decision: Decision, instance: Instance, result: Any) -> None:
     _wake_parent(decision, instance)
 
 
-def summary_of(decision: Decision, instance: Instance) -> str:
+def summary_of(decision: Decision, instance: InstanceState) -> str:
     return f"{decision.graph(instance).name} completed in {instance.steps} steps."
 
 
@@ -96,12 +97,12 @@ def final_end(runs: list[Run]) -> Run | None:
     return max(reached, key=lambda run: (run.output is not None, run.id), default=None)
 
 
-def _cancel_all(decision: Decision, instance: Instance, why: str) -> None:
+def _cancel_all(decision: Decision, instance: InstanceState, why: str) -> None:
     # Newest first, so that a group closes after the steps inside it.
     for run_id in sorted(instance.live, reverse=True):
         cancel(RunContext(decision, instance, instance.runs[run_id]), why)
 
 
-def _wake_parent(decision: Decision, instance: Instance) -> None:
+def _wake_parent(decision: Decision, instance: InstanceState) -> None:
     if instance.parent is not None:
         decision.agenda[instance.parent.instance] = None

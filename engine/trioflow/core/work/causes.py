@@ -1,7 +1,7 @@
 """Keeping a failed attempt's exceptions in history."""
 
 from trioflow.core.run_context import RunContext
-from trioflow.core.state.structs import Job
+from trioflow.core.state.jobs import Job
 from trioflow.user_code import Cause
 
 

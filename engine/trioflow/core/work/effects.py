@@ -17,8 +17,10 @@ from trioflow.core.decision import Decision
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.effects import EffectEnded, EffectsUndone, Ending, ItemsMatched, KeyRead
 from trioflow.core.state.facts.work import JobEnded
+from trioflow.core.state.family import InstanceState
+from trioflow.core.state.jobs import Failure, Job
 from trioflow.core.state.ledger import Move
-from trioflow.core.state.structs import Failure, Instance, Job, Run
+from trioflow.core.state.runs import Run
 from trioflow.definition.graph import Graph
 from trioflow.errors import RetryableError
 
@@ -98,7 +100,7 @@ def end_job(
     decision.record(JobEnded(job.instance, job.id))
 
 
-def undo(decision: Decision, instance: Instance, runs: Sequence[Run], move: Move) -> None:
+def undo(decision: Decision, instance: InstanceState, runs: Sequence[Run], move: Move) -> None:
     """`runs` are all that one move takes out of the state, newest first. None of them is still live."""
     if held := decision.family.ledger.held:
         heirs = heirs_of(instance.key, {run.id: run.parents for run in runs})

@@ -18,7 +18,8 @@ from trioflow.core.decision import Decision
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.instances import InterruptionsChanged, StopExpected
 from trioflow.core.state.facts.work import JobEnded
-from trioflow.core.state.structs import Interruptions, Job, Trip
+from trioflow.core.state.jobs import Interruptions, Job
+from trioflow.core.state.tasks import Trip
 from trioflow.core.work.jobs import issue
 
 CRASHES_BEFORE_TRIAL = 2

@@ -8,7 +8,8 @@ from trioflow.core.flow.routes import backoff_ms
 from trioflow.core.people.guards import trip
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.work import JobAdded
-from trioflow.core.state.structs import Failure, Job, Trip
+from trioflow.core.state.jobs import Failure, Job
+from trioflow.core.state.tasks import Trip
 from trioflow.core.work.effects import work_of
 from trioflow.core.work.repeats import admit, with_present_traits
 from trioflow.core.work.traits import Traits

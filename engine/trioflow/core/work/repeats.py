@@ -11,13 +11,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from trioflow.core.indexes.effect_inputs import InputIndex
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.effects import EffectAccepted, EffectPermitted, EffectShown
+from trioflow.core.state.family import Family
+from trioflow.core.state.jobs import Job
 from trioflow.core.state.ledger import Effect, Table, call_id, scopes_of
-from trioflow.core.state.structs import EarlierCall, Family, Job, Trip
+from trioflow.core.state.tasks import EarlierCall, Trip
 from trioflow.core.work import traits
 from trioflow.core.work.effects import new_key, work_of
-from trioflow.core.work.ledger_index import InputIndex
 from trioflow.definition.expressions.values import to_json
 
 REASONS = ("outcome_unknown", "repeated_effect")

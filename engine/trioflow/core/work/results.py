@@ -10,7 +10,7 @@ from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.instances import Postponed
 from trioflow.core.state.facts.runs import ArtifactKept, FilesWritten, Retried
 from trioflow.core.state.facts.work import JobEnded, TimerEnded
-from trioflow.core.state.structs import Failure, Job, Timer
+from trioflow.core.state.jobs import Failure, Job, Timer
 from trioflow.core.work import effects
 from trioflow.core.work.causes import note_causes
 from trioflow.core.work.interruptions import counted, goes_on_unchanged

@@ -11,10 +11,12 @@ from trioflow.core.kinds import Evaluating
 from trioflow.core.kinds.agent_events import deliver, is_addressed, wants
 from trioflow.core.people.principals import expand_names
 from trioflow.core.people.visibility import can_see
-from trioflow.core.queries.view_structs import SignalView
+from trioflow.core.queries.views import SignalView
 from trioflow.core.run_context import RunContext
+from trioflow.core.state.callers import Caller
 from trioflow.core.state.facts.work import SignalKept
-from trioflow.core.state.structs import Caller, Instance, KeptSignal
+from trioflow.core.state.family import InstanceState
+from trioflow.core.state.signals import KeptSignal
 from trioflow.definition.expressions.compiling import SYSTEM_NAMES, is_template, names_in
 from trioflow.definition.graph import Graph, Node
 from trioflow.definition.spelling import unknown
@@ -79,7 +81,7 @@ def _unsuitable(ctx: RunContext, sender: Caller, error: Exception) -> str:
     )
 
 
-def _require_known_name(decision: Decision, instance: Instance, name: str) -> None:
+def _require_known_name(decision: Decision, instance: InstanceState, name: str) -> None:
     graphs = decision.program.reached_from(instance.flow_id)
     events = {node.config.event for graph in graphs for node in graph.nodes.values() if node.config.event}
     if not any(_can_come_to(event, name) for event in events):

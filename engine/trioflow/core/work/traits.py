@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from trioflow.core.run_context import RunContext
-from trioflow.core.state.structs import Call
+from trioflow.core.state.conversations import PendingToolCall
 from trioflow.definition.structs import ActivityConfig, Tool
 
 
@@ -35,7 +35,7 @@ def of_request(config: ActivityConfig) -> Traits:
     return _overridden(config, config.method not in ("POST", "PATCH"), None, usual)
 
 
-def of_mcp_call(tool: Tool, call: Call) -> Traits:
+def of_mcp_call(tool: Tool, call: PendingToolCall) -> Traits:
     return _overridden(tool, call.idempotent, None, Traits(True, not call.read_only))
 
 

@@ -1,4 +1,4 @@
-"""Conditions and templates, compiled once into functions of a scope.
+"""Conditions and templates, compiled once into functions of the names that they read.
 
 Most of what flows contain is literal text, a name or a dotted path. Those are handled here with plain
 look-ups. Everything else goes to the Jinja sandbox, which is imported only then.
@@ -24,7 +24,7 @@ __all__ = [
     "SYSTEM_NAMES",
     "ExpressionError",
     "Mentions",
-    "Scope",
+    "Names",
     "compile_condition",
     "compile_template",
     "compile_url",
@@ -52,7 +52,7 @@ Form = Literal["condition", "template", "url"]
 KeyPath = tuple[str, ...]
 
 
-class Scope(Protocol):
+class Names(Protocol):
     def __getitem__(self, name: str, /) -> Any:
         """Give a name's value, or raise KeyError."""
 
@@ -67,27 +67,27 @@ class Mentions(NamedTuple):
     """Each path that is tested for being equal, or not equal, to a constant."""
 
 
-Evaluate = Callable[[Scope], Any]
+Evaluate = Callable[[Names], Any]
 
 
-def compile_condition(text: str) -> Callable[[Scope], bool]:
+def compile_condition(text: str) -> Callable[[Names], bool]:
     return _compile(text, "condition")[0]
 
 
 def compile_template(value: Any) -> Evaluate:
-    """Compile a JSON value whose strings are templates. The result may share containers with the scope."""
+    """Compile a JSON value whose strings are templates. The result may share containers with its input."""
     if not is_template(value):
-        return lambda scope: value
+        return lambda names: value
     if isinstance(value, str):
         return _compile(value, "template")[0]
     if isinstance(value, dict):
         members = [(key, compile_template(member)) for key, member in value.items()]
-        return lambda scope: {key: evaluate(scope) for key, evaluate in members}
+        return lambda names: {key: evaluate(names) for key, evaluate in members}
     elements = [compile_template(element) for element in value]
-    return lambda scope: [evaluate(scope) for evaluate in elements]
+    return lambda names: [evaluate(names) for evaluate in elements]
 
 
-def compile_url(text: str) -> Callable[[Scope], str]:
+def compile_url(text: str) -> Callable[[Names], str]:
     """Compile a template that percent-encodes each value, except one at the very start: that is the base."""
     return _compile(text, "url")[0]
 
@@ -106,7 +106,7 @@ def mentions_in(text: str, form: Form = "template") -> Mentions:
 
 
 def names_in(value: Any, form: Form = "template") -> frozenset[str]:
-    """The names that a condition, or the templates in a JSON value, read from the scope."""
+    """The names that a condition, or the templates in a JSON value, read."""
     return frozenset(path[0] for _, text in strings_in(value) for path in mentions_in(text, form).paths)
 
 
@@ -130,9 +130,9 @@ def _compile(text: str, form: Form) -> tuple[Evaluate, Mentions]:
         raise _blame(text, error) from None
     finish: Callable[[Any], Any] = bool if form == "condition" else _whole_url if form == "url" else plain
 
-    def evaluate_or_explain(scope: Scope) -> Any:
+    def evaluate_or_explain(names: Names) -> Any:
         try:
-            return finish(evaluate(scope))
+            return finish(evaluate(names))
         # Filters are ordinary Python and fail in ordinary ways, each of which is the expression's failure.
         except Exception as error:
             raise _blame(text, error) from None
@@ -164,10 +164,10 @@ def _compile_simple(text: str, form: Form) -> tuple[Evaluate, Mentions] | None:
         writers[0] = as_text
     insertions = list(zip(readers, writers, literals[1:], strict=True))
 
-    def render(scope: Scope) -> str:
+    def render(names: Names) -> str:
         parts, size_chars = [literals[0]], 0
         for read, write, literal in insertions:
-            inserted = write(read(scope))
+            inserted = write(read(names))
             size_chars += len(inserted)
             require_text_fits(size_chars)
             parts += inserted, literal
@@ -177,9 +177,9 @@ def _compile_simple(text: str, form: Form) -> tuple[Evaluate, Mentions] | None:
 
 
 def _path_reader(name: str, keys: KeyPath) -> Evaluate:
-    def read(scope: Scope) -> Any:
+    def read(names: Names) -> Any:
         try:
-            value = scope[name]
+            value = names[name]
         except KeyError:
             return Missing(name)
         for key in keys:

@@ -275,7 +275,7 @@ def _parse(text: str, form: str) -> tuple[nodes.Template, bool]:
 def compile_jinja(
     text: str, form: str
 ) -> tuple[Callable[[Any], Any], tuple[KeyPath, ...], tuple[Any, ...], tuple[tuple[KeyPath, Any], ...]]:
-    """Give a function of a scope, and then the paths, constants and comparisons in the text."""
+    """Give a function of the names' values, and then the paths, constants and comparisons in the text."""
     try:
         tree, is_value = _parse(text, form)
         constants = tuple(node.value for node in tree.find_all(nodes.Const))
@@ -298,11 +298,11 @@ def compile_jinja(
     if tree.find(nodes.For):
         local_names.add("loop")
 
-    def evaluate(scope: Any) -> Any:
+    def evaluate(given: Any) -> Any:
         values: dict[str, Any] = {BUDGET_KEY: Budget()}
         for name in names:
             try:
-                values[name] = scope[name]
+                values[name] = given[name]
             except KeyError:
                 values[name] = Missing(name)
         context = Context(_ENVIRONMENT, values, None, {})

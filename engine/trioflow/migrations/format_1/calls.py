@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from trioflow.core.decision import Decision
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.effects import EffectAccepted, EffectEnded, EffectPermitted
-from trioflow.core.state.structs import Job
+from trioflow.core.state.jobs import Job
 from trioflow.core.work.effects import work_of
 from trioflow.core.work.repeats import earlier_call
 

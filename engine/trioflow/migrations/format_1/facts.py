@@ -5,9 +5,12 @@ from typing import Any, Union
 
 import msgspec
 
+from trioflow.core.state import Value
 from trioflow.core.state.facts import Fact
+from trioflow.core.state.family import Origin
 from trioflow.core.state.log import FACT_TYPES
-from trioflow.core.state.structs import Origin, Returned, RunStatus, Value
+from trioflow.core.state.runs import RunStatus
+from trioflow.core.state.tasks import Returned
 
 Lane = tuple[int, ...]
 """The runs of groups and LISTEN matches that some work lies inside, outermost first."""

@@ -9,7 +9,7 @@ from collections import defaultdict
 from trioflow.core.flow.start import scope_for_arrival, stop_accepting
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.routing import BlockedChanged, Deferred, LosersKept, Preempted, Rerouted
-from trioflow.core.state.structs import Run
+from trioflow.core.state.runs import Run
 from trioflow.migrations.format_1 import facts as old
 from trioflow.migrations.format_1.runs import Runs
 

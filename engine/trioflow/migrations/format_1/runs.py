@@ -8,8 +8,9 @@ from trioflow.core.flow.start import open_scope, scope_for_arrival
 from trioflow.core.state.facts import routing
 from trioflow.core.state.facts.runs import Noted, WritersChanged
 from trioflow.core.state.facts.signals import MatchDropped
+from trioflow.core.state.family import InstanceState
 from trioflow.core.state.ledger import Move
-from trioflow.core.state.structs import Instance, Run, Scope
+from trioflow.core.state.runs import Run, Scope
 from trioflow.core.work import effects
 from trioflow.migrations.format_1 import facts as old
 from trioflow.migrations.format_1.tokens import Tokens
@@ -18,7 +19,7 @@ from trioflow.migrations.format_1.tokens import Tokens
 class Runs:
     """Of one instance. `tokens` must have seen each fact before it is translated."""
 
-    def __init__(self, decision: Decision, instance: Instance) -> None:
+    def __init__(self, decision: Decision, instance: InstanceState) -> None:
         self.decision = decision
         self.instance = instance
         self.tokens = Tokens()

@@ -16,11 +16,11 @@ from trioflow.core.flow.slots import is_match
 from trioflow.core.kinds.agent_events import listener_name
 from trioflow.core.limits import Limits
 from trioflow.core.run_context import RunContext
-from trioflow.core.state.facts import Fact, instances, routing, runs, work
-from trioflow.core.state.facts import conversations as talks
+from trioflow.core.state.callers import Caller
+from trioflow.core.state.facts import Fact, conversations, instances, routing, runs, work
 from trioflow.core.state.facts.signals import SignalHeard
 from trioflow.core.state.log import encode_facts, encode_snapshot
-from trioflow.core.state.structs import Caller, Heard, KeptSignal
+from trioflow.core.state.signals import Heard, KeptSignal
 from trioflow.core.work import effects
 from trioflow.definition.graph import Program
 from trioflow.migrations.format_1 import facts as old
@@ -54,7 +54,7 @@ def translate(log: Log, program: Callable[[str], Program], keys: Sequence[bytes]
     first = old.decode_entry(log.entries[1])[0]
     if not isinstance(first, old.Founded):
         raise ValueError("It does not begin as a log of format 1 does.")
-    family = instances.Founded(0, first.origin, first.flow_id).family()
+    family = instances.Created(0, first.origin, first.flow_id).family()
     vault = Vault(keys, public_url="", now_ms=int, random_bytes=os.urandom)
     decision = Decision(
         program(first.origin.version), family, CoreServices(vault, {}, Limits()), Provided(), 0
@@ -137,7 +137,7 @@ class _Translator:
         slots.tokens.apply(fact)
         match fact:
             case old.Founded():
-                decision.record(instances.Founded(0, fact.origin, fact.flow_id))
+                decision.record(instances.Created(0, fact.origin, fact.flow_id))
             case old.Started():
                 slots.start(fact)
             case old.Finished():
@@ -166,7 +166,7 @@ class _Translator:
                 fact.place = effects.child_place(step, fact.flow_id)
                 if step.node.kind == "EACH" and step.run.batch is not None:
                     fact.item = step.run.batch.labels[int(parent.part)]
-            case talks.CallAnswered():
+            case conversations.CallAnswered():
                 conversation = decision.family.instances[key].runs[fact.run].conversation
                 assert conversation is not None
                 if not fact.content.removeprefix(conversation.calls[fact.index].remark).startswith("Error: "):

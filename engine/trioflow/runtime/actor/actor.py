@@ -15,7 +15,7 @@ import trio
 from trioflow.core.commands import ChangeTrial, Recover, Report, Start, Tick, Verify
 from trioflow.core.decide import decide
 from trioflow.core.decision import Decision
-from trioflow.core.state.structs import ADMIN
+from trioflow.core.state.callers import ADMIN
 from trioflow.errors import NotFound, Refused, Unavailable
 from trioflow.runtime.actor.intake import answer, prepared, repeat_of, reply_at
 from trioflow.runtime.actor.journal import Journal

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from trioflow.core.commands import Archive, Operate, Signal, Start, Verify
-from trioflow.core.decision import Decision, instance_key
+from trioflow.core.decision import Decision
 from trioflow.core.people.operations import readdressed
 from trioflow.core.people.visibility import can_see, require_viewer
-from trioflow.core.queries.view_structs import InstanceView, SignalView, StartedView
-from trioflow.core.queries.views import view_instance
+from trioflow.core.queries.views import InstanceView, SignalView, StartedView, view_instance
 from trioflow.core.run_context import RunContext
+from trioflow.core.state.ids import instance_key
 from trioflow.core.state.log import encode_facts, facts_in
 from trioflow.errors import NotFound
 from trioflow.runtime.actor.mailbox import Place, Request, read_receipt

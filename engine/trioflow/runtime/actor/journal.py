@@ -3,8 +3,9 @@
 from trioflow.core.decision import Decision
 from trioflow.core.state.facts import Fact
 from trioflow.core.state.facts.work import Subscribed, TaskClosed, TaskOpened, Unsubscribed
+from trioflow.core.state.family import Family
 from trioflow.core.state.log import encode_facts, encode_snapshot
-from trioflow.core.state.structs import Family, Task
+from trioflow.core.state.tasks import Task
 from trioflow.events.encoding import encode_events
 from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, TaskRow, Write
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from trioflow.core.commands import Archive, Command, Operate, Signal, Start, Verify
 from trioflow.core.decision import Decision
-from trioflow.core.queries.view_structs import InstanceView, SignalView, StartedView
+from trioflow.core.queries.views import InstanceView, SignalView, StartedView
 from trioflow.errors import InvalidInput
 from trioflow.runtime.wakers import Reply
 

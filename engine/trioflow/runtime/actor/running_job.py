@@ -7,7 +7,8 @@ import trio
 
 from trioflow.core.commands import Report
 from trioflow.core.decision import Decision
-from trioflow.core.state.structs import Caller, Failure, Job
+from trioflow.core.state.callers import Caller
+from trioflow.core.state.jobs import Failure, Job
 from trioflow.events.contract import ActivityEvent, FlowToken
 from trioflow.runtime.actor.mailbox import Envelope
 

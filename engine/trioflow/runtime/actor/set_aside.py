@@ -12,11 +12,10 @@ import msgspec
 from msgspec.structs import replace
 
 from trioflow.core.commands import Operate, Operation
-from trioflow.core.queries.view_structs import InstanceView
-from trioflow.core.queries.views import view_instance
+from trioflow.core.queries.views import InstanceView, view_instance
+from trioflow.core.state.callers import ADMIN, Caller
 from trioflow.core.state.facts.instances import SetAside
 from trioflow.core.state.log import encode_facts, facts_in
-from trioflow.core.state.structs import ADMIN, Caller
 from trioflow.errors import Conflict, Refused, Unavailable
 from trioflow.events.contract import Event, FlowFailed, FlowStatus
 from trioflow.events.encoding import encode_events

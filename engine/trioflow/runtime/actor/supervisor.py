@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from trioflow.core.queries.views import heartbeat_of
-from trioflow.core.state.structs import Job
+from trioflow.core.state.jobs import Job
 from trioflow.events.encoding import encode_events
 from trioflow.runtime.actor.worker import Worker
 from trioflow.runtime.wakers import Waker

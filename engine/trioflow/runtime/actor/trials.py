@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from trioflow.core.commands import ChangeTrial, TrialStage
-from trioflow.core.state.structs import Job
+from trioflow.core.state.jobs import Job
 from trioflow.errors import Refused, Unavailable
 from trioflow.runtime.actor.mailbox import Envelope
 from trioflow.runtime.wakers import Reply, Waker

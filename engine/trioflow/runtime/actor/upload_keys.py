@@ -12,7 +12,7 @@ import msgspec
 from trioflow.core.decision import Decision
 from trioflow.core.people.visibility import can_see
 from trioflow.core.queries.views import view_instance
-from trioflow.core.state.structs import Caller
+from trioflow.core.state.callers import Caller
 from trioflow.errors import InvalidInput
 from trioflow.runtime.services.files import Files
 from trioflow.variables.secrets.vault import UPLOAD_KEY

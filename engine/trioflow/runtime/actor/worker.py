@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from trioflow.activities.failures import failure_of
 from trioflow.core.commands import FinishJob
-from trioflow.core.state.structs import Failure, Job
+from trioflow.core.state.jobs import Failure, Job
 from trioflow.core.work.results import timed_out
 from trioflow.runtime.actor.generators import Generators
 from trioflow.runtime.actor.mailbox import Envelope

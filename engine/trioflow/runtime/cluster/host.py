@@ -12,7 +12,8 @@ import trio
 
 from trioflow.activities.executor import Executor
 from trioflow.core.commands import ExpectStop
-from trioflow.core.decision import CoreServices, root_id
+from trioflow.core.decision import CoreServices
+from trioflow.core.state.ids import root_id
 from trioflow.errors import Refused, Unavailable
 from trioflow.runtime.actor.actor import Actor
 from trioflow.runtime.actor.mailbox import REPLY_TYPES, Envelope, Request

@@ -7,13 +7,21 @@ from typing import Any, TypeVar, get_args
 
 import msgspec
 
-from trioflow.core.decision import Decision, instance_key, root_id
+from trioflow.core.decision import Decision
 from trioflow.core.people.visibility import require_viewer
 from trioflow.core.queries.history import Past
-from trioflow.core.queries.view_structs import InstanceSummary, InstanceView, Page, TaskView
-from trioflow.core.queries.views import view_instance, view_tasks
+from trioflow.core.queries.views import (
+    InstanceSummary,
+    InstanceView,
+    Page,
+    TaskView,
+    view_instance,
+    view_tasks,
+)
+from trioflow.core.state.callers import Caller
+from trioflow.core.state.family import InstanceState
+from trioflow.core.state.ids import instance_key, root_id
 from trioflow.core.state.log import facts_in
-from trioflow.core.state.structs import Caller, Instance
 from trioflow.errors import InvalidInput, NotFound, Refused
 from trioflow.events.contract import Status
 from trioflow.runtime.host import Host
@@ -32,17 +40,17 @@ _INSTANCE_PATH = re.compile(
 )
 
 
-def _find(decision: Decision, instance_id: str, caller: Caller) -> Instance | None:
+def _find(decision: Decision, instance_id: str, caller: Caller) -> InstanceState | None:
     """None for a child that has ended."""
     key = instance_key(instance_id)
     found = decision.family.instances.get(key) or decision.family.ended.get(key)
     require_viewer(decision.family, instance_id, caller)
     if found is None or found.id != instance_id:
         raise NotFound(f"There is no instance {instance_id!r:.100}.")
-    return found if isinstance(found, Instance) else None
+    return found if isinstance(found, InstanceState) else None
 
 
-async def _past(host: Host, instance_id: str, caller: Caller) -> tuple[Decision, Instance, Past]:
+async def _past(host: Host, instance_id: str, caller: Caller) -> tuple[Decision, InstanceState, Past]:
     with store_needed():
         stored = (
             await host.store.load(root_id(instance_id), whole_log=True) if instance_id.isascii() else None
@@ -56,7 +64,9 @@ async def _past(host: Host, instance_id: str, caller: Caller) -> tuple[Decision,
     return decision, instance, past
 
 
-async def _look(host: Host, instance_id: str, caller: Caller, look: Callable[[Decision, Instance], T]) -> T:
+async def _look(
+    host: Host, instance_id: str, caller: Caller, look: Callable[[Decision, InstanceState], T]
+) -> T:
     def if_present(decision: Decision) -> list[T]:
         instance = _find(decision, instance_id, caller)
         return [] if instance is None else [look(decision, instance)]

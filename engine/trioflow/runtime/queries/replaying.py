@@ -6,10 +6,10 @@ from itertools import islice
 
 import trio
 
-from trioflow.core.decision import instance_key
 from trioflow.core.queries.history import Past
 from trioflow.core.state.facts import Fact
-from trioflow.core.state.log import founded
+from trioflow.core.state.ids import instance_key
+from trioflow.core.state.log import initial_family
 from trioflow.errors import Conflict
 
 _FACTS_BETWEEN_YIELDS = 10_000
@@ -19,7 +19,7 @@ _logger = logging.getLogger("trioflow")
 async def replay_past(facts: Iterator[Fact], instance_id: str) -> Past:
     """A part at a time, since a long log takes a second, and other instances must go on."""
     try:
-        past = Past(founded(facts), instance_key(instance_id))
+        past = Past(initial_family(facts), instance_key(instance_id))
         while part := list(islice(facts, _FACTS_BETWEEN_YIELDS)):
             past.take(part)
             await trio.lowlevel.checkpoint()

@@ -12,7 +12,7 @@ import msgspec
 import trio
 
 from trioflow.activities.skills.loading import Skills
-from trioflow.core.state.structs import ADMIN, Caller
+from trioflow.core.state.callers import ADMIN, Caller
 from trioflow.definition.graph import Program
 from trioflow.definition.loading import DefinitionError, FlowSource, FlowText, LoadedFlow, load_flows
 from trioflow.definition.spelling import unknown

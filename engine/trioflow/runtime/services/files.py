@@ -14,7 +14,7 @@ from urllib.parse import parse_qs, urlsplit
 import msgspec
 
 from trioflow.core.limits import Limits
-from trioflow.core.state.structs import Caller
+from trioflow.core.state.callers import Caller
 from trioflow.definition.structs import VariableDefinition
 from trioflow.errors import InvalidInput, NotFound, TooLarge, Unavailable
 from trioflow.store.blobs import Blobs

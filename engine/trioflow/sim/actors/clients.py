@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import trio
 
 from trioflow.core.commands import Operation
-from trioflow.core.state.structs import ADMIN, Caller
+from trioflow.core.state.callers import ADMIN, Caller
 from trioflow.definition.structs import VariableDefinition
 from trioflow.errors import Refused, Unavailable
 from trioflow.runtime.engine import Engine

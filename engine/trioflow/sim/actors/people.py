@@ -10,9 +10,11 @@ import trio
 
 from trioflow.core.commands import Operation
 from trioflow.core.people.tasks import INSTANCE_OPERATIONS
-from trioflow.core.queries.view_structs import EscalationView, TaskView
+from trioflow.core.queries.views import EscalationView, TaskView
+from trioflow.core.state.callers import Caller
 from trioflow.core.state.facts.work import TaskClosed, TaskOpened
-from trioflow.core.state.structs import Caller, Instance, Task
+from trioflow.core.state.family import InstanceState
+from trioflow.core.state.tasks import Task
 from trioflow.definition.graph import Node
 from trioflow.definition.kinds import actions_of
 from trioflow.errors import InvalidInput, Refused
@@ -62,7 +64,7 @@ class People(Observer):
 class Person:
     def __init__(self, trace: Trace, task: Task) -> None:
         self.trace, self.world, self.task = trace, trace.world, task
-        self.instance: Instance = trace.family.instances[task.instance]
+        self.instance: InstanceState = trace.family.instances[task.instance]
         self.node: Node = trace.node(self.instance, task.run)
         self.label = trace.label(self.instance, task.run)
         self.conduct = self.world.plan.activities.get((self.instance.flow_id, self.node.id), UNWRITTEN)

@@ -6,7 +6,7 @@ from typing import Any
 import trio
 
 from trioflow.core.state.facts.work import Subscribed
-from trioflow.core.state.structs import Instance
+from trioflow.core.state.family import InstanceState
 from trioflow.definition.graph import Node
 from trioflow.sim.actors.clients import give_up, signal
 from trioflow.sim.harness.trace import Observer, on
@@ -25,7 +25,7 @@ class Senders(Observer):
             self._send, instance, self.trace.node(instance, subscribed.run), subscribed
         )
 
-    async def _send(self, instance: Instance, node: Node, subscribed: Subscribed) -> None:
+    async def _send(self, instance: InstanceState, node: Node, subscribed: Subscribed) -> None:
         trace, world, plan = self.trace, self.world, self.world.plan
         label = plan.label(instance.flow_id, node.id)
         conduct, dice = plan.activities.get((instance.flow_id, node.id), UNWRITTEN), world.dice(trace, label)

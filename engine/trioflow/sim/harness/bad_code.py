@@ -3,7 +3,7 @@
 import asyncio
 from random import Random
 
-from trioflow.core.state.structs import Job
+from trioflow.core.state.jobs import Job
 
 
 class _Unprintable(Exception):

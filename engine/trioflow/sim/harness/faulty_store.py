@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
-from trioflow.core.state.facts.instances import Founded, SecretsKept
+from trioflow.core.state.facts.instances import Created, SecretsKept
 from trioflow.core.state.log import facts_in
 from trioflow.events.contract import FlowStart
 from trioflow.events.encoding import decode_events
@@ -118,7 +118,7 @@ class WitnessedStore:
             trace.ended.set()
 
     def _found(self, first: object) -> Trace:
-        if not isinstance(first, Founded):
+        if not isinstance(first, Created):
             raise Violation("nothing_lost", "An instance goes on whose start was never stored.")
         trace = self._world.traces[starter_number(first.origin.user)]
         if trace.root:

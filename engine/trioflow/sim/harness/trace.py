@@ -15,8 +15,10 @@ from msgspec import Struct
 from trioflow.activities.work import Work
 from trioflow.core.commands import Operation
 from trioflow.core.decision import CoreServices, Decision, Provided
-from trioflow.core.queries.view_structs import InstanceView
-from trioflow.core.state.structs import Family, Instance, Job, Task
+from trioflow.core.queries.views import InstanceView
+from trioflow.core.state.family import Family, InstanceState
+from trioflow.core.state.jobs import Job
+from trioflow.core.state.tasks import Task
 from trioflow.definition.graph import Node
 from trioflow.errors import Refused
 from trioflow.store.interface import Write
@@ -168,10 +170,10 @@ class Trace:
     def observer(self, kind: type[Kind]) -> Kind:
         return next(each for each in self._observers if isinstance(each, kind))
 
-    def node(self, instance: Instance, run_id: int) -> Node:
+    def node(self, instance: InstanceState, run_id: int) -> Node:
         return self.world.plan.nodes[instance.flow_id, instance.runs[run_id].activity]
 
-    def label(self, instance: Instance, run_id: int) -> str:
+    def label(self, instance: InstanceState, run_id: int) -> str:
         return self.world.plan.label(instance.flow_id, instance.runs[run_id].activity)
 
     def decision(self) -> Decision:

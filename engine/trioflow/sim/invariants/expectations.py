@@ -1,7 +1,7 @@
 """The scenario's own `expect` conditions hold for every root instance once it has ended."""
 
 from trioflow.core.queries.views import view_instance
-from trioflow.core.state.structs import ADMIN
+from trioflow.core.state.callers import ADMIN
 from trioflow.definition.expressions.compiling import ExpressionError
 from trioflow.events.contract import GuardEscalation, HumanOperation
 from trioflow.sim.harness.trace import Settled, Trace, on

@@ -20,8 +20,10 @@ from trioflow.core.state.facts.instances import Ended
 from trioflow.core.state.facts.routing import Finished, MatchesFolded, MovedBack, Undone
 from trioflow.core.state.facts.runs import Failed, Noted, Produced, Retried
 from trioflow.core.state.facts.work import BatchPlanned, JobEnded, TaskClosed, TaskOpened
+from trioflow.core.state.family import Family, InstanceState
+from trioflow.core.state.jobs import Job
 from trioflow.core.state.lineage import descends
-from trioflow.core.state.structs import Family, Instance, Job, Run
+from trioflow.core.state.runs import Run
 from trioflow.definition.graph import Graph, Node, Program
 from trioflow.sim.invariants.passes import repeaters
 
@@ -211,7 +213,7 @@ class Payments(Struct):
             if is_meant(payment) and not ("standing" in changes and payment.standing == "rework"):
                 self.by_key[key] = replace(payment, **changes)
 
-    def _hand_to_listeners(self, graph: Graph, instance: Instance, folded: set[int]) -> None:
+    def _hand_to_listeners(self, graph: Graph, instance: InstanceState, folded: set[int]) -> None:
         """A finished match leaves the state. From then on its payments fall when its LISTEN does."""
         for key, payment in self.by_key.items():
             if (at := next((at for at, each in enumerate(payment.runs) if each in folded), None)) is not None:
@@ -221,7 +223,7 @@ class Payments(Struct):
                 runs = (*payment.runs[:at], listener, *payment.runs[at + 1 :])
                 self.by_key[key] = replace(payment, runs=runs)
 
-    def _fail_child(self, child: Instance, caller: int) -> None:
+    def _fail_child(self, child: InstanceState, caller: int) -> None:
         """Whether its payments are done over depends on what the run that called it does next."""
         self._change(
             lambda each: caller in each.runs and each.children[each.runs.index(caller)] == child.key,
@@ -235,7 +237,7 @@ class Payments(Struct):
         if verdict:
             self.by_key[verdict.key] = replace(self.by_key[verdict.key], job=0)
 
-    def _note_answer(self, family: Family, instance: Instance, closed: TaskClosed) -> None:
+    def _note_answer(self, family: Family, instance: InstanceState, closed: TaskClosed) -> None:
         task = family.tasks[closed.confirm_id]
         self.question = task.trip.reason if task.trip else "confirmed" if task.part else ""
         if closed.sent:
@@ -260,7 +262,7 @@ class Payments(Struct):
                     payment, standing="unclear", runs=(), round_of=None, was_shown=True
                 )
 
-    def _undo(self, graph: Graph, instance: Instance, run_ids: list[int]) -> None:
+    def _undo(self, graph: Graph, instance: InstanceState, run_ids: list[int]) -> None:
         targets, self.targets = self.targets, ()
         nodes = [graph.nodes[instance.runs[run_id].activity] for run_id in run_ids]
         move = self._kind_of_move(graph, targets, [instance.runs[run_id] for run_id in run_ids], nodes)
@@ -307,7 +309,7 @@ class Payments(Struct):
             return "unclear" if any(node in graph.may_ask or node.config.tools for node in fallen) else "loop"
         return "rework" if True in said else "loop"
 
-    def _retry(self, node: Node, instance: Instance, run_id: int) -> None:
+    def _retry(self, node: Node, instance: InstanceState, run_id: int) -> None:
         if node.kind == "CHAT":
             # The conversation may go on, or begin again.
             self._change(lambda each: run_id in each.runs and each.heard == "success", standing="unclear")
@@ -376,7 +378,7 @@ def _comes_before(node: Node, later: Node) -> bool:
     return node.leads_to(later) or (later.group is not None and _comes_before(node, later.group))
 
 
-def _place(chain: list[tuple[Instance, Run]]) -> str:
+def _place(chain: list[tuple[InstanceState, Run]]) -> str:
     return "/".join(run.activity for _, run in reversed(chain))
 
 
@@ -384,7 +386,7 @@ def _item(items: list[Any], index: int) -> tuple[Any, int]:
     return items[index], items[:index].count(items[index])
 
 
-def _lanes(program: Program, chain: list[tuple[Instance, Run]]) -> Iterator[Any]:
+def _lanes(program: Program, chain: list[tuple[InstanceState, Run]]) -> Iterator[Any]:
     child = None
     for instance, run in chain:
         for node in repeaters(program.graphs[instance.flow_id]):

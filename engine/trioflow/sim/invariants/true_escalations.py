@@ -3,8 +3,10 @@
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.routing import MovedBack
 from trioflow.core.state.facts.work import TaskOpened
+from trioflow.core.state.family import InstanceState
 from trioflow.core.state.lineage import descends
-from trioflow.core.state.structs import Instance, Run, Trip
+from trioflow.core.state.runs import Run
+from trioflow.core.state.tasks import Trip
 from trioflow.definition.graph import Graph, Node
 from trioflow.events.contract import GuardEscalation
 from trioflow.sim.harness.trace import Trace, Unanswerable, on
@@ -31,7 +33,7 @@ class TrueEscalations(Invariant):
                 self.broken(f"{node.id} escalated with {trip.reason}, which is not so: {trip.message}")
             self._expected[opened.task.confirm_id] = node, trip.reason, instance.moves_back
 
-    def _is_true(self, trip: Trip, instance: Instance, run: Run, node: Node) -> bool:
+    def _is_true(self, trip: Trip, instance: InstanceState, run: Run, node: Node) -> bool:
         graph, config, job = self.world.plan.program.graphs[instance.flow_id], node.config, trip.job
         granted = instance.grants.get(trip.limit, 0)
         match trip.reason:
@@ -151,11 +153,11 @@ class TrueEscalations(Invariant):
             self.broken(f"Nothing but TERMINATE resolves a {trip.reason} escalation. {refusals}")
 
 
-def _is_spent(graph: Graph, instance: Instance, target: str) -> bool:
+def _is_spent(graph: Graph, instance: InstanceState, target: str) -> bool:
     own = graph.nodes[target].definition.max_backward
     limit = graph.guards.max_backward if own is None else own
     return instance.moves_back_to.get(target, 0) >= limit + instance.grants.get(f"backward:{target}", 0)
 
 
-def _all_are_spent(graph: Graph, instance: Instance) -> bool:
+def _all_are_spent(graph: Graph, instance: InstanceState) -> bool:
     return instance.moves_back >= graph.guards.max_global_backward + instance.grants.get("backward", 0)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from trioflow.core.decision import SkillTraits
-from trioflow.core.state.structs import Job
+from trioflow.core.state.jobs import Job
 from trioflow.definition.graph import Node
 
 

@@ -2,8 +2,9 @@
 
 from trioflow.core.commands import FinishJob
 from trioflow.core.state.facts.work import JobAdded, JobEnded
-from trioflow.core.state.log import founded, replay
-from trioflow.core.state.structs import Family, Job
+from trioflow.core.state.family import Family
+from trioflow.core.state.jobs import Job
+from trioflow.core.state.log import initial_family, replay
 from trioflow.core.work.effects import key_of
 from trioflow.sim.invariants.payments import WATCHED, Payments
 from trioflow.sim.scenario.declarations import declared
@@ -18,7 +19,7 @@ class Bank(Observer[Payments]):
 
     def after(self, memory: Payments, transition: Transition) -> Payments:
         payments, facts, source = memory.copy(), iter(transition.facts), transition.source
-        family = founded(facts) if source is None else replay(source.snapshot)
+        family = initial_family(facts) if source is None else replay(source.snapshot)
         for fact in facts:
             if type(fact) is JobAdded:
                 _call(payments, transition, family, fact.job)

@@ -1,6 +1,6 @@
 """What must hold of the engine after every move, whatever the flow."""
 
-from trioflow.core.decision import instance_key
+from trioflow.core.state.ids import instance_key
 from trioflow.core.state.log import replay
 from trioflow.events.contract import FlowStep
 from trioflow.sim.invariants.passes import fewest_passes, standing, surplus_run

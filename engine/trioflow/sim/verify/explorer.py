@@ -11,13 +11,13 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from trioflow.core.commands import Start, Tick
-from trioflow.core.create import found
+from trioflow.core.create import create_root
 from trioflow.core.decide import decide
 from trioflow.core.decision import CoreServices, Decision, Provided, SkillTraits
 from trioflow.core.flow.settle import settle
 from trioflow.core.limits import Limits
+from trioflow.core.state.callers import ADMIN
 from trioflow.core.state.log import encode_snapshot, replay
-from trioflow.core.state.structs import ADMIN
 from trioflow.definition.graph import Program
 from trioflow.errors import Refused
 from trioflow.sim.verify.merging import FIRST_ID, LARGE_NUMBERS, START_MS, Merger
@@ -149,7 +149,7 @@ class Explorer:
 
     def _open(self) -> Transition:
         start = Start(ADMIN, "case", self._program.root.flow.id, self._program.version, self._variables)
-        decision = found(self._program, start, self._services, self._provided, START_MS)
+        decision = create_root(self._program, start, self._services, self._provided, START_MS)
         decision.family.last_id = FIRST_ID
         settle(decision)
         return Transition(None, None, None, decision)

@@ -13,8 +13,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from trioflow.core.state.family import Family
 from trioflow.core.state.ledger import Table
-from trioflow.core.state.structs import Family
 from trioflow.definition.graph import Program
 
 FIRST_ID = 7_391_046_000_000

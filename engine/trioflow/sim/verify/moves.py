@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from trioflow.core.commands import Command, FinishJob, Operate, Operation, Recover, Signal, Tick
 from trioflow.core.decision import Decision
-from trioflow.core.queries.view_structs import TaskView
-from trioflow.core.queries.views import view_instance
+from trioflow.core.queries.views import TaskView, view_instance
 from trioflow.core.run_context import RunContext
+from trioflow.core.state.callers import ADMIN
+from trioflow.core.state.jobs import Failure, Job
 from trioflow.core.state.messages import TurnResult, Usage
-from trioflow.core.state.structs import ADMIN, Failure, Job
 from trioflow.definition.expressions.compiling import is_template
 from trioflow.definition.kinds import actions_of
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from trioflow.core.decision import Decision
 from trioflow.core.queries.history import Past
 from trioflow.core.state.facts import Fact
-from trioflow.core.state.log import encode_facts, facts_in, founded
+from trioflow.core.state.log import encode_facts, facts_in, initial_family
 from trioflow.events.contract import Event
 from trioflow.sim.verify.moves import Move
 
@@ -76,7 +76,7 @@ class Transition:
         """An instance's history up to and with this move. It is read from the whole log, so it is slow."""
         earlier = [] if self.source is None else [state.entry for state in self.source.path()]
         facts = facts_in([*earlier, self.entry])
-        past = Past(founded(facts), instance_key)
+        past = Past(initial_family(facts), instance_key)
         past.take(facts)
         return past
 

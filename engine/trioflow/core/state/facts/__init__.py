@@ -6,13 +6,14 @@ a default.
 
 from msgspec import Struct
 
-from trioflow.core.state.structs import Family, Instance, Run
+from trioflow.core.state.family import Family, InstanceState
+from trioflow.core.state.runs import Run
 
 
 class Fact(Struct, tag=True, array_like=True, gc=False):
     instance: int
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         """A fact that only history reads changes nothing."""
 
 
@@ -20,7 +21,7 @@ def apply(family: Family, fact: Fact) -> None:
     fact.apply(family, family.instances[fact.instance])
 
 
-def run_and_callers(family: Family, instance: Instance, run_id: int) -> list[tuple[Instance, Run]]:
+def run_and_callers(family: Family, instance: InstanceState, run_id: int) -> list[tuple[InstanceState, Run]]:
     """A run, the run whose child its instance is, and so on up to the root."""
     runs = [(instance, instance.runs[run_id])]
     while parent := instance.parent:

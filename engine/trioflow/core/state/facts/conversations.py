@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from trioflow.core.state.conversations import Conversation, PendingToolCall
 from trioflow.core.state.facts import Fact
+from trioflow.core.state.family import Family, InstanceState
 from trioflow.core.state.messages import Usage
-from trioflow.core.state.structs import Call, Conversation, Family, Instance
 
 
 class ConversationBegun(Fact, tag="TalkBegun"):
@@ -14,7 +15,7 @@ class ConversationBegun(Fact, tag="TalkBegun"):
     schema: dict[str, Any] | None
     files: list[Any]
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         run = instance.runs[self.run]
         # One number is left for a turn of the earlier conversation that spoke and then failed.
         first_turn = run.conversation.first_turn + run.conversation.rounds + 1 if run.conversation else 1
@@ -29,9 +30,9 @@ class TurnTaken(Fact, tag="TurnTaken"):
     run: int
     messages: list[Any]
     usage: Usage
-    calls: list[Call]
+    calls: list[PendingToolCall]
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         conversation = _conversation(instance, self.run)
         conversation.messages += self.messages
         conversation.rounds += 1
@@ -42,16 +43,16 @@ class TurnTaken(Fact, tag="TurnTaken"):
 class CallsDispatched(Fact, tag="CallsDispatched"):
     run: int
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         _conversation(instance, self.run).dispatched = True
 
 
 class CallEdited(Fact, tag="CallEdited"):
     run: int
     index: int
-    call: Call
+    call: PendingToolCall
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         _conversation(instance, self.run).calls[self.index] = self.call
 
 
@@ -60,7 +61,7 @@ class CallAnswered(Fact, tag="CallAnswered"):
     index: int
     content: str
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         conversation = _conversation(instance, self.run)
         conversation.results[self.index] = self.content
         if len(conversation.results) == len(conversation.calls):
@@ -71,7 +72,7 @@ class CallAnswered(Fact, tag="CallAnswered"):
             conversation.calls, conversation.results = [], {}
 
 
-def _conversation(instance: Instance, run_id: int) -> Conversation:
+def _conversation(instance: InstanceState, run_id: int) -> Conversation:
     conversation = instance.runs[run_id].conversation
     assert conversation is not None
     return conversation

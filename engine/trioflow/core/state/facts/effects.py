@@ -3,14 +3,15 @@
 from typing import Any, Literal
 
 from trioflow.core.state.facts import Fact
+from trioflow.core.state.family import Family, InstanceState
+from trioflow.core.state.jobs import Job
 from trioflow.core.state.ledger import Effect, Ledger, Move, Permit, call_id
-from trioflow.core.state.structs import Family, Instance, Job
 
 Ending = Literal["done", "nothing", "reported", "no_effect"]
 """`reported` is an MCP tool's own error, and `no_effect` a skill's success without reading its key."""
 
 
-def begin_call(ledger: Ledger, instance: Instance, job: Job) -> None:
+def begin_call(ledger: Ledger, instance: InstanceState, job: Job) -> None:
     permit = ledger.permits.pop(call_id(job.run, job.part), None) if ledger.permits else None
     if permit is not None and (shown := ledger.effects.get(permit.earlier)) is not None:
         ledger.file(shown, shown.reusable_in, None)
@@ -22,7 +23,7 @@ def begin_call(ledger: Ledger, instance: Instance, job: Job) -> None:
     _enter(ledger, instance, job, is_certain=job.effect is True)
 
 
-def _enter(ledger: Ledger, instance: Instance, job: Job, *, is_certain: bool) -> None:
+def _enter(ledger: Ledger, instance: InstanceState, job: Job, *, is_certain: bool) -> None:
     effect = ledger.effects.setdefault(job.key, Effect(job.key, job.work, job.input))
     _take(ledger, effect, instance, job.run)
     effect.work = job.work
@@ -41,14 +42,14 @@ def interrupt_call(ledger: Ledger, job: Job) -> None:
         ledger.file(effect, effect.scope, effect.scope)
 
 
-def inherit_calls(ledger: Ledger, child: Instance, run_id: int) -> None:
+def inherit_calls(ledger: Ledger, child: InstanceState, run_id: int) -> None:
     heir = run_id if child.status == "completed" else -run_id
     for holder in (child.key, *(each for run in child.runs for each in (-run, run))):
         for effect in ledger.held_by(holder):
             ledger.pass_on(effect, holder, (heir,))
 
 
-def _take(ledger: Ledger, effect: Effect, instance: Instance, run_id: int) -> None:
+def _take(ledger: Ledger, effect: Effect, instance: InstanceState, run_id: int) -> None:
     effect.scope, effect.instance, effect.run = instance.scope, instance.key, run_id
     effect.undone_in = None
     ledger.file(effect, None, None)
@@ -61,7 +62,7 @@ class KeyRead(Fact, tag="KeyRead"):
     job: int
     is_certain: bool
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         _enter(family.ledger, instance, family.jobs[self.job], is_certain=self.is_certain)
 
 
@@ -72,7 +73,7 @@ class EffectEnded(Fact, tag="EffectEnded"):
     ending: Ending
     result: Any = None
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         ledger = family.ledger
         effect = ledger.effects[self.key]
         effect.is_under_way = False
@@ -96,7 +97,7 @@ class EffectShown(Fact, tag="EffectShown"):
     key: str
     run: int
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         effect = family.ledger.effects[self.key]
         effect.instance, effect.run = instance.key, self.run
         family.ledger.file(effect, effect.reusable_in, effect.questioned_in)
@@ -108,7 +109,7 @@ class EffectPermitted(Fact, tag="EffectPermitted"):
     earlier: str
     may_repeat: bool
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         family.ledger.permits[call_id(self.run, self.part)] = Permit(self.earlier, self.may_repeat)
 
 
@@ -119,7 +120,7 @@ class EffectAccepted(Fact, tag="EffectAccepted"):
     run: int
     result: Any
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         effect = family.ledger.effects[self.key]
         _take(family.ledger, effect, instance, self.run)
         if effect.outcome != "done":
@@ -133,7 +134,7 @@ class EffectsUndone(Fact, tag="EffectsUndone"):
     undoes_arrivals: bool = False
     """The move went back to a `join: EACH`, or to before one."""
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         ledger = family.ledger
         for holder, heirs in self.heirs.items():
             run = instance.runs[abs(holder)]
@@ -160,7 +161,7 @@ class ItemsMatched(Fact, tag="ItemsMatched"):
     place: str
     """With which the work of all its children begins."""
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         ledger, scope, batch = family.ledger, instance.scope, instance.runs[self.run].batch
         assert batch is not None
         planned = {f"{scope}{label}/" for label in batch.labels}

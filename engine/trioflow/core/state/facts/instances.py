@@ -6,20 +6,22 @@ from msgspec.structs import replace
 
 from trioflow.core.state.facts import Fact
 from trioflow.core.state.facts.effects import inherit_calls
+from trioflow.core.state.family import ChildRow, Family, InstanceState, Origin, Parent
+from trioflow.core.state.ids import child_id
+from trioflow.core.state.jobs import Interruptions
 from trioflow.core.state.ledger import Ledger
-from trioflow.core.state.structs import ChildRow, Family, Instance, Interruptions, Origin, Parent
 from trioflow.events.contract import PausedReason, Status
 from trioflow.variables import commit_changes
 
 
-class Founded(Fact, tag="Created"):
+class Created(Fact, tag="Created"):
     """The first fact of every log. Each format tags it anew, so that an unmigrated log is never misread."""
 
     origin: Origin
     flow_id: str
 
     def family(self) -> Family:
-        root = Instance(0, self.origin.root, self.flow_id, {}, self.origin.started_at_ms)
+        root = InstanceState(0, self.origin.root, self.flow_id, {}, self.origin.started_at_ms)
         return Family(self.origin, instances={0: root})
 
 
@@ -32,10 +34,11 @@ class ChildCreated(Fact, tag="ChildCreated"):
     item: str = ""
     """The label of its item, for a child of an EACH."""
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         family.last_id = self.key
-        child_id = f"{instance.id}.{self.key}"
-        child = Instance(self.key, child_id, self.flow_id, {}, self.at_ms, self.place, self.parent)
+        child = InstanceState(
+            self.key, child_id(instance.id, self.key), self.flow_id, {}, self.at_ms, self.place, self.parent
+        )
         child.scope = f"{instance.scope}{self.item}/" if self.item else instance.scope
         family.instances[self.key] = child
         instance.runs[self.parent.run].children[self.key] = None
@@ -46,7 +49,7 @@ class VariablesChanged(Fact, tag="VariablesChanged"):
     assigned: dict[str, Any]
     appended: dict[str, list[Any]]
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         commit_changes(instance.variables, self.assigned, self.appended)
 
 
@@ -54,7 +57,7 @@ class StatusChanged(Fact, tag="StatusChanged"):
     status: Status
     reason: PausedReason | None
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         instance.status = self.status
         _set_paused_reason(family, instance, self.reason)
 
@@ -62,14 +65,14 @@ class StatusChanged(Fact, tag="StatusChanged"):
 class PauseChanged(Fact, tag="PauseChanged"):
     by: str | None
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         instance.paused_by = self.by
 
 
 class HoldChanged(Fact, tag="HoldChanged"):
     hold: PausedReason | None
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         instance.hold = self.hold
 
 
@@ -77,7 +80,7 @@ class LimitRaised(Fact, tag="LimitRaised"):
     limit: str
     grant: int
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         instance.grants[self.limit] = instance.grants.get(self.limit, 0) + self.grant
 
 
@@ -88,7 +91,7 @@ class Ended(Fact, tag="Ended"):
     error: str | None
     reason_code: str | None
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         instance.status = self.status
         instance.ended_at_ms = self.at_ms
         instance.result = self.result
@@ -109,7 +112,7 @@ class ChildReleased(Fact, tag="ChildReleased"):
 
     key: int
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         child = family.instances.pop(self.key)
         assert child.parent is not None
         run = instance.runs[child.parent.run]
@@ -129,14 +132,14 @@ class ChildReleased(Fact, tag="ChildReleased"):
 class SecretsKept(Fact, tag="SecretsKept"):
     secrets: list[str]
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         family.secrets += self.secrets
 
 
 class Postponed(Fact, tag="Postponed"):
     keys: tuple[int, ...]
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         family.postponed = self.keys
 
 
@@ -150,7 +153,7 @@ class InterruptionsChanged(Fact, tag="InterruptionsChanged"):
     job: int
     interruptions: Interruptions | None
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         family.jobs[self.job] = replace(family.jobs[self.job], interruptions=self.interruptions)
 
 
@@ -159,7 +162,7 @@ class StopExpected(Fact, tag="StopExpected"):
 
     not_begun: tuple[int, ...] = ()
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         for job in list(family.jobs.values()):
             stop = "before_start" if job.id in self.not_begun else "clean"
             family.jobs[job.id] = replace(
@@ -177,7 +180,7 @@ class SetAside(Fact, tag="SetAside"):
     """Of the request that terminated it."""
 
 
-def _set_paused_reason(family: Family, instance: Instance, reason: PausedReason | None) -> None:
+def _set_paused_reason(family: Family, instance: InstanceState, reason: PausedReason | None) -> None:
     if instance.parent is not None:
         waits = family.instances[instance.parent.instance].waits
         waits.count_child(instance.paused_reason, -1)

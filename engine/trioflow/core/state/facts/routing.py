@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from trioflow.core.state.facts import Fact
+from trioflow.core.state.family import Family, InstanceState
 from trioflow.core.state.lineage import inherit
-from trioflow.core.state.structs import Family, Instance, Returned, Run, RunStatus, Scope, ScopeKind
+from trioflow.core.state.runs import Run, RunStatus, Scope, ScopeKind
+from trioflow.core.state.tasks import Returned
 
 
 class ScopeOpened(Fact, tag="ScopeOpened"):
@@ -15,7 +17,7 @@ class ScopeOpened(Fact, tag="ScopeOpened"):
     kind: ScopeKind
     place: str
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         instance.scopes[self.scope] = Scope(self.scope, self.parent, self.kind, self.place)
         instance.scopes[self.parent].inner[self.scope] = None
 
@@ -27,7 +29,7 @@ class Started(Fact, tag="Started"):
     basis: tuple[int, ...]
     at_ms: int
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         run = _add_run(family, instance, self.run, self.activity, self.scope, self.basis, self.at_ms)
         _fill_slot(instance, run, self.basis)
         _make_live(instance, run)
@@ -37,7 +39,7 @@ class Started(Fact, tag="Started"):
 class StartedEarly(Fact, tag="StartedEarly"):
     run: int
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         instance.runs[self.run].early = True
 
 
@@ -47,7 +49,7 @@ class Deferred(Fact, tag="Deferred"):
     run: int
     returned: Returned | None = None
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         instance.deferred[self.run] = None
         if self.returned is not None:
             run = instance.runs[self.run]
@@ -57,7 +59,7 @@ class Deferred(Fact, tag="Deferred"):
 class Begun(Fact, tag="Begun"):
     run: int
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         del instance.deferred[self.run]
 
 
@@ -70,7 +72,7 @@ class Parked(Fact, tag="Parked"):
     after: tuple[int, ...]
     at_ms: int
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         run = _add_run(family, instance, self.run, self.activity, self.scope, self.after, self.at_ms)
         run.role = "parked"
         instance.scopes[run.scope].parked[run.activity] = run.id
@@ -85,7 +87,7 @@ class GroupLeft(Fact, tag="GroupLeft"):
     entry: int
     after: tuple[int, ...]
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         entry = instance.runs[self.entry]
         parents = (*self.after, entry.id)
         run = _add_run(family, instance, self.run, entry.activity, entry.scope, parents, entry.started_at_ms)
@@ -104,7 +106,7 @@ class Preempted(Fact, tag="Preempted"):
     basis: tuple[int, ...]
     after: tuple[int, ...] = ()
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         run = _add_run(family, instance, self.run, self.activity, self.scope, self.basis + self.after, 0)
         run.role, run.status = "mark", "cancelled"
         _fill_slot(instance, run, self.basis)
@@ -114,7 +116,7 @@ class BlockedChanged(Fact, tag="BlockedChanged"):
     run: int
     blocked: tuple[int, ...]
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         instance.runs[self.run].blocked = self.blocked
 
 
@@ -122,7 +124,7 @@ class LosersKept(Fact, tag="LosersKept"):
     run: int
     losers: tuple[int, ...]
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         instance.runs[self.run].losers = self.losers
 
 
@@ -133,7 +135,7 @@ class Finished(Fact, tag="Finished"):
     took: Sequence[str] = ()
     jumped: bool = False
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         run = instance.runs[self.run]
         _finish(instance, run, self.status)
         _take_routes(instance, run, self.took)
@@ -148,7 +150,7 @@ class Rerouted(Fact, tag="Rerouted"):
     run: int
     took: Sequence[str]
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         run = instance.runs[self.run]
         for target in run.took:
             if target not in self.took:
@@ -162,7 +164,7 @@ class Undone(Fact, tag="Undone"):
 
     runs: list[int]
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         _remove_runs(instance, self.runs)
 
 
@@ -171,7 +173,7 @@ class Reopened(Fact, tag="Reopened"):
 
     run: int
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         run = instance.runs[self.run]
         run.status, run.error = "live", None
         _make_live(instance, run)
@@ -184,7 +186,7 @@ class MatchesFolded(Fact, tag="MatchesFolded"):
     kept: tuple[int, ...]
     runs: list[int]
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         instance.scopes[self.scope].finished_matches = self.kept
         for run in map(instance.runs.__getitem__, self.runs):
             match = instance.scopes[run.scope]
@@ -200,7 +202,7 @@ class MovedBack(Fact, tag="MovedBack"):
     target: str
     counted: bool
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         if self.counted:
             instance.moves_back += 1
             instance.moves_back_to[self.target] = instance.moves_back_to.get(self.target, 0) + 1
@@ -208,7 +210,7 @@ class MovedBack(Fact, tag="MovedBack"):
 
 def _add_run(
     family: Family,
-    instance: Instance,
+    instance: InstanceState,
     run_id: int,
     activity: str,
     scope: int,
@@ -227,7 +229,7 @@ def _add_run(
     return run
 
 
-def _fill_slot(instance: Instance, run: Run, basis: tuple[int, ...]) -> None:
+def _fill_slot(instance: InstanceState, run: Run, basis: tuple[int, ...]) -> None:
     slots = instance.scopes[run.scope].slots
     assert run.activity not in slots, f"{run.activity} would start twice"
     slots[run.activity] = run.id
@@ -236,11 +238,11 @@ def _fill_slot(instance: Instance, run: Run, basis: tuple[int, ...]) -> None:
         _mark_read(instance, instance.runs[source], run.activity)
 
 
-def _make_live(instance: Instance, run: Run) -> None:
+def _make_live(instance: InstanceState, run: Run) -> None:
     instance.live[run.id] = instance.scopes[run.scope].live[run.id] = None
 
 
-def _finish(instance: Instance, run: Run, status: RunStatus) -> None:
+def _finish(instance: InstanceState, run: Run, status: RunStatus) -> None:
     scope = instance.scopes[run.scope]
     run.status = status
     run.batch = run.conversation = None
@@ -253,14 +255,14 @@ def _finish(instance: Instance, run: Run, status: RunStatus) -> None:
         instance.critical_runs = tuple(other for other in instance.critical_runs if other != run.id)
 
 
-def _take_routes(instance: Instance, run: Run, targets: Iterable[str]) -> None:
+def _take_routes(instance: InstanceState, run: Run, targets: Iterable[str]) -> None:
     run.took = tuple(targets)
     unread = instance.scopes[run.scope].unread
     for target in run.took:
         unread.setdefault(target, []).append(run.id)
 
 
-def _mark_read(instance: Instance, source: Run, target: str) -> None:
+def _mark_read(instance: InstanceState, source: Run, target: str) -> None:
     if target in source.took:
         unread = instance.scopes[source.scope].unread
         unread[target].remove(source.id)
@@ -268,7 +270,7 @@ def _mark_read(instance: Instance, source: Run, target: str) -> None:
             del unread[target]
 
 
-def _remove_runs(instance: Instance, run_ids: list[int]) -> None:
+def _remove_runs(instance: InstanceState, run_ids: list[int]) -> None:
     runs, scopes = instance.runs, instance.scopes
     for run_id in run_ids:
         run = runs.pop(run_id)

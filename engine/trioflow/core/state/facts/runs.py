@@ -3,7 +3,9 @@
 from typing import Any
 
 from trioflow.core.state.facts import Fact
-from trioflow.core.state.structs import Failure, Family, Instance, Reversal
+from trioflow.core.state.family import Family, InstanceState
+from trioflow.core.state.jobs import Failure
+from trioflow.core.state.runs import Reversal
 
 
 class Produced(Fact, tag="Produced"):
@@ -11,7 +13,7 @@ class Produced(Fact, tag="Produced"):
     output: Any
     updated: bool
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         run = instance.runs[self.run]
         run.output, run.produced, run.updated, run.error = self.output, True, self.updated, None
 
@@ -21,7 +23,7 @@ class Steered(Fact, tag="Steered"):
     target: str | None
     jumps: bool
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         run = instance.runs[self.run]
         run.steered_to, run.jumps = self.target, self.jumps
 
@@ -30,7 +32,7 @@ class OutputRewritten(Fact, tag="OutputRewritten"):
     run: int
     output: Any
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         instance.runs[self.run].output = self.output
 
 
@@ -39,7 +41,7 @@ class WritersChanged(Fact, tag="WritersChanged"):
 
     writers: dict[str, list[int]]
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         for name, writers in self.writers.items():
             if writers and (
                 displaced := [each for each in instance.writers.get(name, ()) if each not in writers]
@@ -52,7 +54,7 @@ class ReversalsKept(Fact, tag="ReversalsKept"):
     run: int
     reversals: list[Reversal]
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         instance.runs[self.run].reversals += tuple(self.reversals)
 
 
@@ -63,7 +65,7 @@ class InnerReversalsChanged(Fact, tag="InnerReversalsChanged"):
     added: list[Reversal]
     removed: list[Reversal]
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         kept = instance.runs[self.run].inner_reversals
         for reversal in self.removed:
             if (
@@ -77,7 +79,7 @@ class Failed(Fact, tag="Failed"):
     run: int
     failure: Failure
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         run = instance.runs[self.run]
         run.error = self.failure
         run.failures += 1
@@ -88,7 +90,7 @@ class Retried(Fact, tag="Retried"):
     afresh: bool
     """A person asked for it, so the run has all its attempts again."""
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         run = instance.runs[self.run]
         run.error = None
         run.attempt += 1
@@ -108,12 +110,12 @@ class ArtifactKept(Fact, tag="ArtifactKept"):
     run: int
     artifact: dict[str, Any]
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         instance.artifacts.append(self.artifact)
 
 
 class FilesWritten(Fact, tag="FilesWritten"):
     uploads: dict[str, str]
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         family.files.update({f"{instance.id}/{path}": key for path, key in self.uploads.items()})

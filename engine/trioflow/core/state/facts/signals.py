@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from trioflow.core.state.facts import Fact
-from trioflow.core.state.structs import Family, Heard, Instance
+from trioflow.core.state.family import Family, InstanceState
+from trioflow.core.state.signals import Heard
 
 
 class SignalHeard(Fact, tag="SignalHeard"):
@@ -13,7 +14,7 @@ class SignalHeard(Fact, tag="SignalHeard"):
     match: int
     heard: Heard
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         instance.runs[self.run].heard[self.match] = self.heard
         instance.has_heard = True
 
@@ -24,7 +25,7 @@ class MatchDropped(Fact, tag="MatchDropped"):
     run: int
     match: int
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         del instance.runs[self.run].heard[self.match]
 
 
@@ -32,7 +33,7 @@ class SignalsGivenBack(Fact, tag="SignalsGivenBack"):
     run: int
     matches: list[int]
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         for heard in map(instance.runs[self.run].heard.pop, self.matches):
             family.given_back.setdefault(heard.listener, {})[heard.number] = heard
 
@@ -41,7 +42,7 @@ class GivenBackTaken(Fact, tag="GivenBackTaken"):
     listener: str
     number: int
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         del family.given_back[self.listener][self.number]
         if not family.given_back[self.listener]:
             del family.given_back[self.listener]
@@ -50,5 +51,5 @@ class GivenBackTaken(Fact, tag="GivenBackTaken"):
 class SignalUnreadable(Fact, tag="SignalUnreadable"):
     signal: int
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         family.signals[self.signal] = replace(family.signals[self.signal], was_unreadable=True)

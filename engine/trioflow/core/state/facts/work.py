@@ -4,7 +4,11 @@ from typing import Any, TypeVar
 
 from trioflow.core.state.facts import Fact, run_and_callers
 from trioflow.core.state.facts.effects import begin_call, interrupt_call
-from trioflow.core.state.structs import Batch, Family, Instance, Job, KeptSignal, Subscription, Task, Timer
+from trioflow.core.state.family import Family, InstanceState
+from trioflow.core.state.jobs import Job, Timer
+from trioflow.core.state.runs import Batch
+from trioflow.core.state.signals import KeptSignal, Subscription
+from trioflow.core.state.tasks import Task
 
 _CLOSED_TASKS_REMEMBERED = 256
 _Id = TypeVar("_Id")
@@ -13,7 +17,7 @@ _Id = TypeVar("_Id")
 class JobAdded(Fact, tag="JobAdded"):
     job: Job
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         job = self.job
         family.last_id = job.id
         family.jobs[job.id] = job
@@ -32,7 +36,7 @@ class JobAdded(Fact, tag="JobAdded"):
 class JobEnded(Fact, tag="JobEnded"):
     job: int
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         job = family.jobs.pop(self.job)
         run = instance.runs[job.run]
         run.jobs = _without(run.jobs, self.job)
@@ -44,7 +48,7 @@ class JobEnded(Fact, tag="JobEnded"):
 class TimerSet(Fact, tag="TimerSet"):
     timer: Timer
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         family.last_id = self.timer.id
         family.timers[self.timer.id] = self.timer
         instance.runs[self.timer.run].timers += (self.timer.id,)
@@ -54,7 +58,7 @@ class TimerSet(Fact, tag="TimerSet"):
 class TimerEnded(Fact, tag="TimerEnded"):
     timer: int
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         timer = family.timers.pop(self.timer)
         instance.waits.moving -= timer.purpose != "deadline"
         run = instance.runs[timer.run]
@@ -64,7 +68,7 @@ class TimerEnded(Fact, tag="TimerEnded"):
 class TaskOpened(Fact, tag="TaskOpened"):
     task: Task
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         task = self.task
         family.last_id = task.id
         family.tasks[task.confirm_id] = task
@@ -88,7 +92,7 @@ class TaskClosed(Fact, tag="TaskClosed"):
     sent: bool = False
     comment: str | None = None
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         task = family.tasks.pop(self.confirm_id)
         instance.waits.count_task(task, -1)
         run = instance.runs[task.run]
@@ -109,7 +113,7 @@ class Subscribed(Fact, tag="Subscribed"):
     event: str
     senders: tuple[str, ...] = ()
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         family.subscriptions[self.run] = Subscription(self.instance, self.run, self.event, self.senders)
         instance.waits.subscribed[self.run] = None
 
@@ -117,14 +121,14 @@ class Subscribed(Fact, tag="Subscribed"):
 class Unsubscribed(Fact, tag="Unsubscribed"):
     run: int
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         del family.subscriptions[self.run], instance.waits.subscribed[self.run]
 
 
 class SignalKept(Fact, tag="SignalKept"):
     signal: KeptSignal
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         family.last_id = self.signal.id
         family.signals[self.signal.id] = self.signal
 
@@ -133,7 +137,7 @@ class SignalTaken(Fact, tag="SignalTaken"):
     run: int
     signal: int
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         family.signals.pop(self.signal, None)
         _mark_acted(family, instance, self.run)
 
@@ -145,7 +149,7 @@ class BatchPlanned(Fact, tag="BatchPlanned"):
     items: list[Any]
     labels: list[str]
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         run = instance.runs[self.run]
         earlier = run.batch or Batch()
         done = {earlier.labels[index]: result for index, result in earlier.results.items()}
@@ -157,7 +161,7 @@ class BatchPlanned(Fact, tag="BatchPlanned"):
 class ItemTaken(Fact, tag="ItemTaken"):
     run: int
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         _batch(instance, self.run).waiting.pop()
 
 
@@ -167,7 +171,7 @@ class ItemEnded(Fact, tag="ItemEnded"):
     result: Any
     error: str | None
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         batch = _batch(instance, self.run)
         if self.error is None:
             batch.results[self.index] = self.result
@@ -182,17 +186,17 @@ class RoundEnded(Fact, tag="RoundEnded"):
     index: int
     result: Any
 
-    def apply(self, family: Family, instance: Instance) -> None:
+    def apply(self, family: Family, instance: InstanceState) -> None:
         instance.runs[self.run].batch = Batch(results={self.index: self.result})
 
 
-def _batch(instance: Instance, run_id: int) -> Batch:
+def _batch(instance: InstanceState, run_id: int) -> Batch:
     batch = instance.runs[run_id].batch
     assert batch is not None
     return batch
 
 
-def _mark_acted(family: Family, instance: Instance, run_id: int) -> None:
+def _mark_acted(family: Family, instance: InstanceState, run_id: int) -> None:
     for _, run in run_and_callers(family, instance, run_id):
         run.acted = True
 

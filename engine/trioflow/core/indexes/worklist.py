@@ -3,7 +3,8 @@
 from heapq import heappop, heappush
 
 from trioflow.core.flow.slots import inner_scopes
-from trioflow.core.state.structs import Instance, Scope
+from trioflow.core.state.family import InstanceState
+from trioflow.core.state.runs import Scope
 
 
 class Worklist:
@@ -13,7 +14,7 @@ class Worklist:
     oldest comes first, so that signals are worked on in the order in which they came.
     """
 
-    def __init__(self, instance: Instance) -> None:
+    def __init__(self, instance: InstanceState) -> None:
         self._instance = instance
         self._heap: list[tuple[int, int]] = []
         self._listed: set[int] = set()

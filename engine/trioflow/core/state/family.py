@@ -1,0 +1,186 @@
+"""Instances, and the family: a root instance with its descendants, which share one log."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+from trioflow.core.state import Value
+from trioflow.core.state.ids import is_within
+from trioflow.core.state.jobs import Job, Timer
+from trioflow.core.state.ledger import Ledger
+from trioflow.core.state.runs import Run, Scope
+from trioflow.core.state.signals import Heard, KeptSignal, Subscription
+from trioflow.core.state.tasks import Task
+from trioflow.events.contract import PausedReason, Status
+
+
+class Origin(Value, frozen=True):
+    """How a family began."""
+
+    root: str
+    version: str
+    user: str
+    started_at_ms: int
+    chat_id: str | None
+    histories: list[Any]
+    timezone: str | None
+    impersonator: str | None = None
+
+
+def _main_scope() -> dict[int, Scope]:
+    return {0: Scope(0, 0, "main", "")}
+
+
+class Parent(Value, frozen=True):
+    instance: int
+    run: int
+    part: str
+    as_tool: bool = False
+
+
+class Waits(Struct, omit_defaults=True, gc=False):
+    """Counts of what an instance's runs wait for, so that its status needs no look at each of them."""
+
+    moving: int = 0
+    """What goes on without a person: jobs, timers other than deadlines, and children that are not paused."""
+    people: int = 0
+    """Tasks, and children that are paused for one."""
+    escalations: int = 0
+    subscribed: dict[int, None] = {}
+
+    def count_task(self, task: Task, change: int) -> None:
+        self.people += change
+        if task.trip is not None:
+            self.escalations += change
+        elif task.strategy == "SCENE_DRIVE":
+            self.moving += change
+
+    def count_child(self, reason: PausedReason | None, change: int) -> None:
+        if reason is None:
+            self.moving += change
+        elif reason == "HUMAN":
+            self.people += change
+        elif reason == "HUMAN_ESCALATION":
+            self.escalations += change
+
+
+class InstanceState(Struct, omit_defaults=True):
+    key: int
+    id: str
+    flow_id: str
+    variables: dict[str, Any]
+    started_at_ms: int
+    place: str = ""
+    parent: Parent | None = None
+    scope: str = ""
+    """With `place`, where its effects lie: see `ledger`."""
+    status: Status = "running"
+    paused_reason: PausedReason | None = None
+    ended_at_ms: int | None = None
+    result: Any = None
+    error: str | None = None
+    reason_code: str | None = None
+
+    runs: dict[int, Run] = {}
+    by_activity: dict[str, dict[int, None]] = {}
+    live: dict[int, None] = {}
+    scopes: dict[int, Scope] = field(default_factory=_main_scope)
+    deferred: dict[int, None] = {}
+    """Live runs whose work has yet to begin."""
+    waits: Waits = field(default_factory=Waits)
+    has_heard: bool = False
+    ended_children: list[int] = []
+    """Children whose outcome their run has not yet taken."""
+
+    paused_by: str | None = None
+    critical_runs: tuple[int, ...] = ()
+    hold: PausedReason | None = None
+    """Why nothing new may start, which may be an ancestor's doing."""
+
+    steps: int = 0
+    moves_back: int = 0
+    moves_back_to: dict[str, int] = {}
+    grants: dict[str, int] = {}
+    writers: dict[str, list[int]] = {}
+    artifacts: list[dict[str, Any]] = []
+
+    def runs_of(self, activity: str) -> list[Run]:
+        """Its standing runs, newest first."""
+        return [self.runs[run_id] for run_id in reversed(self.by_activity.get(activity, {}))]
+
+    def holds(self, run_id: int) -> bool:
+        """The task that an instance is paused for can still time out, or be delegated."""
+        return self.hold is not None and not (self.hold == "HUMAN" and run_id in self.critical_runs)
+
+    def live_runs(self) -> list[Run]:
+        return [self.runs[run_id] for run_id in self.live]
+
+    def groups_around(self, run: Run) -> list[Run]:
+        """The entries of the groups that the run lies in, innermost first."""
+        scope, entries = self.scopes[run.scope], []
+        while scope.id:
+            if scope.kind == "group":
+                entries.append(self.runs[self.runs[scope.id].basis[0]])
+            scope = self.scopes[scope.parent]
+        return entries
+
+    def within(self, instance_id: str) -> bool:
+        """Whether this is that instance or one of its descendants."""
+        return is_within(self.id, instance_id)
+
+
+class ChildRow(Value, frozen=True):
+    """What remains in the state of a child that has ended."""
+
+    id: str
+    flow_id: str
+    parent: int
+    activity: str
+    status: Status
+
+
+class Family(Struct, omit_defaults=True):
+    origin: Origin
+    last_id: int = 0
+    instances: dict[int, InstanceState] = {}
+    """The root, under 0, and the descendants that are under way."""
+    ended: dict[int, ChildRow] = {}
+    jobs: dict[int, Job] = {}
+    timers: dict[int, Timer] = {}
+    tasks: dict[str, Task] = {}
+    closed_tasks: dict[str, tuple[str, str]] = {}
+    """The instance and the outcome of the latest few, for whoever answers too late."""
+    subscriptions: dict[int, Subscription] = {}
+    signals: dict[int, KeptSignal] = {}
+    given_back: dict[str, dict[int, Heard]] = {}
+    """The signals that each LISTEN is to take again, since their matches were undone."""
+    viewers: dict[str, dict[str, None]] = {}
+    """By the id of an instance, all who have been given one of its own tasks."""
+    ledger: Ledger = field(default_factory=Ledger)
+    secrets: list[str] = []
+    postponed: tuple[int, ...] = ()
+    files: dict[str, str] = {}
+    """The upload behind each `{instance id}/{path}` that a skill wrote."""
+
+    @property
+    def root(self) -> InstanceState:
+        return self.instances[0]
+
+    def latest_start_ms(self) -> int:
+        latest = self.origin.started_at_ms
+        for instance in self.instances.values():
+            if instance.runs:
+                latest = max(latest, next(reversed(instance.runs.values())).started_at_ms)
+        return latest
+
+    def wake_at_ms(self) -> int | None:
+        if self.postponed:
+            return 0
+        if not self.timers:
+            return None
+        return min((timer.due_ms for timer in self.running_timers()), default=None)
+
+    def running_timers(self) -> list[Timer]:
+        return [
+            timer for timer in self.timers.values() if not self.instances[timer.instance].holds(timer.run)
+        ]

@@ -1,0 +1,67 @@
+"""Jobs, which the runtime runs for the core, how they fail, and timers."""
+
+from typing import Any, Literal
+
+from trioflow.core.state import Value
+
+
+class Failure(Value, frozen=True):
+    message: str
+    type: str = "Error"
+    retryable: bool = True
+    outcome_unknown: bool = False
+    """The work may have had its effect, as after a time-out or a crash."""
+    retry_after_ms: int = 0
+    refused: bool = False
+    """The service said no, and may keep that answer under the call's idempotency key."""
+    reported: bool = False
+    """An MCP tool answered with an error, in words that are meant for the model."""
+
+
+class Interruptions(Value, frozen=True):
+    """What crashes and shutdowns have done to a job: see `interruptions`."""
+
+    count: int = 0
+    """Of the crashes in a row."""
+    restarted_at_ms: int = 0
+    trial_ms: int = 0
+    stage: Literal["running", "waiting", "alone", "shared"] = "running"
+    stop: Literal["clean", "before_start"] | None = None
+    """Its next interruption is no crash."""
+
+
+class Job(Value, frozen=True):
+    """One attempt at work outside the core. The runtime runs exactly the jobs that the state holds."""
+
+    id: int
+    instance: int
+    run: int
+    kind: str
+    name: str
+    input: Any
+    key: str
+    """An effect's idempotency key, or empty until it has one. For other work, its first attempt's id."""
+    idempotent: bool
+    timeout_ms: int
+    attempts: int
+    part: str = ""
+    """Empty if the job is the activity's whole work."""
+    attempt: int = 1
+    failures: int = 0
+    interruptions: Interruptions | None = None
+    effect: bool | None = False
+    """None for a skill that is one only if it reads its key."""
+    work: str = ""
+    """Under which the ledger knows an effect."""
+
+
+TimerPurpose = Literal["job", "advance", "retry", "deadline"]
+
+
+class Timer(Value, frozen=True):
+    id: int
+    instance: int
+    run: int
+    due_ms: int
+    purpose: TimerPurpose
+    job: Job | None = None
