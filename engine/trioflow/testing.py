@@ -32,10 +32,9 @@ from trioflow.runtime.opening import Project
 from trioflow.runtime.seams import Seams
 from trioflow.runtime.services.catalogue import FlowSources, flow_sources
 from trioflow.runtime.settings import Settings
-from trioflow.sim.harness.ledger import Ledger, record_effect, recorder
-from trioflow.sim.harness.machine import EPOCH_MS, Machine, virtual_seams
-from trioflow.sim.harness.virtual_time import in_lockstep
-from trioflow.store.memory import MemoryStore
+from trioflow.sim.virtual.ledger import Ledger, record_effect, recorder
+from trioflow.sim.virtual.machine import EPOCH_MS, Machine, virtual_seams
+from trioflow.sim.virtual.virtual_time import in_lockstep
 
 __all__ = ["EPOCH_MS", "Lab", "LabRun", "check_chaos", "open_lab", "record_effect"]
 
@@ -187,7 +186,7 @@ async def open_lab(
         if name in loaded and stand_in is not stand_ins[name]:
             stand_in.idempotent, stand_in.effect = loaded[name].idempotent, loaded[name].effect
     project = Project(flows, loaded | replacements, settings)
-    lab = Lab(project, virtual_seams(seed, **{"store": MemoryStore(), **seams}))
+    lab = Lab(project, virtual_seams(seed, **seams))
     raised: BaseException | None = None
     async with trio.open_nursery() as nursery:
         nursery.start_soon(lab._run)

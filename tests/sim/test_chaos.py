@@ -16,7 +16,7 @@ from tests.sim.support import EXAMPLES, EXPENSE, FLOWS, command, report_of, save
 from trioflow.core.commands import OperationName
 from trioflow.events.contract import ReasonCode
 from trioflow.sim.chaos.campaign import run_seeds
-from trioflow.sim.harness.faults import POINT_OF, POINTS
+from trioflow.sim.scenario.fault_kinds import POINT_OF, POINTS
 from trioflow.testing import check_chaos
 
 ANSWERS = {f"{name} (escalation)" for name in ("INTERVENE_EXCEPTION", "RESUME", "TERMINATE", "SEND")}

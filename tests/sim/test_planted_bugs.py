@@ -25,7 +25,7 @@ from trioflow.runtime.host import Host
 from trioflow.runtime.services import streams
 from trioflow.runtime.services.committer import Committer
 from trioflow.sim.chaos.trial import run_trial
-from trioflow.sim.harness import fake_services as fake_services
+from trioflow.sim.harness import fake_services
 from trioflow.store.interface import StoreError
 
 BUGS = []

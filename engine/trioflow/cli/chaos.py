@@ -4,13 +4,13 @@ import re
 from pathlib import Path
 
 from trioflow.cli import sim_output
-from trioflow.cli.options import Flag
+from trioflow.cli.sim_output import FlowFile, JsonOption, ReportOption, SkillsOption
 from trioflow.errors import InvalidInput
 from trioflow.sim.chaos.campaign import Findings, explain, spread
+from trioflow.sim.chaos.timeline import timeline
 from trioflow.sim.chaos.trial import run_trial
 from trioflow.sim.harness.faults import parse_fault
 from trioflow.sim.reports.chaos import ChaosReport
-from trioflow.sim.reports.timeline import timeline
 from trioflow.sim.scenario.plan import Request
 
 DEFAULT_SEEDS = 200
@@ -18,24 +18,22 @@ _SHOWN_LINES = 60
 
 
 def chaos(
-    file: Path,
+    file: FlowFile,
     /,
     *,
     scenario: Path | None = None,
     seeds: int | None = None,
     seed: int | None = None,
     faults: str | None = None,
-    skills: str | None = None,
+    skills: SkillsOption = None,
     workers: int | None = None,
-    json: Flag = False,
-    report: Path | None = None,
+    json: JsonOption = False,
+    report: ReportOption = None,
 ) -> int:
     """Run a flow under seeded faults, on virtual time. No real skill, request or model is called.
 
     Parameters
     ----------
-    file
-        The flow.
     scenario
         A YAML file of inputs, outputs, latencies, fault rates and expectations. What it lacks is invented.
     seeds
@@ -44,14 +42,8 @@ def chaos(
         The first seed. Without --seeds it is the only one, and its timeline is shown.
     faults
         Inject just these, as a failure lists them, or `none`.
-    skills
-        A module or file of skills, in place of skills.py beside the flow.
     workers
         How many processes to use (one for each core).
-    json
-        Print the report as JSON.
-    report
-        Also write the report to this HTML file.
     """
     count = (DEFAULT_SEEDS if seed is None else 1) if seeds is None else seeds
     if count < 1 or (workers is not None and workers < 1) or (seed or 0) < 0:

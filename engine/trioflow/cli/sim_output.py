@@ -1,21 +1,29 @@
-"""How `chaos` and `simulate` show their progress and their reports."""
+"""The options that the simulator's commands share, and how they show their progress and their reports."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+from cyclopts import Parameter
 from rich import box
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 
 from trioflow.charts import number
+from trioflow.cli.options import Flag
 from trioflow.errors import InvalidInput
 from trioflow.sim.reports.sheets import Sheet
 
+FlowFile = Annotated[Path, Parameter(help="The flow.")]
+SkillsOption = Annotated[
+    str | None, Parameter(help="A module or file of skills, in place of skills.py beside the flow.")
+]
+JsonOption = Annotated[Flag, Parameter(help="Print the report as JSON.")]
+ReportOption = Annotated[Path | None, Parameter(help="Also write the report, with plots, to this HTML file.")]
 _UNBOUNDED_COLUMNS = 160
 
 

@@ -8,12 +8,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from trioflow.cli import sim_output
-from trioflow.cli.options import Flag
+from trioflow.cli.sim_output import FlowFile, JsonOption, ReportOption, SkillsOption
 from trioflow.definition.reading.documents import read_document
 from trioflow.errors import InvalidInput
 from trioflow.sim.capacity import run as capacity
 from trioflow.sim.chaos.campaign import in_processes
-from trioflow.sim.harness.trace import Violation
+from trioflow.sim.harness.world import Violation
 from trioflow.sim.reports.capacity import CapacityReport
 from trioflow.sim.scenario.plan import Request
 from trioflow.sim.scenario.structs import Sweep
@@ -22,34 +22,26 @@ MAX_SWEPT_VALUES = 50
 
 
 def simulate(
-    file: Path,
+    file: FlowFile,
     /,
     *,
     scenario: Path,
     sweep: str | None = None,
     seed: int = 0,
-    skills: str | None = None,
-    json: Flag = False,
-    report: Path | None = None,
+    skills: SkillsOption = None,
+    json: JsonOption = False,
+    report: ReportOption = None,
 ) -> int:
     """Find a flow's throughput, queues and completion times, on virtual time.
 
     Parameters
     ----------
-    file
-        The flow.
     scenario
         A YAML file of arrivals, latencies and pools.
     sweep
         Run once for each value of one of the scenario's keys, as in `pools.review=2,3,4`.
     seed
         Decides the arrivals, the latencies and the answers.
-    skills
-        A module or file of skills, in place of skills.py beside the flow.
-    json
-        Print the report as JSON.
-    report
-        Also write the report, with plots, to this HTML file.
     """
     sim_output.check_report_path(report)
     request = Request(file, scenario, skills)

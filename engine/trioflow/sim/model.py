@@ -15,8 +15,8 @@ from msgspec import Struct
 
 from trioflow.core.state.messages import FunctionCall, Message, ToolCall, Turn, Usage
 from trioflow.models.interface import Emit, ModelError, ModelRequest, estimate_tokens
-from trioflow.sim.llm.seeded import seeded_turn
 from trioflow.sim.model_script import Fault, ModelScript, ScriptedTurn
+from trioflow.sim.seeded_replies import seeded_turn
 
 SIMULATED_MODEL = "trioflow-simulated"
 _MAX_REMEMBERED_CONVERSATIONS = 10_000

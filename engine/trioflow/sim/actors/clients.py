@@ -19,16 +19,11 @@ from trioflow.sim.scenario.shapes import Shape
 T = TypeVar("T")
 Rival = Callable[[Random], Awaitable[object]]
 RETRY_SECONDS = 1
-_LATE_SECONDS = (1, 60, 86_400)
-_STARTER = "user-"
+LATE_SECONDS = (1, 60, 86_400)
 _SHORTEST_MASKED_PASSWORD = 6
 
 
-def starter_number(user: str) -> int:
-    return int(user.removeprefix(_STARTER))
-
-
-async def insist(trace: Trace, request: Callable[[Engine], Awaitable[T]]) -> T | Refused:
+async def retrying(trace: Trace, request: Callable[[Engine], Awaitable[T]]) -> T | Refused:
     while True:
         engine = await trace.world.machine.running()
         try:
@@ -40,12 +35,14 @@ async def insist(trace: Trace, request: Callable[[Engine], Awaitable[T]]) -> T |
             await trio.sleep(RETRY_SECONDS)
 
 
-def _mischief(trace: Trace, point: str, site: str, send: Callable[[], Any], rival: Rival | None) -> None:
+def _repeat_or_race(
+    trace: Trace, point: str, site: str, send: Callable[[], Any], rival: Rival | None
+) -> None:
     """Perhaps the same request comes twice, at once or much later, or another races it."""
     kind, dice = trace.world.faults.draw(point, f"{trace.number}.{site}")
 
     async def again() -> None:
-        await trio.sleep(dice.choice(_LATE_SECONDS) if kind.startswith("late") else 0)
+        await trio.sleep(dice.choice(LATE_SECONDS) if kind.startswith("late") else 0)
         await (rival(dice) if rival is not None and not kind.startswith("duplicate") else send())
 
     if kind:
@@ -63,7 +60,6 @@ def may_have_expired(uploaded_at: float) -> bool:
 
 
 async def start(trace: Trace) -> None:
-    trace.world.traces[trace.number] = trace
     while True:
         began = trio.current_time()
         try:
@@ -77,14 +73,14 @@ async def start(trace: Trace) -> None:
 
 
 async def _try_to_start(trace: Trace) -> Refused | None:
-    plan, caller, dice = trace.world.plan, Caller(f"{_STARTER}{trace.number}"), trace.world.dice(trace, "")
+    plan, caller, dice = trace.world.plan, Caller(trace.starter), trace.world.dice(trace.number, "")
     declared, record = plan.program.root.flow.variables, plan.shapes.variables[plan.flow_id]
     given = plan.inputs(dice, {"instance": trace.number})
     inputs = trace.inputs = await fill(trace, declared, record, given, caller, dice)
     key = _next_request(trace)
 
     async def send() -> Refused | None:
-        reply = await insist(
+        reply = await retrying(
             trace, lambda engine: engine.start(plan.flow_id, inputs, caller=caller, idempotency_key=key)
         )
         if isinstance(reply, Refused):
@@ -92,7 +88,7 @@ async def _try_to_start(trace: Trace) -> Refused | None:
         trace.tell(Began(reply.id))
         return None
 
-    _mischief(trace, "start", "start", send, None)
+    _repeat_or_race(trace, "start", "start", send, None)
     return await send()
 
 
@@ -132,7 +128,7 @@ async def _uploaded(trace: Trace, file: Any, caller: Caller) -> Any:
         except OSError as error:
             trace.world.stop(ScenarioError(f"The scenario's file {path} cannot be read: {error.strerror}"))
 
-    reply = await insist(trace, lambda engine: engine.files.upload(name, content, caller))
+    reply = await retrying(trace, lambda engine: engine.files.upload(name, content, caller))
     if isinstance(reply, Refused):
         trace.world.stop(ScenarioError(f"The upload of {name} was refused: {reply}"))
     return reply
@@ -152,18 +148,20 @@ async def operate(
     key = operation.comment = _next_request(trace)
 
     async def send() -> Refused | None:
-        reply = await insist(
+        reply = await retrying(
             trace, lambda engine: engine.instance(instance_id, caller).operate(operation, idempotency_key=key)
         )
         refusal = reply if isinstance(reply, Refused) else None
         if refusal is not None:
-            trace.world.remark(trace, f"{operation.operation} by {caller.user} is refused ({refusal.code})")
+            trace.world.remark(
+                trace.number, f"{operation.operation} by {caller.user} is refused ({refusal.code})"
+            )
         trace.tell(Replied(operation, reply))
         if refusal is None and then is not None:
             await then()
         return refusal
 
-    _mischief(trace, "operation", site, send, rival)
+    _repeat_or_race(trace, "operation", site, send, rival)
     return await send()
 
 
@@ -175,8 +173,8 @@ async def signal(
     caller = Caller(f"sender-of-{key}", ADMIN.roles)
 
     async def send() -> Refused | None:
-        trace.world.remark(trace, f"signal {name}")
-        reply = await insist(
+        trace.world.remark(trace.number, f"signal {name}")
+        reply = await retrying(
             trace,
             lambda engine: engine.signal(
                 name, payload, instance_id=instance_id, caller=caller, idempotency_key=key
@@ -188,22 +186,8 @@ async def signal(
             trace.tell(Signalled(caller.user))
         return None
 
-    _mischief(trace, "signal", site, send, rival)
+    _repeat_or_race(trace, "signal", site, send, rival)
     return await send()
-
-
-async def interfere(trace: Trace, kind: str, dice: Random) -> None:
-    """An operator terminates the root or a child, or pauses it for a while."""
-    instance_id = dice.choice(list(trace.family.instances.values())).id
-
-    async def resume() -> None:
-        await trio.sleep(dice.choice((0, *_LATE_SECONDS)))
-        await operate(trace, instance_id, Operation(operation="RESUME"))
-
-    if kind == "terminate":
-        await operate(trace, instance_id, Operation(operation="TERMINATE"))
-    else:
-        await operate(trace, instance_id, Operation(operation="PAUSE"), then=resume)
 
 
 async def give_up(trace: Trace, instance_id: str, why: str) -> None:

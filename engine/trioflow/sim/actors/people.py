@@ -19,7 +19,7 @@ from trioflow.definition.graph import Node
 from trioflow.definition.kinds import actions_of
 from trioflow.errors import InvalidInput, Refused
 from trioflow.events.contract import HumanConfirm
-from trioflow.sim.actors.clients import fill, give_up, insist, may_have_expired, operate
+from trioflow.sim.actors.clients import fill, give_up, may_have_expired, operate, retrying
 from trioflow.sim.harness.trace import Observer, Trace, Unanswerable, on
 from trioflow.sim.scenario.plan import UNWRITTEN
 from trioflow.sim.scenario.recipes import ScenarioError
@@ -91,10 +91,12 @@ class Person:
         else:
             with self.thinking:
                 async with world.pool(*[self.label] * is_own, *task.assignees) or nullcontext():
-                    await trio.sleep(world.delay(trace, self.label if is_own else "people", written, usual))
+                    await trio.sleep(
+                        world.delay(trace.number, self.label if is_own else "people", written, usual)
+                    )
             if not self._is_open:
                 return
-        dice = world.dice(trace, self.label)
+        dice = world.dice(trace.number, self.label)
         if task.trip is not None:
             await self._resolve(dice)
         elif await self._answer(dice, kind, fault_dice) and kind == "recall":
@@ -168,7 +170,7 @@ class Person:
             operation.data = await fill(self.trace, config.fields, record, given, self.caller, dice)
 
     async def _resolve(self, dice: Random) -> None:
-        state = await insist(self.trace, lambda engine: engine.instance(self.trace.root).state())
+        state = await retrying(self.trace, lambda engine: engine.instance(self.trace.root).state())
         tasks: list[TaskView] = [] if isinstance(state, Refused) else state.tasks
         view = next((each.escalation for each in tasks if each.confirm_id == self.task.confirm_id), None)
         if view is None:

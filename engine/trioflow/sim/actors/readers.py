@@ -6,7 +6,8 @@ from trioflow.core.state.facts.instances import ChildCreated
 from trioflow.errors import Refused, Unavailable
 from trioflow.events.encoding import head
 from trioflow.sim.actors.clients import RETRY_SECONDS
-from trioflow.sim.harness.trace import Began, Observer, Received, Trace, Violation, on
+from trioflow.sim.harness.trace import Began, Observer, Received, Trace, on
+from trioflow.sim.harness.world import Violation
 
 _HEARTBEAT = b'{"eventType":"flow_heartbeat"'
 _AWAY_SECONDS = (0, 1, 60, 7 * 86_400)
@@ -59,4 +60,4 @@ class Readers(Observer):
                 await trio.sleep(RETRY_SECONDS)
             except Refused as refusal:
                 message = f"A reader that had got as far as event {after} was refused: {refusal}"
-                return world.stop(Violation("readers_get_the_log", message), trace)
+                return world.stop(Violation("readers_get_the_log", message), trace.number)

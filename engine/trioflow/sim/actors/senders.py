@@ -28,7 +28,10 @@ class Senders(Observer):
     async def _send(self, instance: InstanceState, node: Node, subscribed: Subscribed) -> None:
         trace, world, plan = self.trace, self.world, self.world.plan
         label = plan.label(instance.flow_id, node.id)
-        conduct, dice = plan.activities.get((instance.flow_id, node.id), UNWRITTEN), world.dice(trace, label)
+        conduct, dice = (
+            plan.activities.get((instance.flow_id, node.id), UNWRITTEN),
+            world.dice(trace.number, label),
+        )
         subscription = trace.family.subscriptions.get(subscribed.run)
 
         def is_waiting() -> bool:
@@ -49,7 +52,7 @@ class Senders(Observer):
         count = _TRIES_AT_A_FILTER if not listens else dice.randrange(4) if written is None else written
         for index in range(count):
             if listens or not index:
-                await trio.sleep(world.delay(trace, label, conduct.delay, _USUAL_SECONDS))
+                await trio.sleep(world.delay(trace.number, label, conduct.delay, _USUAL_SECONDS))
             if not is_waiting():
                 return
             await signal(trace, instance.id, subscribed.event, payload(dice), label, rival)

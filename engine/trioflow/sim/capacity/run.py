@@ -14,17 +14,19 @@ import trio
 from trioflow.definition.durations import seconds
 from trioflow.errors import InvalidInput
 from trioflow.sim.actors.clients import start
+from trioflow.sim.actors.operators import Operators
 from trioflow.sim.actors.people import People
-from trioflow.sim.actors.pools import Pool
 from trioflow.sim.actors.senders import Senders
-from trioflow.sim.harness.faults import OTHERS, POINT_OF
-from trioflow.sim.harness.tally import Counting
+from trioflow.sim.harness.counting import Counting
+from trioflow.sim.harness.pools import Pool
+from trioflow.sim.harness.simulation import Simulation
 from trioflow.sim.harness.trace import Trace
-from trioflow.sim.harness.virtual_time import run_virtually
 from trioflow.sim.harness.world import World
+from trioflow.sim.scenario.fault_kinds import OTHERS, POINT_OF
 from trioflow.sim.scenario.plan import Plan
 from trioflow.sim.scenario.shapes import Shape
 from trioflow.sim.scenario.structs import Arrivals, Delay, Spread
+from trioflow.sim.virtual.virtual_time import run_virtually
 
 Point = tuple[float, float]
 _STRATA = 4_096
@@ -113,15 +115,14 @@ class _Office(World):
     def __init__(self, plan: Plan, seed: int) -> None:
         given = plan.scenario.faults
         rates = {kind: given.get(kind, given.get(OTHERS, 0)) for kind in POINT_OF}
-        super().__init__(plan, seed, (Counting, People, Senders), rates, math.inf if given else 0)
+        super().__init__(plan, seed, rates, math.inf if given else 0)
         self.instant: dict[str, None] = {}
-        self._dice: dict[str, Random] = {}
         self._timing: dict[str, Random] = {}
 
-    def dice(self, trace: Trace, name: str) -> Random:
+    def dice(self, number: int, name: str) -> Random:
         return self._dice.get(name) or self._dice.setdefault(name, Random(f"{self.seed}/{name}"))
 
-    def delay(self, trace: Trace, name: str, written: Delay | None, usual: Sequence[float]) -> float:
+    def delay(self, number: int, name: str, written: Delay | None, usual: Sequence[float]) -> float:
         if written is None:
             self.instant[name] = None
             return 0
@@ -146,6 +147,7 @@ def simulate(plan: Plan, seed: int = 0, on_end: Callable[[], Any] = lambda: None
 
     async def main() -> _Office:
         world = _Office(plan, seed)
+        simulation = Simulation(world, (Counting, People, Senders, Operators))
 
         async def live(trace: Trace) -> None:
             await start(trace)
@@ -155,14 +157,13 @@ def simulate(plan: Plan, seed: int = 0, on_end: Callable[[], Any] = lambda: None
 
         async def populate() -> None:
             for index in range(arrivals.count):
-                trace = Trace(world, index + 1)
-                await trio.sleep(world.delay(trace, "/arrivals", gap, ()))
+                await trio.sleep(world.delay(index + 1, "/arrivals", gap, ()))
                 began[index] = trio.current_time()
-                world.nursery.start_soon(live, trace)
+                world.nursery.start_soon(live, simulation.traces.add(index + 1))
                 if not index % _PRUNE_EVERY:
-                    await world.forget_ended(_PRUNE_AFTER_MS if plan.scenario.faults else 60_000)
+                    await simulation.forget_ended(_PRUNE_AFTER_MS if plan.scenario.faults else 60_000)
 
-        await world.run(populate, trio.lowlevel.checkpoint)
+        await simulation.run(populate, trio.lowlevel.checkpoint)
         return world
 
     world = run_virtually(main, seed)

@@ -13,9 +13,9 @@ from functools import cache, partial
 from typing import TypeVar
 
 from trioflow.sim.chaos.shrinking import shrink
+from trioflow.sim.chaos.timeline import timeline
 from trioflow.sim.chaos.trial import run_trial
 from trioflow.sim.harness.tally import Tally
-from trioflow.sim.reports.timeline import timeline
 from trioflow.sim.scenario.plan import Plan, Request
 
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class Findings:
     seeds: int = 0
     tally: Tally = field(default_factory=Tally)
     failures: list[Failure] = field(default_factory=list)
-    traces: list[bytes] = field(default_factory=list)
+    digests: list[bytes] = field(default_factory=list)
 
     @property
     def steps(self) -> int:
@@ -51,13 +51,13 @@ class Findings:
     @property
     def trace_hash(self) -> str:
         """Of every stored byte and every fault, seed by seed."""
-        return hashlib.sha256(b"".join(self.traces)).hexdigest()
+        return hashlib.sha256(b"".join(self.digests)).hexdigest()
 
     def add(self, later: "Findings") -> None:
         self.seeds += later.seeds
         self.tally.add(later.tally)
         self.failures += later.failures
-        self.traces += later.traces
+        self.digests += later.digests
 
 
 def run_seeds(plan: Plan, seeds: range, only: Sequence[str] | None = None) -> Findings:
@@ -65,7 +65,7 @@ def run_seeds(plan: Plan, seeds: range, only: Sequence[str] | None = None) -> Fi
     for seed in seeds:
         trial = run_trial(plan, seed, only)
         findings.tally.add(trial.tally)
-        findings.traces.append(trial.trace)
+        findings.digests.append(trial.digest)
         if trial.violation is not None:
             findings.failures.append(
                 Failure(seed, trial.violation.invariant, str(trial.violation), trial.faults)

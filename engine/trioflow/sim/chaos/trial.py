@@ -7,19 +7,22 @@ from typing import NamedTuple
 import trio
 
 from trioflow.sim.actors.clients import start
+from trioflow.sim.actors.operators import Operators
 from trioflow.sim.actors.people import People
 from trioflow.sim.actors.readers import Readers
 from trioflow.sim.actors.senders import Senders
+from trioflow.sim.harness.counting import Counting
 from trioflow.sim.harness.faults import mix_of
-from trioflow.sim.harness.tally import Counting, Tally
-from trioflow.sim.harness.trace import Settled, Trace, Violation
-from trioflow.sim.harness.virtual_time import run_virtually
-from trioflow.sim.harness.world import Moment, World
+from trioflow.sim.harness.simulation import Simulation
+from trioflow.sim.harness.tally import Tally
+from trioflow.sim.harness.trace import Settled, Trace
+from trioflow.sim.harness.world import Moment, Violation, World
 from trioflow.sim.invariants import INVARIANTS
 from trioflow.sim.invariants.run_records import RunRecords
 from trioflow.sim.scenario.plan import Plan
+from trioflow.sim.virtual.virtual_time import run_virtually
 
-_OBSERVERS = (RunRecords, *INVARIANTS, Counting, People, Senders, Readers)
+_OBSERVERS = (RunRecords, *INVARIANTS, Counting, People, Senders, Readers, Operators)
 _TIDYING_SECONDS = 30
 
 
@@ -30,7 +33,7 @@ class Trial(NamedTuple):
     """The instance that the violation is about, counted from 1."""
     faults: list[str]
     tally: Tally
-    trace: bytes
+    digest: bytes
     moments: list[Moment] | None
 
 
@@ -39,8 +42,9 @@ def run_trial(plan: Plan, seed: int, only: Sequence[str] | None = None, *, recor
 
     async def main() -> World:
         scenario = plan.scenario
-        world = World(plan, seed, _OBSERVERS, mix_of(seed, scenario.faults), scenario.max_faults, only)
+        world = World(plan, seed, mix_of(seed, scenario.faults), scenario.max_faults, only)
         world.moments = [] if recorded else None
+        simulation = Simulation(world, _OBSERVERS)
 
         async def live(trace: Trace) -> None:
             await start(trace)
@@ -48,15 +52,15 @@ def run_trial(plan: Plan, seed: int, only: Sequence[str] | None = None, *, recor
 
         async def populate() -> None:
             for number in range(1, scenario.instances + 1):
-                world.nursery.start_soon(live, Trace(world, number))
+                world.nursery.start_soon(live, simulation.traces.add(number))
 
         async def settled() -> None:
             await world.machine.running()
             await trio.sleep(_TIDYING_SECONDS)
-            for trace in world.traces.values():
+            for trace in simulation.traces.by_number.values():
                 trace.tell(Settled())
 
-        await world.run(populate, settled)
+        await simulation.run(populate, settled)
         return world
 
     # The engine holds streams by weak references, so the collector's timing would change what is read.
@@ -67,7 +71,7 @@ def run_trial(plan: Plan, seed: int, only: Sequence[str] | None = None, *, recor
     finally:
         if was_collecting:
             gc.enable()
-    cause, culprit = world.stopped_by, world.culprit.number if world.culprit else None
+    cause, culprit = world.stopped_by, world.culprit
     if not isinstance(cause, Violation | None):
         raise cause
-    return Trial(seed, cause, culprit, world.faults.struck, world.tally, world.trace.digest(), world.moments)
+    return Trial(seed, cause, culprit, world.faults.struck, world.tally, world.digest.digest(), world.moments)

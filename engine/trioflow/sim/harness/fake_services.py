@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 from random import Random
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import trio
 
@@ -15,46 +15,43 @@ from trioflow.core.work.effects import hand_out_key, key_of
 from trioflow.definition.expressions.values import as_text
 from trioflow.errors import FinalError, NotCalled, RetryableError
 from trioflow.models.interface import ModelError
-from trioflow.sim.harness.bad_code import Poison, odd_exception
+from trioflow.sim.harness.bad_code import odd_exception
 from trioflow.sim.harness.faulty_store import DOWN_SECONDS
-from trioflow.sim.harness.ledger import recorder
-from trioflow.sim.harness.trace import Answered, Called, Declined, Presented, Trace
+from trioflow.sim.harness.trace import Answered, Called, Declined, Presented, Trace, Traces
+from trioflow.sim.harness.world import World
 from trioflow.sim.llm.invented import InventedModel, InventedToolServers
 from trioflow.sim.model import SimulatedModel
 from trioflow.sim.scenario.declarations import declared
 from trioflow.sim.scenario.plan import UNWRITTEN, Conduct
 from trioflow.sim.scenario.recipes import ScenarioError
 from trioflow.sim.scenario.shapes import INVENTED_FILES_URL, Shape
-
-if TYPE_CHECKING:
-    from trioflow.sim.harness.world import World
+from trioflow.sim.virtual.ledger import recorder
 
 _POINTS = {"skill": "skill", "mcp": "skill", "http": "request", "model": "model"}
 _USUAL_SECONDS = (0, 0, 0, 1)
 
 
 class FakeServices:
-    """It takes the place of the engine's `Performer`."""
+    """Takes the place of the engine's executor."""
 
-    def __init__(self, world: "World") -> None:
+    def __init__(self, world: World, traces: Traces) -> None:
         self.world = world
-        self.under_way: dict[Work, Trace] = {}
+        self.traces = traces
         self.looping: set[tuple[str, int]] = set()
         """The runs whose model will not stop calling tools."""
-        self.poison = Poison()
         self.runner = SkillRunner(world.plan.project.settings.limits)
         script = world.plan.script
         self.scripted_model = script and SimulatedModel(script, seed=world.seed)
 
     async def execute(self, work: Work) -> Any:
-        trace = self.world.by_root.get(work.instance_id.partition(".")[0])
+        trace = self.traces.by_root.get(work.instance_id.partition(".")[0])
         if trace is None:
             raise LookupError("The instance's start is not stored")
         trace.tell(Called(work))
         if work.job.kind == "skill" and work.job.name not in work.decision.services.skills:
             self.world.skills_were_missed = True
             raise NotCalled(f"The skill {work.job.name!r} is no longer loaded.")
-        self.under_way[work] = trace
+        trace.calls_under_way[work] = None
         try:
             output = await _Call(self, trace, work).make()
         except ScenarioError as error:
@@ -65,26 +62,24 @@ class FakeServices:
                 trace.tell(Declined(work.job))
             raise
         finally:
-            del self.under_way[work]
+            del trace.calls_under_way[work]
         trace.tell(Answered(work.job))
         return output
 
 
 class _Call:
+    """One attempt at a job: it queues, takes its time, perhaps meets a fault, and gives an output."""
+
     def __init__(self, fake_services: FakeServices, trace: Trace, work: Work) -> None:
-        self.fake_services, self.world, self.plan = (
-            fake_services,
-            fake_services.world,
-            fake_services.world.plan,
-        )
+        self.fake_services, self.world, self.plan = fake_services, trace.world, trace.world.plan
         self.trace, self.work, self.job = trace, work, work.job
         instance = (
             trace.family.instances.get(work.job.instance) or work.decision.family.instances[work.job.instance]
         )
         self.flow_id = instance.flow_id
         self.label = self.plan.label(self.flow_id, work.node.id)
-        self.dice = self.world.dice(trace, self.label)
-        # A tool or a delegate is not the activity's own work, so what is written for that is not for it.
+        self.dice = self.world.dice(trace.number, self.label)
+        # A tool or a delegate is not the activity's own work, so the activity's scenario does not apply.
         self.is_own = not self.job.part or (self.job.kind == "model" and work.node.definition.type != "HUMAN")
         own = self.plan.activities.get((self.flow_id, work.node.id), UNWRITTEN) if self.is_own else UNWRITTEN
         shared = self.plan.skills.get(self.job.name, UNWRITTEN) if self.job.kind == "skill" else UNWRITTEN
@@ -93,7 +88,7 @@ class _Call:
         self.quote = self._password_given() if trace.passwords else ""
 
     def _password_given(self) -> str:
-        """A careless service repeats it, in its output and in its errors."""
+        """A password in the call's input, which the fake service repeats in its output and its errors."""
         decision, job = self.work.decision, self.job
         conversation = (
             decision.family.instances[job.instance].runs[job.run].conversation
@@ -111,14 +106,14 @@ class _Call:
         world, job, is_model = self.world, self.job, self.job.kind == "model"
         kind, dice = world.faults.draw(_POINTS[job.kind], f"{self.trace.number}.{self.label}")
         if kind == "skill_kills_process":
-            self.fake_services.poison.add(self.trace.root, job)
-        if world.machine.is_up and self.fake_services.poison.strikes(self.trace.root, job):
+            world.poison.add(self.trace.root, job)
+        if world.machine.is_up and world.poison.strikes(self.trace.root, job):
             world.machine.kill(self.dice.choice(DOWN_SECONDS))
             await trio.sleep_forever()
         written = self.conduct.delay or (self.plan.model_delay if is_model else None)
         timeout = job.timeout_ms / 1000
         name = "model" if is_model and not self.conduct.delay else self.label if self.is_own else job.name
-        seconds = world.delay(self.trace, name, written, _USUAL_SECONDS if timeout > 1 else (0,))
+        seconds = world.delay(self.trace.number, name, written, _USUAL_SECONDS if timeout > 1 else (0,))
         if kind.endswith("_late"):
             seconds = dice.choice((timeout, timeout, timeout / 2, min(60, timeout / 2)))
         pool = world.pool(*[self.label] * self.is_own, *[job.name] * (job.kind == "skill"))
@@ -183,7 +178,7 @@ class _Call:
         def record(name: str, service_key: str | None, details: dict[str, Any]) -> bool:
             if is_new := self.world.ledger.record(name, service_key, details):
                 self.trace.effects[name].append(details)
-                self.world.remark(self.trace, f"effect {name}")
+                self.world.remark(self.trace.number, f"effect {name}")
             self.trace.tell(Presented(work, name, is_new, key in str(service_key)))
             return is_new
 

@@ -1,8 +1,8 @@
-"""The simulation's store. It fails on request, and tells each story what has really been written."""
+"""The simulation's store. It fails on request, and tells each trace what has really been written."""
 
 from collections.abc import Sequence
 from random import Random
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import trio
 
@@ -10,13 +10,10 @@ from trioflow.core.state.facts.instances import Created, SecretsKept
 from trioflow.core.state.log import facts_in
 from trioflow.events.contract import FlowStart
 from trioflow.events.encoding import decode_events
-from trioflow.sim.actors.clients import interfere, starter_number
-from trioflow.sim.harness.trace import Committed, Trace, Violation
+from trioflow.sim.harness.trace import Committed, Interference, Trace, Traces
+from trioflow.sim.harness.world import Violation, World
 from trioflow.store.interface import StoreError, Write
 from trioflow.store.memory import MemoryStore
-
-if TYPE_CHECKING:
-    from trioflow.sim.harness.world import World
 
 DOWN_SECONDS = (0, 0, 1, 60, 3 * 86_400)
 _SLOW_SECONDS = (0.01, 1, 1, 6)
@@ -24,10 +21,10 @@ _MAX_ENTRIES = 500_000
 _ACTIVITY = b'"activityId":"'
 
 
-class WitnessedStore:
-    def __init__(self, world: "World") -> None:
+class FaultyStore:
+    def __init__(self, world: World, traces: Traces) -> None:
         self.real = MemoryStore()
-        self._world = world
+        self._world, self._traces = world, traces
 
     def __getattr__(self, name: str) -> Any:
         world, method = self._world, getattr(self.real, name)
@@ -52,7 +49,7 @@ class WitnessedStore:
     async def commit(self, writes: Sequence[Write]) -> Sequence[str]:
         world = self._world
         await trio.lowlevel.checkpoint_if_cancelled()
-        trace = world.by_root.get(writes[0].root)
+        trace = self._traces.by_root.get(writes[0].root)
         kind, dice = world.faults.draw("commit", _site(trace, writes[0]))
         if world.skills_were_missed:
             kind, world.has_skills, world.skills_were_missed = "crash_after_commit", True, False
@@ -65,7 +62,7 @@ class WitnessedStore:
             left_out = await self.real.commit(writes)
             for write in writes:
                 if write.root not in left_out and world.stopped_by is None:
-                    self._witness(write)
+                    self._add_to_trace(write)
         if not kind:
             return left_out
         if kind.startswith("crash"):
@@ -76,34 +73,37 @@ class WitnessedStore:
         if kind == "clock_jumps":
             world.clock.jump()
         if kind in ("pause", "terminate") and trace is not None and not trace.ended.is_set():
-            world.nursery.start_soon(interfere, trace, kind, dice)
+            trace.tell(Interference(kind, dice))
         return left_out
 
-    def _witness(self, write: Write) -> None:
+    def _add_to_trace(self, write: Write) -> None:
         world = self._world
         world.tries_without_a_commit = 0
-        world.trace.update(write.facts)
-        world.trace.update(write.events)
+        world.digest.update(write.facts)
+        world.digest.update(write.events)
         facts = facts_in([write.facts])
-        trace = world.by_root.get(write.root)
+        trace = self._traces.by_root.get(write.root)
         try:
-            trace = trace or self._found(next(facts))
-            world.remark(trace, write.events)
+            trace = trace or self._begin_trace(next(facts))
+            world.remark(trace.number, write.events)
             if write.number != trace.entries + 1:
                 raise Violation("replay_equals_live", f"Entry {write.number} follows {trace.entries}.")
             if write.number > _MAX_ENTRIES:
                 raise Violation("never_stuck", f"The instance has made {_MAX_ENTRIES:,} commits and goes on.")
-            family, wanted = trace.family, world.handlers
+            family, wanted = trace.family, self._traces.handlers
             # An entry's secrets come last, and observers need them to read the facts before.
             for fact in sorted(facts, key=lambda fact: type(fact) is not SecretsKept):
                 if type(fact) in wanted:
                     trace.tell(fact)
                 fact.apply(family, family.instances[fact.instance])
         except Violation as violation:
-            world.stop(violation, trace)
+            world.stop(violation, trace.number if trace else None)
             return
         except (LookupError, ValueError) as error:
-            world.stop(Violation("replay_equals_live", f"The log cannot be replayed: {error!r}"), trace)
+            world.stop(
+                Violation("replay_equals_live", f"The log cannot be replayed: {error!r}"),
+                trace.number if trace else None,
+            )
             return
         trace.log += write.events
         trace.entries, trace.last_seq = write.number, write.last_seq
@@ -117,14 +117,14 @@ class WitnessedStore:
         if family.root.ended_at_ms is not None:
             trace.ended.set()
 
-    def _found(self, first: object) -> Trace:
+    def _begin_trace(self, first: object) -> Trace:
         if not isinstance(first, Created):
             raise Violation("nothing_lost", "An instance goes on whose start was never stored.")
-        trace = self._world.traces[starter_number(first.origin.user)]
+        trace = self._traces.started_by(first.origin.user)
         if trace.root:
             raise Violation("nothing_lost", "A start that was repeated with its key made a second instance.")
         trace.root, trace.family = first.origin.root, first.family()
-        self._world.by_root[trace.root] = trace
+        self._traces.by_root[trace.root] = trace
         return trace
 
 

@@ -1,13 +1,13 @@
 """One root instance as the simulator follows it, and the observers that are told what happens to it.
 
-An observer names the types that it wants with `@on`. It sees a fact just before the story's own copy of the
-state takes it in, and an entry's events just after all its facts.
+An observer names the types that it wants with `@on`. It sees a fact just before the trace's own copy of the
+state applies it, and an entry's events just after all its facts.
 """
 
 from collections import defaultdict
 from collections.abc import Callable
 from random import Random
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import trio
 from msgspec import Struct
@@ -21,17 +21,18 @@ from trioflow.core.state.jobs import Job
 from trioflow.core.state.tasks import Task
 from trioflow.definition.graph import Node
 from trioflow.errors import Refused
+from trioflow.sim.harness.world import Violation, World
 from trioflow.store.interface import Write
-
-if TYPE_CHECKING:
-    from trioflow.sim.harness.world import World
 
 Handler = TypeVar("Handler", bound=Callable[[Any, Any], None])
 Kind = TypeVar("Kind", bound="Observer")
+Handlers = dict[type, list[tuple[int, Any]]]
+"""For each type of item, the methods that want it, each with its observer's position."""
+_STARTER = "user-"
 
 
 class Committed(Struct):
-    """The store holds this entry, and the story has taken in all of it."""
+    """The store holds this entry, and the trace has applied all its facts."""
 
     write: Write
     live: Family | None
@@ -45,7 +46,7 @@ class Began(Struct):
 
 
 class Replied(Struct):
-    """An operation's comment is its own, so the log shows how often it took effect."""
+    """An operation was answered. Each has a unique comment, so the log shows how often it took effect."""
 
     operation: Operation
     reply: InstanceView | Refused
@@ -58,6 +59,8 @@ class Signalled(Struct):
 
 
 class Unanswerable(Struct):
+    """Every answer that a person tried was refused."""
+
     task: Task
     refusals: list[str]
 
@@ -77,10 +80,14 @@ class Received(Struct):
 
 
 class Called(Struct):
+    """The engine has called a skill, a model or a service."""
+
     work: Work
 
 
 class Answered(Struct):
+    """A call has returned its output to the engine."""
+
     job: Job
 
 
@@ -101,18 +108,15 @@ class Presented(Struct):
     """Whether that key was made from the engine's."""
 
 
+class Interference(Struct):
+    """A fault asks an operator to pause or terminate an instance."""
+
+    kind: str
+    dice: Random
+
+
 class Settled(Struct):
     """Every instance has ended, and the engine has had time to tidy up."""
-
-
-class Violation(Exception):
-    def __init__(self, invariant: str, message: str) -> None:
-        super().__init__(invariant, message)
-        self.invariant = invariant
-        self.message = message
-
-    def __str__(self) -> str:
-        return self.message
 
 
 def on(*types: type) -> Callable[[Handler], Handler]:
@@ -129,22 +133,17 @@ class Observer:
         self.world = trace.world
 
 
-def handlers_of(observers: tuple[type[Observer], ...]) -> dict[type, list[tuple[int, Any]]]:
-    table = defaultdict(list)
-    for index, observer in enumerate(observers):
-        for handler in vars(observer).values():
-            for wanted in getattr(handler, "wanted", ()):
-                table[wanted].append((index, handler))
-    return dict(table)
-
-
 class Trace:
     family: Family
     """Built from the stored facts alone, so no fault of the running engine can touch it."""
 
-    def __init__(self, world: "World", number: int) -> None:
+    def __init__(
+        self, world: World, number: int, observers: tuple[type[Observer], ...], handlers: Handlers
+    ) -> None:
         self.world = world
         self.number = number
+        self.starter = f"{_STARTER}{number}"
+        """The user who starts the instance, by whom its first commit is recognised."""
         self.root = ""
         self.flows: dict[str, str] = {}
         """The flow of each instance, by its id."""
@@ -156,16 +155,17 @@ class Trace:
         self.effects: dict[str, list[dict[str, Any]]] = defaultdict(list)
         self.tool_calls: dict[str, list[Any]] = defaultdict(list)
         """Those that each activity's invented model has made."""
-        self.dice: dict[str, Random] = {}
+        self.calls_under_way: dict[Work, None] = {}
         self.ended = trio.Event()
-        self._observers = [observer(self) for observer in world.observers]
+        self._handlers = handlers
+        self._observers = [observer(self) for observer in observers]
 
     def tell(self, item: object) -> None:
         try:
-            for index, handler in self.world.handlers.get(type(item), ()):
+            for index, handler in self._handlers.get(type(item), ()):
                 handler(self._observers[index], item)
         except Violation as violation:
-            self.world.stop(violation, self)
+            self.world.stop(violation, self.number)
 
     def observer(self, kind: type[Kind]) -> Kind:
         return next(each for each in self._observers if isinstance(each, kind))
@@ -181,3 +181,25 @@ class Trace:
         project = self.world.plan.project
         services = CoreServices(self.world.machine.engine.vault, project.skills, project.settings.limits)
         return Decision(self.world.plan.program, self.family, services, Provided(), self.last_seq)
+
+
+class Traces:
+    """The traces of one simulation."""
+
+    def __init__(self, world: World, observers: tuple[type[Observer], ...]) -> None:
+        self.by_number: dict[int, Trace] = {}
+        self.by_root: dict[str, Trace] = {}
+        """Only those whose start is stored."""
+        self.handlers: Handlers = {}
+        for index, observer in enumerate(observers):
+            for handler in vars(observer).values():
+                for wanted in getattr(handler, "wanted", ()):
+                    self.handlers.setdefault(wanted, []).append((index, handler))
+        self._world, self._observers = world, observers
+
+    def add(self, number: int) -> Trace:
+        trace = self.by_number[number] = Trace(self._world, number, self._observers, self.handlers)
+        return trace
+
+    def started_by(self, user: str) -> Trace:
+        return self.by_number[int(user.removeprefix(_STARTER))]

@@ -1,6 +1,9 @@
+"""The base class of every checker."""
+
 from typing import ClassVar, NoReturn
 
-from trioflow.sim.harness.trace import Observer, Violation
+from trioflow.sim.harness.trace import Observer
+from trioflow.sim.harness.world import Violation
 
 
 class Invariant(Observer):

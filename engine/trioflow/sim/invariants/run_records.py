@@ -1,4 +1,4 @@
-"""The part of history that the invariants read, kept up as a story goes on.
+"""The part of history that the invariants read, updated with each commit.
 
 The engine reads history from the whole log, which would be too slow after every commit.
 """

@@ -6,8 +6,7 @@ from typing import Any
 
 from trioflow import charts
 from trioflow.sim.capacity.run import Capacity, Point, Times
-from trioflow.sim.reports.sheets import Sheet, as_markup
-from trioflow.sim.reports.timeline import duration
+from trioflow.sim.reports.sheets import Sheet, as_markup, duration
 
 _UNITS = (("days", 86_400), ("hours", 3_600), ("minutes", 60), ("seconds", 1))
 _ROUGH_MARGIN = 0.15

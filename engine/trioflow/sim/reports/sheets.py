@@ -16,3 +16,10 @@ def as_markup(sheets: Iterable[Sheet]) -> Iterator[str]:
     for sheet in sheets:
         if sheet.rows:
             yield charts.heading(sheet.title) + charts.table(sheet.headings, sheet.rows)
+
+
+def duration(seconds: float) -> str:
+    for unit, size in ("d", 86_400), ("h", 3_600), ("m", 60):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f}{unit}"
+    return f"{seconds:.3g}s"

@@ -20,12 +20,12 @@ from trioflow.definition.reading.documents import Document, Place, read_document
 from trioflow.definition.reading.shapes import fit_document
 from trioflow.errors import InvalidInput
 from trioflow.runtime.opening import Project
-from trioflow.sim.harness.faults import OTHERS, POINT_OF, POINTS
-from trioflow.sim.harness.virtual_time import in_lockstep
 from trioflow.sim.model_script import ModelScript, load_script
+from trioflow.sim.scenario.fault_kinds import OTHERS, POINT_OF, POINTS
 from trioflow.sim.scenario.inference import Shapes
 from trioflow.sim.scenario.recipes import Recipe, compile_recipe
 from trioflow.sim.scenario.structs import ActivityScenario, Delay, Latency, Scenario
+from trioflow.sim.virtual.virtual_time import in_lockstep
 
 T = TypeVar("T")
 EXPECT_NAMES = (

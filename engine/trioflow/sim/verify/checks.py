@@ -3,8 +3,8 @@
 from trioflow.core.state.ids import instance_key
 from trioflow.core.state.log import replay
 from trioflow.events.contract import FlowStep
+from trioflow.sim.invariants.durability.replay_equals_live import difference
 from trioflow.sim.invariants.passes import fewest_passes, standing, surplus_run
-from trioflow.sim.invariants.replay_equals_live import difference
 from trioflow.sim.verify.transitions import Observer, Transition, Violation
 
 Shown = dict[tuple[str, str], frozenset[str]]

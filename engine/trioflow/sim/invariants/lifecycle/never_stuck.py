@@ -1,6 +1,6 @@
 """An instance that has not ended waits for something that can come. A wait for a person has a task.
 
-The world adds the last word: once the faults have stopped, every instance must end.
+`Simulation` checks the rest: once the faults have stopped, every instance must end.
 """
 
 from trioflow.core.flow.settle import MOVES_PER_DECISION

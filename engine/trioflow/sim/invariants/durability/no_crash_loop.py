@@ -11,9 +11,9 @@ _MAX_KILLS = 5
 class NoCrashLoop(Invariant):
     @on(Called)
     def check(self, called: Called) -> None:
-        if self.world.fake_services.poison.kills(self.trace.root, called.work.job) >= _MAX_KILLS:
+        if self.world.poison.kills(self.trace.root, called.work.job) >= _MAX_KILLS:
             self.broken(f"{called.work.node.id} has killed the process {_MAX_KILLS} times, and runs again.")
 
     @on(TaskOpened)
     def cure(self, opened: TaskOpened) -> None:
-        self.world.fake_services.poison.cure(self.trace.root, opened.task.run)
+        self.world.poison.cure(self.trace.root, opened.task.run)

@@ -11,13 +11,6 @@ from trioflow.sim.harness.world import Moment
 _QUOTED_CHARS = 140
 
 
-def duration(seconds: float) -> str:
-    for unit, size in ("d", 86_400), ("h", 3_600), ("m", 60):
-        if seconds >= 2 * size:
-            return f"{seconds / size:,.1f}{unit}"
-    return f"{seconds:.3g}s"
-
-
 def timeline(moments: Sequence[Moment], only: int | None = None) -> list[str]:
     """Of all instances, or of `only` one. Faults are always shown."""
     lines = []

@@ -12,6 +12,7 @@ from trioflow.runtime.host import Host
 from trioflow.runtime.opening import Project, run_engine
 from trioflow.runtime.seams import Seams
 from trioflow.store.blobs import MemoryBlobs
+from trioflow.store.memory import MemoryStore
 from trioflow.variables import KEY_BYTES
 
 EPOCH_MS = 1_800_000_000_000
@@ -27,6 +28,7 @@ def virtual_seams(seed: int, **given: Any) -> Seams:
     dice, clock = Random(seed), trio.lowlevel.current_clock().current_time
     opened_at = clock()
     defaults: dict[str, Any] = {
+        "store": MemoryStore(),
         "blobs": MemoryBlobs(),
         "keys": [dice.randbytes(KEY_BYTES)],
         "now_ms": lambda: EPOCH_MS + round((clock() - opened_at) * 1000),
@@ -47,7 +49,7 @@ class Machine:
         self.project = project
         self.seams = seams
         self.is_up = False
-        self._make_host = make_host
+        self.make_host = make_host
         self._came_up = trio.Event()
         self._life = trio.CancelScope()
         self._down_seconds = 0.0
@@ -55,7 +57,7 @@ class Machine:
     async def run(self) -> None:
         while True:
             with trio.CancelScope() as self._life:
-                async with run_engine(self.project, self.seams, self._make_host) as self.engine:
+                async with run_engine(self.project, self.seams, self.make_host) as self.engine:
                     self.is_up = True
                     self._came_up.set()
                     await trio.sleep_forever()

@@ -32,8 +32,7 @@ class NothingOutlives(Invariant):
 
     @on(Settled)
     def check_runtime(self, _: Settled) -> None:
-        for work, trace in self.world.fake_services.under_way.items():
-            if trace is self.trace:
-                self.broken(f"A call of {work.node.id} is still under way after its instance has ended.")
+        for work in self.trace.calls_under_way:
+            self.broken(f"A call of {work.node.id} is still under way after its instance has ended.")
         if self.trace.root in self.world.machine.engine.host.actors:
             self.broken("An instance that has ended is still in the engine's memory.")

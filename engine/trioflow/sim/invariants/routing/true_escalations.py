@@ -11,7 +11,7 @@ from trioflow.definition.graph import Graph, Node
 from trioflow.events.contract import GuardEscalation
 from trioflow.sim.harness.trace import Trace, Unanswerable, on
 from trioflow.sim.invariants.base import Invariant
-from trioflow.sim.invariants.no_double_effect import NoDoubleEffect
+from trioflow.sim.invariants.durability.no_double_effect import NoDoubleEffect
 from trioflow.sim.invariants.passes import count_passes, standing
 from trioflow.sim.invariants.payments import Payments
 from trioflow.sim.invariants.run_records import RunRecords

@@ -14,7 +14,7 @@ from trio._core import _run as scheduler
 
 from trioflow.activities.skills.context import Context
 from trioflow.activities.skills.skill import Skill
-from trioflow.sim.harness.ledger import record_effect, recorder
+from trioflow.sim.virtual.ledger import record_effect, recorder
 
 T = TypeVar("T")
 

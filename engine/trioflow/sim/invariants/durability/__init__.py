@@ -1,0 +1,1 @@
+"""Invariants of storage and recovery: no fault loses, repeats or leaks anything."""

@@ -1,0 +1,1 @@
+"""Invariants of routing: joins, guards, parallel writes and going back follow the manual."""
