@@ -20,7 +20,6 @@ _ESCAPE_OPENERS = frozenset("\\%&+")
 _UNFINISHED_ESCAPE = r"(?:[\\%&][\\%#0-9A-Za-z]*)?$"
 _LETTER_ESCAPES = {"\n": "n", "\r": "r", "\t": "t", "\b": "b", "\f": "f"}
 _LINE_BREAK = r"(?:(?:[\r\n]|\\+[rn])+[ \t]*)?"
-_LINE_BREAK_PARTS = ("\\r", "\\n", "\\", "\r", "\n", " ", "\t")
 _QUOTE_ESCAPES = (('"', '""'), ("'", "''"), ("'", "'\"'\"'"), ("'", "'\\''"))
 _LONGEST_ESCAPE = 32
 _PIECE_LENGTH = 1024
@@ -111,9 +110,9 @@ def unwrapped(text: str) -> str:
     """For finding the landmarks of base64 that MIME or PEM has cut into lines. Empty if there is one line."""
     if "\n" not in text and "\\n" not in text:
         return ""
-    for part in _LINE_BREAK_PARTS:
-        text = text.replace(part, "")
-    return text
+    if "\\" in text:
+        text = text.replace("\\r", "").replace("\\n", "\n").replace("\\", "")
+    return "".join([line.strip() for line in text.split("\n")])
 
 
 def _base64_digits(text: str) -> int:
