@@ -248,3 +248,25 @@ async def test_a_plain_skill_that_returns_a_coroutine_is_told_so():
             if event.event_type == "guard_escalation":
                 break
         assert "returned a coroutine" in event.message
+
+
+@odd_errors
+async def test_any_exception_of_a_stand_in_fails_its_activity(autojump_clock, kind):
+    async def stand_in():
+        raise ODD_ERRORS[kind]()
+
+    async with started(ONE_STEP, skills={"odd": lambda: 1}, stand_ins={"odd": stand_in}) as (run, _):
+        assert await reason(run, "a") == "activity_failed"
+
+
+async def test_by_default_an_attempt_may_emit_64_mib(autojump_clock):
+    sent = []
+
+    async def odd(ctx):
+        while True:
+            await ctx.token("x" * 2**20)
+            sent.append(1)
+
+    async with started(ONE_STEP, skills={"odd": odd}) as (run, _):
+        assert "limits.emitted_bytes" in (await run.task("a")).escalation.message
+        assert len(sent) in (63, 64)

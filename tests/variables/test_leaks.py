@@ -31,7 +31,7 @@ PASSWORDS = ["hunter2-Secret", 'p@ss "wörd\\/&中', "481516234299"]
 SHORT = "qZ#7k"
 SECRET = {"pw": {"type": "password"}}
 PW = "{{ pw }}"
-MASKING_OFF = "\nimport trioflow.variables\ntrioflow.variables.Keeper.watch = lambda *_: None\n"
+MASKING_OFF = "\nimport trioflow.variables\ntrioflow.variables.Sealer.watch = lambda *_: None\n"
 
 
 def echo(received):
