@@ -68,11 +68,11 @@ def test_the_bank_notices_a_payment_that_is_made_twice(monkeypatch):
     monkeypatch.setattr(repeats, "_questioned", lambda *call: None)
     [finding] = explored("total_sent_back").findings
     assert "is made twice" in finding.message
-    assert finding.trace == ["pay succeeds", "review returns to add"]
+    assert finding.story == ["pay succeeds", "review returns to add"]
 
 
 def test_the_bank_notices_a_payment_that_is_never_made(monkeypatch):
     monkeypatch.setattr(back, "_kind_of", lambda *move: "rework")
     [finding] = explored("rounds_with_rework_False").findings
     assert "is never made" in finding.message
-    assert finding.trace == ["enter sends", "pay succeeds", "more sends (again)"]
+    assert finding.story == ["enter sends", "pay succeeds", "more sends (again)"]
