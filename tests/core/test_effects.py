@@ -714,3 +714,37 @@ async def test_a_wait_that_rework_undid_takes_a_new_signal(autojump_clock):
         assert await open_tasks(run) == []
         await run.signal("signed")
         assert (bank.paid, await open_tasks(run)) == ([100], ["review"])
+
+
+BILL = child(input={"amount": ENTERED})
+
+
+@both_ways
+@pytest.mark.parametrize("payment", [pay(ENTERED), BILL], ids=["task", "child"])
+@pytest.mark.parametrize(("answer", "paid"), [("SEND", [100]), ("RESUME", [100, 900])])
+async def test_rework_that_reaches_the_same_call_by_another_route_asks(
+    autojump_clock, restarts, payment, answer, paid
+):
+    routes = (
+        "start > enter > small if output.data.amount < 500; enter > large else; small, large > review > end"
+    )
+    main = flow(routes, {"enter": ENTER, "small": payment, "large": payment, "review": human()})
+    async with banking(main, PAYING_CHILD, restarts=restarts) as (run, bank):
+        await enter(run, 100)
+        await enter_again(run, 900)
+        asking = "pay" if payment is BILL else "large"
+        assert (await question(run, asking), bank.paid) == (asks_about(100, 900), [100])
+        assert "another route" in (await run.task(asking)).escalation.message
+        await run.answer(asking, answer)
+        await enter_again(run, 100)
+        assert bank.paid == paid
+
+
+@pytest.mark.parametrize("usual", [pay(1), group("start1 > inner > end1", {"inner": pay(1)})])
+async def test_a_call_that_rework_adds_is_not_asked_about_one_that_is_yet_to_come(autojump_clock, usual):
+    routes = "start > enter > extra if output.data.amount; enter > usual else; extra > usual > review > end"
+    main = flow(routes, {"enter": ENTER, "extra": pay(2), "usual": usual, "review": human()})
+    async with banking(main) as (run, bank):
+        await enter(run, 0)
+        await enter_again(run, 2)
+        assert (bank.paid, await open_tasks(run)) == ([1, 2], ["review"])

@@ -2,7 +2,8 @@
 
 An open call of this work with the same input     its key; `outcome_unknown` first, if not idempotent
 Otherwise, a questioned call of this work         `repeated_effect`
-Neither                                           a new key
+Otherwise, one on a route that was left behind    `repeated_effect`
+None of these                                     a new key
 """
 
 from collections.abc import Iterable, Iterator
@@ -16,9 +17,10 @@ from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.effects import EffectAccepted, EffectPermitted, EffectShown
 from trioflow.core.state.family import Family
 from trioflow.core.state.jobs import Job
-from trioflow.core.state.ledger import Effect, Table, call_id, scopes_of
+from trioflow.core.state.ledger import Effect, Table, call_id, scopes_of, without_arrivals
 from trioflow.core.state.tasks import EarlierCall, Trip
 from trioflow.core.work import traits
+from trioflow.core.work.alternatives import left_behind
 from trioflow.core.work.effects import new_key, work_of
 from trioflow.definition.expressions.values import to_json
 
@@ -72,7 +74,7 @@ def _questioned(ctx: RunContext, work: str, stored_input: Any) -> Effect | None:
     table = decision.family.ledger.questioned
     alike = _with_input(ctx, table, decision.questioned_index, work, stored_input)
     every = (key for _, _, keys in _in_reach(ctx, table, work) for key in _open_to(ctx, work, keys))
-    return _first_free(decision.family, chain(alike, every))
+    return _first_free(decision.family, chain(alike, every, left_behind(ctx, work)))
 
 
 def _in_reach(ctx: RunContext, table: Table, work: str) -> Iterator[tuple[str, str, dict[str, int]]]:
@@ -145,8 +147,11 @@ def _question(ctx: RunContext, job: Job, earlier: Effect) -> str:
         why = "Going back has not reversed what that call did."
     else:
         why = "Nobody knows whether that call took effect."
+    called = f"was called with {_quoted(before)}, and would now be called with {again}"
+    if without_arrivals(earlier.work) != without_arrivals(job.work):
+        called = f"would make a call with {_quoted(now)} that another route has made with {_quoted(before)}"
     return (
-        f"{_subject(ctx, job)} was called with {_quoted(before)}, and would now be called with {again}. "
+        f"{_subject(ctx, job)} {called}. "
         f"{why} RESUME makes the new call as well. SEND moves on without it, with the earlier result or "
         "with `data`."
     )

@@ -53,7 +53,8 @@ class Calls:
         if earlier is None:
             return
         fingerprint = decision.reusable_index.fingerprint
-        if earlier.reusable_in is not None and fingerprint(earlier.input) == fingerprint(job.input):
+        is_same = earlier.work == job.work and fingerprint(earlier.input) == fingerprint(job.input)
+        if earlier.reusable_in is not None and is_same:
             decision.record(EffectEnded(job.instance, earlier.key, "no_effect"))
         else:
             decision.record(EffectPermitted(job.instance, job.run, job.part, earlier.key, False))

@@ -240,6 +240,12 @@ class Payments(Struct):
     def _note_answer(self, family: Family, instance: InstanceState, closed: TaskClosed) -> None:
         task = family.tasks[closed.confirm_id]
         self.question = task.trip.reason if task.trip else "confirmed" if task.part else ""
+        if closed.by is not None and task.trip is not None and task.trip.earlier is not None:
+            shown = self.by_key.get(task.trip.earlier.key)
+            place = _place(run_and_callers(family, instance, task.run))
+            if shown is not None and not f"{shown.work}/".startswith(f"{place}/"):
+                # It was made on another route, and may now stand for this call or be replaced by it.
+                self.by_key[task.trip.earlier.key] = replace(shown, standing="unclear", was_shown=True)
         if closed.sent:
             self.answered.update((run.id, None) for _, run in run_and_callers(family, instance, task.run))
 
