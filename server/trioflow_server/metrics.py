@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 
 from trioflow.errors import Unavailable
 from trioflow.runtime.host import Host
-from trioflow.runtime.queries.listing import roots_with
+from trioflow.runtime.services.lookup import roots_with
 from trioflow_server.http.streams import Streams
 
 _NAMED_INSTANCES = 100
@@ -34,14 +34,12 @@ class Metrics(Collector):
             registry=self._registry,
         )
         self.add(
-            "instances_started_total", "Root instances started.", lambda: host.counters.instances_started
+            "instances_started_total", "Root instances started.", lambda: host.publisher.instances_started
         )
-        self.add("events_total", "Events committed.", lambda: host.counters.events)
+        self.add("events_total", "Events committed.", lambda: host.publisher.events)
         self.add("executing_instances", "Root instances in memory.", lambda: len(host.actors))
-        self.add("waiting_starts", "Starts that wait their turn.", lambda: len(host.waiting_starts))
-        self.add(
-            "loop_stalls_total", "Times that the event loop was held.", lambda: host.counters.loop_stalls
-        )
+        self.add("waiting_starts", "Starts that wait their turn.", lambda: len(host.admission.waiting_starts))
+        self.add("loop_stalls_total", "Times that the event loop was held.", lambda: host.loop_stalls)
         self.add(
             "abandoned_threads",
             "Threads whose attempt has ended.",

@@ -153,7 +153,7 @@ async def test_a_move_to_another_node_does_not_count(nursery, storage):
     second = await cluster.add("second", lease_seconds=1)
     await cluster.balanced()
     await eventually(lambda: cluster.at_gate["second"] and sum(cluster.at_gate.values()) == 24)
-    jobs = [job for root in roots for job in (await second.host.load(root))[0].family.jobs.values()]
+    jobs = [job for root in roots for job in (await second.host.loader.load(root))[0].family.jobs.values()]
     assert {job.interruptions for job in jobs if job.attempt == 2} == {None}
 
 

@@ -75,7 +75,9 @@ async def test_a_slow_reader_catches_up_from_the_store_and_costs_bounded_memory(
         events = aiter(instance.events())
         first = await anext(events)
         await instance.result()
-        assert sum(len(chunk.lines) for chunk in lab.engine.host.feeds[instance.id].chunks) < 1_000_000
+        assert (
+            sum(len(chunk.lines) for chunk in lab.engine.host.publisher.feeds[instance.id].chunks) < 1_000_000
+        )
         rest = [each async for each in events]
         assert_well_formed([first, *rest])
         assert sum(each.event_type == "flow_token" for each in rest) == 20_000

@@ -18,14 +18,13 @@ from trioflow.core.state.family import InstanceState
 from trioflow.core.work import cancel as stopping
 from trioflow.core.work import effects, jobs, repeats, results
 from trioflow.events.contract import FlowCompleted
-from trioflow.runtime.actor import actor, worker
-from trioflow.runtime.actor import supervisor as supervisor
+from trioflow.runtime.actor import actor
+from trioflow.runtime.actor.jobs import running_job, supervisor, worker
 from trioflow.runtime.actor.journal import Journal
 from trioflow.runtime.host import Host
 from trioflow.runtime.services import streams
 from trioflow.runtime.services.committer import Committer
 from trioflow.sim.chaos.trial import run_trial
-from trioflow.sim.harness import fake_services
 from trioflow.store.interface import StoreError
 
 BUGS = []
@@ -151,7 +150,7 @@ def changing_state_without_a_fact(wrap):
 @caught_by("no_double_effect", "payment_retried")
 def a_new_idempotency_key_for_each_attempt(wrap):
     wrap(
-        fake_services,
+        running_job,
         "key_of",
         lambda real, decision, job: f"{real(decision, job)}{job.attempt}",
     )

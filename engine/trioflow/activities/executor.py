@@ -9,7 +9,6 @@ from trioflow.activities.skills.runner import SkillRunner
 from trioflow.activities.skills.skill import Skill
 from trioflow.activities.work import Work
 from trioflow.core.limits import Limits
-from trioflow.core.work.effects import hand_out_key
 from trioflow.errors import NotCalled
 from trioflow.models.interface import Model
 
@@ -32,15 +31,15 @@ class Executor:
         self.runner = SkillRunner(limits)
 
     async def execute(self, work: Work) -> Any:
-        job, decision = work.job, work.decision
-        given = decision.secrets.unseal(job.input)
+        job = work.job
+        given = work.secrets.unseal(job.input)
         if job.kind == "skill":
             if (called := self._skills.get(job.name)) is None:
                 raise NotCalled(f"The skill {job.name!r} is no longer loaded.")
             return await self.runner.run(called, work, given)
         if job.kind == "model":
             return await take_turn(work, self._model, self._skills, self._tool_servers)
-        key = hand_out_key(decision, job)
+        key = work.hand_out_key()
         if job.kind == "mcp":
             return await self._tool_servers.call(given["server"], job.name, given["arguments"], key)
         request = build_request(

@@ -5,31 +5,66 @@ from typing import Any, Protocol
 
 import trio
 
-from trioflow.core.decision import Decision
-from trioflow.core.people.authors import job_author
+from trioflow.core.limits import Limits
+from trioflow.core.state.conversations import Conversation
 from trioflow.core.state.jobs import Job
 from trioflow.definition.graph import Node
-from trioflow.definition.structs import Meta
+from trioflow.definition.structs import FlowDefinition, Meta
 from trioflow.events.contract import ActivityEvent, FlowThinking, FlowToken
-from trioflow.variables import StreamMasker, plain
+from trioflow.variables import Author, Sealer, StreamMasker, plain
 
 _SHORT_CHARS = 1024
 
 
 class Work(Protocol):
+    """A job's own data, and its ways to report. The family's state is out of its reach."""
+
     job: Job
     node: Node
     instance_id: str
+    flow_id: str
 
     @property
-    def decision(self) -> Decision:
-        """For reading. It changes under the job, and only the core may change it."""
+    def root_id(self) -> str: ...
+
+    @property
+    def user(self) -> str:
+        """Whoever started the root instance."""
+
+    @property
+    def limits(self) -> Limits: ...
+
+    @property
+    def secrets(self) -> Sealer:
+        """Opens the job's sealed values, and masks what it shows."""
+
+    @property
+    def key(self) -> str:
+        """The idempotency key, for the engine's own use. Code that makes a call gets `hand_out_key`."""
+
+    def hand_out_key(self) -> str:
+        """The idempotency key. A skill that has been given it counts as an effect."""
+
+    def author(self) -> Author:
+        """The job as the writer of text, which decides what is masked in that text."""
+
+    def shown(self, value: Any) -> Any:
+        """A value that the job has made, with passwords masked."""
+
+    def conversation(self) -> Conversation | None:
+        """Of the job's own run, if that is an agent's and is still in the state."""
+
+    def histories(self) -> Any:
+        """The chat messages that the root instance was started with, sealed."""
+
+    def tool_flow(self, flow_id: str) -> FlowDefinition:
+        """A flow that the job's agent has as a tool, in the version that this instance runs."""
 
     def stop_timeout(self) -> None:
-        """While the work waits for its turn to begin."""
+        """Stop the job's time-out, while the work waits for its turn to begin."""
 
     def start_timeout(self) -> None:
-        """With its whole length."""
+        """Start the job's time-out again, with its whole length."""
 
     async def emit(self, event: ActivityEvent) -> None:
         """Waits if many of the job's events are still uncommitted."""
@@ -58,8 +93,8 @@ class Speech:
         self._emit = work.emit
         self._turn = turn
         self._attempt = work.job.attempt
-        self._secrets = work.decision.secrets
-        author = job_author(work.decision, work.job)
+        self._secrets = work.secrets
+        author = work.author()
         self._text = StreamMasker(self._secrets, author)
         self._thinking = StreamMasker(self._secrets, author)
         # An earlier attempt's words stand until an event of this one voids them, if need be an empty one.

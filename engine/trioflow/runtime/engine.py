@@ -11,27 +11,19 @@ from trioflow.core.commands import Signal, Start
 from trioflow.core.queries.views import InstanceSummary, Page, StartedView, TaskView
 from trioflow.core.state.callers import ADMIN, Caller
 from trioflow.errors import Forbidden, InvalidInput, NotFound, Refused, Unavailable
+from trioflow.runtime.actor.loader import Broken
 from trioflow.runtime.actor.mailbox import receipt_key
-from trioflow.runtime.actor.set_aside import Broken
 from trioflow.runtime.delivery import Delivery
 from trioflow.runtime.host import Host
 from trioflow.runtime.instance import Instance
-from trioflow.runtime.queries.reading import list_instances, list_tasks, read_path
-from trioflow.runtime.services.files import store_needed
+from trioflow.runtime.queries import list_instances, list_tasks, read_path
+from trioflow.runtime.services.lookup import store_needed
+from trioflow.runtime.services.retention import BROADCASTS, Broadcast
 from trioflow.runtime.settings import Settings
 from trioflow.variables import Vault, plain
 
 MAX_SIGNAL_NAME_CHARS = 1024
-BROADCASTS = "broadcast"
 _BROADCAST_WIDTH = 256
-
-
-class Broadcast(msgspec.Struct):
-    """Kept for a broadcast with an idempotency key, so that a repeat reaches nobody new."""
-
-    at_ms: int
-    name: str
-    roots: list[str]
 
 
 class Engine:

@@ -9,10 +9,11 @@ from trioflow.core.queries.views import InstanceView
 from trioflow.core.state.callers import Caller
 from trioflow.errors import InstanceFailed, InvalidInput
 from trioflow.events.contract import Status
+from trioflow.runtime.actor.loader import Broken
 from trioflow.runtime.actor.mailbox import receipt_key
-from trioflow.runtime.actor.set_aside import Broken, SetAsideFamily
+from trioflow.runtime.actor.set_aside import SetAsideFamily
 from trioflow.runtime.host import Host
-from trioflow.runtime.queries.reading import open_reader, read_history, read_state
+from trioflow.runtime.queries import open_reader, read_history, read_state
 from trioflow.runtime.services.streams import Events, Reader
 
 _FIELD_NAMES = {field.name: field.encode_name for field in msgspec.structs.fields(Operation)}
@@ -37,7 +38,7 @@ class Instance:
         try:
             return await read_state(self._host, self.id, self.caller)
         except Broken:
-            family = await SetAsideFamily.read(self._host, self.id)
+            family = await SetAsideFamily.read(self._host.actor_services, self.id)
             if family is None or (view := family.view(self.id, self.caller)) is None:
                 raise
             return view

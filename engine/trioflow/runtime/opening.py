@@ -24,11 +24,12 @@ from trioflow.runtime.engine import Engine
 from trioflow.runtime.host import Host
 from trioflow.runtime.seams import Listener, Provider, Seams
 from trioflow.runtime.services.catalogue import Catalogue, FlowSources, check_flows, flow_sources
-from trioflow.runtime.services.files import Files, store_needed
+from trioflow.runtime.services.files import Files
+from trioflow.runtime.services.lookup import store_needed
 from trioflow.runtime.services.missing_skills import warn_of_missing_skills
 from trioflow.runtime.services.shutdown import record_shutdown
-from trioflow.runtime.services.watchdog import watching_the_loop
 from trioflow.runtime.settings import SETTINGS_FILE_NAME, Settings, read_settings
+from trioflow.runtime.watchdog import watching_the_loop
 from trioflow.store.blobs import FolderBlobs, MemoryBlobs
 from trioflow.store.memory import MemoryStore
 from trioflow.variables import KEY_BYTES, Vault
@@ -90,7 +91,9 @@ async def open_engine(
         engine = await stack.enter_async_context(run_engine(project, seams, make_host))
         stack.enter_context(watching_the_loop(engine.host))
         checked = trio.Event()
-        engine.host.start_soon(partial(warn_of_missing_skills, engine.host, project.skills, checked))
+        engine.host.start_soon(
+            partial(warn_of_missing_skills, engine.flows, engine.store, project.skills, checked)
+        )
         with trio.move_on_after(_START_CHECK_SECONDS):
             await checked.wait()
         yield engine
@@ -142,9 +145,11 @@ async def run_engine(
                 settings.allowed_hosts,
                 settings.limits,
             )
-            services = CoreServices(vault, project.skills, settings.limits)
+            services = CoreServices(
+                vault, project.skills if seams.skills is None else seams.skills, settings.limits
+            )
             host = make_host(nursery, seams, settings, services, catalogue, executor)
-            stopped = host.stopped
+            stopped = host.registry.stopped
             try:
                 await host.start()
                 if seams.sweeps_uploads:

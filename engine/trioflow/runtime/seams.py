@@ -10,9 +10,11 @@ from msgspec import Struct, field
 
 from trioflow.activities.agents.turns import ToolServers
 from trioflow.activities.http.request import Http
+from trioflow.activities.work import Work
+from trioflow.core.decision import SkillTraits
 from trioflow.events.contract import Event
 from trioflow.models.interface import Model
-from trioflow.runtime.services.wall_clock import WallClock
+from trioflow.runtime.wall_clock import WallClock
 from trioflow.store.blobs import Blobs
 from trioflow.store.interface import Store
 
@@ -43,6 +45,10 @@ class Seams(Struct, kw_only=True):
     """By default the endpoints in the settings, and likewise below."""
     http: Http | None = None
     tool_servers: ToolServers | None = None
+    execute: Callable[[Work], Awaitable[Any]] | None = None
+    """Does every job, in place of the executor and so of the three above."""
+    skills: Mapping[str, SkillTraits] | None = None
+    """The skills that the core takes to be loaded, if not the project's."""
     now_ms: Callable[[], int] = field(default_factory=lambda: WallClock().now_ms)
     random_bytes: Callable[[int], bytes] = os.urandom
     run_blocking: Callable[[Callable[[], Any]], Awaitable[Any]] = trio.to_thread.run_sync
@@ -50,7 +56,7 @@ class Seams(Struct, kw_only=True):
     """The longest sleep on trio's clock, which does not follow a corrected wall clock or a suspend."""
     sweeps_uploads: bool = True
     records_shutdown: bool = True
-    """Without that, closing the engine is the same to the store as a crash."""
+    """If false, closing the engine leaves the store as a crash would."""
     external: Provider | None = None
     runtime_only: Provider | None = None
     listeners: Sequence[Listener] = ()

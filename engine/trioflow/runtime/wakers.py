@@ -1,4 +1,4 @@
-"""Waking one known task. `trio.Event` would do, at several times the cost, and these are on every step."""
+"""Waking one known task, more cheaply than with a `trio.Event`. The `actor` package has the measurement."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from trio.lowlevel import Abort, Task, current_task, reschedule, wait_task_resch
 
 
 class Waker:
-    """A ring that nobody waits for is lost, so the waiter looks for work before it waits."""
+    """A wake-up that nobody waits for is lost, so the waiter looks for work before it waits."""
 
     __slots__ = ("_task",)
 
@@ -17,13 +17,13 @@ class Waker:
     def is_awaited(self) -> bool:
         return self._task is not None
 
-    def ring(self) -> None:
+    def wake(self) -> None:
         if (task := self._task) is not None:
             self._task = None
             reschedule(task)
 
     def wait(self) -> Any:
-        """Await the result."""
+        """Returns an awaitable, which saves making a coroutine."""
         self._task = current_task()
         return wait_task_rescheduled(self._abort)
 
@@ -32,21 +32,26 @@ class Waker:
         return Abort.SUCCEEDED
 
 
-class Reply(Waker):
-    """One value or error, for a caller who may have left by the time it comes."""
+class Future(Waker):
+    """One value or error, for one waiter, who may have left by the time it comes."""
 
-    __slots__ = ("_error", "_value", "is_given")
+    __slots__ = ("_error", "_value", "is_done")
+    _error: Exception | None
 
     def __init__(self) -> None:
         self._task = None
-        self.is_given = False
+        self.is_done = False
 
-    def give(self, value: Any = None, error: Exception | None = None) -> None:
-        self._value, self._error, self.is_given = value, error, True
-        self.ring()
+    def set_result(self, value: Any) -> None:
+        self._value, self._error, self.is_done = value, None, True
+        self.wake()
 
-    async def take(self) -> Any:
-        if not self.is_given:
+    def set_exception(self, error: Exception) -> None:
+        self._error, self.is_done = error, True
+        self.wake()
+
+    async def result(self) -> Any:
+        if not self.is_done:
             await self.wait()
         if self._error is not None:
             raise self._error

@@ -8,7 +8,7 @@ from quart import Response
 from trioflow.core.commands import Operation
 from trioflow.core.queries.views import InstanceSummary, InstanceView, Page, SignalView, StartedView, TaskView
 from trioflow.events.contract import Status
-from trioflow.runtime.queries.reading import MAX_PAGE
+from trioflow.runtime.queries import MAX_PAGE
 from trioflow_server.api.files import BYTES, as_download
 from trioflow_server.http.endpoints import JSON, Call, Input, Subscription, endpoint
 

@@ -10,7 +10,7 @@ import msgspec
 from trioflow.core.state.callers import ADMIN, Caller
 from trioflow.errors import InvalidInput, NotFound, Unavailable
 from trioflow.runtime.seams import wall_clock_ms
-from trioflow.runtime.services.files import store_needed
+from trioflow.runtime.services.lookup import store_needed
 from trioflow.store.blobs import finish_copy, unfinished_copy
 from trioflow.store.interface import Store, StoreError
 from trioflow_server.http.problems import Unauthenticated

@@ -44,7 +44,7 @@ async def take_turn(
     work: Work, model: Model, skills: Mapping[str, Skill[..., Any]], servers: ToolServers
 ) -> TurnResult:
     job = work.job
-    conversation = work.decision.family.instances[job.instance].runs[job.run].conversation
+    conversation = work.conversation()
     assert conversation is not None
     messages = await _messages(work, conversation)
     offers: dict[str, _Offer] = {}
@@ -72,7 +72,7 @@ async def take_turn(
 
 
 async def _messages(work: Work, conversation: Conversation) -> tuple[Message, ...]:
-    secrets = work.decision.secrets
+    secrets = work.secrets
     messages = list(secrets.unseal(conversation.messages))
     prompt_at = next(index for index, message in enumerate(messages) if message["role"] == "user")
     if conversation.files:
@@ -81,14 +81,14 @@ async def _messages(work: Work, conversation: Conversation) -> tuple[Message, ..
         messages[prompt_at] = {"role": "user", "content": parts}
     if work.node.definition.type == "LLM_AGENT":
         # An `original` is sent unread, so a caller's could carry instructions, which only admins may give.
-        histories = secrets.unseal(work.decision.family.origin.histories)
+        histories = secrets.unseal(work.histories())
         messages[prompt_at:prompt_at] = [{**message, "original": None} for message in histories]
     return msgspec.convert(messages, tuple[Message, ...])
 
 
 async def _file_part(work: Work, link: str) -> dict[str, Any]:
     """An upload goes inline, since the model's server may have no way to reach its link."""
-    upload = work.decision.secrets.file(key_in_link(link) or "")
+    upload = work.secrets.file(key_in_link(link) or "")
     if upload is None:
         if file_type(link.partition("?")[0]) == "image":
             return {"type": "image_url", "image_url": {"url": link}}
@@ -127,7 +127,7 @@ async def _tools_of(
             raise ModelError(f"The skill {tool.skill!r} is no longer loaded", retryable=False)
         return [(skills[tool.skill].tool_schema, True, False)]
     if tool.flow is not None:
-        flow = work.decision.program.graphs[tool.flow].flow
+        flow = work.tool_flow(tool.flow)
         inputs = variables_schema({key: each for key, each in flow.variables.items() if not each.internal})
         return [(ToolSchema(flow.id, flow.description or flow.name or "", inputs), True, False)]
     assert tool.mcp is not None

@@ -21,7 +21,6 @@ from trioflow.activities.http.content import (
     possible_files,
 )
 from trioflow.activities.work import Work
-from trioflow.core.people.authors import shown_from
 from trioflow.definition.expressions.values import as_text
 from trioflow.variables import key_in_link
 
@@ -125,7 +124,7 @@ async def files_to_send(work: Work, given: Mapping[str, Any]) -> dict[str, HttpF
     return {
         link: HttpFile(upload["name"], await work.read_upload(link))
         for link in possible_files(given)
-        if (upload := work.decision.secrets.file(key_in_link(link) or ""))
+        if (upload := work.secrets.file(key_in_link(link) or ""))
     }
 
 
@@ -133,9 +132,7 @@ async def exchange(work: Work, http: Http, request: HttpRequest) -> dict[str, An
     """A file in the reply becomes an upload, and `body` a list of links, as a file variable is."""
     output = output_of(request, await http.send(request))
     if isinstance(file := output["body"], HttpFile):
-        output["body"] = [
-            await work.keep_upload(shown_from(work.decision, work.job, file.name), file.content)
-        ]
+        output["body"] = [await work.keep_upload(work.shown(file.name), file.content)]
     return output
 
 

@@ -11,9 +11,7 @@ import msgspec
 import trio
 
 from trioflow.activities.work import Speech, Work
-from trioflow.core.people.authors import job_author, shown_from
 from trioflow.core.queries.history import ENGINE_KEYS
-from trioflow.core.work.effects import hand_out_key, key_of
 from trioflow.definition.graph import scene_event_name
 from trioflow.definition.structs import Meta
 from trioflow.errors import InvalidInput, NotFound
@@ -58,7 +56,7 @@ class Context:
         Reading it makes the skill an effect.
         """
         work = self._work
-        key = hand_out_key(work.decision, work.job)
+        key = work.hand_out_key()
         if work.job.effect is None:
             if threading.get_ident() == self._loop_thread:
                 work.report_key_read()
@@ -81,18 +79,15 @@ class Context:
     @property
     def user(self) -> str:
         """Whoever started the root instance."""
-        return self._work.decision.family.origin.user
+        return self._work.user
 
     def _meta(self, given: Display) -> Meta | None:
-        return None if given is None else msgspec.convert(self._shown(plain(given)), Meta)
-
-    def _shown(self, value: Any) -> Any:
-        return shown_from(self._work.decision, self._work.job, value)
+        return None if given is None else msgspec.convert(self._work.shown(plain(given)), Meta)
 
     def _speaking(self) -> Speech:
         # A tool's text has a turn of its own, below zero, so that its retry voids nobody else's.
         job = self._work.job
-        turn = -int(key_of(self._work.decision, job)[:7], 16) - 1 if job.part else 1
+        turn = -int(self._work.key[:7], 16) - 1 if job.part else 1
         self._speech = Speech(self._work, turn)
         return self._speech
 
@@ -133,7 +128,7 @@ class Context:
         """Add keys, such as `summary`, to this run's history."""
         if taken := sorted(ENGINE_KEYS.intersection(fields)):
             raise InvalidInput(f"The engine itself writes {', '.join(taken)} in history.")
-        await self._work.note(plain(fields, self._work.decision.services.limits.value_bytes))
+        await self._work.note(plain(fields, self._work.limits.value_bytes))
 
     async def file_progress(
         self, path: str, current_line: int, total_lines: int, *, meta: Display = None
@@ -153,12 +148,12 @@ class Context:
     async def write_file(self, path: str, content: str | bytes, *, meta: Display = None) -> None:
         """Write one of the instance's own files, which lasts as long as the instance."""
         work, path = self._work, own_path(path)
-        secrets = work.decision.secrets
-        if self._shown(path) != path:
+        secrets = work.secrets
+        if self._work.shown(path) != path:
             raise InvalidInput("A file's path cannot hold a password.")
         text = content if isinstance(content, str) else content.decode(errors="surrogateescape")
         operation = "modified" if work.file(path) else "created"
-        with secrets.written_by(job_author(work.decision, work.job)):
+        with secrets.written_by(work.author()):
             sealed = secrets.seal(text)
         await work.write_file(path, sealed.encode(errors="surrogateescape"))
         preview = secrets.mask(sealed)[:_PREVIEW_CHARS] if isinstance(content, str) else ""
@@ -168,7 +163,7 @@ class Context:
 
     async def read_file(self, link_or_path: str) -> bytes:
         """An upload by its link, or one of the instance's own files by its path. No network is used."""
-        work, secrets = self._work, self._work.decision.secrets
+        work, secrets = self._work, self._work.secrets
         if "://" in link_or_path:
             return await work.read_upload(self._upload(link_or_path)["key"])
         if (key := work.file(own_path(link_or_path))) is None:
@@ -184,7 +179,7 @@ class Context:
         return sorted(self._work.files())
 
     def _upload(self, link: str) -> Mapping[str, Any]:
-        if (file := self._work.decision.secrets.file(key_in_link(link) or "")) is None:
+        if (file := self._work.secrets.file(key_in_link(link) or "")) is None:
             raise NotFound("That link is not to one of this instance's uploads. Fetch other links yourself.")
         return file
 

@@ -49,7 +49,7 @@ class SkillRunner:
 
     async def _run_in_thread(self, work: Work, call: Callable[[], Any]) -> Any:
         """A thread cannot be cancelled. It gives up its seat, and a later attempt waits for its end."""
-        slot = (work.decision.family.origin.root, work.job.key)
+        slot = (work.root_id, work.job.key)
         work.stop_timeout()
         while slot in self._threads:
             await self._threads[slot].wait()

@@ -1,7 +1,7 @@
-"""What an actor does for a caller before deciding, and what it replies."""
+"""A caller's request, before and after it is decided: repeats, uploads and the reply."""
 
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -14,27 +14,27 @@ from trioflow.core.run_context import RunContext
 from trioflow.core.state.ids import instance_key
 from trioflow.core.state.log import encode_facts, facts_in
 from trioflow.errors import NotFound
+from trioflow.runtime.actor.dependencies import ActorServices
 from trioflow.runtime.actor.mailbox import Place, Request, read_receipt
 from trioflow.runtime.actor.upload_keys import refuse_hidden_uploads
-from trioflow.runtime.queries.replaying import replay_past
-from trioflow.runtime.services.files import store_needed
-
-if TYPE_CHECKING:
-    from trioflow.runtime.host import Host
+from trioflow.runtime.services.lookup import find_log, replay_past, store_needed
 
 
-async def repeat_of(host: "Host", request: Request, key: str, uncommitted: dict[str, bytes]) -> Any:
+async def repeat_of(
+    services: ActorServices, request: Request, key: str, uncommitted: dict[str, bytes]
+) -> Any:
     """The first reply to this idempotency key or its `Place`, or None if there has been none."""
     with store_needed():
-        receipt = uncommitted.get(key) or await host.store.receipt(key)
+        receipt = uncommitted.get(key) or await services.store.receipt(key)
     return None if receipt is None else read_receipt(request, receipt)
 
 
-async def reply_at(host: "Host", decision: Decision, request: Request, place: Place) -> InstanceView:
+async def reply_at(
+    services: ActorServices, decision: Decision, request: Request, place: Place
+) -> InstanceView:
     request = replace(request, instance_id=place.instance_id or request.instance_id)
     require_viewer(decision.family, request.instance_id, request.caller)
-    with store_needed():
-        stored = await host.store.load(decision.family.origin.root, whole_log=True)
+    stored = await find_log(services.store, decision.family.origin.root, whole_log=True)
     if stored is None:
         raise NotFound("The instance has been pruned.")
     # The first request may be in the turn that is still being decided.
@@ -45,25 +45,25 @@ async def reply_at(host: "Host", decision: Decision, request: Request, place: Pl
 
 
 async def prepared(
-    host: "Host", decision: Decision, command: Operate | Signal | Archive | Verify
+    services: ActorServices, decision: Decision, command: Operate | Signal | Archive | Verify
 ) -> Operate | Signal | Archive | Verify:
     """Addressed to an instance that the caller sees, with its uploads checked."""
     if isinstance(command, Signal):
-        await refuse_hidden_uploads(host.files, decision, command.caller, command.payload)
+        await refuse_hidden_uploads(services.files, decision, command.caller, command.payload)
     if not isinstance(command, Operate):
         return command
     command = readdressed(decision, command)
     given, caller = command.operation, command.caller
-    await refuse_hidden_uploads(host.files, decision, caller, given)
+    await refuse_hidden_uploads(services.files, decision, caller, given)
     task = decision.family.tasks.get(given.confirm_id or "")
     if task is None or not (given.data or given.variables):
         return command
-    step = RunContext.at(decision, task.instance, task.run)
-    if not can_see(decision.family, step.instance.id, caller):
+    context = RunContext.at(decision, task.instance, task.run)
+    if not can_see(decision.family, context.instance.id, caller):
         return command  # The core refuses it.
-    declared = decision.graph(step.instance).flow.variables
-    data = await host.files.claim(step.node.config.fields, given.data, caller, decision.secrets)
-    variables = await host.files.claim(declared, given.variables, caller, decision.secrets)
+    declared = decision.graph(context.instance).flow.variables
+    data = await services.files.claim(context.node.config.fields, given.data, caller, decision.secrets)
+    variables = await services.files.claim(declared, given.variables, caller, decision.secrets)
     return replace(command, operation=replace(given, data=data, variables=variables))
 
 

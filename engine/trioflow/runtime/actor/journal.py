@@ -1,4 +1,4 @@
-"""From what a case has decided to the next entry of its log, with the index rows that go along."""
+"""From what the core has decided to the next entry of its log, with the index rows that go along."""
 
 from trioflow.core.decision import Decision
 from trioflow.core.state.facts import Fact
@@ -51,7 +51,7 @@ class Journal:
         return self._snapshot_bytes > 0
 
     def next_write(self, decision: Decision, receipts: dict[str, bytes]) -> Write:
-        """If its commit fails, this journal and the case are both spent."""
+        """If the commit fails, neither this journal nor the decision can be used again."""
         family = decision.family
         facts, events, uploads = decision.drain()
         self.number += 1
@@ -86,7 +86,7 @@ class Journal:
         return write
 
     def _index_changes(self, family: Family, facts: list[Fact], changes: IndexChanges) -> IndexChanges:
-        """They are read from the facts, so that the cost does not grow with what stays open."""
+        """The changes are read from the facts, so that the cost does not grow with what stays open."""
         opened: dict[str, Task] = {}
         resubscribed = False
         for fact in facts:

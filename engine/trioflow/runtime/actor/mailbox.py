@@ -10,7 +10,7 @@ from trioflow.core.commands import Archive, Command, Operate, Signal, Start, Ver
 from trioflow.core.decision import Decision
 from trioflow.core.queries.views import InstanceView, SignalView, StartedView
 from trioflow.errors import InvalidInput
-from trioflow.runtime.wakers import Reply
+from trioflow.runtime.wakers import Future
 
 MAX_IDEMPOTENCY_KEY_CHARS = 255
 Request = Start | Operate | Signal | Archive | Verify
@@ -32,7 +32,7 @@ class Inspect(Struct):
 
 class Envelope(Struct):
     command: Start | Command | Inspect
-    reply: Reply | None = None
+    reply: Future | None = None
     receipt_key: str | None = None
 
 
@@ -64,7 +64,7 @@ class Place(Struct, array_like=True):
 
     entry: int
     facts: int
-    """How many of that entry's had been recorded."""
+    """How many of that entry's facts had been recorded."""
     seq: int
     instance_id: str = ""
     """The instance that the reply showed. Format 1 has none, and always showed the one that was addressed."""

@@ -6,88 +6,45 @@ an admin tries again.
 """
 
 import logging
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
-from trioflow.core.commands import Operate, Operation
+from trioflow.core.commands import Operate
 from trioflow.core.queries.views import InstanceView, view_instance
-from trioflow.core.state.callers import ADMIN, Caller
+from trioflow.core.state.callers import Caller
 from trioflow.core.state.facts.instances import SetAside
-from trioflow.core.state.log import encode_facts, facts_in
-from trioflow.errors import Conflict, Refused, Unavailable
+from trioflow.core.state.log import encode_facts
+from trioflow.errors import Unavailable
 from trioflow.events.contract import Event, FlowFailed, FlowStatus
 from trioflow.events.encoding import encode_events
+from trioflow.runtime.actor.dependencies import ActorServices
 from trioflow.runtime.actor.journal import Journal
+from trioflow.runtime.actor.loader import Broken, mark_of, refusal_of
 from trioflow.runtime.actor.mailbox import Envelope, Inspect, Request
-from trioflow.runtime.services.files import store_needed
+from trioflow.runtime.services.lookup import find_log, find_row, store_needed
 from trioflow.runtime.services.streams import Chunk
 from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, Write
 
-if TYPE_CHECKING:
-    from trioflow.runtime.host import Host
-
-_MARK = encode_facts([SetAside(0, 0, "")]).partition(b",")[0]
 _logger = logging.getLogger("trioflow")
-
-
-class Broken(Conflict):
-    """With a `__cause__`, it has just been found. It names only the type, as a message may quote data."""
-
-    code = "instance_set_aside"
-
-    @classmethod
-    def by(cls, error: BaseException, verb: str) -> "Broken":
-        broken = cls(
-            f"The instance cannot be {verb} ({type(error).__name__}). The server's log has the cause."
-        )
-        broken.__cause__ = error
-        return broken
-
-
-def mark_of(stored: StoredFamily) -> SetAside | None:
-    if not stored.facts or not stored.facts[-1].startswith(_MARK):
-        return None
-    try:
-        mark = next(facts_in(stored.facts[-1:]))
-    except (ValueError, msgspec.DecodeError):
-        return None
-    assert isinstance(mark, SetAside)
-    return mark
-
-
-def refusal_of(mark: SetAside) -> Broken:
-    if mark.terminated_by is not None:
-        return Broken(f"The instance was set aside, and then terminated. {mark.cause}")
-    return Broken(f"The instance is set aside, until an admin resumes or terminates it. {mark.cause}")
-
-
-async def try_again(host: "Host", root: str) -> None:
-    """The cause may have been mended since, as by an upgrade or a key."""
-    try:
-        await host.deliver(Operate(ADMIN, root, Operation(operation="RESUME")), None)
-    except (Refused, Unavailable) as error:
-        _logger.error("The instance %s is still set aside: %s", root, error)
 
 
 class SetAsideFamily:
     """Anyone may read it, but only the family's actor may change it."""
 
-    def __init__(self, host: "Host", stored: StoredFamily, row: FamilyRow) -> None:
-        self._host, self._stored, self._row = host, stored, row
+    def __init__(self, services: ActorServices, stored: StoredFamily, row: FamilyRow) -> None:
+        self._services, self._stored, self._row = services, stored, row
         self._mark = mark_of(stored)
         self.may_have_changed = False
         """An admin's operation has got as far as its commit, and the family must be read again."""
 
     @classmethod
-    async def read(cls, host: "Host", root: str) -> "SetAsideFamily | None":
-        with store_needed():
-            stored, found = await host.store.load(root), await host.store.family(root)
-        return None if stored is None or found is None else cls(host, stored, found[0])
+    async def read(cls, services: ActorServices, root: str) -> "SetAsideFamily | None":
+        stored, found = await find_log(services.store, root), await find_row(services.store, root)
+        return None if stored is None or found is None else cls(services, stored, found[0])
 
     def view(self, instance_id: str, caller: Caller) -> InstanceView | None:
-        """What its row tells. Who else may see it is in the log that cannot be trusted."""
+        """A view from the family's row, for admins and its starter. Its other viewers are only in the log."""
         row, mark = self._row, self._mark
         if mark is None or instance_id != row.root or not caller.among((row.started_by,)):
             return None
@@ -125,9 +82,9 @@ class SetAsideFamily:
             _logger.error("The instance %s has ended, and cannot be read.", root, exc_info=fault.__cause__)
             return
         with store_needed():
-            changes = IndexChanges(closed_tasks=await self._host.store.task_ids(root), subscriptions=[])
+            changes = IndexChanges(closed_tasks=await self._services.store.task_ids(root), subscriptions=[])
         row = replace(self._row, status="set_aside", paused_reason=None, executing=False, wake_at_ms=None)
-        mark = SetAside(0, self._host.now_ms(), str(fault))
+        mark = SetAside(0, self._services.now_ms(), str(fault))
         await self._append(mark, FlowStatus(status="set_aside", paused_reason=None), row, changes)
         _logger.error("The instance %s is set aside. %s", root, fault, exc_info=fault.__cause__)
 
@@ -148,7 +105,7 @@ class SetAsideFamily:
         raise refusal_of(mark)
 
     async def _terminate(self, mark: SetAside, caller: Caller, key: str | None) -> None:
-        mark = SetAside(0, self._host.now_ms(), mark.cause, caller.credit, key)
+        mark = SetAside(0, self._services.now_ms(), mark.cause, caller.credit, key)
         event = FlowFailed(
             status="terminated", error=_terminated(mark), reason_code="set_aside", success=False
         )
@@ -156,11 +113,11 @@ class SetAsideFamily:
         await self._append(mark, event, replace(self._row, status="terminated", ended_at_ms=mark.at_ms), None)
 
     async def _restore(self, caller: Caller) -> InstanceView:
-        host = self._host
-        decision = await host.replay(self._stored)
+        services = self._services
+        decision = await services.loader.replay(self._stored)
         root = decision.family.root
         try:
-            decision.now_ms = host.now_ms()
+            decision.now_ms = services.now_ms()
             decision.announce(root, FlowStatus(status=root.status, paused_reason=root.paused_reason))
             view = view_instance(decision, root, caller)
             write = Journal(self._stored).rewrite(decision)
@@ -180,13 +137,15 @@ class SetAsideFamily:
         await self._commit(Write(row.root, stored.number + 1, event.seq, facts, events, row, changes))
 
     async def _commit(self, write: Write) -> None:
-        host = self._host
+        services = self._services
         with store_needed():
-            if not await host.committer.commit(write):
+            if not await services.committer.commit(write):
                 raise Unavailable("The instance was changed meanwhile. Try again.")
         assert write.row is not None
         chunk = Chunk(self._stored.last_seq, write.last_seq, write.events)
-        host.publish(write.root, host.feed(write.root), chunk, write.row.ended_at_ms is not None)
+        services.publisher.publish(
+            write.root, services.publisher.feed(write.root), chunk, write.row.ended_at_ms is not None
+        )
         self._stored = StoredFamily(None, [write.facts], write.number, write.last_seq)
         self._row, self._mark = write.row, mark_of(self._stored)
 

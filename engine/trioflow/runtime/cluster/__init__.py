@@ -1,7 +1,10 @@
 """Many nodes as one engine. They are identical, and each talks only to PostgreSQL.
 
 Every family belongs to a shard, and every shard is leased to one node, which runs its families. Any node
-reads any family from the store. Requests and news reach the node that they are for through the mail table.
+reads any family from the store. Requests and events travel between nodes as messages in the mail table.
+
+`leases` and `sharing` settle who holds which shard. `transport` carries `messages`, on which `rpc` builds
+calls and `relay` builds streams. `host` joins them to the rest of the runtime.
 """
 
 from collections.abc import Callable

@@ -19,29 +19,28 @@ from trioflow.runtime.actor.actor import Actor
 from trioflow.runtime.actor.mailbox import REPLY_TYPES, Envelope, Request
 from trioflow.runtime.cluster.leases import Leases
 from trioflow.runtime.cluster.messages import (
-    Answer,
-    Ask,
-    Letter,
+    Forward,
+    Message,
     Refresh,
+    Response,
     Watch,
     decode_request,
     encode_request,
 )
-from trioflow.runtime.cluster.periodic import Chore
+from trioflow.runtime.cluster.periodic import Periodic
 from trioflow.runtime.cluster.relay import Relay
-from trioflow.runtime.cluster.rpc import Questions
-from trioflow.runtime.cluster.transport import Post
+from trioflow.runtime.cluster.rpc import Rpc
+from trioflow.runtime.cluster.transport import Transport
 from trioflow.runtime.host import Host
 from trioflow.runtime.seams import Seams
 from trioflow.runtime.services.catalogue import Catalogue
-from trioflow.runtime.services.files import store_needed
-from trioflow.runtime.services.streams import Chunk, Feed
+from trioflow.runtime.services.lookup import store_needed
 from trioflow.runtime.settings import Settings
 from trioflow.store.keys import record_newest_key
 from trioflow.store.postgres.mail import Mail
 from trioflow.store.postgres.store import PostgresStore, shard_of
 
-# Long enough for a request to outwait a dead node's lease, and be taken by the next holder.
+# Long enough for a request to outlast a dead node's lease, and be taken by the next holder.
 _LEASES_PER_REQUEST = 2
 _ANNOUNCING_SECONDS = 2
 
@@ -63,18 +62,27 @@ class ClusterHost(Host):
         node = self.node = f"{socket.gethostname()}-{os.getpid()}-{seams.random_bytes(4).hex()}"
         self.leases = Leases(self, store, node, seams.keys, lease_seconds)
         lifetime_seconds = _LEASES_PER_REQUEST * lease_seconds
-        self._post = Post(mail, services.vault, lifetime_seconds, self._addresses, self._receive)
-        self._questions = Questions(self._post, self.limits.executing_instances)
-        self._relay = Relay(store, self._post, node, self.feeds, self.actors.__contains__, lease_seconds)
-        self._recovery = Chore("Recovery", self._wake_abandoned, lease_seconds)
-        listen = partial(mail.listen, node, self._post.collection.hint, self.leases.renewal.hint)
-        self._chores = (
+        self._transport = Transport(mail, services.vault, lifetime_seconds, self._addresses, self._receive)
+        self._rpc = Rpc(self._transport, settings.limits.executing_instances)
+        self._relay = Relay(
+            store,
+            self._transport,
+            node,
+            self.publisher.feeds,
+            self.owns,
+            self.actors.__contains__,
+            lease_seconds,
+        )
+        self.publisher.remote = self._relay
+        self._recovery = Periodic("Recovery", self._wake_abandoned, lease_seconds)
+        listen = partial(mail.listen, node, self._transport.polling.hint, self.leases.renewal.hint)
+        self._periodic = (
             self.leases.renewal,
-            self._post.collection,
+            self._transport.polling,
             self._relay.renewal,
-            Chore("Listening for hints", listen, lease_seconds),
-            Chore("Taking up deployed flows", catalogue.refresh, lease_seconds),
-            Chore("Discarding old mail", mail.discard_expired, lifetime_seconds),
+            Periodic("Listening for hints", listen, lease_seconds),
+            Periodic("Taking up deployed flows", catalogue.refresh, lease_seconds),
+            Periodic("Discarding old mail", mail.discard_expired, lifetime_seconds),
         )
         catalogue.announce = self._announce_deployment
         stack.push_async_callback(self.leases.leave)
@@ -82,14 +90,14 @@ class ClusterHost(Host):
     async def start(self) -> None:
         with store_needed():
             await self.leases.join()
-            await record_newest_key(self.store, self.seams.keys)
+            await record_newest_key(self.store, self._seams.keys)
         await super().start()
-        for service in (self.leases.watchdog, self._post.run, *(chore.run for chore in self._chores)):
+        for service in (self.leases.watchdog, self._transport.run, *(each.run for each in self._periodic)):
             self._nursery.start_soon(service)
 
     def close(self) -> None:
         super().close()
-        self._questions.close()
+        self._rpc.close()
 
     def owns(self, root: str) -> bool:
         return shard_of(root) in self.leases.shards
@@ -105,20 +113,20 @@ class ClusterHost(Host):
         await self._recovery.run()
 
     async def _wake_abandoned(self) -> None:
-        """Not only after taking shards: a commit that was given up on can land later, with work or timers."""
-        self.alarms.set(0)
+        """This runs at an interval, since a commit that timed out can still land, with work or timers."""
+        self.timers.set(0)
         for root in await self.store.executing():
             if root not in self.actors and self.owns(root):
-                self.wake(root)
+                self.registry.wake(root)
 
     def shards_moved(self) -> None:
-        for chore in (self._recovery, self._post.collection, self._relay.renewal):
-            chore.hint()
+        for periodic in (self._recovery, self._transport.polling, self._relay.renewal):
+            periodic.hint()
 
     def stop_work(self, shards: Collection[int]) -> None:
         for actor in [actor for root, actor in self.actors.items() if shard_of(root) in shards]:
             actor.scope.cancel()
-            self.forget(actor)
+            self.registry.forget(actor)
 
     def expect_stop(self, shards: Collection[int]) -> None:
         for root, actor in self.actors.items() if shards else ():
@@ -131,57 +139,42 @@ class ClusterHost(Host):
 
     async def deliver(self, request: Request, receipt_key: str | None) -> Any:
         root = root_id(request.instance_id)
-        if self.is_closed or self.owns(root):
+        if self.registry.is_closed or self.owns(root):
             return await super().deliver(request, receipt_key)
         encoded = encode_request(request)
-        answer = await self._questions.ask(
-            str(shard_of(root)), lambda number: Ask(self.node, number, encoded, receipt_key)
+        response = await self._rpc.call(
+            str(shard_of(root)), lambda number: Forward(self.node, number, encoded, receipt_key)
         )
-        return msgspec.json.decode(answer, type=REPLY_TYPES[type(request)])
+        return msgspec.json.decode(response, type=REPLY_TYPES[type(request)])
 
     def _addresses(self) -> list[str]:
         return [self.node, *map(str, self.leases.shards)]
 
-    def _receive(self, letter: Letter) -> None:
-        start, answer = self._nursery.start_soon, self._questions.answer
-        match letter:
-            case Ask(request=request, receipt_key=key):
-                start(answer, letter, lambda: self.deliver(decode_request(request), key))
+    def _receive(self, message: Message) -> None:
+        start, respond = self._nursery.start_soon, self._rpc.respond
+        match message:
+            case Forward(request=request, receipt_key=key):
+                start(respond, message, lambda: self.deliver(decode_request(request), key))
             case Refresh():
-                start(answer, letter, self.catalogue.refresh)
-            case Answer():
-                self._questions.hear(letter)
+                start(respond, message, self.catalogue.refresh)
+            case Response():
+                self._rpc.receive(message)
             case Watch():
-                start(self._relay.serve, letter)
+                start(self._relay.serve, message)
             case _:
-                self._relay.hear(letter)
+                self._relay.receive(message)
 
     async def _announce_deployment(self) -> None:
         """A node that does not answer takes the flow up within a lease."""
 
         async def tell(node: str) -> None:
             with suppress(Refused, Unavailable):
-                await self._questions.ask(node, partial(Refresh, self.node))
+                await self._rpc.call(node, partial(Refresh, self.node))
 
         with trio.move_on_after(_ANNOUNCING_SECONDS):
             async with trio.open_nursery() as nursery:
                 for node in self.leases.other_nodes:
                     nursery.start_soon(tell, node)
-
-    def feed(self, root: str) -> Feed:
-        is_new = root not in self.feeds
-        feed = super().feed(root)
-        if is_new and not self.owns(root):
-            self._relay.watch([(root, feed)])
-        return feed
-
-    def publish(self, root: str, feed: Feed, chunk: Chunk, ended: bool) -> None:
-        super().publish(root, feed, chunk, ended)
-        self._relay.pass_on(root, chunk, ended)
-
-    def publish_heartbeat(self, root: str, feed: Feed, line: bytes) -> None:
-        super().publish_heartbeat(root, feed, line)
-        self._relay.pass_on_beat(root, feed, line)
 
 
 def _can_repeat(actor: Actor) -> bool:

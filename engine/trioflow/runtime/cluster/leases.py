@@ -11,7 +11,7 @@ from typing import Protocol
 
 import trio
 
-from trioflow.runtime.cluster.periodic import Chore
+from trioflow.runtime.cluster.periodic import Periodic
 from trioflow.runtime.cluster.sharing import fair_plan
 from trioflow.store.interface import StoreError
 from trioflow.store.keys import KEY_VARIABLE, SecretKeyError, fingerprint
@@ -24,7 +24,7 @@ _LEAVING_SECONDS = 2
 _logger = logging.getLogger("trioflow")
 
 
-class Tenant(Protocol):
+class ShardRunner(Protocol):
     def shards_moved(self) -> None: ...
 
     def stop_work(self, shards: Collection[int]) -> None: ...
@@ -36,9 +36,9 @@ class Tenant(Protocol):
 
 class Leases:
     def __init__(
-        self, tenant: Tenant, store: PostgresStore, node: str, keys: Iterable[bytes], seconds: float
+        self, runner: ShardRunner, store: PostgresStore, node: str, keys: Iterable[bytes], seconds: float
     ) -> None:
-        self._tenant = tenant
+        self._runner = runner
         self._node = node
         self._seconds = seconds
         self._key_prints = [fingerprint(key) for key in keys]
@@ -49,7 +49,7 @@ class Leases:
         self._survey = Survey([], [], [])
         self.for_starts: set[int] = set()
         """Where new families should go: shards that are not about to move, and if possible its own."""
-        self.renewal = Chore("Renewing the lease", self._renew, seconds / RENEWALS_PER_LEASE)
+        self.renewal = Periodic("Renewing the lease", self._renew, seconds / RENEWALS_PER_LEASE)
         store.epochs, store.fenced = self._epochs, self._fenced
 
     @property
@@ -116,22 +116,22 @@ class Leases:
             self.for_starts = wanted & self._epochs.keys()
             _logger.info("The node %s took %d shards, and holds %d.", me, len(taken), len(self._epochs))
         if taken or survey.epochs != self._survey.epochs:
-            self._tenant.shards_moved()
+            self._runner.shards_moved()
         self._survey = survey
 
     def _let_go_of(self, unwanted: set[int]) -> None:
-        """A shard goes once it is idle. In the end it goes anyway, unless a person would have to be asked."""
+        """Give up each shard once it is idle, or once it is overdue and its work can safely be repeated."""
         now = trio.current_time()
         since = self._unwanted_since = {shard: self._unwanted_since.get(shard, now) for shard in unwanted}
         if not unwanted:
             return
         overdue = {shard for shard in unwanted if now - since[shard] > _LEASES_OF_PATIENCE * self._seconds}
-        # A lease ahead, so that it is committed by the time that the work is stopped.
+        # Families are told a lease ahead, so that their logs show the stop to be no crash.
         soon = now - (_LEASES_OF_PATIENCE - 1) * self._seconds
-        self._tenant.expect_stop({shard for shard in unwanted - overdue if since[shard] < soon})
-        ready = unwanted - self._tenant.busy_shards(unrepeatable=False)
+        self._runner.expect_stop({shard for shard in unwanted - overdue if since[shard] < soon})
+        ready = unwanted - self._runner.busy_shards(unrepeatable=False)
         if overdue:
-            ready |= overdue - self._tenant.busy_shards(unrepeatable=True)
+            ready |= overdue - self._runner.busy_shards(unrepeatable=True)
         if ready:
             self._drop(ready)
             _logger.info(
@@ -151,4 +151,4 @@ class Leases:
         for shard in shards:
             del self._epochs[shard]
         self.for_starts -= shards
-        self._tenant.stop_work(shards)
+        self._runner.stop_work(shards)

@@ -1,4 +1,4 @@
-"""What nodes say to one another."""
+"""The messages that nodes send one another. Their tags are on the wire, and so never change."""
 
 import sys
 from typing import Any
@@ -13,7 +13,7 @@ from trioflow.errors import InvalidInput, Refused, Unavailable
 from trioflow.runtime.actor.mailbox import Request
 from trioflow.variables.values import ValueTooLarge, VariableError, plain
 
-# Each comes before its base class.
+# A subclass comes before its base class, since an error is sent as the first kind that it fits.
 _REFUSALS = (
     ValueTooLarge,
     VariableError,
@@ -27,11 +27,11 @@ _REFUSALS = (
 )
 
 
-class _Letter(Struct, tag=True, array_like=True):
+class _Message(Struct, tag=True, array_like=True):
     pass
 
 
-class Ask(_Letter):
+class Forward(_Message, tag="Ask"):
     """To a shard: carry out a caller's request."""
 
     sender: str
@@ -40,7 +40,7 @@ class Ask(_Letter):
     receipt_key: str | None
 
 
-class Refresh(_Letter):
+class Refresh(_Message):
     """To a node: a flow has been deployed."""
 
     sender: str
@@ -64,19 +64,19 @@ class Refusal(Struct, array_like=True):
         return Unavailable(self.message)
 
 
-class Answer(_Letter):
+class Response(_Message, tag="Answer"):
     number: int
     outcome: bytes | Refusal
 
 
-class Watch(_Letter):
+class Watch(_Message):
     """To a shard: the sender has readers of these families, and knows of this `seq` in each."""
 
     sender: str
     known: dict[str, int]
 
 
-class News(_Letter):
+class Appended(_Message, tag="News"):
     """A family's log has grown. Without `lines`, readers fetch them from the store."""
 
     root: str
@@ -85,13 +85,13 @@ class News(_Letter):
     lines: bytes = b""
 
 
-class Beat(_Letter):
+class Heartbeat(_Message, tag="Beat"):
     root: str
     last_seq: int
     line: bytes
 
 
-Letter = Ask | Refresh | Answer | Watch | News | Beat
+Message = Forward | Refresh | Response | Watch | Appended | Heartbeat
 
 
 def encode_request(request: Request) -> bytes:

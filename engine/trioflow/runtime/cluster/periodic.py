@@ -1,4 +1,4 @@
-"""Chores that are done on a hint, and now and then anyway, since a hint can be lost."""
+"""A task that runs at an interval, and at once on a hint. The interval makes up for hints that are lost."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -13,7 +13,7 @@ _RETRY_SECONDS = 0.5
 _logger = logging.getLogger("trioflow")
 
 
-class Chore:
+class Periodic:
     def __init__(self, name: str, work: Callable[[], Awaitable[object]], interval_seconds: float) -> None:
         self._name = name
         self._work = work
@@ -24,7 +24,7 @@ class Chore:
     def hint(self) -> None:
         """A hint that comes during the work has it done once more."""
         self._is_wanted = True
-        self._waker.ring()
+        self._waker.wake()
 
     async def run(self) -> None:
         is_failing = False

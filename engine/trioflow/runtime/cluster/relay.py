@@ -1,8 +1,8 @@
 """Streams of families that another node runs.
 
 A node with readers asks the family's shard to watch for it, and asks again now and then. The holder passes
-on what it commits, and answers each such request from the store. So lost news is only late, and a reader's
-cursor, which never leaves its own node, lets through no gap and no repeat.
+on what it commits, and answers each such request from the store. So a lost message only delays events. A
+reader's cursor never leaves its own node, and lets through no gap and no repeat.
 """
 
 import logging
@@ -12,14 +12,14 @@ from collections.abc import Callable, Iterable, Mapping
 
 import trio
 
-from trioflow.runtime.cluster.messages import Beat, News, Watch
-from trioflow.runtime.cluster.periodic import Chore
-from trioflow.runtime.cluster.transport import Post
+from trioflow.runtime.cluster.messages import Appended, Heartbeat, Watch
+from trioflow.runtime.cluster.periodic import Periodic
+from trioflow.runtime.cluster.transport import Transport
 from trioflow.runtime.services.streams import IDLE_FEED_BYTES, Chunk, Feed
 from trioflow.store.interface import StoreError
 from trioflow.store.postgres.store import PostgresStore, shard_of
 
-_LARGEST_NEWS_BYTES = 64 * 1024
+_LARGEST_APPENDED_BYTES = 64 * 1024
 _ROOT = re.compile("[0-9a-f]{1,64}")
 _logger = logging.getLogger("trioflow")
 
@@ -28,34 +28,40 @@ class Relay:
     def __init__(
         self,
         store: PostgresStore,
-        post: Post,
+        transport: Transport,
         node: str,
         feeds: Mapping[str, Feed],
+        owns: Callable[[str], bool],
         is_running_here: Callable[[str], bool],
         lease_seconds: float,
     ) -> None:
         self._store = store
-        self._post = post
+        self._transport = transport
         self._node = node
         self._feeds = feeds
+        self._owns = owns
         self._is_running_here = is_running_here
         self._lease_seconds = lease_seconds
         self._watchers: dict[str, dict[str, float]] = {}
         """By root, the nodes that have readers, and until when."""
-        self.renewal = Chore("Watching other nodes", self._renew, lease_seconds / 2)
+        self.renewal = Periodic("Watching other nodes", self._renew, lease_seconds / 2)
 
-    def watch(self, feeds: Iterable[tuple[str, Feed]]) -> None:
+    def feed_opened(self, root: str, feed: Feed) -> None:
+        if not self._owns(root):
+            self._watch([(root, feed)])
+
+    def _watch(self, feeds: Iterable[tuple[str, Feed]]) -> None:
         by_shard: dict[int, dict[str, int]] = defaultdict(dict)
         for root, feed in feeds:
             if _ROOT.fullmatch(root):
                 by_shard[shard_of(root)][root] = feed.last_seq
         for shard, known in by_shard.items():
-            self._post.send(str(shard), Watch(self._node, known))
+            self._transport.send(str(shard), Watch(self._node, known))
 
     async def _renew(self) -> None:
-        # Its own idle families count too: their last entry may have been written by an earlier holder.
+        # This node's idle families are watched too: an earlier holder may have written their last entry.
         feeds = [(root, feed) for root, feed in self._feeds.items() if not self._is_running_here(root)]
-        self.watch((root, feed) for root, feed in feeds if not feed.ended)
+        self._watch((root, feed) for root, feed in feeds if not feed.ended)
         for _, feed in feeds:
             feed.trim(IDLE_FEED_BYTES)
         now = trio.current_time()
@@ -77,25 +83,27 @@ class Relay:
             return
         for root, last_seq, ended in progress:
             if last_seq > watch.known[root]:
-                self._post.send(watch.sender, News(root, last_seq, ended))
+                self._transport.send(watch.sender, Appended(root, last_seq, ended))
 
     def pass_on(self, root: str, chunk: Chunk, ended: bool) -> None:
         for node in self._watchers.get(root, ()):
-            is_light = len(chunk.lines) <= _LARGEST_NEWS_BYTES and not self._post.is_backed_up
-            self._post.send(node, News(root, chunk.last_seq, ended, chunk.lines if is_light else b""))
+            is_light = len(chunk.lines) <= _LARGEST_APPENDED_BYTES and not self._transport.is_backed_up
+            self._transport.send(
+                node, Appended(root, chunk.last_seq, ended, chunk.lines if is_light else b"")
+            )
 
-    def pass_on_beat(self, root: str, feed: Feed, line: bytes) -> None:
+    def pass_on_heartbeat(self, root: str, feed: Feed, line: bytes) -> None:
         for node in self._watchers.get(root, ()):
-            self._post.send(node, Beat(root, feed.last_seq, line))
+            self._transport.send(node, Heartbeat(root, feed.last_seq, line))
 
-    def hear(self, letter: News | Beat) -> None:
-        if (feed := self._feeds.get(letter.root)) is None:
+    def receive(self, message: Appended | Heartbeat) -> None:
+        if (feed := self._feeds.get(message.root)) is None:
             return
-        if isinstance(letter, Beat):
-            if letter.last_seq >= feed.last_seq:
-                feed.beat(letter.line)
-        elif letter.lines and letter.last_seq > feed.last_seq:
-            after_seq = letter.last_seq - letter.lines.count(b"\n")
-            feed.publish(Chunk(after_seq, letter.last_seq, letter.lines), letter.ended)
+        if isinstance(message, Heartbeat):
+            if message.last_seq >= feed.last_seq:
+                feed.beat(message.line)
+        elif message.lines and message.last_seq > feed.last_seq:
+            after_seq = message.last_seq - message.lines.count(b"\n")
+            feed.publish(Chunk(after_seq, message.last_seq, message.lines), message.ended)
         else:
-            feed.advance(letter.last_seq, letter.ended)
+            feed.advance(message.last_seq, message.ended)

@@ -1,4 +1,4 @@
-"""Letters that wait for an answer."""
+"""Remote calls: a message to another node, and the wait for its response."""
 
 import itertools
 import logging
@@ -9,57 +9,57 @@ import msgspec
 import trio
 
 from trioflow.errors import Overloaded, Refused, Unavailable
-from trioflow.runtime.cluster.messages import Answer, Ask, Refresh, Refusal
-from trioflow.runtime.cluster.transport import Post
-from trioflow.runtime.wakers import Reply
+from trioflow.runtime.cluster.messages import Forward, Refresh, Refusal, Response
+from trioflow.runtime.cluster.transport import Transport
+from trioflow.runtime.wakers import Future
 
 _logger = logging.getLogger("trioflow")
 
 
-class Questions:
-    def __init__(self, post: Post, most_open: int) -> None:
-        self._post = post
-        self._most_open = most_open
+class Rpc:
+    def __init__(self, transport: Transport, max_open: int) -> None:
+        self._transport = transport
+        self._max_open = max_open
         self._numbers = itertools.count()
-        self._open: dict[int, Reply] = {}
+        self._open: dict[int, Future] = {}
 
-    async def ask(self, address: str, write: Callable[[int], Ask | Refresh]) -> bytes:
-        """A question is never sent twice, since the first may have been carried out."""
-        if len(self._open) >= self._most_open:
+    async def call(self, address: str, write: Callable[[int], Forward | Refresh]) -> bytes:
+        """A request is never sent twice, since the first may have been carried out."""
+        if len(self._open) >= self._max_open:
             raise Overloaded(
-                f"{self._most_open:,} requests already wait for other nodes (limits.executing_instances)."
+                f"{self._max_open:,} requests already wait for other nodes (limits.executing_instances)."
             )
-        number, reply, seconds = next(self._numbers), Reply(), self._post.lifetime_seconds
-        self._post.send(address, write(number), reply)
-        self._open[number] = reply
+        number, future, seconds = next(self._numbers), Future(), self._transport.lifetime_seconds
+        self._transport.send(address, write(number), future)
+        self._open[number] = future
         try:
             with trio.move_on_after(seconds):
-                answer: bytes = await reply.take()
-                return answer
+                response: bytes = await future.result()
+                return response
         finally:
             del self._open[number]
         raise Unavailable(f"The node that runs this instance did not answer within {seconds:g} s.")
 
-    def hear(self, answer: Answer) -> None:
-        if (reply := self._open.get(answer.number)) is None or reply.is_given:
+    def receive(self, response: Response) -> None:
+        if (future := self._open.get(response.number)) is None or future.is_done:
             return
-        if isinstance(answer.outcome, Refusal):
-            reply.give(error=answer.outcome.error())
+        if isinstance(response.outcome, Refusal):
+            future.set_exception(response.outcome.error())
         else:
-            reply.give(answer.outcome)
+            future.set_result(response.outcome)
 
-    async def answer(self, question: Ask | Refresh, work: Callable[[], Awaitable[Any]]) -> None:
+    async def respond(self, request: Forward | Refresh, work: Callable[[], Awaitable[Any]]) -> None:
         outcome: bytes | Refusal
         try:
             outcome = msgspec.json.encode(await work())
         except (Refused, Unavailable) as error:
             outcome = Refusal.of(error)
         except Exception:
-            _logger.exception("The engine failed on a request from the node %s.", question.sender)
+            _logger.exception("The engine failed on a request from the node %s.", request.sender)
             outcome = Refusal.of(Unavailable("Another node failed on this request. Its log has the cause."))
-        self._post.send(question.sender, Answer(question.number, outcome))
+        self._transport.send(request.sender, Response(request.number, outcome))
 
     def close(self) -> None:
-        for reply in self._open.values():
-            if not reply.is_given:
-                reply.give(error=Unavailable("The engine has stopped."))
+        for future in self._open.values():
+            if not future.is_done:
+                future.set_exception(Unavailable("The engine has stopped."))

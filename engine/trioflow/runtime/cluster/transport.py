@@ -1,4 +1,4 @@
-"""Sending and collecting letters. All that are ready for one address travel as one encrypted parcel."""
+"""Sending and collecting messages. All that are ready for one address travel as one encrypted batch."""
 
 import logging
 from collections import defaultdict, deque
@@ -8,9 +8,9 @@ import msgspec
 import trio
 
 from trioflow.errors import Unavailable
-from trioflow.runtime.cluster.messages import Letter
-from trioflow.runtime.cluster.periodic import Chore
-from trioflow.runtime.wakers import Reply, Waker
+from trioflow.runtime.cluster.messages import Message
+from trioflow.runtime.cluster.periodic import Periodic
+from trioflow.runtime.wakers import Future, Waker
 from trioflow.store.interface import StoreError
 from trioflow.store.postgres.mail import Mail
 from trioflow.variables import VariableError, Vault
@@ -18,75 +18,77 @@ from trioflow.variables import VariableError, Vault
 _BINDING = b"mail"
 _BYTES_AT_ONCE = 4 * 1024 * 1024
 _POLL_SECONDS = 0.5
-_decode_parcel = msgspec.msgpack.Decoder(list[Letter]).decode
+_decode_batch = msgspec.msgpack.Decoder(list[Message]).decode
 _logger = logging.getLogger("trioflow")
 
 
-class Post:
+class Transport:
     def __init__(
         self,
         mail: Mail,
         vault: Vault,
         lifetime_seconds: float,
         addresses: Callable[[], Iterable[str]],
-        receive: Callable[[Letter], None],
+        receive: Callable[[Message], None],
     ) -> None:
         self._mail = mail
         self._vault = vault
         self._addresses = addresses
         self._receive = receive
-        self._outbox: deque[tuple[str, msgspec.Raw, Reply | None]] = deque()
+        self._outbox: deque[tuple[str, msgspec.Raw, Future | None]] = deque()
         self._outbox_bytes = 0
         self._waker = Waker()
         self.lifetime_seconds = lifetime_seconds
-        self.collection = Chore("Collecting the mail", self._collect, _POLL_SECONDS)
+        self.polling = Periodic("Collecting the mail", self._collect, _POLL_SECONDS)
 
     @property
     def is_backed_up(self) -> bool:
         return self._outbox_bytes > _BYTES_AT_ONCE
 
-    def send(self, address: str, letter: Letter, reply: Reply | None = None) -> None:
-        """If sending fails, the letter is dropped and `reply` is given the error."""
-        encoded = msgspec.Raw(msgspec.msgpack.encode(letter))
-        self._outbox.append((address, encoded, reply))
+    def send(self, address: str, message: Message, future: Future | None = None) -> None:
+        """If sending fails, the message is dropped and `future` is given the error."""
+        encoded = msgspec.Raw(msgspec.msgpack.encode(message))
+        self._outbox.append((address, encoded, future))
         self._outbox_bytes += len(encoded)
-        self._waker.ring()
+        self._waker.wake()
 
     async def run(self) -> None:
         while True:
             if not self._outbox:
                 await self._waker.wait()
-            parcels, replies = self._pack()
+            batches, futures = self._pack()
             try:
-                await self._mail.send(parcels, self.lifetime_seconds)
+                await self._mail.send(batches, self.lifetime_seconds)
             except StoreError as error:
-                for reply in replies:
-                    if not reply.is_given:
-                        reply.give(error=Unavailable(str(error)))
+                for future in futures:
+                    if not future.is_done:
+                        future.set_exception(Unavailable(str(error)))
                 await trio.lowlevel.checkpoint()
 
-    def _pack(self) -> tuple[list[tuple[str, str]], list[Reply]]:
-        bundles: dict[str, list[msgspec.Raw]] = defaultdict(list)
-        replies, size_bytes = [], 0
+    def _pack(self) -> tuple[list[tuple[str, str]], list[Future]]:
+        by_address: dict[str, list[msgspec.Raw]] = defaultdict(list)
+        futures, size_bytes = [], 0
         while self._outbox and size_bytes < _BYTES_AT_ONCE:
-            address, encoded, reply = self._outbox.popleft()
-            bundles[address].append(encoded)
+            address, encoded, future = self._outbox.popleft()
+            by_address[address].append(encoded)
             size_bytes += len(encoded)
-            if reply is not None:
-                replies.append(reply)
+            if future is not None:
+                futures.append(future)
         self._outbox_bytes -= size_bytes
         seal = self._vault.encrypt
-        return [(to, seal(msgspec.msgpack.encode(each), _BINDING)) for to, each in bundles.items()], replies
+        return [
+            (to, seal(msgspec.msgpack.encode(each), _BINDING)) for to, each in by_address.items()
+        ], futures
 
     async def _collect(self) -> None:
-        parcels, has_more = await self._mail.collect(self._addresses())
+        batches, has_more = await self._mail.collect(self._addresses())
         if has_more:
-            self.collection.hint()
-        for parcel in parcels:
+            self.polling.hint()
+        for batch in batches:
             try:
-                letters = _decode_parcel(self._vault.decrypt(parcel, _BINDING))
+                messages = _decode_batch(self._vault.decrypt(batch, _BINDING))
             except (VariableError, msgspec.DecodeError):
                 _logger.error("Mail from another node cannot be read. Do all have the same keys and version?")
                 continue
-            for letter in letters:
-                self._receive(letter)
+            for message in messages:
+                self._receive(message)

@@ -20,7 +20,7 @@ from trioflow.definition.structs import FlowDefinition
 from trioflow.errors import Conflict, Forbidden, InvalidInput, NotFound
 from trioflow.events.contract import EVENT_TYPES, Phase
 from trioflow.runtime.seams import Seams
-from trioflow.runtime.services.files import store_needed
+from trioflow.runtime.services.lookup import store_needed
 from trioflow.runtime.settings import Settings
 from trioflow.variables import check_default
 

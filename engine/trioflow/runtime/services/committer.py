@@ -2,9 +2,10 @@
 
 import logging
 
-from trioflow.runtime.wakers import Reply, Waker
+import trio
+
+from trioflow.runtime.wakers import Future, Waker
 from trioflow.store.interface import Store, StoreError, Write
-from trioflow.store.memory import MemoryStore
 
 MAX_GROUP_BYTES = 16 * 1024 * 1024
 _WORTH_SPLITTING = 48
@@ -14,21 +15,17 @@ _logger = logging.getLogger("trioflow")
 class Committer:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._is_instant = type(store) is MemoryStore
-        self._waiting: list[tuple[Write, Reply]] = []
+        self._waiting: list[tuple[Write, Future]] = []
         self._waker = Waker()
         self.commits = 0
         self.failing = False
 
     async def commit(self, write: Write) -> bool:
         """False if the write was left out. Raises `StoreError` if the outcome is unknown."""
-        if self._is_instant:
-            self.commits += 1
-            return not await self._store.commit((write,))
-        reply = Reply()
-        self._waiting.append((write, reply))
-        self._waker.ring()
-        was_written: bool = await reply.take()
+        future = Future()
+        self._waiting.append((write, future))
+        self._waker.wake()
+        was_written: bool = await future.result()
         return was_written
 
     async def run(self) -> None:
@@ -37,6 +34,8 @@ class Committer:
             if not self._waiting:
                 await self._waker.wait()
                 computing = 0
+            # A store in memory never waits, and so would go on committing for an engine that has stopped.
+            await trio.lowlevel.checkpoint_if_cancelled()
             group = self._take_group(computing)
             computing = len(group)
             try:
@@ -45,15 +44,15 @@ class Committer:
                 if not self.failing:
                     _logger.error("A commit failed: %s", error)
                 self.failing = True
-                for _, reply in group:
-                    reply.give(error=StoreError(str(error)))
+                for _, future in group:
+                    future.set_exception(StoreError(str(error)))
                 continue
             self.failing = False
             self.commits += 1
-            for write, reply in group:
-                reply.give(write.root not in left_out)
+            for write, future in group:
+                future.set_result(write.root not in left_out)
 
-    def _take_group(self, computing: int) -> list[tuple[Write, Reply]]:
+    def _take_group(self, computing: int) -> list[tuple[Write, Future]]:
         """With many actors, half of them are written while the others compute."""
         count = min(len(self._waiting), max((len(self._waiting) + computing + 1) // 2, _WORTH_SPLITTING))
         size_bytes = 0

@@ -6,8 +6,8 @@ at the file, and whoever deletes one looks at the holds last. So they need no lo
 """
 
 import hashlib
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Iterator, Mapping
-from contextlib import aclosing, contextmanager
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Mapping
+from contextlib import aclosing
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
@@ -16,9 +16,10 @@ import msgspec
 from trioflow.core.limits import Limits
 from trioflow.core.state.callers import Caller
 from trioflow.definition.structs import VariableDefinition
-from trioflow.errors import InvalidInput, NotFound, TooLarge, Unavailable
+from trioflow.errors import InvalidInput, NotFound, TooLarge
+from trioflow.runtime.services.lookup import store_needed
 from trioflow.store.blobs import Blobs
-from trioflow.store.interface import Store, StoreError
+from trioflow.store.interface import Store
 from trioflow.variables import (
     Sealer,
     UploadedFile,
@@ -55,14 +56,6 @@ class StoredFile(msgspec.Struct, frozen=True):
     @property
     def store_value(self) -> UploadedFile:
         return {"key": self.key, "name": self.name, "type": file_type(self.name)}
-
-
-@contextmanager
-def store_needed() -> Iterator[None]:
-    try:
-        yield
-    except StoreError as error:
-        raise Unavailable(str(error)) from error
 
 
 class Files:

@@ -8,9 +8,8 @@ import trio
 
 from trioflow.definition.structs import ActivityDefinition, FlowDefinition
 from trioflow.errors import Refused, Unavailable
-from trioflow.runtime.host import Host
-from trioflow.runtime.queries.listing import roots_with
-from trioflow.runtime.services.files import store_needed
+from trioflow.runtime.services.catalogue import Catalogue
+from trioflow.runtime.services.lookup import find_log, roots_with
 from trioflow.store.interface import Store
 
 _NAMED = 10
@@ -18,10 +17,12 @@ _NAMED = 10
 _logger = logging.getLogger("trioflow")
 
 
-async def warn_of_missing_skills(host: Host, loaded: Container[str], done: trio.Event) -> None:
+async def warn_of_missing_skills(
+    catalogue: Catalogue, store: Store, loaded: Container[str], done: trio.Event
+) -> None:
     try:
         lacking: dict[str, dict[str, list[str]]] = {}
-        for version, encoded in (await host.catalogue.stored_versions()).items():
+        for version, encoded in (await catalogue.stored_versions()).items():
             try:
                 flows = msgspec.json.decode(encoded, type=list[FlowDefinition])
             except (msgspec.DecodeError, UnicodeError):
@@ -31,7 +32,7 @@ async def warn_of_missing_skills(host: Host, loaded: Container[str], done: trio.
                 lacking.setdefault(flows[0].id, {})[version] = missing
             await trio.lowlevel.checkpoint()
         for flow_id, versions in lacking.items():
-            await _warn(host.store, flow_id, versions)
+            await _warn(store, flow_id, versions)
     except (Refused, Unavailable) as error:
         _logger.warning("The skills that unfinished instances need could not be checked: %s", error)
     done.set()
@@ -47,8 +48,7 @@ async def _warn(store: Store, flow_id: str, versions: dict[str, list[str]]) -> N
     roots: list[str] = []
     missing: set[str] = set()
     for root in await roots_with(store, "running", flow_id) + await roots_with(store, "paused", flow_id):
-        with store_needed():
-            stored = await store.load(root)
+        stored = await find_log(store, root)
         # A snapshot and a log's first entry both open with the origin, so nothing need be replayed.
         opening = b"" if stored is None else stored.snapshot or stored.facts[0]
         if names := next((names for version, names in versions.items() if version.encode() in opening), None):

@@ -7,14 +7,24 @@ import msgspec
 import trio
 
 from trioflow.errors import Unavailable
-from trioflow.runtime.engine import BROADCASTS, Broadcast
-from trioflow.runtime.services.files import Files, store_needed
-from trioflow.runtime.services.wall_clock import WallClock
+from trioflow.runtime.services.files import Files
+from trioflow.runtime.services.lookup import store_needed
+from trioflow.runtime.wall_clock import WallClock
 from trioflow.store.interface import Store
 
+BROADCASTS = "broadcast"
+"""The kind of record under which the store keeps a `Broadcast`."""
 _FAMILIES_PER_TRANSACTION = 100
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 600
 _logger = logging.getLogger("trioflow")
+
+
+class Broadcast(msgspec.Struct):
+    """Kept for a broadcast with an idempotency key, so that a repeat reaches nobody new."""
+
+    at_ms: int
+    name: str
+    roots: list[str]
 
 
 class Pruned(NamedTuple):

@@ -14,7 +14,7 @@ from msgspec import Struct
 from trioflow.errors import Conflict, NotFound, Unavailable
 from trioflow.events.contract import Event
 from trioflow.events.encoding import decode_events, head, sse_frames
-from trioflow.runtime.services.files import store_needed
+from trioflow.runtime.services.lookup import store_needed
 from trioflow.runtime.wakers import Waker
 from trioflow.store.interface import Store
 
@@ -86,7 +86,7 @@ class Feed:
             self.last_seq = last_seq
         self.ended = self.ended or ended
         for waker in self.waiting:
-            waker.ring()
+            waker.wake()
         if self._over is not None and (self.ended or self.closed):
             self._over.set()
 

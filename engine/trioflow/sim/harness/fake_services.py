@@ -11,7 +11,6 @@ from trioflow.activities.http.content import HttpFile, possible_files
 from trioflow.activities.http.request import HttpError, HttpReply, build_request, files_to_send, output_of
 from trioflow.activities.skills.runner import SkillRunner
 from trioflow.activities.work import Speech, Work
-from trioflow.core.work.effects import hand_out_key, key_of
 from trioflow.definition.expressions.values import as_text
 from trioflow.errors import FinalError, NotCalled, RetryableError
 from trioflow.models.interface import ModelError
@@ -44,11 +43,11 @@ class FakeServices:
         self.scripted_model = script and SimulatedModel(script, seed=world.seed)
 
     async def execute(self, work: Work) -> Any:
-        trace = self.traces.by_root.get(work.instance_id.partition(".")[0])
+        trace = self.traces.by_root.get(work.root_id)
         if trace is None:
             raise LookupError("The instance's start is not stored")
         trace.tell(Called(work))
-        if work.job.kind == "skill" and work.job.name not in work.decision.services.skills:
+        if work.job.kind == "skill" and not self.world.has_skills:
             self.world.skills_were_missed = True
             raise NotCalled(f"The skill {work.job.name!r} is no longer loaded.")
         trace.calls_under_way[work] = None
@@ -73,10 +72,7 @@ class _Call:
     def __init__(self, fake_services: FakeServices, trace: Trace, work: Work) -> None:
         self.fake_services, self.world, self.plan = fake_services, trace.world, trace.world.plan
         self.trace, self.work, self.job = trace, work, work.job
-        instance = (
-            trace.family.instances.get(work.job.instance) or work.decision.family.instances[work.job.instance]
-        )
-        self.flow_id = instance.flow_id
+        self.flow_id = work.flow_id
         self.label = self.plan.label(self.flow_id, work.node.id)
         self.dice = self.world.dice(trace.number, self.label)
         # A tool or a delegate is not the activity's own work, so the activity's scenario does not apply.
@@ -89,17 +85,8 @@ class _Call:
 
     def _password_given(self) -> str:
         """A password in the call's input, which the fake service repeats in its output and its errors."""
-        decision, job = self.work.decision, self.job
-        conversation = (
-            decision.family.instances[job.instance].runs[job.run].conversation
-            if job.id in decision.family.jobs
-            else None
-        )
-        given = str(
-            decision.secrets.unseal(
-                conversation.messages if conversation and job.kind == "model" else job.input
-            )
-        )
+        conversation = self.work.conversation() if self.job.kind == "model" else None
+        given = str(self.work.secrets.unseal(conversation.messages if conversation else self.job.input))
         return next((password for password in self.trace.passwords if password in given), "")
 
     async def make(self) -> Any:
@@ -171,7 +158,7 @@ class _Call:
 
     async def _act(self) -> Any:
         work, job = self.work, self.job
-        given, key = work.decision.secrets.unseal(job.input), key_of(work.decision, job)
+        given, key = work.secrets.unseal(job.input), work.key
         # A service for work that is not idempotent takes no notice of keys.
         honoured = key if declared(work.node, job, self.plan.project.skills).idempotent else None
 
@@ -188,7 +175,7 @@ class _Call:
                 return await self.fake_services.runner.run(called, work, given)
             self.plan.project.skills[job.name].checked(given)
         if job.kind != "http":
-            hand_out_key(work.decision, job)
+            work.hand_out_key()
             if job.effect is None:
                 work.report_key_read()
             record(job.name, honoured, given)

@@ -4,13 +4,9 @@ import logging
 import traceback
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import trio
-from msgspec.structs import replace
 
-from trioflow.core.decision import CoreServices
-from trioflow.runtime.host import Host
 from trioflow.sim.harness.fake_services import FakeServices
 from trioflow.sim.harness.faulty_store import FaultyStore
 from trioflow.sim.harness.trace import Observer, Traces
@@ -24,16 +20,7 @@ class Simulation:
         self.store = FaultyStore(world, self.traces)
         self.fake_services = FakeServices(world, self.traces)
         world.machine.seams.store = self.store
-        world.machine.make_host = self._make_host
-
-    def _make_host(self, *parts: Any) -> Host:
-        if not self.world.has_skills:
-            parts = tuple(
-                replace(each, skills={}) if isinstance(each, CoreServices) else each for each in parts
-            )
-        host = Host(*parts)
-        host.executor = self.fake_services  # type: ignore[assignment]
-        return host
+        world.machine.seams.execute = self.fake_services.execute
 
     async def run(
         self, populate: Callable[[], Awaitable[None]], settled: Callable[[], Awaitable[None]]

@@ -72,7 +72,6 @@ class World:
         self.digest = hashlib.sha256()
         """Of every stored byte and every fault, to show that a seed repeats exactly."""
         self.moments: list[Moment] | None = None
-        self.has_skills = True
         self.skills_were_missed = False
         """An engine without its skills has needed one. After its next commit it is restarted with them."""
         self.requests = 0
@@ -82,6 +81,15 @@ class World:
         """The instance that `stopped_by` is about."""
         self.scope = trio.CancelScope(deadline=HORIZON_SECONDS)
         self._dice: dict[object, Random] = {}
+
+    @property
+    def has_skills(self) -> bool:
+        return self.machine.seams.skills is None
+
+    @has_skills.setter
+    def has_skills(self, value: bool) -> None:
+        """The engine reads its seams when it starts, so a crash must follow."""
+        self.machine.seams.skills = None if value else {}
 
     def stop(self, cause: Exception, culprit: int | None = None) -> None:
         if self.stopped_by is None:

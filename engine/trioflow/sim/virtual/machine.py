@@ -8,7 +8,6 @@ from typing import Any
 import trio
 
 from trioflow.runtime.engine import Engine
-from trioflow.runtime.host import Host
 from trioflow.runtime.opening import Project, run_engine
 from trioflow.runtime.seams import Seams
 from trioflow.store.blobs import MemoryBlobs
@@ -45,11 +44,10 @@ class Machine:
     engine: Engine
     """The latest one, which may be dead."""
 
-    def __init__(self, project: Project, seams: Seams, make_host: Callable[..., Host] = Host) -> None:
+    def __init__(self, project: Project, seams: Seams) -> None:
         self.project = project
         self.seams = seams
         self.is_up = False
-        self.make_host = make_host
         self._came_up = trio.Event()
         self._life = trio.CancelScope()
         self._down_seconds = 0.0
@@ -57,7 +55,7 @@ class Machine:
     async def run(self) -> None:
         while True:
             with trio.CancelScope() as self._life:
-                async with run_engine(self.project, self.seams, self.make_host) as self.engine:
+                async with run_engine(self.project, self.seams) as self.engine:
                     self.is_up = True
                     self._came_up.set()
                     await trio.sleep_forever()
@@ -67,8 +65,6 @@ class Machine:
         if self.is_up:
             self.is_up, self._came_up, self._down_seconds = False, trio.Event(), down_seconds
             self._life.cancel()
-            # A commit in memory never waits, so a task could otherwise make one before it notices.
-            vars(self.engine.host.committer)["commit"] = lambda write: trio.sleep_forever()
 
     async def running(self) -> Engine:
         while not self.is_up:

@@ -25,8 +25,7 @@ from trioflow.core.state.log import facts_in
 from trioflow.errors import InvalidInput, NotFound, Refused
 from trioflow.events.contract import Status
 from trioflow.runtime.host import Host
-from trioflow.runtime.queries.replaying import replay_past
-from trioflow.runtime.services.files import store_needed
+from trioflow.runtime.services.lookup import find_log, find_row, no_such_instance, replay_past, store_needed
 from trioflow.runtime.services.providers import ProviderFailed
 from trioflow.runtime.services.streams import Reader
 
@@ -46,19 +45,15 @@ def _find(decision: Decision, instance_id: str, caller: Caller) -> InstanceState
     found = decision.family.instances.get(key) or decision.family.ended.get(key)
     require_viewer(decision.family, instance_id, caller)
     if found is None or found.id != instance_id:
-        raise NotFound(f"There is no instance {instance_id!r:.100}.")
+        raise no_such_instance(instance_id)
     return found if isinstance(found, InstanceState) else None
 
 
 async def _past(host: Host, instance_id: str, caller: Caller) -> tuple[Decision, InstanceState, Past]:
-    with store_needed():
-        stored = (
-            await host.store.load(root_id(instance_id), whole_log=True) if instance_id.isascii() else None
-        )
-    if stored is None:
-        raise NotFound(f"There is no instance {instance_id!r:.100}.")
+    if (stored := await find_log(host.store, instance_id, whole_log=True)) is None:
+        raise no_such_instance(instance_id)
     past = await replay_past(facts_in(stored.facts), instance_id)
-    decision = await host.decision_of(past.family, stored.last_seq)
+    decision = await host.loader.decision_of(past.family, stored.last_seq)
     instance = _find(decision, instance_id, caller)
     assert instance is not None
     return decision, instance, past
@@ -135,15 +130,13 @@ async def open_reader(host: Host, instance_id: str, after: int, caller: Caller) 
         raise InvalidInput("An event id is a whole number, from 0 up.", code="invalid_cursor")
     root = root_id(instance_id)
     # The feed comes first, so that it misses nothing that is committed during the look-ups.
-    feed = host.feed(root)
+    feed = host.publisher.feed(root)
     has_ended = False
     if instance_id != root or not caller.is_admin:
         has_ended = await host.inspect(root, lambda decision: _find(decision, instance_id, caller) is None)
     if root not in host.actors or not 0 < feed.last_seq >= after:
-        with store_needed():
-            found = await host.store.family(root) if root.isascii() else None
-        if found is None:
-            raise NotFound(f"There is no instance {instance_id!r:.100}.")
+        if (found := await find_row(host.store, root)) is None:
+            raise no_such_instance(instance_id)
         feed.advance(found[1], found[0].ended_at_ms is not None)
     if after > feed.last_seq and not feed.ended:
         message = f"The event id {after} lies past this instance's last, {feed.last_seq}."

@@ -65,7 +65,7 @@ class _Watchdog:
                 self._report(holder, stack)
 
     def _report(self, task_frame: FrameType, stack: list[tuple[FrameType, int]]) -> None:
-        self._host.counters.loop_stalls += 1
+        self._host.loop_stalls += 1
         place = " > ".join(users_frames(stack[[each for each, _ in stack].index(task_frame) :]))
         _logger.warning(
             "%s has held the event loop for over %d s, and all else waits. It is at %s.",
@@ -77,7 +77,7 @@ class _Watchdog:
     def _name(self, task_frame: FrameType) -> str:
         # The loop may go on at any moment, so each collection is copied before it is walked.
         for actor in list(self._host.actors.values()):
-            supervisor = getattr(actor, "crew", None)
+            supervisor = getattr(actor, "supervisor", None)  # An actor has one only while its task runs.
             for job, worker in list(supervisor.jobs.values()) if supervisor else ():
                 task, work = worker.task, worker.work
                 if task is not None and work is not None and _runs_within(task, task_frame):

@@ -1,12 +1,8 @@
-"""The task that performs a job, and that turns whatever comes of it into a command for the actor.
-
-A task costs more than a short job does, so a worker goes on to its instance's next job.
-"""
+"""The task that does a job, and that turns whatever comes of it into a command for the actor."""
 
 import logging
 import traceback
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import trio
 from msgspec.structs import replace
@@ -15,24 +11,22 @@ from trioflow.activities.failures import failure_of
 from trioflow.core.commands import FinishJob
 from trioflow.core.state.jobs import Failure, Job
 from trioflow.core.work.results import timed_out
-from trioflow.runtime.actor.generators import Generators
+from trioflow.runtime.actor.jobs.dependencies import JobServices
+from trioflow.runtime.actor.jobs.generators import Generators
+from trioflow.runtime.actor.jobs.owner import Owner
+from trioflow.runtime.actor.jobs.running_job import RunningJob
 from trioflow.runtime.actor.mailbox import Envelope
-from trioflow.runtime.actor.running_job import RunningJob
 from trioflow.runtime.wakers import Waker
 from trioflow.user_code import causes_of, is_shutdown, text_of
 
-if TYPE_CHECKING:
-    from trioflow.runtime.actor.actor import Actor
-
-_JOBS_BETWEEN_YIELDS = 16
-"""In memory, neither a job nor its commit need ever wait, and other instances must still get their turn."""
 _logger = logging.getLogger("trioflow")
 
 
 class Worker:
-    __slots__ = ("_actor", "_scope", "_waker", "is_free", "task", "work")
+    __slots__ = ("_actor", "_scope", "_services", "_waker", "is_free", "task", "work")
 
-    def __init__(self, actor: "Actor") -> None:
+    def __init__(self, actor: Owner, services: JobServices) -> None:
+        self._services = services
         self._actor = actor
         self._scope = trio.CancelScope()
         self._waker = Waker()
@@ -41,13 +35,13 @@ class Worker:
         self.is_free = False
 
     def assign(self, job: Job) -> None:
-        self.work, self.is_free = RunningJob(self._actor, job, self._scope), False
-        self._waker.ring()
+        self.work, self.is_free = RunningJob(self._actor, self._services, job, self._scope), False
+        self._waker.wake()
 
     def dismiss(self) -> None:
         if self.work is None:
             self.is_free = False
-            self._waker.ring()
+            self._waker.wake()
         else:
             self.work = None
             self._scope.cancel()
@@ -72,19 +66,19 @@ class Worker:
 
     async def _do_jobs(self, task: trio.lowlevel.Task, generators: Generators) -> None:
         actor, scope = self._actor, self._scope
-        host, untouched, done = actor.host, task.context.copy(), 0
+        services, untouched = self._services, task.context.copy()
         # trio's public way to find a scope left open, `current_effective_deadline`, slows a step by 5%.
         own_scopes = task._cancel_status
-        while (work := self.work) is not None and host.owns(actor.root):
+        while (work := self.work) is not None and services.owns(actor.root):
             job = work.job
             if job.interruptions is not None and job.interruptions.stage == "waiting":
-                await host.trials.wait_for_turn(actor, job)
-                if self.work is None or not host.owns(actor.root):
+                await services.trials.wait_for_turn(actor, job)
+                if self.work is None or not services.owns(actor.root):
                     return
             work.start_timeout()
             try:
                 try:
-                    result = FinishJob(job.id, await host.executor.execute(work))
+                    result = FinishJob(job.id, await services.execute(work))
                 finally:
                     if generators.ids:
                         await generators.close_dropped(task)
@@ -98,7 +92,7 @@ class Worker:
                     result.causes = causes_of(error)
                     _log_failure(work, error)
             finally:
-                host.timeouts.stop(scope)
+                services.timeouts.stop(scope)
             if self.work is None or work.failure is not None:
                 return
             self.work = None
@@ -107,12 +101,11 @@ class Worker:
                 actor.post(Envelope(result))
                 return
             self.is_free = True
-            await actor.hand_in(Envelope(result))
-            done += 1
+            await actor.post_or_take_turn(Envelope(result))
             # The next job must not see the context variables that this one set.
-            if task.context != untouched or not done % _JOBS_BETWEEN_YIELDS:
+            if task.context != untouched:
                 task.context = untouched.copy()
-                await trio.lowlevel.cancel_shielded_checkpoint()
+                await trio.lowlevel.cancel_shielded_checkpoint()  # trio enters the new context on resuming.
             if self.is_free:
                 await self._waker.wait()
 

@@ -1,19 +1,23 @@
 """One job under way. This is the `Work` that activities see, and their way into the actor's mailbox."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import trio
 
 from trioflow.core.commands import Report
-from trioflow.core.decision import Decision
+from trioflow.core.limits import Limits
+from trioflow.core.people.authors import job_author, shown_from
 from trioflow.core.state.callers import Caller
+from trioflow.core.state.conversations import Conversation
 from trioflow.core.state.jobs import Failure, Job
+from trioflow.core.work.effects import hand_out_key, key_of
+from trioflow.definition.structs import FlowDefinition
 from trioflow.events.contract import ActivityEvent, FlowToken
+from trioflow.runtime.actor.jobs.dependencies import JobServices
+from trioflow.runtime.actor.jobs.owner import Owner
 from trioflow.runtime.actor.mailbox import Envelope
-
-if TYPE_CHECKING:
-    from trioflow.runtime.actor.actor import Actor
+from trioflow.variables import Author, Sealer
 
 EVENTS_PER_REPORT = 1024
 _EVENTS_BETWEEN_YIELDS = 256
@@ -30,37 +34,75 @@ _ENGINE = Caller("role:engine")
 
 class RunningJob:
     __slots__ = (
-        "_actor", "_mailbox", "_report", "_room_bytes", "_scope", "_slice_ends", "_stamp_bytes", "_written",
-        "failure", "has_begun", "instance_id", "job", "node",
+        "_actor", "_mailbox", "_report", "_room_bytes", "_scope", "_services", "_slice_ends",
+        "_stamp_bytes", "_written", "failure", "flow_id", "has_begun", "instance_id", "job", "node",
     )  # fmt: skip
 
-    def __init__(self, actor: "Actor", job: Job, scope: trio.CancelScope) -> None:
+    def __init__(self, actor: Owner, services: JobServices, job: Job, scope: trio.CancelScope) -> None:
         decision = actor.decision
         instance = decision.family.instances[job.instance]
         self.job = job
         self.node = decision.program.graphs[instance.flow_id].nodes[instance.runs[job.run].activity]
         self.instance_id = instance.id
+        self.flow_id = instance.flow_id
         self.has_begun = False
         self.failure: Failure | None = None
-        """Why the engine ended it, unless that was its time-out."""
+        """Why the engine ended the job, unless that was its time-out."""
         self._actor = actor
+        self._services = services
         self._scope = scope
-        self._room_bytes = actor.host.limits.emitted_bytes
+        self._room_bytes = services.limits.emitted_bytes
         self._mailbox: list[Envelope] | None = None
         self._slice_ends = 0.0
         self._written: dict[str, str] = {}
 
     @property
-    def decision(self) -> Decision:
-        return self._actor.decision
+    def root_id(self) -> str:
+        return self._actor.root
+
+    @property
+    def user(self) -> str:
+        return self._actor.decision.family.origin.user
+
+    @property
+    def limits(self) -> Limits:
+        return self._services.limits
+
+    @property
+    def secrets(self) -> Sealer:
+        return self._actor.decision.secrets
+
+    @property
+    def key(self) -> str:
+        return key_of(self._actor.decision, self.job)
+
+    def hand_out_key(self) -> str:
+        return hand_out_key(self._actor.decision, self.job)
+
+    def author(self) -> Author:
+        return job_author(self._actor.decision, self.job)
+
+    def shown(self, value: Any) -> Any:
+        return shown_from(self._actor.decision, self.job, value)
+
+    def conversation(self) -> Conversation | None:
+        instance = self._actor.decision.family.instances.get(self.job.instance)
+        run = None if instance is None else instance.runs.get(self.job.run)
+        return None if run is None else run.conversation
+
+    def histories(self) -> Any:
+        return self._actor.decision.family.origin.histories
+
+    def tool_flow(self, flow_id: str) -> FlowDefinition:
+        return self._actor.decision.program.graphs[flow_id].flow
 
     def stop_timeout(self) -> None:
         self.has_begun = False
-        self._actor.host.timeouts.stop(self._scope)
+        self._services.timeouts.stop(self._scope)
 
     def start_timeout(self) -> None:
         self.has_begun = True
-        self._actor.host.timeouts.start(self._scope, self.job.timeout_ms)
+        self._services.timeouts.start(self._scope, self.job.timeout_ms)
 
     def abort(self, failure: Failure) -> None:
         """A skill could catch an exception and go on, so the job is cancelled."""
@@ -68,13 +110,13 @@ class RunningJob:
         self._scope.cancel()
 
     async def _overflow(self) -> None:
-        limit = self._actor.host.limits.emitted_bytes
+        limit = self._services.limits.emitted_bytes
         message = f"It emitted more than {limit:,} bytes in one attempt (limits.emitted_bytes)."
         self.abort(Failure(message, "EmitLimit", retryable=False, outcome_unknown=True))
         await trio.lowlevel.checkpoint()
 
     def _open_report(self) -> Report:
-        """One that the actor has not yet taken from its mailbox."""
+        """The job's report that is still in the mailbox, or a new one if the actor has taken the last."""
         actor = self._actor
         if self._mailbox is not actor.mailbox:
             id_bytes = len(self.instance_id) * (2 if self.job.instance else 1)
@@ -91,7 +133,7 @@ class RunningJob:
             and event.meta is None
             and (chars := len(event.text)) <= _SHORT_TOKEN_CHARS
         ):
-            # An upper bound, since encoding each token twice would slow it by a quarter.
+            # The size is an upper bound, since encoding each token twice would slow it by a quarter.
             self._room_bytes -= _TOKEN_BYTES + 6 * chars + self._stamp_bytes
         else:
             self._room_bytes -= len(_encode(event)) + self._stamp_bytes
@@ -122,21 +164,21 @@ class RunningJob:
         await trio.lowlevel.checkpoint()
 
     async def read_upload(self, key_or_link: str) -> bytes:
-        return await self._actor.host.files.read(key_or_link)
+        return await self._services.files.read(key_or_link)
 
     async def keep_upload(self, name: str, content: bytes) -> str:
-        file = await self._actor.host.files.upload(name, content, _ENGINE)
+        file = await self._services.files.upload(name, content, _ENGINE)
         self._open_report().uploads += (file,)
-        return self.decision.secrets.vault.link(file["key"])
+        return self.secrets.vault.link(file["key"])
 
     async def write_file(self, path: str, content: bytes) -> None:
-        key = (await self._actor.host.files.upload(path, content, _ENGINE))["key"]
+        key = (await self._services.files.upload(path, content, _ENGINE))["key"]
         self._written[path] = self._open_report().files[path] = key
 
     def file(self, path: str) -> str | None:
-        return self._written.get(path) or self.decision.family.files.get(f"{self.instance_id}/{path}")
+        return self._written.get(path) or self._actor.decision.family.files.get(f"{self.instance_id}/{path}")
 
     def files(self) -> dict[str, str]:
-        prefix, stored = self.instance_id + "/", self.decision.family.files
+        prefix, stored = self.instance_id + "/", self._actor.decision.family.files
         own = {name.removeprefix(prefix): key for name, key in stored.items() if name.startswith(prefix)}
         return own | self._written

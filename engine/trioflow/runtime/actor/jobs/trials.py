@@ -1,19 +1,16 @@
-"""Running the jobs that are suspected of crashing the process in turn. `core.interruptions` has the rules."""
+"""Running in turn the jobs that are suspected of crashing the process, by `core.work.interruptions`."""
 
 import math
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
 
 import trio
 
 from trioflow.core.commands import ChangeTrial, TrialStage
 from trioflow.core.state.jobs import Job
 from trioflow.errors import Refused, Unavailable
+from trioflow.runtime.actor.jobs.owner import Owner
 from trioflow.runtime.actor.mailbox import Envelope
-from trioflow.runtime.wakers import Reply, Waker
-
-if TYPE_CHECKING:
-    from trioflow.runtime.actor.actor import Actor
+from trioflow.runtime.wakers import Future, Waker
 
 MAX_ROUNDS = 16
 """More suspects than this share their trials, and a crash narrows them down to those of one trial."""
@@ -23,7 +20,8 @@ _RECOVERY_POLL_SECONDS = 0.05
 
 
 class _Suspect:
-    def __init__(self, actor: "Actor", job: Job) -> None:
+    def __init__(self, actor: Owner, job: Job, owns: Callable[[str], bool]) -> None:
+        self._owns = owns
         assert job.interruptions is not None
         self.actor, self.job_id, self.past = actor, job.id, job.interruptions
         self.may_begin = trio.Event()
@@ -32,43 +30,44 @@ class _Suspect:
     async def commit(self, stage: TrialStage) -> None:
         actor = self.actor
         # A job that blocked the loop may have cost this node its lease, which `owns` finds out.
-        while actor.host.owns(actor.root) and not self.has_ended:
-            reply = Reply()
+        while self._owns(actor.root) and not self.has_ended:
+            reply = Future()
             actor.post(Envelope(ChangeTrial(self.job_id, stage), reply))
             try:
-                await reply.take()
+                await reply.result()
                 return
             except (Refused, Unavailable):
                 await trio.sleep(_RETRY_SECONDS)
 
 
 class Trials:
-    def __init__(self, actors: Mapping[str, "Actor"]) -> None:
+    def __init__(self, actors: Mapping[str, Owner], owns: Callable[[str], bool]) -> None:
+        self._owns = owns
         self._actors = actors
-        self._restarted: dict[tuple[Actor, int], float] = {}
+        self._restarted: dict[tuple[Owner, int], float] = {}
         """When each job began that only one crash has interrupted, oldest first."""
-        self._suspects: dict[tuple[Actor, int], _Suspect] = {}
+        self._suspects: dict[tuple[Owner, int], _Suspect] = {}
         self._waiting: dict[_Suspect, None] = {}
         self._waker = Waker()
 
-    def watch(self, actor: "Actor", job: Job) -> None:
+    def watch(self, actor: Owner, job: Job) -> None:
         if job.interruptions is not None and job.interruptions.count and job.interruptions.stage == "running":
             self._restarted[actor, job.id] = trio.current_time()
 
-    async def wait_for_turn(self, actor: "Actor", job: Job) -> None:
-        suspect = self._suspects[actor, job.id] = _Suspect(actor, job)
+    async def wait_for_turn(self, actor: Owner, job: Job) -> None:
+        suspect = self._suspects[actor, job.id] = _Suspect(actor, job, self._owns)
         self._waiting[suspect] = None
-        self._waker.ring()
+        self._waker.wake()
         await suspect.may_begin.wait()
 
-    def forget(self, actor: "Actor", job: Job) -> None:
-        """Only once its end is committed, or the next suspect's crash would be blamed on this one too."""
+    def forget(self, actor: Owner, job: Job) -> None:
+        """Call this once the job's end is committed, or it would share the blame for the next crash."""
         if self._restarted.pop((actor, job.id), None) is not None:
-            self._waker.ring()
+            self._waker.wake()
         elif (suspect := self._suspects.pop((actor, job.id), None)) is not None:
             suspect.has_ended = True
             self._waiting.pop(suspect, None)
-            self._waker.ring()
+            self._waker.wake()
 
     async def run(self) -> None:
         count = size = 0
@@ -76,16 +75,16 @@ class Trials:
             while not self._waiting:
                 count = 0
                 await self._waker.wait()
-            await self._outwait_restarted()
+            await self._wait_for_restarted()
             if not self._waiting:
                 continue
             most = max(each.past.count for each in self._waiting)
             likeliest = [each for each in self._waiting if each.past.count == most]
             size = max(size if most == count else 1, math.ceil(len(likeliest) / MAX_ROUNDS))
             count = most
-            await self._hold(likeliest[:size])
+            await self._run_trial(likeliest[:size])
 
-    async def _outwait_restarted(self) -> None:
+    async def _wait_for_restarted(self) -> None:
         """The culprit may be one crash behind the suspects, and must not strike during another's trial."""
         trial_seconds = max(each.past.trial_ms for each in self._waiting) / 1000
         loading = [actor for actor in self._actors.values() if actor.is_recovering]
@@ -100,7 +99,7 @@ class Trials:
     def _count_jobs(self) -> int:
         return sum(len(actor.decision.family.jobs) for actor in self._actors.values() if actor.is_loaded)
 
-    async def _hold(self, tried: list[_Suspect]) -> None:
+    async def _run_trial(self, tried: list[_Suspect]) -> None:
         for suspect in tried:
             del self._waiting[suspect]
         await _commit_all(tried, "alone" if len(tried) == 1 else "shared")

@@ -24,7 +24,7 @@ class Timeouts:
             scope.deadline = deadline
         else:
             self._noted[scope] = deadline
-            self._waker.ring()
+            self._waker.wake()
 
     def stop(self, scope: trio.CancelScope) -> None:
         if self._noted.pop(scope, None) is None:

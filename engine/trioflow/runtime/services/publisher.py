@@ -1,0 +1,72 @@
+"""Handing committed events and heartbeats to readers, to listeners and to other nodes."""
+
+import logging
+from collections.abc import Sequence
+from typing import Protocol
+from weakref import WeakValueDictionary
+
+from trioflow.events.encoding import decode_events
+from trioflow.runtime.seams import Listener
+from trioflow.runtime.services.streams import Chunk, Feed
+from trioflow.user_code import is_shutdown
+
+_logger = logging.getLogger("trioflow")
+
+
+class RemoteReaders(Protocol):
+    """In a cluster, a family's readers may be on another node than its actor."""
+
+    def feed_opened(self, root: str, feed: Feed) -> None: ...
+
+    def pass_on(self, root: str, chunk: Chunk, ended: bool) -> None: ...
+
+    def pass_on_heartbeat(self, root: str, feed: Feed, line: bytes) -> None: ...
+
+
+class Publisher:
+    def __init__(self, listeners: Sequence[Listener]) -> None:
+        self.feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
+        self.remote: RemoteReaders | None = None
+        self.instances_started = 0
+        self.events = 0
+        self._listeners = listeners
+        self._is_closed = False
+
+    def feed(self, root: str) -> Feed:
+        if (feed := self.feeds.get(root)) is None:
+            feed = self.feeds[root] = Feed()
+            feed.closed = self._is_closed
+            if self.remote is not None:
+                self.remote.feed_opened(root, feed)
+        return feed
+
+    def publish(self, root: str, feed: Feed, chunk: Chunk, ended: bool) -> None:
+        self.events += chunk.last_seq - chunk.after_seq
+        self.instances_started += not chunk.after_seq
+        feed.publish(chunk, ended)
+        if self._listeners:
+            self._tell_listeners(chunk.lines)
+        if self.remote is not None:
+            self.remote.pass_on(root, chunk, ended)
+
+    def publish_heartbeat(self, root: str, feed: Feed, line: bytes) -> None:
+        feed.beat(line)
+        if self._listeners:
+            self._tell_listeners(line)
+        if self.remote is not None:
+            self.remote.pass_on_heartbeat(root, feed, line)
+
+    def close(self) -> None:
+        self._is_closed = True
+        for feed in list(self.feeds.values()):
+            feed.close()
+
+    def _tell_listeners(self, lines: bytes) -> None:
+        for event in decode_events(lines):
+            for listener in self._listeners:
+                try:
+                    listener(event)
+                except BaseException as error:
+                    if is_shutdown(error):
+                        raise
+                    _logger.exception("A listener failed on a %s event.", event.event_type)
