@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from trioflow.core.state import Plain
 from trioflow.core.state.callers import Caller
 from trioflow.core.state.jobs import Failure
 from trioflow.events.contract import ActivityEvent
@@ -96,7 +97,7 @@ class ExpectStop(Struct):
 
 class FinishJob(Struct, gc=False):
     job: int
-    output: Any
+    output: Plain
     failure: Failure | None = None
     causes: list[Cause] | None = None
     """The exceptions behind a skill's failure."""

@@ -1,4 +1,4 @@
-"""A family in the hands of the core: its state, and the facts and events that deciding has produced.
+"""A `Decision` is a family in memory: its state, and the facts and events that have yet to be committed.
 
 Deciding changes state only by recording a fact, which applies it. So whatever may refuse a command
 comes before the command's first fact.
@@ -12,12 +12,12 @@ from msgspec import Struct
 from trioflow.core.indexes.effect_inputs import InputIndex
 from trioflow.core.indexes.worklist import Worklist
 from trioflow.core.limits import Limits
+from trioflow.core.state import Plain
 from trioflow.core.state.facts import Fact
 from trioflow.core.state.facts.instances import SecretsKept
 from trioflow.core.state.family import Family, InstanceState, Parent
 from trioflow.core.state.ids import instance_key, parent_id
 from trioflow.core.state.log import encode_snapshot, replay
-from trioflow.core.state.runs import Scope
 from trioflow.definition.graph import Graph, Program
 from trioflow.errors import Conflict, NotFound
 from trioflow.events.contract import Event
@@ -68,7 +68,7 @@ class Decision:
         self.events: list[Event] = []
         self.uploads: list[str] = []
         self.agenda: dict[int, None] = {}
-        """The instances in which something has moved since they were last settled."""
+        """The keys of the instances that have had a fact since they were last settled."""
         self.variable_states: dict[int, WorkflowVariableState] = {}
         self.reusable_index = InputIndex(self.secrets)
         self.questioned_index = InputIndex(self.secrets)
@@ -83,15 +83,23 @@ class Decision:
                 self.variables(instance)
 
     def record(self, fact: Fact) -> None:
-        family = self.family
-        fact.apply(family, family.instances[fact.instance])
+        """Apply the fact, and mark for settling its instance and the scopes whose routing it changes."""
+        family, key = self.family, fact.instance
+        instance = family.instances[key]
+        self.agenda[key] = None
+        if len(instance.scopes) == 1:
+            fact.apply(family, instance)
+        else:
+            self._apply_among_scopes(instance, fact)
         self.facts.append(fact)
 
-    def touch(self, instance: InstanceState, scope: Scope) -> None:
-        """Routing has changed in the scope, so settling must look at it."""
-        self.agenda[instance.key] = None
-        if len(instance.scopes) > 1:
-            self.worklist(instance).touch(scope)
+    def _apply_among_scopes(self, instance: InstanceState, fact: Fact) -> None:
+        family = self.family
+        changed = fact.scopes_changed(instance)
+        fact.apply(family, instance)
+        for scope_id in changed:
+            if scope_id in instance.scopes:
+                self.worklist(instance).touch(instance.scopes[scope_id])
 
     def emit(self, instance: InstanceState, event: Event) -> None:
         event.seq = self.seq = self.seq + 1
@@ -115,6 +123,7 @@ class Decision:
         if self.secrets.guarding and self.facts:
             if secrets := self.secrets.take_secrets():
                 self.record(SecretsKept(0, secrets))
+                self.agenda.clear()  # Settling is over, and a kept secret moves nothing.
             self.uploads += self.secrets.take_uploads()
         drained = self.facts, self.events, self.uploads
         self.facts, self.events, self.uploads = [], [], []
@@ -167,7 +176,7 @@ class Decision:
             flow_id, origin.user, self.secrets, system, provided.external, provided.runtime_only, max_bytes
         )
 
-    def stored(self, value: Any) -> Any:
+    def stored(self, value: Plain) -> Any:
         """The form in which a value from outside, or from an expression, may enter the state."""
         return self.secrets.seal(plain(value, self.services.limits.value_bytes))
 
@@ -185,7 +194,7 @@ class Decision:
         return found
 
     def rehearsal(self) -> "Decision":
-        """A copy on which a command can be tried."""
+        """A copy of the family, on which a command can be tried without effect."""
         return self.with_state(replay(encode_snapshot(self.family)), self.seq)
 
     def with_state(self, family: Family, seq: int) -> "Decision":

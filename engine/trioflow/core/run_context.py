@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 from trioflow.core.decision import Decision
-from trioflow.core.flow.slots import is_listening
+from trioflow.core.state import Plain, Stored
 from trioflow.core.state.facts.routing import Finished
 from trioflow.core.state.facts.runs import Noted
 from trioflow.core.state.facts.work import TimerSet
@@ -14,10 +14,9 @@ from trioflow.core.state.ids import parent_id
 from trioflow.core.state.jobs import Job, Timer, TimerPurpose
 from trioflow.core.state.lineage import descends
 from trioflow.core.state.runs import Run, RunStatus, Scope
-from trioflow.definition.graph import Node, scene_event_name
+from trioflow.definition.graph import SCENE_ENDINGS, Node, scene_event_name
 from trioflow.events.contract import ActivityEvent, FlowRoute, FlowStep, Phase, RouteAction, scene_event
 
-_SCENE_ENDINGS = {"executing": "", "completed": "_done", "paused": "_wait", "failed": "_fail"}
 _CLOSING_PHASES: dict[RunStatus, Phase] = {"completed": "completed", "returned": "completed"}
 
 
@@ -54,17 +53,17 @@ class RunContext:
 
     @property
     def is_listening(self) -> bool:
-        return is_listening(self.decision.family, self.node, self.run)
+        return self.decision.family.is_listening(self.node, self.run)
 
     def group_run(self) -> Run | None:
         return None if self.node.group is None else self.instance.groups_around(self.run)[0]
 
-    def names(self, **names: Any) -> "RunNames":
-        """`names` are in their stored form."""
+    def names(self, **names: Stored) -> "RunNames":
+        """What the run's expressions can read, with these names added."""
         return RunNames(self, names)
 
-    def render(self, key: str, **names: Any) -> Any:
-        """The runtime value of one `config` key."""
+    def render(self, key: str, **names: Stored) -> Plain:
+        """The value of one `config` key, with its templates filled in."""
         return self.node.template(key)(RunNames(self, names))
 
     def note(self, fields: dict[str, Any] | None = None, /, **appended: Any) -> None:
@@ -113,8 +112,8 @@ class RunContext:
             event.duration = max(self.decision.now_ms - run.started_at_ms, 0)
             event.history_vfs_path = f"process-inst/{self.instance.id}/activities/{node.id}/history.json"
         self.emit(event, phase)
-        if node.group is not None and node.group.config.scene and phase in _SCENE_ENDINGS:
-            part = node.id + _SCENE_ENDINGS[phase]
+        if node.group is not None and node.group.config.scene and phase in SCENE_ENDINGS:
+            part = node.id + SCENE_ENDINGS[phase]
             named = scene_event(scene_event_name(node.group, part))
             self.emit(named(crud_event_type=part, data={} if error is None else {"error": error}))
 
@@ -127,7 +126,6 @@ class RunContext:
         """The run must be waiting for nothing."""
         decision = self.decision
         decision.record(Finished(self.instance.key, self.run.id, status, decision.now_ms, to, jumped))
-        decision.touch(self.instance, self.instance.scopes[self.run.scope])
         if status == "failed":
             assert self.run.error is not None
             self.show("failed", self.run.error.message)

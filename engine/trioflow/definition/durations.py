@@ -2,7 +2,6 @@
 
 import re
 
-from trioflow.definition.structs import Duration
 from trioflow.errors import InvalidInput
 
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -11,7 +10,7 @@ _TERM = re.compile(rf"({_NUMBER})\s*(ms|s|m|h|d)\s*")
 _MAX_SECONDS = 36_500 * 86_400
 
 
-def seconds(value: Duration) -> float:
+def seconds(value: object) -> float:
     """Read a number of seconds, or text such as `250ms`, `30s`, `5m`, `2h`, `3d` or `1h 30m`."""
     total = _read_text(value.strip().lower()) if isinstance(value, str) else value
     if isinstance(total, bool) or not isinstance(total, int | float):

@@ -14,10 +14,13 @@ import msgspec
 
 from trioflow.definition.durations import seconds
 from trioflow.definition.expressions.compiling import Names, compile_condition, compile_template
-from trioflow.definition.structs import ActivityDefinition, Duration, FlowDefinition, Route
+from trioflow.definition.structs import ActivityDefinition, FlowDefinition, Route
+
+SCENE_ENDINGS = {"executing": "", "completed": "_done", "paused": "_wait", "failed": "_fail"}
+"""For each phase of a step inside a scene, what its event's name has after the activity's id."""
 
 
-def milliseconds(duration: Duration) -> int:
+def milliseconds(duration: object) -> int:
     return round(seconds(duration) * 1000)
 
 
@@ -137,8 +140,7 @@ class Graph:
         for node in self.nodes.values():
             names += [scene_event_name(node, step) for step in node.config.scene_events]
             if node.group is not None and node.group.config.scene:
-                endings = ("", "_done", "_wait", "_fail")
-                names += [scene_event_name(node.group, node.id + ending) for ending in endings]
+                names += [scene_event_name(node.group, node.id + ending) for ending in SCENE_ENDINGS.values()]
         return names
 
 

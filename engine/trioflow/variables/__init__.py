@@ -1,11 +1,11 @@
 """An instance's variables, and all that trioflow knows about files and passwords.
 
 A value has a stored form, which is the truth, and a runtime form, which activities see and which is derived
-on use. `WorkflowVariableState` converts between them for variables, and a family's `Keeper` for every other
+on use. `WorkflowVariableState` converts between them for variables, and a family's `Sealer` for every other
 value that is stored or shown. Nothing here does I/O.
 """
 
-from trioflow.variables.context import SYSTEM_NAMES, VariableContext, check_timezone, system_values
+from trioflow.variables.context import VariableContext, check_timezone, system_values
 from trioflow.variables.draft import Draft, commit_changes
 from trioflow.variables.files import UploadedFile, file_type, is_upload_key, key_in_link
 from trioflow.variables.inputs import check_default, describe_uploads, upload_keys
@@ -22,7 +22,6 @@ __all__ = [
     "LINK_LIFETIME_MS",
     "MASK",
     "MAX_VALUE_BYTES",
-    "SYSTEM_NAMES",
     "Author",
     "Draft",
     "Sealer",

@@ -7,10 +7,9 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
+from trioflow.definition.expressions.compiling import SYSTEM_NAMES
 from trioflow.variables.secrets.sealing import Sealer
 from trioflow.variables.values import MAX_VALUE_BYTES, VariableError
-
-SYSTEM_NAMES = ("userId", "appId", "chatId", "responseChatItemId", "histories", "cTime")
 
 
 class VariableContext(Struct):
@@ -71,14 +70,8 @@ def system_values(
     timezone: str | None,
 ) -> Mapping[str, Any]:
     """`flow_id` is None for a flow that runs as a tool, which then has no `appId`."""
-    values = {
-        "userId": user,
-        "appId": flow_id,
-        "chatId": chat_id,
-        "responseChatItemId": response_id,
-        "histories": histories,
-        "cTime": started_at_ms,
-    }
+    in_order = (user, flow_id, chat_id, response_id, histories, started_at_ms)
+    values = dict(zip(SYSTEM_NAMES, in_order, strict=True))
     if flow_id is None:
         del values["appId"]
     return _SystemValues(values, timezone)

@@ -11,8 +11,9 @@ from typing import Any, Self, cast
 
 import msgspec
 
+from trioflow.definition.expressions.compiling import SYSTEM_NAMES
 from trioflow.definition.structs import VariableDefinition
-from trioflow.variables.context import SYSTEM_NAMES, VariableContext
+from trioflow.variables.context import VariableContext
 from trioflow.variables.draft import Draft, commit_changes
 from trioflow.variables.files import UploadedFile, file_list, key_in_link, normalise_file
 from trioflow.variables.inputs import Declarations, by_key, check_file_count, upload_keys

@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 from trioflow.core.decision import Decision
 from trioflow.core.flow.slots import (
     filled,
-    inner_scopes,
     is_waiting,
     meeting_scopes,
     outer_scopes,
@@ -58,9 +57,7 @@ def judge(decision: Decision, instance: InstanceState, scope: Scope, node: Node)
         verdict = Verdict("start", basis_of(list(inputs.values())[: node.quorum or None]))
     else:
         verdict = _judge_incomplete(decision, instance, scope, node, inputs)
-        if verdict.outcome != "wait" and any(
-            is_waiting(each, node) for each in inner_scopes(instance, scope)
-        ):
+        if verdict.outcome != "wait" and any(is_waiting(each, node) for each in instance.inner_scopes(scope)):
             # That match may yet take these routes.
             return Verdict("wait", verdict.basis, work_is_coming=True)
     if verdict.outcome == "start" and (jumper := _jumped_over(graph, instance, scope, node)):

@@ -35,7 +35,6 @@ def shorten_jump(jumper: RunContext, target: Node, why: str) -> None:
     freed = [run for run in blocked if not nodes[run.activity].bit & pointless]
     decision.record(Rerouted(*jumper.ids, [target.id]))
     decision.record(BlockedChanged(*jumper.ids, tuple(run.id for run in blocked if run not in freed)))
-    decision.touch(instance, jumper.scope)
     release(decision, instance, freed, why)
 
 
@@ -102,5 +101,4 @@ def _preempt(ctx: RunContext, scope: Scope, node: Node) -> list[int]:
         home = scope_for_arrival(decision, instance, scope, node)
         marks.append(decision.next_id())
         decision.record(Preempted(instance.key, marks[-1], node.id, home.id, basis))
-    decision.touch(instance, scope)
     return marks

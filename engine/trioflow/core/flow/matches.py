@@ -1,7 +1,7 @@
 """Folding finished LISTEN matches out of the state, which would otherwise grow by whole branches."""
 
 from trioflow.core.decision import Decision
-from trioflow.core.flow.slots import has_run_out, inner_scopes
+from trioflow.core.flow.slots import has_run_out
 from trioflow.core.state.facts.routing import MatchesFolded
 from trioflow.core.state.family import InstanceState
 from trioflow.core.state.lineage import descendants
@@ -46,7 +46,7 @@ def _is_still_finished(decision: Decision, instance: InstanceState, match: Scope
 def _stands_alone(decision: Decision, instance: InstanceState, match: Scope) -> bool:
     """Nothing outside rests on it or it on them, nothing in it listens, and none of it can be recalled."""
     nodes, runs = decision.graph(instance).nodes, _runs_of(instance, match)
-    scopes = {match.id, *(inner.id for inner in inner_scopes(instance, match, groups=True))}
+    scopes = {match.id, *(inner.id for inner in instance.inner_scopes(match, groups=True))}
     return all(
         run.scope in scopes
         and run.status != "live"

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from functools import lru_cache
-from typing import Any
 
 from trioflow.core.flow.back import move_back
 from trioflow.core.flow.jumps import jump
@@ -11,6 +10,7 @@ from trioflow.core.flow.updates import apply_updates
 from trioflow.core.people.guards import trip
 from trioflow.core.queries.plans import plan_of
 from trioflow.core.run_context import RunContext, RunNames
+from trioflow.core.state import Stored
 from trioflow.core.state.facts.runs import Failed, Produced
 from trioflow.core.state.jobs import Failure, Job
 from trioflow.core.state.runs import RunStatus
@@ -25,8 +25,8 @@ EVALUATION_ERRORS = (ExpressionError, Refused)
 """What a run's own expressions and values can raise. Each fails that run alone."""
 
 
-def complete(ctx: RunContext, output: Any, settled: Collection[str] = ()) -> None:
-    """`output` is in its stored form. For `settled`, see `apply_updates`."""
+def complete(ctx: RunContext, output: Stored, settled: Collection[str] = ()) -> None:
+    """The run's work has succeeded. For `settled`, see `apply_updates`."""
     decision, run = ctx.decision, ctx.run
     if run.timers or run.tasks or run.jobs or run.children:
         stop_waiting(ctx, "its activity has completed")
@@ -37,7 +37,7 @@ def complete(ctx: RunContext, output: Any, settled: Collection[str] = ()) -> Non
     route(ctx)
 
 
-def _update(ctx: RunContext, output: Any, settled: Collection[str]) -> bool:
+def _update(ctx: RunContext, output: Stored, settled: Collection[str]) -> bool:
     again = ctx.run.updated
     try:
         conflicts = apply_updates(ctx, output, settled, again=again)
@@ -147,7 +147,6 @@ def fail(ctx: RunContext, failure: Failure, job: Job | None = None) -> None:
     if node.start is not None and run.role == "work":
         clear_group(ctx, why)
     decision.record(Failed(*ctx.ids, failure))
-    decision.touch(ctx.instance, ctx.scope)
     if job is None and failure.retryable and run.failures < (node.definition.retry.attempts or 1):
         ctx.show("failed", failure.message)
         ctx.set_timer("retry", backoff_ms(node, run.failures))

@@ -26,6 +26,8 @@ def settle(decision: Decision) -> None:
             moves += 1
         if moves < MOVES_PER_DECISION:
             del agenda[key]
+            if instance is not None and instance.parent and instance.ended_at_ms is not None:
+                agenda[instance.parent.instance] = None  # Its parent has an outcome to take.
     if agenda and family.root.ended_at_ms is None:
         decision.record(Postponed(0, tuple(dict.fromkeys((*family.postponed, *agenda)))))
     agenda.clear()
@@ -85,7 +87,6 @@ def refresh_hold(decision: Decision, instance: InstanceState) -> None:
         hold = "HUMAN"
     if hold != instance.hold:
         decision.record(HoldChanged(instance.key, hold))
-        decision.agenda[instance.key] = None
         for run in instance.live_runs():
             for key in run.children:
                 if instances[key].ended_at_ms is None:
@@ -99,7 +100,7 @@ def _refresh_status(decision: Decision, instance: InstanceState) -> None:
         decision.record(StatusChanged(instance.key, status, reason))
         decision.announce(instance, FlowStatus(status=status, paused_reason=reason))
         if instance.parent is not None:
-            decision.agenda[instance.parent.instance] = None
+            decision.agenda[instance.parent.instance] = None  # A parent's status follows its children's.
 
 
 def _paused_reason(decision: Decision, instance: InstanceState) -> PausedReason | None:

@@ -14,20 +14,11 @@ def outer_scopes(instance: InstanceState, scope: Scope) -> Iterator[Scope]:
         yield scope
 
 
-def inner_scopes(instance: InstanceState, scope: Scope, *, groups: bool = False) -> Iterator[Scope]:
-    """The scopes within this one that have the same activities, or with `groups` all. Newest first."""
-    for inner in map(instance.scopes.__getitem__, reversed(scope.inner)):
-        if groups or inner.kind != "group":
-            yield inner
-            if inner.inner:
-                yield from inner_scopes(instance, inner, groups=groups)
-
-
 def meeting_scopes(instance: InstanceState, scope: Scope) -> Iterator[Scope]:
     """Those whose work can meet this one's at a join, beginning with itself. Two matches never meet."""
     yield scope
     yield from outer_scopes(instance, scope)
-    yield from inner_scopes(instance, scope)
+    yield from instance.inner_scopes(scope)
 
 
 def occupant(instance: InstanceState, scope: Scope, activity: str) -> Run | None:
@@ -38,23 +29,9 @@ def occupant(instance: InstanceState, scope: Scope, activity: str) -> Run | None
     return instance.runs[run.entry] if run.entry else run
 
 
-def first_inside(instance: InstanceState, entry: Run) -> list[Run]:
-    """The START run of the group's present attempt, if it has one. All inside descends from that."""
-    return [
-        instance.runs[each]
-        for each in entry.followers
-        if each in instance.scopes and instance.scopes[each].kind == "group"
-    ]
-
-
 def is_match(instance: InstanceState, run: Run) -> bool:
     """Whether it is the first run of a LISTEN's match, whose output is the signal's payload."""
     return run.id == run.scope and instance.scopes[run.id].kind == "match"
-
-
-def is_listening(family: Family, node: Node, run: Run) -> bool:
-    """A LISTEN's subscription is not work: it holds no join, and keeps nothing alive."""
-    return node.kind == "LISTEN" and run.id in family.subscriptions
 
 
 def is_waiting(scope: Scope, node: Node) -> bool:
@@ -115,7 +92,7 @@ def work_ahead(
         for run_id in scope.live:
             run = runs[run_id]
             node = nodes[run.activity]
-            if run.role != "parked" and not is_listening(family, node, run):
+            if run.role != "parked" and not family.is_listening(node, run):
                 moving |= node.onward
         if enough and not enough & ~moving:
             break
@@ -129,7 +106,7 @@ def has_run_out(family: Family, graph: Graph, instance: InstanceState, scope: Sc
     """Whether no work is left in the scope or within it, and no route waits there."""
     nodes, runs = graph.nodes, instance.runs
     return (
-        all(is_listening(family, nodes[runs[each].activity], runs[each]) for each in scope.live)
+        all(family.is_listening(nodes[runs[each].activity], runs[each]) for each in scope.live)
         and not any(is_waiting(scope, nodes[target]) for target in scope.unread)
         and all(has_run_out(family, graph, instance, instance.scopes[each]) for each in reversed(scope.inner))
     )

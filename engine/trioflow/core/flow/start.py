@@ -18,11 +18,6 @@ def start(
 ) -> RunContext:
     run_id = decision.next_id()
     decision.record(Started(instance.key, run_id, node.id, scope.id, basis, decision.now_ms))
-    decision.touch(instance, scope)
-    if len(instance.scopes) > 1:
-        for source in map(instance.runs.__getitem__, basis):
-            if source.scope != scope.id and node.id in source.took:
-                decision.touch(instance, instance.scopes[source.scope])
     return RunContext(decision, instance, instance.runs[run_id])
 
 
@@ -73,4 +68,3 @@ def stop_accepting(ctx: RunContext) -> None:
             mark = decision.next_id()
             decision.record(Preempted(instance.key, mark, node.id, outer.id, (), (ctx.run.id,)))
             decision.record(StartedEarly(instance.key, mark))
-            decision.touch(instance, outer)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from trioflow.core.decision import Decision
-from trioflow.core.flow.slots import first_inside, has_run_out, is_match
+from trioflow.core.flow.slots import has_run_out, is_match
 from trioflow.core.flow.start import defer
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.routing import Reopened, Rerouted, Undone
@@ -64,7 +64,7 @@ def release(decision: Decision, instance: InstanceState, marks: Iterable[Run], w
 
 def clear_group(group: RunContext, why: str) -> None:
     """Undo all inside a group whose entry is live."""
-    undo(group.decision, group.instance, first_inside(group.instance, group.run), why)
+    undo(group.decision, group.instance, group.instance.first_inside(group.run), why)
 
 
 def _is_listener(decision: Decision, instance: InstanceState, run: Run) -> bool:
@@ -80,7 +80,6 @@ def _drop_late_routes(decision: Decision, instance: InstanceState, race: Run) ->
 
 def _take_out(decision: Decision, instance: InstanceState, fallen: list[Run], why: str, move: Move) -> None:
     unfinished = _unfinished_matches(decision, instance, fallen) if move == "unknown" else set()
-    scopes = {instance.runs[parent].scope for run in fallen for parent in (run.id, *run.parents)}
     for run in fallen:
         if run.status == "live":
             cancel(RunContext(decision, instance, run), why)
@@ -92,9 +91,6 @@ def _take_out(decision: Decision, instance: InstanceState, fallen: list[Run], wh
             decision.record(MatchDropped(instance.key, run.basis[0], run.id))
     effects.undo(decision, instance, fallen, move)
     decision.record(Undone(instance.key, [run.id for run in fallen]))
-    for scope_id in sorted(scopes):
-        if scope_id in instance.scopes:
-            decision.touch(instance, instance.scopes[scope_id])
 
 
 def _unfinished_matches(decision: Decision, instance: InstanceState, fallen: list[Run]) -> set[int]:
@@ -108,14 +104,10 @@ def _unfinished_matches(decision: Decision, instance: InstanceState, fallen: lis
 
 
 def _reopen(ctx: RunContext) -> None:
-    decision, instance = ctx.decision, ctx.instance
-    decision.record(Reopened(*ctx.ids))
-    decision.touch(instance, ctx.scope)
+    ctx.decision.record(Reopened(*ctx.ids))
     if ctx.node.start is None:
         defer(ctx)
         return
     ctx.show("executing")
     if ctx.node.timeout_ms is not None:
         ctx.set_timer("deadline", ctx.node.timeout_ms)
-    for first in first_inside(instance, ctx.run):
-        decision.touch(instance, instance.scopes[first.id])

@@ -5,6 +5,7 @@ from typing import Any
 
 from trioflow.core.decision import Decision
 from trioflow.core.run_context import RunContext, producer
+from trioflow.core.state import Stored
 from trioflow.core.state.facts.instances import VariablesChanged
 from trioflow.core.state.facts.runs import (
     InnerReversalsChanged,
@@ -34,7 +35,7 @@ def change_variables(
             decision.announce(instance, UpdateVariables(variables=assigned, appended=appended))
 
 
-def apply_updates(ctx: RunContext, output: Any, settled: Collection[str], *, again: bool) -> list[str]:
+def apply_updates(ctx: RunContext, output: Stored, settled: Collection[str], *, again: bool) -> list[str]:
     """Save the output with its updates, or change nothing and name the variables in conflict.
 
     Assignments to the `settled` variables are left out. When a person replaces the output of a run that has
@@ -69,7 +70,9 @@ def apply_updates(ctx: RunContext, output: Any, settled: Collection[str], *, aga
     return []
 
 
-def _rewrite(ctx: RunContext, update: Update, value: Any, own_output: Any, outputs: dict[int, Any]) -> None:
+def _rewrite(
+    ctx: RunContext, update: Update, value: Any, own_output: Stored, outputs: dict[int, Any]
+) -> None:
     assert update.output is not None
     activity, _, key = update.output.partition(".")
     run = ctx.run if activity == ctx.node.id else producer(ctx, activity)

@@ -17,7 +17,7 @@ from trioflow.variables import Sealer
 
 
 class InputIndex:
-    """Of one of the ledger's tables."""
+    """An index of one of the ledger's two tables, `reusable` or `questioned`."""
 
     def __init__(self, secrets: Sealer) -> None:
         self._secrets = secrets
@@ -25,17 +25,17 @@ class InputIndex:
         self._filed: dict[tuple[str, str, bytes], deque[tuple[str, int]]] = {}
 
     def matching(
-        self, ledger: Ledger, keys: dict[str, int], scope: str, work: str, stored_input: Any
+        self, ledger: Ledger, keys: dict[str, int], item_path: str, work: str, stored_input: Any
     ) -> Iterator[str]:
-        """Those of `keys`, the table's entry for that scope and work, which have this input. Oldest first."""
-        read_until = self._read_until.get((scope, work), 0)
+        """The keys with this input, oldest first. `keys` is the table's entry for that path and work."""
+        read_until = self._read_until.get((item_path, work), 0)
         if read_until < ledger.clock:
-            self._read_until[scope, work] = ledger.clock
+            self._read_until[item_path, work] = ledger.clock
             fresh = list(takewhile(lambda filed: filed[1] > read_until, reversed(keys.items())))
             for key, filed_at in reversed(fresh):
-                name = scope, work, self.fingerprint(ledger.effects[key].input)
+                name = item_path, work, self.fingerprint(ledger.effects[key].input)
                 self._filed.setdefault(name, deque()).append((key, filed_at))
-        queue = self._filed.get((scope, work, self.fingerprint(stored_input)), deque())
+        queue = self._filed.get((item_path, work, self.fingerprint(stored_input)), deque())
         while queue and keys.get(queue[0][0]) != queue[0][1]:
             queue.popleft()
         return (key for key, filed_at in queue if keys.get(key) == filed_at)

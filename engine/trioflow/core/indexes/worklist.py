@@ -2,7 +2,6 @@
 
 from heapq import heappop, heappush
 
-from trioflow.core.flow.slots import inner_scopes
 from trioflow.core.state.family import InstanceState
 from trioflow.core.state.runs import Scope
 
@@ -25,7 +24,7 @@ class Worklist:
     def touch(self, scope: Scope) -> None:
         """Something has changed in the scope, which matters to it and to all that it meets."""
         self._add(scope)
-        for inner in inner_scopes(self._instance, scope):
+        for inner in self._instance.inner_scopes(scope):
             if inner.unread:
                 self._add(inner)
 

@@ -55,7 +55,6 @@ class Subscriber(Behaviour):
         senders = expand_names(ctx, "senders", written) if any(map(is_template, written)) else ()
         decision.record(Subscribed(*ctx.ids, name, senders))
         _registered(ctx, name)
-        decision.touch(ctx.instance, ctx.scope)
         for _, heard in sorted(decision.family.given_back.get(listener_name(ctx), {}).items()):
             if ctx.is_listening and heard.signal.name == name and _passes_filter(ctx, heard.signal):
                 decision.record(GivenBackTaken(0, heard.listener, heard.number))
@@ -85,7 +84,7 @@ def _take_kept(ctx: RunContext) -> None:
 
 
 def listener_name(ctx: RunContext) -> str:
-    return ctx.instance.scope + place_of(ctx)
+    return ctx.instance.item_path + place_of(ctx)
 
 
 def is_addressed(ctx: RunContext, signal: KeptSignal) -> bool:

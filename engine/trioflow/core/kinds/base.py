@@ -5,6 +5,7 @@ from typing import Any
 from trioflow.core.flow.routes import complete, fail
 from trioflow.core.people.guards import trip
 from trioflow.core.run_context import RunContext
+from trioflow.core.state import Stored
 from trioflow.core.state.family import InstanceState
 from trioflow.core.state.jobs import Failure, Job
 from trioflow.core.state.tasks import Trip
@@ -32,8 +33,7 @@ class Behaviour:
         else:
             self.advance(ctx)
 
-    def job_done(self, ctx: RunContext, job: Job, output: Any) -> None:
-        """`output` is in its stored form."""
+    def job_done(self, ctx: RunContext, job: Job, output: Stored) -> None:
         complete(ctx, output)
 
     def job_failed(self, ctx: RunContext, job: Job, failure: Failure) -> None:

@@ -33,7 +33,9 @@ def problem_of(child: InstanceState) -> str | None:
 
 def _start(ctx: RunContext, index: int, label: str, /, **names: Any) -> None:
     assert ctx.node.config.flow is not None
-    start_child(ctx, ctx.node.config.flow, ctx.render("input", **names), str(index), label)
+    inputs = ctx.render("input", **names)
+    assert isinstance(inputs, dict)
+    start_child(ctx, ctx.node.config.flow, inputs, str(index), label)
 
 
 def _digest(decision: Decision, item: Any) -> str:

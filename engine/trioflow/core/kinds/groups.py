@@ -2,7 +2,6 @@
 
 from trioflow.core.flow.reversals import reverse_attempt
 from trioflow.core.flow.routes import complete
-from trioflow.core.flow.slots import first_inside
 from trioflow.core.flow.start import defer, open_scope, start
 from trioflow.core.kinds.base import Behaviour
 from trioflow.core.run_context import RunContext
@@ -26,7 +25,7 @@ def leave(group: RunContext) -> None:
     """No work is left inside the group."""
     decision, instance, entry = group.decision, group.instance, group.run
     stop_waiting(group)
-    inner = descendants(instance, first_inside(instance, entry))
+    inner = descendants(instance, instance.first_inside(entry))
     listeners = [run for run in inner if run.status == "live"]
     for run in listeners:
         cancel(group.other(run), "its group has ended")

@@ -74,6 +74,7 @@ class Human(Behaviour):
         node, config = ctx.node, ctx.node.config
         if node.group is not None and node.group.config.human_strategy == "AUTO_HANDLE":
             default = ctx.render("default")
+            assert isinstance(default, dict)
             output = answer_of(ctx, default.get("action"), default.get("data"), AUTOMATIC)
             audit(ctx, "AUTO_HANDLED", AUTOMATIC, output["action"])
             complete(ctx, output)

@@ -58,7 +58,6 @@ def trip(
     config = {"prompt": cause.message}
     task = Task(task_id, confirm_id, *ctx.ids, INTERVENTION, config, assignees, decision.now_ms, trip=cause)
     decision.record(TaskOpened(instance.key, task))
-    decision.agenda[instance.key] = None
     entry: dict[str, Any] = {"confirmId": confirm_id, "reasonCode": cause.reason, "message": cause.message}
     if cause.job is not None and cause.earlier is not None:
         entry |= {"input": cause.job.input, "earlierInput": cause.earlier.input}

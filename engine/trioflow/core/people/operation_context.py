@@ -39,7 +39,6 @@ class OperationContext(Struct):
         user = self.caller.user
         outcome = f"{user} answered it with {self.operation.operation}" + (f" ({action})" if action else "")
         self.decision.record(TaskClosed(ctx.instance.key, task.confirm_id, outcome, user, sent, self.comment))
-        self.decision.agenda[ctx.instance.key] = None
         self.log(ctx, action)
 
     def log(self, ctx: RunContext, action: str | None = None) -> None:

@@ -32,7 +32,6 @@ def open_task(
     strategy = None if group is None or part else group.config.human_strategy
     task = Task(task_id, confirm_id, *ctx.ids, mode, config, assignees, decision.now_ms, part, strategy)
     decision.record(TaskOpened(ctx.instance.key, task))
-    decision.agenda[ctx.instance.key] = None
     if not part:
         ctx.show("paused")
     targets, general = task_return_targets(ctx, task), instance_operations(decision, ctx.instance, ADMIN)

@@ -1,5 +1,6 @@
 """Instances, and the family: a root instance with its descendants, which share one log."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct, field
@@ -11,6 +12,7 @@ from trioflow.core.state.ledger import Ledger
 from trioflow.core.state.runs import Run, Scope
 from trioflow.core.state.signals import Heard, KeptSignal, Subscription
 from trioflow.core.state.tasks import Task
+from trioflow.definition.graph import Node
 from trioflow.events.contract import PausedReason, Status
 
 
@@ -71,9 +73,10 @@ class InstanceState(Struct, omit_defaults=True):
     variables: dict[str, Any]
     started_at_ms: int
     place: str = ""
+    """Names the activity that called it within the family, and is the same in every round."""
     parent: Parent | None = None
-    scope: str = ""
-    """With `place`, where its effects lie: see `ledger`."""
+    item_path: str = field(default="", name="scope")
+    """The labels of the EACH items that it lies in, as "first/second/". See `ledger`."""
     status: Status = "running"
     paused_reason: PausedReason | None = None
     ended_at_ms: int | None = None
@@ -124,6 +127,21 @@ class InstanceState(Struct, omit_defaults=True):
             scope = self.scopes[scope.parent]
         return entries
 
+    def inner_scopes(self, scope: Scope, *, groups: bool = False) -> Iterator[Scope]:
+        """The scopes within this one that have the same activities, or with `groups` all. Newest first."""
+        for inner in map(self.scopes.__getitem__, reversed(scope.inner)):
+            if groups or inner.kind != "group":
+                yield inner
+                if inner.inner:
+                    yield from self.inner_scopes(inner, groups=groups)
+
+    def first_inside(self, entry: Run) -> list[Run]:
+        """The START run of a group's present attempt, if it has one. All inside descends from that."""
+        scopes = self.scopes
+        return [
+            self.runs[each] for each in entry.followers if each in scopes and scopes[each].kind == "group"
+        ]
+
     def within(self, instance_id: str) -> bool:
         """Whether this is that instance or one of its descendants."""
         return is_within(self.id, instance_id)
@@ -165,6 +183,10 @@ class Family(Struct, omit_defaults=True):
     @property
     def root(self) -> InstanceState:
         return self.instances[0]
+
+    def is_listening(self, node: Node, run: Run) -> bool:
+        """Whether the run is a subscribed LISTEN, which holds no join and keeps nothing alive."""
+        return node.kind == "LISTEN" and run.id in self.subscriptions
 
     def latest_start_ms(self) -> int:
         latest = self.origin.started_at_ms

@@ -1,11 +1,11 @@
 """The calls by which a family has changed the world, as data. Only facts change it.
 
 An effect is known by its idempotency key. Its *work* says where it was made and what was called, and is the
-same in every round of a loop and in every child of an activity. Its *scope* lists the EACH items that it
-lies in, as "first/second/", so that children which run side by side do not take each other's keys.
+same in every round of a loop and in every child of an activity. Its *item path* lists the EACH items that
+it lies in, as "first/second/", so that children which run side by side do not take each other's keys.
 
 A call that stands and is known to have succeeded is only remembered. Any other is open in one or both of
-two ways, each within some scope:
+two ways, each within some item path:
 
     reusable     a later call of that work with the same input gets its key
     questioned   a later call of that work that would get a new key goes to a person first
@@ -21,24 +21,24 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 _ARRIVAL = re.compile(r"(?<![^/])[^/]+\.\d+/")
 
 Outcome = Literal["nothing", "unknown", "done"]
 Move = Literal["rework", "loop", "unknown"]
 Table = dict[str, dict[str, dict[str, int]]]
-"""By scope and work, the keys in the order in which they were filed, each with the ledger's clock then."""
+"""By item path and work, the keys in the order of filing, each with the ledger's clock at that time."""
 
 
 class Effect(Struct, omit_defaults=True, gc=False):
     key: str
     work: str
     input: Any
-    scope: str = ""
+    item_path: str = field(default="", name="scope")
     instance: int = 0
     run: int = 0
-    """With `scope` and `instance`, of the latest run that made the call or was about to."""
+    """With `item_path` and `instance`, of the latest run that made the call or was about to."""
     is_under_way: bool = False
     is_certain: bool = False
     """False for a skill that has not been seen to read its key."""
@@ -66,7 +66,7 @@ class Ledger(Struct, omit_defaults=True):
     held: dict[int, dict[str, None]] = {}
     """By the id of a run, the key of an instance, or a run's negated id for its children that failed."""
     issued: dict[str, int] = {}
-    """How many keys each work has had in each scope."""
+    """How many keys each work has had under each item path."""
     reusable: Table = {}
     questioned: Table = {}
     permits: dict[str, Permit] = {}
@@ -104,10 +104,10 @@ class Ledger(Struct, omit_defaults=True):
         self._refile(self.questioned, effect, effect.questioned_in, questioned_in)
         effect.reusable_in, effect.questioned_in = reusable_in, questioned_in
 
-    def reopen(self, effect: Effect, scope: str) -> None:
+    def reopen(self, effect: Effect, item_path: str) -> None:
         """For rework. If a person has already let it be replaced, it raises no second question."""
         was_replaced = effect.reusable_in is not None and effect.questioned_in is None
-        self.file(effect, scope, None if was_replaced else scope)
+        self.file(effect, item_path, None if was_replaced else item_path)
 
     def forget(self, effect: Effect) -> None:
         self.file(effect, None, None)
@@ -127,12 +127,12 @@ class Ledger(Struct, omit_defaults=True):
             table.setdefault(new, {}).setdefault(effect.work, {})[effect.key] = self.clock
 
 
-def scopes_of(scope: str) -> Iterator[str]:
-    """The scope itself, and then each one around it."""
-    yield scope
-    while scope:
-        scope = scope[: scope.rfind("/", 0, -1) + 1]
-        yield scope
+def enclosing_paths(item_path: str) -> Iterator[str]:
+    """The path itself, and then each shorter one: "a/b/", "a/" and ""."""
+    yield item_path
+    while item_path:
+        item_path = item_path[: item_path.rfind("/", 0, -1) + 1]
+        yield item_path
 
 
 def arrival_place(activity: str, number: int) -> str:

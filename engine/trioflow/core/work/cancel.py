@@ -1,9 +1,10 @@
 """Cutting work short, from one run to a whole instance, and the events with which an instance ends."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from trioflow.core.decision import Decision
 from trioflow.core.run_context import RunContext
+from trioflow.core.state import Stored
 from trioflow.core.state.facts.instances import ChildReleased, Ended
 from trioflow.core.state.facts.work import TaskClosed, TimerEnded, Unsubscribed
 from trioflow.core.state.family import InstanceState
@@ -61,10 +62,9 @@ def abort(
     error = decision.message(error)
     decision.record(Ended(instance.key, status, decision.now_ms, None, error, reason))
     decision.announce(instance, FlowFailed(status=status, error=error, reason_code=reason, success=False))
-    _wake_parent(decision, instance)
 
 
-def conclude(decision: Decision, instance: InstanceState, result: Any) -> None:
+def conclude(decision: Decision, instance: InstanceState, result: Stored) -> None:
     _cancel_all(decision, instance, "the instance completed")
     decision.record(Ended(instance.key, "completed", decision.now_ms, result, None, None))
     graph = decision.graph(instance)
@@ -84,7 +84,6 @@ def conclude(decision: Decision, instance: InstanceState, result: Any) -> None:
     )
     decision.announce(instance, complete)
     decision.announce(instance, FlowCompleted(status="completed"))
-    _wake_parent(decision, instance)
 
 
 def summary_of(decision: Decision, instance: InstanceState) -> str:
@@ -101,8 +100,3 @@ def _cancel_all(decision: Decision, instance: InstanceState, why: str) -> None:
     # Newest first, so that a group closes after the steps inside it.
     for run_id in sorted(instance.live, reverse=True):
         cancel(RunContext(decision, instance, instance.runs[run_id]), why)
-
-
-def _wake_parent(decision: Decision, instance: InstanceState) -> None:
-    if instance.parent is not None:
-        decision.agenda[instance.parent.instance] = None

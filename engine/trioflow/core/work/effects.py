@@ -15,6 +15,7 @@ import msgspec
 
 from trioflow.core.decision import Decision
 from trioflow.core.run_context import RunContext
+from trioflow.core.state import Stored
 from trioflow.core.state.facts.effects import EffectEnded, EffectsUndone, Ending, ItemsMatched, KeyRead
 from trioflow.core.state.facts.work import JobEnded
 from trioflow.core.state.family import InstanceState
@@ -46,10 +47,10 @@ def new_key(ctx: RunContext, job: Job) -> str:
 
     The input is left out if the family has secrets, which could otherwise be guessed from the key.
     """
-    decision, scope = ctx.decision, ctx.instance.scope
-    number = decision.family.ledger.issued.get(scope + job.work, 0)
+    decision, item_path = ctx.decision, ctx.instance.item_path
+    number = decision.family.ledger.issued.get(item_path + job.work, 0)
     public_input = None if decision.secrets.guarding else job.input
-    return _key(decision, scope, job.work, number, public_input)
+    return _key(decision, item_path, job.work, number, public_input)
 
 
 def key_of(decision: Decision, job: Job) -> str:
@@ -86,7 +87,7 @@ def ending_of(failure: Failure) -> Ending | Literal["unknown"]:
 
 
 def end_job(
-    decision: Decision, job: Job, ending: Ending | Literal["unknown"] = "unknown", result: Any = None
+    decision: Decision, job: Job, ending: Ending | Literal["unknown"] = "unknown", result: Stored = None
 ) -> None:
     """Not for a job that a crash interrupted, of which nobody knows whether it had read its key."""
     if job.id in decision.jobs_with_key:
@@ -141,5 +142,5 @@ def _rework(ctx: RunContext, holder: int) -> None:
 
 def match_items(ctx: RunContext) -> None:
     ledger = ctx.decision.family.ledger
-    if ctx.instance.scope in ledger.questioned or ctx.run.id in ledger.held:
+    if ctx.instance.item_path in ledger.questioned or ctx.run.id in ledger.held:
         ctx.decision.record(ItemsMatched(*ctx.ids, place_of(ctx)))

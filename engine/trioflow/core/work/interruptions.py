@@ -63,7 +63,6 @@ def change_trial(decision: Decision, command: ChangeTrial) -> None:
         decision.record(InterruptionsChanged(job.instance, job.id, None))
     elif past.stage == "waiting" and ctx.instance.holds(job.run):
         decision.record(JobEnded(job.instance, job.id))
-        decision.agenda[job.instance] = None
         issue(ctx, job)
     else:
         decision.record(InterruptionsChanged(job.instance, job.id, replace(past, stage=command.stage)))
@@ -72,3 +71,4 @@ def change_trial(decision: Decision, command: ChangeTrial) -> None:
 def expect_stop(decision: Decision) -> None:
     if not all(job.interruptions and job.interruptions.stop for job in decision.family.jobs.values()):
         decision.record(StopExpected(0))
+        decision.agenda.clear()  # Settling a postponed loop could add a job that does not expect the stop.

@@ -1,12 +1,11 @@
 """Asking for work outside the core, and trying it again."""
 
-from typing import Any
-
 from msgspec.structs import replace
 
 from trioflow.core.flow.routes import backoff_ms
 from trioflow.core.people.guards import trip
 from trioflow.core.run_context import RunContext
+from trioflow.core.state import Stored
 from trioflow.core.state.facts.work import JobAdded
 from trioflow.core.state.jobs import Failure, Job
 from trioflow.core.state.tasks import Trip
@@ -22,7 +21,7 @@ def request(
     ctx: RunContext,
     kind: str,
     name: str,
-    stored_input: Any,
+    stored_input: Stored,
     traits: Traits,
     *,
     part: str = "",

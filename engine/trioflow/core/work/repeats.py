@@ -17,7 +17,7 @@ from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.effects import EffectAccepted, EffectPermitted, EffectShown
 from trioflow.core.state.family import Family
 from trioflow.core.state.jobs import Job
-from trioflow.core.state.ledger import Effect, Table, call_id, scopes_of, without_arrivals
+from trioflow.core.state.ledger import Effect, Table, call_id, enclosing_paths, without_arrivals
 from trioflow.core.state.tasks import EarlierCall, Trip
 from trioflow.core.work import traits
 from trioflow.core.work.alternatives import left_behind
@@ -79,9 +79,9 @@ def _questioned(ctx: RunContext, work: str, stored_input: Any) -> Effect | None:
 
 def _in_reach(ctx: RunContext, table: Table, work: str) -> Iterator[tuple[str, str, dict[str, int]]]:
     for name in ctx.decision.family.ledger.in_every_arrival(work):
-        for scope in scopes_of(ctx.instance.scope):
-            if scope in table and name in table[scope]:
-                yield scope, name, table[scope][name]
+        for item_path in enclosing_paths(ctx.instance.item_path):
+            if item_path in table and name in table[item_path]:
+                yield item_path, name, table[item_path][name]
 
 
 def _open_to(ctx: RunContext, work: str, keys: Iterable[str]) -> Iterator[str]:
@@ -93,9 +93,9 @@ def _open_to(ctx: RunContext, work: str, keys: Iterable[str]) -> Iterator[str]:
 def _with_input(
     ctx: RunContext, table: Table, index: InputIndex, work: str, stored_input: Any
 ) -> Iterator[str]:
-    for scope, name, keys in _in_reach(ctx, table, work):
+    for item_path, name, keys in _in_reach(ctx, table, work):
         yield from _open_to(
-            ctx, work, index.matching(ctx.decision.family.ledger, keys, scope, name, stored_input)
+            ctx, work, index.matching(ctx.decision.family.ledger, keys, item_path, name, stored_input)
         )
 
 

@@ -25,7 +25,6 @@ def finish_job(decision: Decision, command: FinishJob) -> None:
     if (job := decision.family.jobs.get(command.job)) is None:
         return
     ctx = RunContext.at(decision, job.instance, job.run)
-    decision.agenda[job.instance] = None
     if job.interruptions is not None:
         job = replace(job, interruptions=None)
     if command.causes:
@@ -92,7 +91,6 @@ def recover(decision: Decision, job_ids: list[int]) -> None:
         ctx = RunContext.at(decision, job.instance, job.run)
         effects.note_key_read(decision, job, is_certain=False)
         decision.record(JobEnded(job.instance, job.id))
-        decision.agenda[job.instance] = None
         after = counted(ctx, job) if job.idempotent else unknown_outcome(ctx, job, "it was interrupted")
         if isinstance(after, Job):
             issue(ctx, after, again=True)
@@ -114,7 +112,6 @@ def tick(decision: Decision) -> None:
 def _fire(ctx: RunContext, timer: Timer) -> None:
     decision = ctx.decision
     decision.record(TimerEnded(timer.instance, timer.id))
-    decision.agenda[timer.instance] = None
     if timer.job is not None:
         issue(ctx, timer.job, again=True)
     elif timer.purpose == "retry":

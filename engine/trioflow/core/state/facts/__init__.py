@@ -4,6 +4,8 @@ Facts are stored by their tag and field position, so a tag never changes, and a 
 a default.
 """
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from trioflow.core.state.family import Family, InstanceState
@@ -15,6 +17,10 @@ class Fact(Struct, tag=True, array_like=True, gc=False):
 
     def apply(self, family: Family, instance: InstanceState) -> None:
         """A fact that only history reads changes nothing."""
+
+    def scopes_changed(self, instance: InstanceState) -> Iterable[int]:
+        """The scopes in which this fact may let something start or end. It is asked before `apply`."""
+        return ()
 
 
 def apply(family: Family, fact: Fact) -> None:

@@ -16,7 +16,7 @@ def begin_call(ledger: Ledger, instance: InstanceState, job: Job) -> None:
     if permit is not None and (shown := ledger.effects.get(permit.earlier)) is not None:
         ledger.file(shown, shown.reusable_in, None)
     if job.key not in ledger.effects:
-        counter = instance.scope + job.work
+        counter = instance.item_path + job.work
         ledger.issued[counter] = ledger.issued.get(counter, 0) + 1
         if job.effect is None:
             return  # Most such skills never read their key, and should not pay for an entry.
@@ -39,7 +39,7 @@ def interrupt_call(ledger: Ledger, job: Job) -> None:
         effect.is_under_way = False
         if effect.outcome == "nothing":
             effect.outcome = "unknown"
-        ledger.file(effect, effect.scope, effect.scope)
+        ledger.file(effect, effect.item_path, effect.item_path)
 
 
 def inherit_calls(ledger: Ledger, child: InstanceState, run_id: int) -> None:
@@ -50,7 +50,7 @@ def inherit_calls(ledger: Ledger, child: InstanceState, run_id: int) -> None:
 
 
 def _take(ledger: Ledger, effect: Effect, instance: InstanceState, run_id: int) -> None:
-    effect.scope, effect.instance, effect.run = instance.scope, instance.key, run_id
+    effect.item_path, effect.instance, effect.run = instance.item_path, instance.key, run_id
     effect.undone_in = None
     ledger.file(effect, None, None)
     ledger.hold(effect, (run_id,))
@@ -82,11 +82,11 @@ class EffectEnded(Fact, tag="EffectEnded"):
         elif self.ending == "no_effect":
             ledger.forget(effect)
         elif effect.outcome != "nothing":
-            ledger.file(effect, effect.scope, effect.scope)
+            ledger.file(effect, effect.item_path, effect.item_path)
         elif self.ending == "reported":
             # Servers report bad arguments this way, so a call with mended ones raises no question.
             effect.outcome = "unknown"
-            ledger.file(effect, effect.scope, None)
+            ledger.file(effect, effect.item_path, None)
         else:
             ledger.forget(effect)
 
@@ -145,9 +145,9 @@ class EffectsUndone(Fact, tag="EffectsUndone"):
                 if self.move != "loop" and (effect.undone_in is None or effect.undone_in.startswith(place)):
                     effect.undone_in = place
                 if self.move == "rework":
-                    ledger.reopen(effect, instance.scope)
+                    ledger.reopen(effect, instance.item_path)
                 elif self.move == "unknown" and effect.reusable_in is None:
-                    ledger.file(effect, None, instance.scope)
+                    ledger.file(effect, None, instance.item_path)
 
 
 class ItemsMatched(Fact, tag="ItemsMatched"):
@@ -162,17 +162,17 @@ class ItemsMatched(Fact, tag="ItemsMatched"):
     """With which the work of all its children begins."""
 
     def apply(self, family: Family, instance: InstanceState) -> None:
-        ledger, scope, batch = family.ledger, instance.scope, instance.runs[self.run].batch
+        ledger, item_path, batch = family.ledger, instance.item_path, instance.runs[self.run].batch
         assert batch is not None
-        planned = {f"{scope}{label}/" for label in batch.labels}
+        planned = {f"{item_path}{label}/" for label in batch.labels}
 
         def item_of(effect: Effect) -> str:
-            return effect.scope[: effect.scope.find("/", len(scope)) + 1]
+            return effect.item_path[: effect.item_path.find("/", len(item_path)) + 1]
 
         for effect in ledger.held_by(self.run):
             if item_of(effect) not in planned:
-                ledger.reopen(effect, scope)
-        works = ledger.questioned.get(scope, {})
+                ledger.reopen(effect, item_path)
+        works = ledger.questioned.get(item_path, {})
         for key in [key for work, keys in works.items() if work.startswith(self.place) for key in keys]:
             effect = ledger.effects[key]
             if item_of(effect) in planned:

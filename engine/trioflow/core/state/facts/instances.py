@@ -39,7 +39,7 @@ class ChildCreated(Fact, tag="ChildCreated"):
         child = InstanceState(
             self.key, child_id(instance.id, self.key), self.flow_id, {}, self.at_ms, self.place, self.parent
         )
-        child.scope = f"{instance.scope}{self.item}/" if self.item else instance.scope
+        child.item_path = f"{instance.item_path}{self.item}/" if self.item else instance.item_path
         family.instances[self.key] = child
         instance.runs[self.parent.run].children[self.key] = None
         instance.waits.count_child(None, 1)

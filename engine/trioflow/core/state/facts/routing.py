@@ -35,6 +35,9 @@ class Started(Fact, tag="Started"):
         _make_live(instance, run)
         instance.steps += 1
 
+    def scopes_changed(self, instance: InstanceState) -> Iterable[int]:
+        return (self.scope, *_source_scopes(instance, self.activity, self.scope, self.basis))
+
 
 class StartedEarly(Fact, tag="StartedEarly"):
     run: int
@@ -111,6 +114,9 @@ class Preempted(Fact, tag="Preempted"):
         run.role, run.status = "mark", "cancelled"
         _fill_slot(instance, run, self.basis)
 
+    def scopes_changed(self, instance: InstanceState) -> Iterable[int]:
+        return (self.scope, *_source_scopes(instance, self.activity, self.scope, self.basis))
+
 
 class BlockedChanged(Fact, tag="BlockedChanged"):
     run: int
@@ -143,6 +149,9 @@ class Finished(Fact, tag="Finished"):
             run.jumped = True
             instance.scopes[run.scope].jumps += (run.id,)
 
+    def scopes_changed(self, instance: InstanceState) -> Iterable[int]:
+        return (instance.runs[self.run].scope,)
+
 
 class Rerouted(Fact, tag="Rerouted"):
     """A finished run's routes change. No run may stand on one that it loses."""
@@ -158,6 +167,9 @@ class Rerouted(Fact, tag="Rerouted"):
         _take_routes(instance, run, [target for target in self.took if target not in run.took])
         run.took = tuple(self.took)
 
+    def scopes_changed(self, instance: InstanceState) -> Iterable[int]:
+        return (instance.runs[self.run].scope,)
+
 
 class Undone(Fact, tag="Undone"):
     """The runs, newest first, no longer stand. They include all that descends from them."""
@@ -166,6 +178,10 @@ class Undone(Fact, tag="Undone"):
 
     def apply(self, family: Family, instance: InstanceState) -> None:
         _remove_runs(instance, self.runs)
+
+    def scopes_changed(self, instance: InstanceState) -> Iterable[int]:
+        runs = instance.runs
+        return sorted({runs[each].scope for run in self.runs for each in (run, *runs[run].parents)})
 
 
 class Reopened(Fact, tag="Reopened"):
@@ -177,6 +193,10 @@ class Reopened(Fact, tag="Reopened"):
         run = instance.runs[self.run]
         run.status, run.error = "live", None
         _make_live(instance, run)
+
+    def scopes_changed(self, instance: InstanceState) -> Iterable[int]:
+        run = instance.runs[self.run]
+        return (run.scope, *(first.id for first in instance.first_inside(run)))
 
 
 class MatchesFolded(Fact, tag="MatchesFolded"):
@@ -206,6 +226,12 @@ class MovedBack(Fact, tag="MovedBack"):
         if self.counted:
             instance.moves_back += 1
             instance.moves_back_to[self.target] = instance.moves_back_to.get(self.target, 0) + 1
+
+
+def _source_scopes(instance: InstanceState, activity: str, own: int, basis: tuple[int, ...]) -> set[int]:
+    """The other scopes whose routes a new run at the activity takes."""
+    sources = map(instance.runs.__getitem__, basis)
+    return {source.scope for source in sources if source.scope != own and activity in source.took}
 
 
 def _add_run(

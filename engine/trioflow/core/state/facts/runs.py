@@ -1,5 +1,6 @@
 """Facts about what happens within a run: its output, its failures and its updates."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from trioflow.core.state.facts import Fact
@@ -83,6 +84,9 @@ class Failed(Fact, tag="Failed"):
         run = instance.runs[self.run]
         run.error = self.failure
         run.failures += 1
+
+    def scopes_changed(self, instance: InstanceState) -> Iterable[int]:
+        return (instance.runs[self.run].scope,)
 
 
 class Retried(Fact, tag="Retried"):

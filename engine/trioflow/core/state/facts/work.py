@@ -1,5 +1,6 @@
 """Facts about what a run waits for: jobs, timers, tasks, signals and children."""
 
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from trioflow.core.state.facts import Fact, run_and_callers
@@ -116,6 +117,9 @@ class Subscribed(Fact, tag="Subscribed"):
     def apply(self, family: Family, instance: InstanceState) -> None:
         family.subscriptions[self.run] = Subscription(self.instance, self.run, self.event, self.senders)
         instance.waits.subscribed[self.run] = None
+
+    def scopes_changed(self, instance: InstanceState) -> Iterable[int]:
+        return (instance.runs[self.run].scope,)
 
 
 class Unsubscribed(Fact, tag="Unsubscribed"):
