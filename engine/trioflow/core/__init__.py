@@ -1,1 +1,12 @@
-"""The engine's rules, with no I/O: `decide` turns a command into facts, and facts alone change state."""
+"""The engine's rules, with no I/O: `decide` turns a command into facts, and facts alone change state.
+
+decide       the entry point, which takes the `commands`
+flow         routes, joins, jumps and going back
+kinds        what each kind of activity does
+people       tasks, operations, guards and who may see what
+work         jobs, retries, effects, signals and cancelling
+queries      views, history and plans, which change nothing
+run_context  one run, with what its expressions can read
+decision     one family in memory, with the facts and events to commit
+state        the data, the facts that change it, and the log
+"""

@@ -1,4 +1,4 @@
-"""The core's one door. A command becomes facts and events on the case, or is refused with none."""
+"""The core's entry point. A command adds facts and events to a `Decision`, or is refused and adds none."""
 
 from trioflow.core.commands import (
     Archive,
@@ -27,7 +27,7 @@ from trioflow.errors import Conflict, Forbidden
 from trioflow.events.contract import FlowArchived
 
 _CLOCK_SKEW_MS = 1_000
-"""A case's time waits for a clock that is no more than this behind it, and follows one that was set back."""
+"""A family's time never steps back by less than this. A larger step means that the clock was set back."""
 
 
 def open_decision(

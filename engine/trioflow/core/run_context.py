@@ -1,4 +1,4 @@
-"""One run with all that surrounds it: what its expressions can see, and how it shows in the stream."""
+"""One run with its instance and its activity: what its expressions can read, and the events it emits."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
@@ -99,6 +99,7 @@ class RunContext:
         decision.events += events
 
     def show(self, phase: Phase, error: str | None = None) -> None:
+        """Emit the run's `flow_step`, and inside a scene the scene's event too."""
         node, run = self.node, self.run
         event = FlowStep(
             phase=phase,
@@ -123,7 +124,7 @@ class RunContext:
         self.decision.emit(self.instance, event)
 
     def finish(self, status: RunStatus, *, to: Sequence[str] = (), jumped: bool = False) -> None:
-        """The run must be waiting for nothing."""
+        """End the run, which must wait for nothing, and take its routes `to` these activities."""
         decision = self.decision
         decision.record(Finished(self.instance.key, self.run.id, status, decision.now_ms, to, jumped))
         if status == "failed":
@@ -134,6 +135,8 @@ class RunContext:
 
 
 class RunNames:
+    """The names that a run's expressions can read: variables, `outputs`, `returned` and any given ones."""
+
     __slots__ = ("_ctx", "_names", "variables")
 
     def __init__(self, ctx: RunContext, names: dict[str, Any]) -> None:

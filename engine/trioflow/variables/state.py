@@ -111,7 +111,7 @@ class WorkflowVariableState:
         )
 
     def check_form(self, fields: Declarations, data: Mapping[str, Any], user: str) -> dict[str, Any]:
-        """A form's answer as it is stored. The keeper's `unseal` and `mask` give its other two forms."""
+        """A form's answer as it is stored. The sealer's `unseal` and `mask` give its other two forms."""
         answer = self._store_values(fields, by_key(fields, data, "field"), user, "field", new_uploads=True)
         for key, field in fields.items():
             if field.type in ("file", "password") and answer[key]:
@@ -184,7 +184,7 @@ class WorkflowVariableState:
         self, declarations: Declarations, given: Mapping[str, Any], user: str, noun: str, *, new_uploads: bool
     ) -> dict[str, Any]:
         stored = dict.fromkeys(declarations)
-        # Passwords, then files: the keeper must know them before it seals a value that quotes one.
+        # Passwords, then files: the sealer must know them before it seals a value that quotes one.
         for key in sorted(declarations, key=lambda key: _TURNS.get(declarations[key].type, 2)):
             declaration = declarations[key]
             value = given.get(key, declaration.default)

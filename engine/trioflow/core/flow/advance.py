@@ -39,7 +39,7 @@ def advance(decision: Decision, instance: InstanceState) -> bool:
 
 
 def _advance_scope(decision: Decision, instance: InstanceState, scope: Scope) -> bool:
-    """Joins come last, when all that can reach them is known."""
+    """Make one move in the scope, if any. Joins come last, when all that can reach them is known."""
     graph = decision.program.graphs[instance.flow_id]
     for target, sources in scope.unread.items():
         node = graph.nodes[target]
@@ -164,7 +164,7 @@ def with_later_arrivals(parked: RunContext) -> RunContext:
 
 
 def _park(decision: Decision, instance: InstanceState, scope: Scope, node: Node, verdict: Verdict) -> None:
-    # It descends from the runs that went elsewhere too, so a person can send the case back to them.
+    # It descends from the runs that went elsewhere too, so a person can send the instance back there.
     after = (*verdict.basis, *(run.id for run in verdict.diverted))
     trip(_add_parked(decision, instance, scope, node, after), Trip("join_unreachable", verdict.problem))
 

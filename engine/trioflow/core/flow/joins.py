@@ -25,7 +25,7 @@ class Verdict(NamedTuple):
     basis: tuple[int, ...]
     problem: str = ""
     diverted: tuple[Run, ...] = ()
-    """The runs that could have come here and did not, to which a person can send the case back."""
+    """The runs that could have come here and did not, to which a person can send the instance back."""
     work_is_coming: bool = False
     """Live work, and not just a route that waits at another join, is on its way here."""
 
@@ -50,7 +50,7 @@ def basis_of(inputs: Iterable[Run]) -> tuple[int, ...]:
 
 
 def judge(decision: Decision, instance: InstanceState, scope: Scope, node: Node) -> Verdict:
-    """The join's slot is empty, and at least one route of its own scope has come."""
+    """Whether the join starts. Its slot is empty, and at least one route of its own scope has come."""
     graph = decision.graph(instance)
     inputs = inputs_of(decision, instance, scope, node)
     if len(inputs) >= (node.quorum or node.inputs.bit_count()):

@@ -10,7 +10,7 @@ from trioflow.core.work import effects
 
 
 def fold_match(decision: Decision, instance: InstanceState, match: Scope) -> None:
-    """The match has run out. `outputs` shows each activity's latest run, so only later ones let it go."""
+    """Note that a match has finished, and drop earlier ones whose runs `outputs` no longer shows."""
     parent = instance.scopes[match.parent]
     if match.id in parent.finished_matches or not _stands_alone(decision, instance, match):
         return
@@ -44,7 +44,7 @@ def _is_still_finished(decision: Decision, instance: InstanceState, match: Scope
 
 
 def _stands_alone(decision: Decision, instance: InstanceState, match: Scope) -> bool:
-    """Nothing outside rests on it or it on them, nothing in it listens, and none of it can be recalled."""
+    """Whether the match is tied to no run outside it, holds no listener, and has nothing to recall."""
     nodes, runs = decision.graph(instance).nodes, _runs_of(instance, match)
     scopes = {match.id, *(inner.id for inner in instance.inner_scopes(match, groups=True))}
     return all(

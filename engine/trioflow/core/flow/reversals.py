@@ -24,7 +24,7 @@ class Restored(Struct):
 
 
 def reverse(instance: InstanceState, newest_first: Iterable[Reversal]) -> Restored:
-    """This changes no state."""
+    """What the values would be with these updates taken back. This changes no state."""
     restored = Restored()
     for reversal in newest_first:
         values: dict[Any, Any] = restored.outputs if reversal.run else restored.variables

@@ -15,7 +15,7 @@ def outer_scopes(instance: InstanceState, scope: Scope) -> Iterator[Scope]:
 
 
 def meeting_scopes(instance: InstanceState, scope: Scope) -> Iterator[Scope]:
-    """Those whose work can meet this one's at a join, beginning with itself. Two matches never meet."""
+    """The scopes whose work can meet this one's at a join, itself first. Two matches never meet."""
     yield scope
     yield from outer_scopes(instance, scope)
     yield from instance.inner_scopes(scope)

@@ -28,7 +28,7 @@ def defer(ctx: RunContext, returned: Returned | None = None) -> None:
 def open_scope(
     decision: Decision, instance: InstanceState, parent: Scope, kind: ScopeKind, place: str
 ) -> Scope:
-    """Its first run must be added at once."""
+    """The caller must add the scope's first run next, since the two share an id."""
     scope_id = decision.next_id()
     decision.record(ScopeOpened(instance.key, scope_id, parent.id, kind, place))
     return instance.scopes[scope_id]

@@ -29,7 +29,7 @@ def undo(
     """The losers of the `replaced` runs stay lost, for the runs that take their slots to inherit.
 
     A race's losers stay lost unless `reruns_races`. Otherwise one of them could win at once, and so cut short
-    the very branch that the case has gone back into.
+    the very branch that the instance has gone back into.
     """
     nodes = decision.graph(instance).nodes
     roots = list(roots)
@@ -94,7 +94,7 @@ def _take_out(decision: Decision, instance: InstanceState, fallen: list[Run], wh
 
 
 def _unfinished_matches(decision: Decision, instance: InstanceState, fallen: list[Run]) -> set[int]:
-    """Whether or not the move begins a new round, nobody has dealt with the signals of these."""
+    """The falling matches that still have work. Their signals are given back even if a new round begins."""
     matches = (instance.scopes[run.id] for run in fallen if is_match(instance, run))
     return {
         each.id

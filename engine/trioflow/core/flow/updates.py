@@ -43,19 +43,19 @@ def apply_updates(ctx: RunContext, output: Stored, settled: Collection[str], *, 
     """
     decision, instance = ctx.decision, ctx.instance
     draft = decision.variables(instance).draft()
-    scope = ctx.names(output=output)
-    scope.variables = draft
+    names = ctx.names(output=output)
+    names.variables = draft
     outputs: dict[int, Any] = {}
     overwritten: list[str] = []
     for update, evaluate in ctx.node.updates:
         if again and not (update.op == "assign" and "output" in names_in(update.value)):
             continue
         if update.variable is None:
-            _rewrite(ctx, update, evaluate(scope), output, outputs)
+            _rewrite(ctx, update, evaluate(names), output, outputs)
         elif update.op not in _OVERWRITING:
-            draft.update(update.variable, update.op, evaluate(scope))
+            draft.update(update.variable, update.op, evaluate(names))
         elif update.variable not in settled:
-            draft.update(update.variable, update.op, evaluate(scope))
+            draft.update(update.variable, update.op, evaluate(names))
             overwritten.append(update.variable)
     if overwritten and (conflicts := _claim(ctx, draft, overwritten)):
         return conflicts

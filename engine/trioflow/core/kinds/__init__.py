@@ -1,4 +1,7 @@
-"""The behaviour of each kind of activity."""
+"""What each kind of activity does. A kind is a `Behaviour` with a few hooks, listed in `BEHAVIOURS`.
+
+A behaviour starts work and is told how it ended. It then calls `complete` or `fail`, and routing takes over.
+"""
 
 from trioflow.core.flow.routes import EVALUATION_ERRORS, fail_to_evaluate
 from trioflow.core.kinds.agent_events import Subscriber, Timer

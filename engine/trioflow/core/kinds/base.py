@@ -12,7 +12,7 @@ from trioflow.core.state.tasks import Trip
 
 
 class Behaviour:
-    """By itself, it is START and PASS."""
+    """The base class completes at once, which is all that START and PASS do."""
 
     has_deadline = False
     """Whether `timeout` bounds the whole run. Otherwise it bounds each attempt at each of the run's jobs."""
@@ -37,7 +37,7 @@ class Behaviour:
         complete(ctx, output)
 
     def job_failed(self, ctx: RunContext, job: Job, failure: Failure) -> None:
-        """It has had all its attempts."""
+        """The job has failed, and has no attempt left."""
         fail(ctx, failure, job)
 
     def job_in_doubt(self, ctx: RunContext, cause: Trip) -> None:

@@ -1,4 +1,4 @@
-"""SCENE_GROUP. Its entry is one run and its exit another, so that a case can go back into its middle."""
+"""SCENE_GROUP. Its entry is one run and its exit another, so that work can go back into its middle."""
 
 from trioflow.core.flow.reversals import reverse_attempt
 from trioflow.core.flow.routes import complete

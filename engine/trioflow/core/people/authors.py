@@ -9,7 +9,7 @@ from trioflow.variables import Author
 
 
 def author_of(decision: Decision, command: Command) -> Author | None:
-    """An operation's is set by its `Act`."""
+    """None for an operation, whose `OperationContext` sets the author."""
     family = decision.family
     if isinstance(command, FinishJob | Report) and (job := family.jobs.get(command.job)):
         return job_author(decision, job)
@@ -27,7 +27,7 @@ def shown_from(decision: Decision, job: Job, value: Any) -> Any:
 
 
 def job_author(decision: Decision, job: Job) -> Author:
-    """It has read all that the job was given."""
+    """The author of a job's output, who knows every secret in the job's input."""
     author, secrets = Author(run=(job.instance, job.run)), decision.secrets
     if secrets.guarding:
         instance = decision.family.instances.get(job.instance)

@@ -27,7 +27,7 @@ class OperationContext(Struct):
 
     @property
     def comment(self) -> str | None:
-        """In its stored form."""
+        """The person's comment, in its stored form."""
         with self.decision.secrets.written_by(Author(self.caller.user)):
             comment: str | None = self.decision.stored(self.operation.comment)
         return comment

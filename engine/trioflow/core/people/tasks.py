@@ -85,7 +85,7 @@ def instance_operations(decision: Decision, instance: InstanceState, caller: Cal
 
 
 def has_right(decision: Decision, instance: InstanceState, caller: Caller, operation: str) -> bool:
-    """To pause, resume or terminate. An assignee has it only through a task that lists the operation."""
+    """Whether the caller may pause, resume or terminate. An assignee needs a task that lists it."""
     if caller.is_admin:
         return True
     if operation == "RESUME":

@@ -92,6 +92,7 @@ class InstanceState(Struct, omit_defaults=True):
     """Live runs whose work has yet to begin."""
     waits: Waits = field(default_factory=Waits)
     has_heard: bool = False
+    """A LISTEN, here or in a descendant, has taken a signal."""
     ended_children: list[int] = []
     """Children whose outcome their run has not yet taken."""
 
@@ -104,7 +105,9 @@ class InstanceState(Struct, omit_defaults=True):
     moves_back: int = 0
     moves_back_to: dict[str, int] = {}
     grants: dict[str, int] = {}
+    """By how much people have raised each limit."""
     writers: dict[str, list[int]] = {}
+    """For each variable, the runs that last assigned it. A write conflict is found from these."""
     artifacts: list[dict[str, Any]] = []
 
     def runs_of(self, activity: str) -> list[Run]:
@@ -112,7 +115,7 @@ class InstanceState(Struct, omit_defaults=True):
         return [self.runs[run_id] for run_id in reversed(self.by_activity.get(activity, {}))]
 
     def holds(self, run_id: int) -> bool:
-        """The task that an instance is paused for can still time out, or be delegated."""
+        """Whether a pause stops this run. The task that the instance is paused for is not stopped."""
         return self.hold is not None and not (self.hold == "HUMAN" and run_id in self.critical_runs)
 
     def live_runs(self) -> list[Run]:
@@ -177,6 +180,7 @@ class Family(Struct, omit_defaults=True):
     ledger: Ledger = field(default_factory=Ledger)
     secrets: list[str] = []
     postponed: tuple[int, ...] = ()
+    """The instances whose settling was cut off after `MOVES_PER_DECISION`. The next `Tick` goes on."""
     files: dict[str, str] = {}
     """The upload behind each `{instance id}/{path}` that a skill wrote."""
 

@@ -22,12 +22,12 @@ class Interruptions(Value, frozen=True):
     """What crashes and shutdowns have done to a job: see `interruptions`."""
 
     count: int = 0
-    """Of the crashes in a row."""
+    """How many crashes in a row have interrupted the job."""
     restarted_at_ms: int = 0
     trial_ms: int = 0
     stage: Literal["running", "waiting", "alone", "shared"] = "running"
     stop: Literal["clean", "before_start"] | None = None
-    """Its next interruption is no crash."""
+    """Set if the job's next interruption is a planned stop, and so counts as no crash."""
 
 
 class Job(Value, frozen=True):
@@ -45,14 +45,14 @@ class Job(Value, frozen=True):
     timeout_ms: int
     attempts: int
     part: str = ""
-    """Empty if the job is the activity's whole work."""
+    """Which part of the activity's work it is, such as a model's turn. Empty if it is the whole."""
     attempt: int = 1
     failures: int = 0
     interruptions: Interruptions | None = None
     effect: bool | None = False
-    """None for a skill that is one only if it reads its key."""
+    """None for a skill that counts as an effect only if it reads its idempotency key."""
     work: str = ""
-    """Under which the ledger knows an effect."""
+    """For an effect, where the call is made and what it calls: see `ledger`."""
 
 
 TimerPurpose = Literal["job", "advance", "retry", "deadline"]

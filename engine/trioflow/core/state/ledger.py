@@ -105,7 +105,7 @@ class Ledger(Struct, omit_defaults=True):
         effect.reusable_in, effect.questioned_in = reusable_in, questioned_in
 
     def reopen(self, effect: Effect, item_path: str) -> None:
-        """For rework. If a person has already let it be replaced, it raises no second question."""
+        """Open an effect for rework. One that a person has let be replaced is not questioned again."""
         was_replaced = effect.reusable_in is not None and effect.questioned_in is None
         self.file(effect, item_path, None if was_replaced else item_path)
 

@@ -38,7 +38,7 @@ class Batch(Struct):
 
 
 class Run(Struct, omit_defaults=True, gc=False):
-    """One run of an activity. It stays in the state for as long as it stands."""
+    """One run of an activity. It *stands*, and stays in the state, until it is undone."""
 
     id: int
     activity: str
@@ -135,4 +135,4 @@ class Scope(Struct, omit_defaults=True, gc=False):
     jumps: tuple[int, ...] = ()
     inner: dict[int, None] = {}
     finished_matches: tuple[int, ...] = ()
-    """Those that a later match may let go."""
+    """The finished matches that stay in the state until a later one replaces them in `outputs`."""

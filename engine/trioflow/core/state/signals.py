@@ -11,7 +11,7 @@ class Subscription(Value, frozen=True):
     run: int
     event: str
     senders: tuple[str, ...] = ()
-    """As they were expanded, if the activity's `senders` hold a template."""
+    """Who may send the signal, if the activity's `senders` hold a template. Otherwise empty."""
 
 
 class KeptSignal(Value, frozen=True):

@@ -45,7 +45,7 @@ def release_child(ctx: RunContext, child: InstanceState) -> None:
 
 
 def cancel(ctx: RunContext, why: str) -> None:
-    """Of a group, this leaves the runs inside to the caller."""
+    """Cancel one run. For a group, the caller must cancel the runs inside."""
     stop_waiting(ctx, why)
     ctx.finish("cancelled")
 

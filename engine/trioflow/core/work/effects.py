@@ -33,7 +33,7 @@ def place_of(ctx: RunContext) -> str:
 
 
 def child_place(ctx: RunContext, flow_id: str) -> str:
-    """It is the same for all of an activity's children, whatever their round or item."""
+    """Where a child's effects lie. All of an activity's children share it, whatever their round or item."""
     return f"{place_of(ctx)}{flow_id}/"
 
 
@@ -43,7 +43,7 @@ def work_of(ctx: RunContext, kind: str, name: str, stored_input: Any) -> str:
 
 
 def new_key(ctx: RunContext, job: Job) -> str:
-    """It rests on no id, so work that is done again from a restored backup comes to the same key.
+    """A new idempotency key. It uses no run's id, so work redone from a backup gets the same key.
 
     The input is left out if the family has secrets, which could otherwise be guessed from the key.
     """
@@ -89,7 +89,7 @@ def ending_of(failure: Failure) -> Ending | Literal["unknown"]:
 def end_job(
     decision: Decision, job: Job, ending: Ending | Literal["unknown"] = "unknown", result: Stored = None
 ) -> None:
-    """Not for a job that a crash interrupted, of which nobody knows whether it had read its key."""
+    """Record a job's end and its effect's outcome. `recover` ends the jobs that a crash interrupted."""
     if job.id in decision.jobs_with_key:
         decision.jobs_with_key.discard(job.id)
         note_key_read(decision, job)

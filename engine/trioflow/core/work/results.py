@@ -21,7 +21,7 @@ from trioflow.events.contract import FlowArtifact
 
 
 def finish_job(decision: Decision, command: FinishJob) -> None:
-    """The state no longer holds an attempt that was cancelled or replaced, so its word does not count."""
+    """Take a job's outcome. That of a cancelled or replaced attempt, which has left the state, is ignored."""
     if (job := decision.family.jobs.get(command.job)) is None:
         return
     ctx = RunContext.at(decision, job.instance, job.run)

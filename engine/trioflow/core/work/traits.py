@@ -19,7 +19,7 @@ _NOTHING_WRITTEN = Tool()
 
 
 def of_skill(ctx: RunContext, name: str) -> Traits:
-    """As it is loaded now. A skill that is missing cannot run, and is judged afresh once it is back."""
+    """The traits of the skill as it is loaded now. A missing one is judged afresh once it is back."""
     node = ctx.node
     written: ActivityConfig | Tool = node.config
     if node.kind != "SKILL":

@@ -5,7 +5,7 @@
     shown     "Bearer ********"                    what events and replies carry   `mask`
 
 TAG is random, belongs to the family and is never shown, so nobody can type a token: an imitation is just
-text. A signed link becomes a token too, and is signed afresh when it is read. The keeper writes what it
+text. A signed link becomes a token too, and is signed afresh when it is read. The sealer writes what it
 learns as encrypted notes, which the family stores, so it forgets nothing over a restart.
 
 What is hidden also depends on a text's `Author`:
@@ -90,7 +90,7 @@ class Sealer:
 
     @contextmanager
     def written_by(self, author: Author | None) -> Iterator[None]:
-        """The block must not await, since a family's jobs share its keeper."""
+        """The block must not await, since a family's jobs share its sealer."""
         earlier, self.author = self.author, author
         try:
             yield

@@ -159,7 +159,7 @@ class ItemsMatched(Fact, tag="ItemsMatched"):
 
     run: int
     place: str
-    """With which the work of all its children begins."""
+    """The prefix of the `work` of every effect in its children."""
 
     def apply(self, family: Family, instance: InstanceState) -> None:
         ledger, item_path, batch = family.ledger, instance.item_path, instance.runs[self.run].batch
