@@ -43,35 +43,31 @@ def decide(decision: Decision, command: Command, now_ms: int) -> SignalView | No
     """For a signal, this returns what became of it."""
     secrets = decision.secrets
     secrets.author = author_of(decision, command) if secrets.guarding else None
-    try:
-        return _decide(decision, command, now_ms)
-    finally:
-        secrets.author = None
-
-
-def _decide(decision: Decision, command: Command, now_ms: int) -> SignalView | None:
     if not decision.now_ms - _CLOCK_SKEW_MS <= now_ms <= decision.now_ms:
         decision.now_ms = now_ms
     delivered = None
-    if type(command) is FinishJob:
-        results.finish_job(decision, command)
-    elif type(command) is Report:
-        results.take_report(decision, command)
-    elif type(command) is Operate:
-        operate(decision, command)
-    elif type(command) is Signal:
-        delivered = take_signal(decision, command)
-    elif type(command) is Tick:
-        results.tick(decision)
-    elif type(command) is Archive:
-        _archive(decision, command)
-    elif type(command) is Recover:
-        results.recover(decision, command.jobs)
-    elif type(command) is ChangeTrial:
-        interruptions.change_trial(decision, command)
-    elif type(command) is ExpectStop:
-        interruptions.expect_stop(decision)
-    settle(decision)
+    try:
+        if type(command) is FinishJob:
+            results.finish_job(decision, command)
+        elif type(command) is Report:
+            results.take_report(decision, command)
+        elif type(command) is Operate:
+            operate(decision, command)
+        elif type(command) is Signal:
+            delivered = take_signal(decision, command)
+        elif type(command) is Tick:
+            results.tick(decision)
+        elif type(command) is Archive:
+            _archive(decision, command)
+        elif type(command) is Recover:
+            results.recover(decision, command.jobs)
+        elif type(command) is ChangeTrial:
+            interruptions.change_trial(decision, command)
+        elif type(command) is ExpectStop:
+            interruptions.expect_stop(decision)
+        settle(decision)
+    finally:
+        secrets.author = None
     return delivered
 
 

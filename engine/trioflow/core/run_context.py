@@ -17,6 +17,7 @@ from trioflow.core.state.runs import Run, RunStatus, Scope
 from trioflow.definition.graph import SCENE_ENDINGS, Node, scene_event_name
 from trioflow.events.contract import ActivityEvent, FlowRoute, FlowStep, Phase, RouteAction, scene_event
 
+_LAST_PHASES = frozenset(("completed", "failed", "cancelled"))
 _CLOSING_PHASES: dict[RunStatus, Phase] = {"completed": "completed", "returned": "completed"}
 
 
@@ -109,8 +110,9 @@ class RunContext:
             display_annotation=node.definition.display_annotation,
             error=error,
         )
-        if phase in ("completed", "failed", "cancelled"):
-            event.duration = max(self.decision.now_ms - run.started_at_ms, 0)
+        if phase in _LAST_PHASES:
+            duration_ms = self.decision.now_ms - run.started_at_ms
+            event.duration = duration_ms if duration_ms > 0 else 0
             event.history_vfs_path = f"process-inst/{self.instance.id}/activities/{node.id}/history.json"
         self.emit(event, phase)
         if node.group is not None and node.group.config.scene and phase in SCENE_ENDINGS:

@@ -12,7 +12,7 @@ import msgspec
 from trioflow.definition.structs import UpdateOperator, VariableDefinition
 from trioflow.variables.inputs import check_file_count
 from trioflow.variables.operators import operate
-from trioflow.variables.values import VariableError, check_size, fit_elements, plain, tidy_number
+from trioflow.variables.values import VariableError, check_size, finite, fit_elements, plain
 
 if TYPE_CHECKING:
     from trioflow.variables.state import WorkflowVariableState
@@ -43,8 +43,15 @@ class Draft:
         if declaration is None:
             raise VariableError(f"variable {key!r} is not declared")
         try:
-            if op == "add" and self._is_counting(key, declaration, value):
-                self.assigned[key] = tidy_number(self._before_appends(key) + value)
+            # Counting is the commonest update. With no secret about, integers need no converting or sealing.
+            if (
+                op == "add"
+                and type(value) is int
+                and type(count := self._before_appends(key)) is int
+                and declaration.type in ("number", "any")
+                and not state.context.secrets.guarding
+            ):
+                self.assigned[key] = finite(count + value)
             elif op == "append" and self._holds_list(key, declaration):
                 self._append(key, declaration, value)
             else:
@@ -54,15 +61,6 @@ class Draft:
                 self.appended.pop(key, None)
         except VariableError as error:
             raise error.within(f"variable {key!r}") from None
-
-    def _is_counting(self, key: str, declaration: VariableDefinition, value: Any) -> bool:
-        """The commonest update. With no secret about, whole numbers need no converting or sealing."""
-        return (
-            type(value) is int
-            and type(self._before_appends(key)) is int
-            and declaration.type in ("number", "any")
-            and not self._state.context.secrets.guarding
-        )
 
     def _stored(self, key: str) -> Any:
         if key in self.appended:

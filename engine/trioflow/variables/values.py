@@ -53,7 +53,7 @@ def plain(value: Any, max_bytes: int = MAX_VALUE_BYTES) -> Any:
     if value is None or kind is bool:
         return value
     if kind is int or kind is float:
-        return _finite(value)
+        return finite(value)
     # No escape makes an ASCII character longer than six bytes.
     if kind is str and value.isascii() and len(value) * 6 + 2 <= max_bytes:
         return value
@@ -100,14 +100,14 @@ def _check_members(value: Any) -> None:
             elif isinstance(member, list | tuple):
                 below += member
             elif isinstance(member, float):
-                _finite(member)
+                finite(member)
         if not below:
             return
         level = below
     raise VariableError(_TOO_DEEP)
 
 
-def _finite(number: float) -> float:
+def finite(number: float) -> float:
     if not -_LARGEST_NUMBER <= number <= _LARGEST_NUMBER:
         raise VariableError(_NOT_FINITE)
     return number
@@ -115,7 +115,7 @@ def _finite(number: float) -> float:
 
 def tidy_number(number: float) -> float:
     """A whole result as an integer, so that ten halved is written 5 and not 5.0."""
-    _finite(number)
+    finite(number)
     return int(number) if abs(number) < 2**53 and number == math.floor(number) else number
 
 
@@ -169,7 +169,7 @@ def _string(value: Any) -> str:
 
 def as_number(value: Any) -> float | None:
     if type(value) in (int, float):
-        return _finite(value)
+        return finite(value)
     if type(value) is not str:
         raise VariableError(f"expected a number, got {kind_of(value)}")
     text = value.strip()

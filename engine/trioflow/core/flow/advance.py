@@ -27,7 +27,8 @@ def advance(decision: Decision, instance: InstanceState) -> bool:
         _begin(RunContext(decision, instance, instance.runs[run_id]))
         return True
     if len(instance.scopes) == 1:
-        return _advance_scope(decision, instance, instance.scopes[0])
+        main = instance.scopes[0]
+        return _advance_scope(decision, instance, main) if main.unread or main.parked else False
     worklist = decision.worklist(instance)
     while (scope := worklist.first()) is not None:
         if _advance_scope(decision, instance, scope):

@@ -32,25 +32,22 @@ def complete(ctx: RunContext, output: Stored, settled: Collection[str] = ()) -> 
         stop_waiting(ctx, "its activity has completed")
     if not ctx.node.updates:
         decision.record(Produced(ctx.instance.key, run.id, output, True))
-    elif not _update(ctx, output, settled):
+        route(ctx)
         return
-    route(ctx)
-
-
-def _update(ctx: RunContext, output: Stored, settled: Collection[str]) -> bool:
-    again = ctx.run.updated
+    again = run.updated
     try:
         conflicts = apply_updates(ctx, output, settled, again=again)
     except EVALUATION_ERRORS as error:
-        ctx.decision.record(Produced(*ctx.ids, ctx.decision.secrets.seal(output), again))
+        decision.record(Produced(*ctx.ids, decision.secrets.seal(output), again))
         fail_to_evaluate(ctx, error)
-        return False
+        return
     if conflicts:
-        ctx.decision.record(Produced(*ctx.ids, ctx.decision.secrets.seal(output), again))
+        decision.record(Produced(*ctx.ids, decision.secrets.seal(output), again))
         names = " and ".join(map(repr, conflicts))
         message = f"{ctx.node.name!r} and a parallel branch assigned different values to {names}."
         trip(ctx, Trip("write_conflict", message, variables=tuple(conflicts)))
-    return not conflicts
+    else:
+        route(ctx)
 
 
 def route(ctx: RunContext) -> None:

@@ -21,7 +21,9 @@ def settle(decision: Decision) -> None:
         instance = family.instances.get(key)
         while instance is not None and instance.ended_at_ms is None and moves < MOVES_PER_DECISION:
             if not _move(decision, instance):
-                _refresh_status(decision, instance)
+                # An instance that is running and has work under way keeps its status.
+                if instance.paused_reason or instance.hold or not instance.waits.moving:
+                    _refresh_status(decision, instance)
                 break
             moves += 1
         if moves < MOVES_PER_DECISION:
@@ -49,6 +51,8 @@ def _move(decision: Decision, instance: InstanceState) -> bool:
         return any(close_deserted(decision, instance, scope) for scope in scopes)
     if advance(decision, instance):
         return True
+    if instance.waits.moving:
+        return False
     for run_id in instance.live:
         run = instance.runs[run_id]
         if run.jobs or run.tasks or _is_work(RunContext(decision, instance, run)):
@@ -65,13 +69,8 @@ def _is_work(ctx: RunContext) -> bool:
 
 def _end(decision: Decision, instance: InstanceState) -> None:
     nodes = decision.graph(instance).nodes
-    end = final_end(
-        [
-            run
-            for run in instance.runs.values()
-            if nodes[run.activity].is_end and not nodes[run.activity].group
-        ]
-    )
+    ends = [each for each in instance.by_activity if nodes[each].is_end and not nodes[each].group]
+    end = final_end([run for each in ends for run in instance.runs_of(each)])
     if end is None:
         message = "No work is left, and no branch reached an END."
         abort(decision, instance, "terminated", message, "no_end_reached", "the instance ended")

@@ -11,14 +11,12 @@ from trioflow.core.state.family import InstanceState
 from trioflow.core.state.runs import Run
 
 
-def inherit(run_id: int, parents: list[Run]) -> tuple[int, dict[int, int]]:
-    """The `strand` and `seen` of a new run."""
+def new_lineage(run_id: int, parents: list[Run]) -> tuple[int, dict[int, int]]:
+    """The `strand` and `seen` of a run that begins, forks or joins. A run in a chain has its parent's."""
     if not parents:
         return run_id, {}
     first = parents[0]
     strand = run_id if first.followers else first.strand
-    if len(parents) == 1 and strand == first.strand:
-        return strand, first.seen
     seen: dict[int, int] = {}
     for parent in parents:
         for other, latest in (*parent.seen.items(), (parent.strand, parent.id)):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from trioflow.core.state.facts import Fact
 from trioflow.core.state.family import Family, InstanceState
-from trioflow.core.state.lineage import inherit
+from trioflow.core.state.lineage import new_lineage
 from trioflow.core.state.runs import Run, RunStatus, Scope, ScopeKind
 from trioflow.core.state.tasks import Returned
 
@@ -244,9 +244,13 @@ def _add_run(
     at_ms: int,
 ) -> Run:
     family.last_id = run_id
-    parents = [instance.runs[each] for each in parent_ids]
-    strand, seen = inherit(run_id, parents)
-    run = instance.runs[run_id] = Run(run_id, activity, scope, parent_ids, at_ms, strand, seen)
+    runs = instance.runs
+    if len(parent_ids) == 1 and not (only := runs[parent_ids[0]]).followers:
+        parents, strand, seen = [only], only.strand, only.seen  # A chain, which is the commonest case.
+    else:
+        parents = [runs[each] for each in parent_ids]
+        strand, seen = new_lineage(run_id, parents)
+    run = runs[run_id] = Run(run_id, activity, scope, parent_ids, at_ms, strand, seen)
     instance.by_activity.setdefault(activity, {})[run_id] = None
     for parent in parents:
         parent.followers[run_id] = None
@@ -291,8 +295,9 @@ def _take_routes(instance: InstanceState, run: Run, targets: Iterable[str]) -> N
 def _mark_read(instance: InstanceState, source: Run, target: str) -> None:
     if target in source.took:
         unread = instance.scopes[source.scope].unread
-        unread[target].remove(source.id)
-        if not unread[target]:
+        waiting = unread[target]
+        waiting.remove(source.id)
+        if not waiting:
             del unread[target]
 
 
