@@ -10,7 +10,7 @@ from operator import or_
 from trioflow.core.flow.slots import meeting_scopes, work_ahead
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts import run_and_callers
-from trioflow.core.state.ledger import scopes_of
+from trioflow.core.state.ledger import enclosing_paths
 from trioflow.core.work.effects import place_of
 from trioflow.definition.graph import Node
 
@@ -19,7 +19,11 @@ def left_behind(ctx: RunContext, work: str) -> Iterator[str]:
     """The keys of questioned calls that differ from `work` in one activity, which no work can still reach."""
     family = ctx.decision.family
     ledger = family.ledger
-    tables = [ledger.questioned[each] for each in scopes_of(ctx.instance.scope) if each in ledger.questioned]
+    tables = [
+        ledger.questioned[each]
+        for each in enclosing_paths(ctx.instance.item_path)
+        if each in ledger.questioned
+    ]
     if not tables:
         return
     for instance, run in run_and_callers(family, ctx.instance, ctx.run.id):
