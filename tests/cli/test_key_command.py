@@ -81,6 +81,11 @@ def test_forgetting_a_lost_key_gives_up_only_its_instances(tmp_path, key):
         async with trioflow.open_engine(FLOW, tmp_path, skills=[measure]) as engine:
             return [each.process_inst_id for each in (await engine.tasks()).items]
 
+    async def pause_the_lost_one():
+        async with trioflow.open_engine(FLOW, tmp_path, skills=[measure]) as engine:
+            assert (await engine.instance(lost).state()).status == "set_aside"
+            await engine.instance(lost).operate("PAUSE")
+
     lost = trio.run(park, tmp_path)
     (tmp_path / "secret.key").unlink()
     with pytest.raises(trioflow.InvalidInput) as refusal:
@@ -93,7 +98,7 @@ def test_forgetting_a_lost_key_gives_up_only_its_instances(tmp_path, key):
     assert trio.run(list_tasks) == [new]
     assert trio.run(finish, tmp_path, new) == 8
     with pytest.raises(trioflow.Refused, match="another secret key"):
-        trio.run(finish, tmp_path, lost)
+        trio.run(pause_the_lost_one)
 
 
 @pytest.mark.parametrize("arguments", [["rotate"], ["forget", "0" * 12]])

@@ -17,6 +17,7 @@ from trioflow.runtime.services.files import Files
 from trioflow.runtime.services.lookup import find_log
 from trioflow.runtime.services.providers import NOTHING_PROVIDED, ProviderFailed, ask_provider
 from trioflow.store.interface import StoredFamily
+from trioflow.variables.secrets.vault import Undecryptable
 
 _LARGE_SNAPSHOT_BYTES = 256 * 1024
 _MARK = encode_facts([SetAside(0, 0, "")]).partition(b",")[0]
@@ -33,9 +34,11 @@ class Broken(Conflict):
 
     @classmethod
     def by(cls, error: BaseException, verb: str) -> "Broken":
-        broken = cls(
-            f"The instance cannot be {verb} ({type(error).__name__}). The server's log has the cause."
-        )
+        if isinstance(error, Undecryptable):
+            broken = cls(f"The instance cannot be {verb}: {error}.")
+        else:
+            kind = type(error).__name__
+            broken = cls(f"The instance cannot be {verb} ({kind}). The server's log has the cause.")
         broken.__cause__ = error
         return broken
 

@@ -28,6 +28,10 @@ SIGNATURE = r"[0-9]{1,12}\.[A-Za-z0-9_-]{43}"
 _NONCE_BYTES = 12
 
 
+class Undecryptable(VariableError):
+    """Its message quotes no data, so anyone may be shown it."""
+
+
 class Vault:
     def __init__(
         self,
@@ -79,7 +83,7 @@ class Vault:
                     return cipher.decrypt(raw[:_NONCE_BYTES], raw[_NONCE_BYTES:], binding)
             except (InvalidTag, ValueError):
                 continue
-        raise VariableError(
+        raise Undecryptable(
             "the secret cannot be decrypted: it was altered, belongs elsewhere, or needs another secret key"
         )
 
