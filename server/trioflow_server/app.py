@@ -19,13 +19,13 @@ from trioflow_server import api
 from trioflow_server.auth.access import NOBODY, header_text
 from trioflow_server.http.endpoints import ENDPOINTS, JSON, Call, Endpoint, Subscription, decode_json
 from trioflow_server.http.exchange import Exchange
+from trioflow_server.http.hypercorn_adapter import Receive, Send
 from trioflow_server.http.openapi import describe_api
 from trioflow_server.http.problems import PROBLEM, Malformed, describe
 from trioflow_server.http.streams import EVENT_STREAM, come_back_later, event_stream
-from trioflow_server.http.transport import Receive, Send
 from trioflow_server.pages import add_console
 from trioflow_server.service import Service
-from trioflow_server.websocket import Conversation
+from trioflow_server.websocket import WebSocketSession
 
 _PUBLIC_BODY_BYTES = 4096
 _ADVICE = {401: ("WWW-Authenticate", "Bearer"), 429: ("Retry-After", "1"), 503: ("Retry-After", "1")}
@@ -82,7 +82,7 @@ def _description() -> bytes:
 async def _converse(service: Service) -> None:
     service.access.check_source(websocket.headers)
     identity = await service.access.identify(websocket.headers)
-    await Conversation(service, identity, websocket._get_current_object()).run()  # type: ignore[attr-defined]
+    await WebSocketSession(service, identity, websocket._get_current_object()).run()  # type: ignore[attr-defined]
 
 
 async def _admit(service: Service) -> None:

@@ -36,10 +36,10 @@ class _Unsubscribe(Input):
 
 
 class _Unsubscribed(Refused):
-    """Ends a subscription with no word, since the client asked for that."""
+    """Ends a subscription with no message, since the client asked for that."""
 
 
-class Conversation:
+class WebSocketSession:
     def __init__(self, service: Service, identity: Identity, socket: Websocket) -> None:
         self._service = service
         self._identity = identity
@@ -59,7 +59,7 @@ class Conversation:
             await self._socket.close(_POLICY_VIOLATION if lapsed else _SERVICE_RESTART, str(cause))
 
     async def _keep_alive(self, slot: Slot) -> Exception:
-        """Returns why the server ends the conversation. Its subscriptions end for the same reason."""
+        """Returns why the server ends the connection. Its subscriptions end for the same reason."""
         try:
             while True:
                 await slot.read(trio.sleep_forever, self._service.settings.keep_alive_seconds)

@@ -17,7 +17,7 @@ from trioflow.errors import InvalidInput
 
 
 class InterruptId(NamedTuple):
-    """It holds all that a resume needs: the instance, how far the client has read, and the task."""
+    """All that a resume needs: the instance, how far the client has read, and the task."""
 
     root: str
     seq: int

@@ -92,7 +92,7 @@ class Projection:
         yield from ({"type": "STEP_FINISHED", "stepName": name} for name in reversed(self._steps.values()))
 
     def reopen(self) -> Iterator[AguiEvent]:
-        """For a resume, once the events that the client already has were taken in silence."""
+        """For a resume, after the events that the client already has were read without being sent."""
         self._texts.clear()
         yield {"type": "STATE_SNAPSHOT", "snapshot": deepcopy(self._variables)}
         yield from ({"type": "STEP_STARTED", "stepName": name} for name in self._steps.values())

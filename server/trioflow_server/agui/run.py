@@ -28,9 +28,9 @@ class Opening(Struct):
     seen: int = 0
     """The client has the events up to this one."""
     abandoned: set[str] = set()
-    """The tasks that it wants no more of."""
+    """The tasks whose interrupts the client has cancelled."""
     warnings: list[str] = []
-    """About the parts of its input that were left out."""
+    """Warnings about the parts of the input that were left out."""
 
 
 class Run:
@@ -63,7 +63,7 @@ class Run:
         ready, self._ready = self._ready, []
         return _frames(ready)
 
-    def farewell(self, cause: Exception) -> bytes:
+    def last_frame(self, cause: Exception) -> bytes:
         """The client would take a stream that merely stops for a success."""
         error = {"type": "RUN_ERROR", "message": str(cause), "code": getattr(cause, "code", "")}
         return _frames([*self._ready, error])

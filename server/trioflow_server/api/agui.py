@@ -42,7 +42,7 @@ async def run_agent(call: Call, params: Agent, body: RunAgentInput) -> Response:
         )
     program = await call.engine.host.inspect(instance.id, lambda decision: decision.program)
     run = Run(call, body, program, Subscription(instance.id, await instance.reader()), opening)
-    return event_stream(call.service.streams.server_sent(call.identity, run.frames, run.farewell))
+    return event_stream(call.service.streams.server_sent(call.identity, run.frames, run.last_frame))
 
 
 def _recognised(entries: list[ResumeEntry], opening: Opening) -> dict[InterruptId, ResumeEntry]:

@@ -1,6 +1,6 @@
 """One request and its response, in place of Quart-Trio's own way of carrying them.
 
-Its own reads a body into memory as fast as it comes, cancels a handler when the client leaves, cuts a
+Quart-Trio reads a body into memory as fast as it comes, cancels a handler when the client leaves, cuts a
 response off after a minute, and cancels the last write, after which the connection never closes.
 """
 
@@ -12,8 +12,8 @@ from quart.utils import encode_headers
 from quart.wrappers.response import DataBody
 from quart_trio.asgi import TrioASGIHTTPConnection
 
+from trioflow_server.http.hypercorn_adapter import Receive, Send
 from trioflow_server.http.problems import Malformed, TooSlow
-from trioflow_server.http.transport import Receive, Send
 
 WRITE_BYTES = 256 * 1024
 """A client has stalled when one write takes too long, so no write may be huge."""

@@ -6,7 +6,7 @@ from http import HTTPStatus
 from msgspec import Struct
 from werkzeug.exceptions import HTTPException
 
-from trioflow.definition import problems as definitions
+from trioflow.definition.problems import DefinitionError, Problem
 from trioflow.errors import (
     Conflict,
     Forbidden,
@@ -58,7 +58,7 @@ class ProblemDetails(Struct, omit_defaults=True):
     status: int
     detail: str
     code: str
-    problems: list[definitions.Problem] = []
+    problems: list[Problem] = []
 
 
 def describe(error: Exception) -> ProblemDetails:
@@ -70,5 +70,5 @@ def describe(error: Exception) -> ProblemDetails:
     else:
         _logger.error("A request failed.", exc_info=error)
         status, detail, code = 500, "The server failed. Its log has the cause.", "internal_error"
-    found = error.problems if isinstance(error, definitions.DefinitionError) else []
+    found = error.problems if isinstance(error, DefinitionError) else []
     return ProblemDetails("about:blank", HTTPStatus(status).phrase, status, detail, code, found)

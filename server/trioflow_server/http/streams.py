@@ -90,7 +90,7 @@ class Streams:
         self,
         identity: Identity,
         frames: Callable[[], Awaitable[bytes]],
-        farewell: Callable[[Exception], bytes],
+        last_frame: Callable[[Exception], bytes],
     ) -> AsyncGenerator[bytes]:
         """Each write holds all that `frames` had ready. The stream ends when it gives nothing."""
         try:
@@ -98,7 +98,7 @@ class Streams:
                 while (ready := await slot.read(frames, self._keep_alive_seconds)) != b"":
                     yield ready or KEEP_ALIVE
         except (Refused, Unavailable) as error:
-            yield farewell(error)
+            yield last_frame(error)
 
 
 def event_stream(content: AsyncGenerator[bytes] | bytes) -> Response:

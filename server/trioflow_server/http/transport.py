@@ -1,80 +1,26 @@
-"""Connections: accepting them for Hypercorn, dropping the stalled ones, and closing them all in time.
-
-`hypercorn.trio.serve` shields its writes from cancellation, so one client that stops reading defeats every
-time-out, and it lets an error on one connection end the server. So this module runs the accept loop, and is
-the only one that reaches below Hypercorn's documented interface.
-"""
+"""Connections: accepting them for Hypercorn, dropping the stalled ones, and closing them all in time."""
 
 import logging
-import os
 import socket
 import ssl
 import struct
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import trio
-from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.config import Config
-from hypercorn.events import Event, RawData
-from hypercorn.protocol import h2, ws_stream
-from hypercorn.trio.tcp_server import TCPServer
-from hypercorn.trio.worker_context import WorkerContext
-from hypercorn.typing import ConnectionState
 
 from trioflow.errors import InvalidInput
 from trioflow_server.auth.access import is_loopback
+from trioflow_server.http.hypercorn_adapter import Application, HttpProtocols, Receive, Send, end_websocket
 from trioflow_server.settings import ServerSettings
 
-Receive = Callable[[], Awaitable[Any]]
-Send = Callable[[Any], Awaitable[None]]
-Application = Callable[[Any, Receive, Send], Awaitable[None]]
 _BACKLOG = 65_535
 _ACCEPTED_AT_ONCE = 128
 _ACCEPT_PAUSE_SECONDS = 0.25
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 _logger = logging.getLogger("trioflow.server")
-
-
-class _BoundedBuffer(h2.StreamBuffer):
-    """Hypercorn's own lets the writer go on whenever the HTTP/2 window is shut, and so grows without end."""
-
-    async def push(self, data: bytes) -> None:
-        await super().push(data)
-        while len(self.buffer) >= h2.BUFFER_HIGH_WATER:
-            await self._paused.wait()
-            await self._paused.clear()
-
-
-class _BoundedMessage(ws_stream.WebsocketBuffer):
-    """Hypercorn's own asks a client whose message is too long to close, and goes on keeping what it sends."""
-
-    def extend(self, event: Any) -> None:
-        if self.length > self.max_length:
-            raise ConnectionAbortedError("a WebSocket message went on far past the limit")
-        super().extend(event)
-
-
-h2.StreamBuffer = _BoundedBuffer  # type: ignore[misc]
-ws_stream.WebsocketBuffer = _BoundedMessage  # type: ignore[misc]
-
-
-class _PlainServer(TCPServer):
-    """Most writes fit the kernel's buffer. For those, Hypercorn's lock and checkpoints are the main cost."""
-
-    async def protocol_send(self, event: Event) -> None:
-        if type(event) is RawData and not self.send_lock.locked():
-            stream: Any = self.stream
-            try:
-                sent = os.write(stream.socket.fileno(), event.data)
-            except OSError:
-                sent = 0  # Hypercorn's own write then waits, or meets the same error and deals with it.
-            if sent == len(event.data):
-                return
-            event = RawData(event.data[sent:])
-        await super().protocol_send(event)
 
 
 def listen(bind: str, *, loopback_only: bool = False) -> socket.socket:
@@ -92,7 +38,7 @@ def listen(bind: str, *, loopback_only: bool = False) -> socket.socket:
 
 
 def tls_context(settings: ServerSettings) -> ssl.SSLContext | None:
-    """It offers HTTP/2."""
+    """None without a certificate. The context offers HTTP/2."""
     config = Config()
     config.certfile, config.keyfile = settings.tls_certificate, settings.tls_key
     try:
@@ -122,8 +68,7 @@ class Transport:
     def __init__(self, application: Application, settings: ServerSettings, message_bytes: int) -> None:
         self._application = application
         self._settings = settings
-        self._context = WorkerContext(None)
-        self._config = config = Config()
+        config = Config()
         config.errorlog = _logger
         config.include_server_header = False
         config.keep_alive_timeout = settings.idle_seconds
@@ -132,6 +77,7 @@ class Transport:
         config.keep_alive_max_requests = 2**62
         # A message that is somewhat too long gets through, to be refused under its own id.
         config.websocket_max_message_size = 2 * message_bytes
+        self._protocols = HttpProtocols(config)
         self._tls = tls_context(settings)
         self._accepting = trio.CancelScope()
         self._writes: dict[object, tuple[float, _Connection]] = {}
@@ -165,7 +111,7 @@ class Transport:
     async def stop(self) -> None:
         """Accept no more, and close each connection as soon as it has no request."""
         self._accepting.cancel()
-        await self._context.terminated.set()
+        await self._protocols.close_when_idle()
 
     def drop_all(self) -> None:
         for connection in self.connections:
@@ -173,15 +119,13 @@ class Transport:
 
     async def _serve_one(self, accepted: trio.SocketStream) -> None:
         connection = _Connection(accepted)
-        stream: Any = accepted
-        server = _PlainServer if self._tls is None else TCPServer
+        stream: trio.abc.Stream = accepted
         if self._tls is not None:
             stream = trio.SSLStream(accepted, self._tls, server_side=True, https_compatible=True)
-        application = ASGIWrapper(partial(self._call, connection))
         self.connections.add(connection)
         try:
             with connection.scope:
-                await server(application, self._config, self._context, ConnectionState({}), stream).run()
+                await self._protocols.serve(stream, partial(self._call, connection))
         except Exception as error:
             _logger.warning("A connection was closed on %.300r.", error)
         finally:
@@ -203,8 +147,7 @@ class Transport:
 
         await self._application(scope, receive, watched_send)
         if scope["type"] == "websocket":
-            # Hypercorn would say this itself, but it waits for ever if the client has left messages unread.
-            await watched_send(None)
+            await end_websocket(watched_send)
 
     async def _drop_stalled(self) -> None:
         while True:

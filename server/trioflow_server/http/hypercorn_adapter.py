@@ -1,0 +1,95 @@
+"""All that reaches below Hypercorn's documented interface.
+
+`hypercorn.trio.serve` shields its writes from cancellation, so one client that stops reading defeats every
+time-out, and it lets an error on one connection end the server. So `transport` accepts connections itself,
+and this module has Hypercorn speak HTTP on each. It changes only the objects of those connections, so another
+Hypercorn server in the process is not affected. `test_hypercorn_adapter.py` fails if an upgrade moves them.
+"""
+
+import os
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+import trio
+from hypercorn.app_wrappers import ASGIWrapper
+from hypercorn.config import Config
+from hypercorn.events import Event, RawData
+from hypercorn.protocol import h2, ws_stream
+from hypercorn.trio.tcp_server import TCPServer
+from hypercorn.trio.worker_context import WorkerContext
+from hypercorn.typing import ConnectionState
+
+Receive = Callable[[], Awaitable[Any]]
+Send = Callable[[Any], Awaitable[None]]
+Application = Callable[[Any, Receive, Send], Awaitable[None]]
+
+
+class _BoundedBuffer(h2.StreamBuffer):
+    """Hypercorn's own lets the writer go on whenever the HTTP/2 window is shut, and so grows without end."""
+
+    async def push(self, data: bytes) -> None:
+        await super().push(data)
+        while len(self.buffer) >= h2.BUFFER_HIGH_WATER:
+            await self._paused.wait()
+            await self._paused.clear()
+
+
+class _BoundedMessage(ws_stream.WebsocketBuffer):
+    """Hypercorn's own asks a client whose message is too long to close, and goes on keeping what it sends."""
+
+    def extend(self, event: Any) -> None:
+        if self.length > self.max_length:
+            raise ConnectionAbortedError("a WebSocket message went on far past the limit")
+        super().extend(event)
+
+
+class _PlainServer(TCPServer):
+    """Most writes fit the kernel's buffer. For those, Hypercorn's lock and checkpoints are the main cost."""
+
+    async def protocol_send(self, event: Event) -> None:
+        if type(event) is RawData and not self.send_lock.locked():
+            stream: Any = self.stream
+            try:
+                sent = os.write(stream.socket.fileno(), event.data)
+            except OSError:
+                sent = 0  # Hypercorn's own write then waits, or meets the same error and deals with it.
+            if sent == len(event.data):
+                return
+            event = RawData(event.data[sent:])
+        await super().protocol_send(event)
+
+
+class HttpProtocols:
+    """HTTP/1.1, HTTP/2 and WebSockets, on connections that have been accepted elsewhere."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._context = WorkerContext(None)
+
+    async def serve(self, stream: trio.abc.Stream, application: Application) -> None:
+        """Returns when the connection has closed."""
+        server: Any = TCPServer if isinstance(stream, trio.SSLStream) else _PlainServer
+        wrapped = ASGIWrapper(partial(_call, application))
+        await server(wrapped, self._config, self._context, ConnectionState({}), stream).run()
+
+    async def close_when_idle(self) -> None:
+        """From now on, each connection closes as soon as it has no request."""
+        await self._context.terminated.set()
+
+
+async def _call(application: Application, scope: Any, receive: Receive, send: Any) -> None:
+    # Hypercorn makes its buffers by their global names, so each is given its bounded class afterwards.
+    stream = send.__self__
+    if scope["type"] == "websocket":
+        stream.buffer.__class__ = _BoundedMessage
+    if scope["http_version"] == "2":
+        buffers = stream.send.__self__.stream_buffers
+        if stream.stream_id in buffers:  # The client may already have reset the stream.
+            buffers[stream.stream_id].__class__ = _BoundedBuffer
+    await application(scope, receive, send)
+
+
+async def end_websocket(send: Send) -> None:
+    """Hypercorn does this when the application returns, but waits for ever if messages were left unread."""
+    await send(None)
