@@ -1,6 +1,6 @@
 """A durable workflow engine for LLM agents."""
 
-from trioflow.activities.mcp.servers import McpServerSettings
+from trioflow.activities.mcp.settings import McpServerSettings
 from trioflow.activities.skills.context import Context, ThreadContext
 from trioflow.activities.skills.skill import skill
 from trioflow.core.commands import Operation

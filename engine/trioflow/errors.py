@@ -66,3 +66,7 @@ class FinalError(Exception):
 
 class RetryableError(Exception):
     """A skill raises this when nothing took effect, so that another attempt is safe."""
+
+
+def no_such_instance(instance_id: str) -> NotFound:
+    return NotFound(f"There is no instance {instance_id!r:.100}.")

@@ -14,7 +14,8 @@ import trio.testing
 
 from tests.activities.flows import agent, chain, until
 from tests.activities.support import agent_lab, calls, script, tool_results
-from trioflow.activities.mcp.servers import McpConnectionLost, McpError, McpServers, McpServerSettings
+from trioflow.activities.mcp.servers import McpConnectionLost, McpError, McpServers
+from trioflow.activities.mcp.settings import McpServerSettings
 from trioflow.errors import InvalidInput
 
 SHOP = (sys.executable, str(Path(__file__).with_name("mcp_shop.py")))

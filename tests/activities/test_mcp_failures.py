@@ -9,7 +9,8 @@ import trio
 from tests.activities.flows import agent, chain, until
 from tests.activities.http_server import Site, reply
 from tests.activities.support import agent_lab, calls, script
-from trioflow.activities.mcp.servers import McpError, McpServers, McpServerSettings
+from trioflow.activities.mcp.servers import McpError, McpServers
+from trioflow.activities.mcp.settings import McpServerSettings
 
 JSON = "application/json"
 

@@ -86,7 +86,7 @@ class Work(Protocol):
     def file(self, path: str) -> str | None: ...
 
 
-class Speech:
+class TokenStream:
     """One attempt's streamed text and thinking. A password is masked even if it comes in pieces."""
 
     def __init__(self, work: Work, turn: int) -> None:
@@ -95,29 +95,29 @@ class Speech:
         self._attempt = work.job.attempt
         self._secrets = work.secrets
         author = work.author()
-        self._text = StreamMasker(self._secrets, author)
-        self._thinking = StreamMasker(self._secrets, author)
-        # An earlier attempt's words stand until an event of this one voids them, if need be an empty one.
+        self._text_masker = StreamMasker(self._secrets, author)
+        self._thinking_masker = StreamMasker(self._secrets, author)
+        # Readers drop an earlier attempt's text at this attempt's first event, so a retry must emit one.
         self._owes_text = self._owes_thinking = self._attempt > 1
 
-    def say(self, piece: str, meta: Meta | None = None) -> Awaitable[None]:
+    def text(self, piece: str, meta: Meta | None = None) -> Awaitable[None]:
         # Every token comes this way, so it makes no coroutine of its own, and no call that it can spare.
         text = piece if piece.isascii() and len(piece) < _SHORT_CHARS else plain(piece)
         if self._secrets.guarding:
-            text = self._text.feed(text)
+            text = self._text_masker.feed(text)
         if not text:
             return trio.lowlevel.checkpoint()
         self._owes_text = False
         return self._emit(FlowToken(text=text, turn=self._turn, attempt=self._attempt, meta=meta))
 
-    async def think(self, piece: str, meta: Meta | None = None) -> None:
-        if text := self._thinking.feed(plain(piece)):
+    async def thinking(self, piece: str, meta: Meta | None = None) -> None:
+        if text := self._thinking_masker.feed(plain(piece)):
             self._owes_thinking = False
             await self._emit(FlowThinking(thinking=text, turn=self._turn, attempt=self._attempt, meta=meta))
 
     async def end(self) -> None:
-        """Only for text that came whole. What was held back of a broken stream may be half a password."""
-        if (text := self._thinking.flush()) or self._owes_thinking:
+        """Emit what was held back. After a broken stream that may be half a password, so do not call this."""
+        if (text := self._thinking_masker.flush()) or self._owes_thinking:
             await self._emit(FlowThinking(thinking=text, turn=self._turn, attempt=self._attempt))
-        if (text := self._text.flush()) or self._owes_text:
+        if (text := self._text_masker.flush()) or self._owes_text:
             await self._emit(FlowToken(text=text, turn=self._turn, attempt=self._attempt))

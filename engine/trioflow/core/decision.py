@@ -15,11 +15,11 @@ from trioflow.core.limits import Limits
 from trioflow.core.state import Plain
 from trioflow.core.state.facts import Fact
 from trioflow.core.state.facts.instances import SecretsKept
-from trioflow.core.state.family import Family, InstanceState, Parent
+from trioflow.core.state.family import ChildRow, Family, InstanceState, Parent
 from trioflow.core.state.ids import instance_key, parent_id
 from trioflow.core.state.log import encode_snapshot, replay
 from trioflow.definition.graph import Graph, Program
-from trioflow.errors import Conflict, NotFound
+from trioflow.errors import Conflict, no_such_instance
 from trioflow.events.contract import Event
 from trioflow.variables import Sealer, VariableContext, Vault, WorkflowVariableState, plain, system_values
 
@@ -184,11 +184,16 @@ class Decision:
         """An error's text, in its stored form. It is masked first, since a cut could split a password."""
         return self.secrets.abridge(text.encode(errors="replace").decode(), MAX_MESSAGE_CHARS)
 
-    def unfinished(self, instance_id: str) -> InstanceState:
+    def find(self, instance_id: str) -> InstanceState | ChildRow:
+        """The instance with that id. Of a child that has left the state, only its row remains."""
         key = instance_key(instance_id)
         found = self.family.instances.get(key) or self.family.ended.get(key)
         if found is None or found.id != instance_id:
-            raise NotFound(f"There is no instance {instance_id!r:.100}.")
+            raise no_such_instance(instance_id)
+        return found
+
+    def unfinished(self, instance_id: str) -> InstanceState:
+        found = self.find(instance_id)
         if not isinstance(found, InstanceState) or found.ended_at_ms is not None:
             raise Conflict(f"The instance has already ended: it is {found.status}.", code="instance_ended")
         return found

@@ -15,7 +15,7 @@ from trioflow.core.commands import Operate, Operation, Start, Tick, Verify
 from trioflow.core.decision import CoreServices, Decision
 from trioflow.core.state.callers import ADMIN
 from trioflow.core.state.ids import root_id
-from trioflow.errors import Refused, Unavailable
+from trioflow.errors import Refused, Unavailable, no_such_instance
 from trioflow.runtime.actor.actor import LONGEST_PAUSE_SECONDS, Actor
 from trioflow.runtime.actor.admission import Admission
 from trioflow.runtime.actor.dependencies import ActorServices
@@ -31,7 +31,7 @@ from trioflow.runtime.seams import Seams
 from trioflow.runtime.services.catalogue import Catalogue
 from trioflow.runtime.services.committer import Committer
 from trioflow.runtime.services.files import Files
-from trioflow.runtime.services.lookup import no_such_instance, roots_with
+from trioflow.runtime.services.lookup import roots_with
 from trioflow.runtime.services.publisher import Publisher
 from trioflow.runtime.services.timers import TimerService
 from trioflow.runtime.settings import Settings

@@ -20,12 +20,12 @@ from trioflow.core.queries.views import (
 )
 from trioflow.core.state.callers import Caller
 from trioflow.core.state.family import InstanceState
-from trioflow.core.state.ids import instance_key, root_id
+from trioflow.core.state.ids import root_id
 from trioflow.core.state.log import facts_in
-from trioflow.errors import InvalidInput, NotFound, Refused
+from trioflow.errors import InvalidInput, NotFound, Refused, no_such_instance
 from trioflow.events.contract import Status
 from trioflow.runtime.host import Host
-from trioflow.runtime.services.lookup import find_log, find_row, no_such_instance, replay_past, store_needed
+from trioflow.runtime.services.lookup import find_log, find_row, replay_past, store_needed
 from trioflow.runtime.services.providers import ProviderFailed
 from trioflow.runtime.services.streams import Reader
 
@@ -41,11 +41,8 @@ _INSTANCE_PATH = re.compile(
 
 def _find(decision: Decision, instance_id: str, caller: Caller) -> InstanceState | None:
     """None for a child that has ended."""
-    key = instance_key(instance_id)
-    found = decision.family.instances.get(key) or decision.family.ended.get(key)
     require_viewer(decision.family, instance_id, caller)
-    if found is None or found.id != instance_id:
-        raise no_such_instance(instance_id)
+    found = decision.find(instance_id)
     return found if isinstance(found, InstanceState) else None
 
 

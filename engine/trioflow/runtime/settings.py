@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Struct
 
-from trioflow.activities.mcp.servers import McpServerSettings
+from trioflow.activities.mcp.settings import McpServerSettings
 from trioflow.core.limits import Limits
 from trioflow.errors import InvalidInput
 from trioflow.models.settings import ModelSettings

@@ -12,7 +12,7 @@ import msgspec
 from trioflow.activities.agents.answers import read_answer
 from trioflow.activities.mcp.servers import McpError, McpTool
 from trioflow.activities.skills.skill import Skill
-from trioflow.activities.work import Speech, Work
+from trioflow.activities.work import TokenStream, Work
 from trioflow.core.state.conversations import Conversation, PendingToolCall
 from trioflow.core.state.messages import Message, ToolCall, TurnResult
 from trioflow.definition.schemas import variables_schema
@@ -53,11 +53,11 @@ async def take_turn(
             name = _name_for_model(schema.name, place, offers)
             offers[name] = _Offer(place, schema, idempotent, read_only)
     tools = tuple(msgspec.structs.replace(offer.schema, name=name) for name, offer in offers.items())
-    speech = Speech(work, job.input["turn"])
+    tokens = TokenStream(work, job.input["turn"])
     turn = await model.complete(
-        ModelRequest(messages, conversation.model, tools, conversation.schema), speech.say, speech.think
+        ModelRequest(messages, conversation.model, tools, conversation.schema), tokens.text, tokens.thinking
     )
-    await speech.end()
+    await tokens.end()
     calls = [_read_call(call, offers) for call in turn.message.tool_calls]
     data, miss = (
         read_answer(turn.message.text, conversation.schema)

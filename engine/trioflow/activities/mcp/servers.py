@@ -15,6 +15,7 @@ import trio
 from msgspec import Struct
 
 from trioflow.activities.http.request import is_refusal
+from trioflow.activities.mcp.settings import McpServerSettings
 from trioflow.activities.mcp.transports import (
     CONNECT_TIMEOUT_SECONDS,
     Program,
@@ -22,7 +23,6 @@ from trioflow.activities.mcp.transports import (
     over_http,
     over_stdio,
 )
-from trioflow.errors import InvalidInput
 from trioflow.http_responses import never_connected
 from trioflow.json_input import LONE_SURROGATE
 from trioflow.models.interface import ToolSchema
@@ -37,30 +37,6 @@ T = TypeVar("T")
 MAX_LISTING_PAGES = 100
 IDEMPOTENCY_KEY_META = "trioflow/idempotencyKey"
 _logger = logging.getLogger("trioflow")
-
-
-class McpServerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A program to talk to over stdio (`command`), or a Streamable HTTP endpoint (`url`)."""
-
-    command: tuple[str, ...] = ()
-    env: dict[str, str] = {}
-    """Added to the few harmless variables, such as PATH, that the program inherits."""
-    cwd: str | None = None
-    url: str | None = None
-    headers: dict[str, str] = {}
-    token_env: str | None = None
-    """The environment variable that holds a bearer token."""
-
-    def __post_init__(self) -> None:
-        if bool(self.command) == bool(self.url):
-            raise InvalidInput("An MCP server needs either a command or a url")
-        if (self.env or self.cwd) if self.url else (self.headers or self.token_env):
-            raise InvalidInput(
-                "An MCP server's env and cwd go with command, and headers and token_env with url"
-            )
-
-    def __repr__(self) -> str:
-        return f"McpServerSettings({'url' if self.url else 'command'}=...)"
 
 
 class McpTool(Struct, frozen=True):

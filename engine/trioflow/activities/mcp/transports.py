@@ -8,12 +8,11 @@ from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from trioflow.activities.mcp.settings import McpServerSettings
 from trioflow.http_responses import unwinding
 
 if TYPE_CHECKING:
     import httpx2
-
-    from trioflow.activities.mcp.servers import McpServerSettings
 
 CONNECT_TIMEOUT_SECONDS = 60
 
@@ -31,7 +30,7 @@ class Program:
 
 
 @asynccontextmanager
-async def over_stdio(settings: "McpServerSettings", program: Program) -> AsyncIterator[Any]:
+async def over_stdio(settings: McpServerSettings, program: Program) -> AsyncIterator[Any]:
     from mcp import StdioServerParameters, stdio_client
 
     command, *arguments = settings.command
@@ -42,7 +41,7 @@ async def over_stdio(settings: "McpServerSettings", program: Program) -> AsyncIt
 
 
 @asynccontextmanager
-async def over_http(url: str, settings: "McpServerSettings", max_message_bytes: int) -> AsyncIterator[Any]:
+async def over_http(url: str, settings: McpServerSettings, max_message_bytes: int) -> AsyncIterator[Any]:
     import httpx2
     from mcp.client.streamable_http import streamable_http_client
 

@@ -1,4 +1,4 @@
-"""What a skill can learn about its call, and how it speaks to those who watch."""
+"""What a skill can learn about its call, and how it emits events."""
 
 import inspect
 import threading
@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import trio
 
-from trioflow.activities.work import Speech, Work
+from trioflow.activities.work import TokenStream, Work
 from trioflow.core.queries.history import ENGINE_KEYS
 from trioflow.definition.graph import scene_event_name
 from trioflow.definition.structs import Meta
@@ -45,7 +45,7 @@ class Context:
 
     def __init__(self, work: Work) -> None:
         self._work = work
-        self._speech: Speech | None = None
+        self._tokens: TokenStream | None = None
         self._is_over = False
         self._loop, self._loop_thread = trio.lowlevel.current_trio_token(), threading.get_ident()
 
@@ -84,18 +84,18 @@ class Context:
     def _meta(self, given: Display) -> Meta | None:
         return None if given is None else msgspec.convert(self._work.shown(plain(given)), Meta)
 
-    def _speaking(self) -> Speech:
-        # A tool's text has a turn of its own, below zero, so that its retry voids nobody else's.
+    def _open_tokens(self) -> TokenStream:
+        # A tool's text has a turn of its own, below zero, so that its retry replaces no other text.
         job = self._work.job
         turn = -int(self._work.key[:7], 16) - 1 if job.part else 1
-        self._speech = Speech(self._work, turn)
-        return self._speech
+        self._tokens = TokenStream(self._work, turn)
+        return self._tokens
 
     def token(self, text: str, *, meta: Display = None) -> Awaitable[None]:
-        return (self._speech or self._speaking()).say(str(text), self._meta(meta) if meta else None)
+        return (self._tokens or self._open_tokens()).text(str(text), self._meta(meta) if meta else None)
 
     async def thinking(self, text: str, *, meta: Display = None) -> None:
-        await (self._speech or self._speaking()).think(str(text), self._meta(meta))
+        await (self._tokens or self._open_tokens()).thinking(str(text), self._meta(meta))
 
     async def progress(self, percent: float, message: str = "", *, meta: Display = None) -> None:
         if not 0 <= percent <= 100:
@@ -184,8 +184,8 @@ class Context:
         return file
 
     async def _end(self) -> None:
-        if self._speech is not None:
-            await self._speech.end()
+        if self._tokens is not None:
+            await self._tokens.end()
 
 
 class _Abandoned(BaseException):

@@ -23,11 +23,11 @@ class NoThread(Exception):
 class SkillRunner:
     def __init__(self, limits: Limits) -> None:
         self._max_abandoned = limits.abandoned_threads
-        self._seats = trio.CapacityLimiter(limits.skill_threads)
+        self._limiter = trio.CapacityLimiter(limits.skill_threads)
         self._threads: dict[tuple[str, str], trio.Event] = {}
         """For each piece of work that has a thread, the end of that thread."""
         self.abandoned_threads = 0
-        """Those that still run, although their attempt has timed out or was cancelled."""
+        """Threads that still run, although their attempt has timed out or was cancelled."""
 
     async def run(self, called: Skill[..., Any], work: Work, given: dict[str, Any]) -> Any:
         arguments = called.checked(given)
@@ -48,12 +48,12 @@ class SkillRunner:
         return called.checked_result(output)
 
     async def _run_in_thread(self, work: Work, call: Callable[[], Any]) -> Any:
-        """A thread cannot be cancelled. It gives up its seat, and a later attempt waits for its end."""
+        """A thread cannot be cancelled. It gives up its place, and a later attempt waits for its end."""
         slot = (work.root_id, work.job.key)
         work.stop_timeout()
         while slot in self._threads:
             await self._threads[slot].wait()
-        async with self._seats:
+        async with self._limiter:
             if self.abandoned_threads >= self._max_abandoned:
                 raise NoThread(
                     f"The skill was not called: {self.abandoned_threads:,} abandoned threads still run "

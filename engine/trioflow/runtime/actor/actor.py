@@ -17,7 +17,7 @@ from trioflow.core.commands import ChangeTrial, Recover, Report, Start, Tick, Ve
 from trioflow.core.decide import decide
 from trioflow.core.decision import Decision
 from trioflow.core.state.callers import ADMIN
-from trioflow.errors import Refused, Unavailable
+from trioflow.errors import Refused, Unavailable, no_such_instance
 from trioflow.runtime.actor.dependencies import ActorServices
 from trioflow.runtime.actor.intake import answer, prepared, repeat_of, reply_at
 from trioflow.runtime.actor.jobs.supervisor import JobSupervisor
@@ -25,7 +25,6 @@ from trioflow.runtime.actor.journal import Journal
 from trioflow.runtime.actor.loader import Broken
 from trioflow.runtime.actor.mailbox import Envelope, Inspect, Place, Request, write_receipt
 from trioflow.runtime.actor.set_aside import SetAsideFamily, admins_operation
-from trioflow.runtime.services.lookup import no_such_instance
 from trioflow.runtime.services.streams import Chunk
 from trioflow.runtime.wakers import Future, Waker
 from trioflow.store.interface import StoreError

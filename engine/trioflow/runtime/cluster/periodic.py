@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 import trio
 
 from trioflow.errors import Unavailable
-from trioflow.runtime.wakers import Waker
 from trioflow.store.interface import StoreError
 
 _RETRY_SECONDS = 0.5
@@ -18,18 +17,16 @@ class Periodic:
         self._name = name
         self._work = work
         self._interval_seconds = interval_seconds
-        self._waker = Waker()
-        self._is_wanted = False
+        self._hinted = trio.Event()
 
     def hint(self) -> None:
         """A hint that comes during the work has it done once more."""
-        self._is_wanted = True
-        self._waker.wake()
+        self._hinted.set()
 
     async def run(self) -> None:
         is_failing = False
         while True:
-            self._is_wanted = False
+            self._hinted = trio.Event()
             try:
                 await self._work()
             except (StoreError, Unavailable) as error:
@@ -39,6 +36,5 @@ class Periodic:
                 await trio.sleep(min(_RETRY_SECONDS, self._interval_seconds))
                 continue
             is_failing = False
-            if not self._is_wanted:
-                with trio.move_on_after(self._interval_seconds):
-                    await self._waker.wait()
+            with trio.move_on_after(self._interval_seconds):
+                await self._hinted.wait()

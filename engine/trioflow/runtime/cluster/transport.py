@@ -10,7 +10,7 @@ import trio
 from trioflow.errors import Unavailable
 from trioflow.runtime.cluster.messages import Message
 from trioflow.runtime.cluster.periodic import Periodic
-from trioflow.runtime.wakers import Future, Waker
+from trioflow.runtime.wakers import Future
 from trioflow.store.interface import StoreError
 from trioflow.store.postgres.mail import Mail
 from trioflow.variables import VariableError, Vault
@@ -37,7 +37,7 @@ class Transport:
         self._receive = receive
         self._outbox: deque[tuple[str, msgspec.Raw, Future | None]] = deque()
         self._outbox_bytes = 0
-        self._waker = Waker()
+        self._idle = trio.lowlevel.ParkingLot()
         self.lifetime_seconds = lifetime_seconds
         self.polling = Periodic("Collecting the mail", self._collect, _POLL_SECONDS)
 
@@ -50,12 +50,12 @@ class Transport:
         encoded = msgspec.Raw(msgspec.msgpack.encode(message))
         self._outbox.append((address, encoded, future))
         self._outbox_bytes += len(encoded)
-        self._waker.wake()
+        self._idle.unpark()
 
     async def run(self) -> None:
         while True:
             if not self._outbox:
-                await self._waker.wait()
+                await self._idle.park()
             batches, futures = self._pack()
             try:
                 await self._mail.send(batches, self.lifetime_seconds)

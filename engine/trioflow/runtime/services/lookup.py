@@ -11,7 +11,7 @@ from trioflow.core.queries.history import Past
 from trioflow.core.state.facts import Fact
 from trioflow.core.state.ids import instance_key, root_id
 from trioflow.core.state.log import initial_family
-from trioflow.errors import Conflict, NotFound, Unavailable
+from trioflow.errors import Conflict, Unavailable
 from trioflow.store.interface import FamilyRow, Store, StoredFamily, StoreError
 
 _PAGE = 1_000
@@ -25,10 +25,6 @@ def store_needed() -> Iterator[None]:
         yield
     except StoreError as error:
         raise Unavailable(str(error)) from error
-
-
-def no_such_instance(instance_id: str) -> NotFound:
-    return NotFound(f"There is no instance {instance_id!r:.100}.")
 
 
 async def find_log(store: Store, instance_id: str, *, whole_log: bool = False) -> StoredFamily | None:

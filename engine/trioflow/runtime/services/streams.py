@@ -11,6 +11,7 @@ from typing import Self
 import trio
 from msgspec import Struct
 
+from trioflow.core.state.ids import root_id
 from trioflow.errors import Conflict, NotFound, Unavailable
 from trioflow.events.contract import Event
 from trioflow.events.encoding import decode_events, head, sse_frames
@@ -45,7 +46,7 @@ class Chunk(Struct, gc=False):
 
 
 class Feed:
-    """It lives for as long as an actor or a reader holds it."""
+    """A family's latest events, in memory for as long as an actor or a reader holds the feed."""
 
     __slots__ = (
         "__weakref__",
@@ -81,7 +82,7 @@ class Feed:
         self.advance(chunk.last_seq, ended)
 
     def advance(self, last_seq: int, ended: bool) -> None:
-        """The store is known to hold this much."""
+        """Wake the readers, since the store is known to hold events up to `last_seq`."""
         if last_seq > self.last_seq:
             self.last_seq = last_seq
         self.ended = self.ended or ended
@@ -114,7 +115,7 @@ class Feed:
         self.advance(0, False)
 
     def held_after(self, seq: int) -> list[Chunk]:
-        """Nothing, unless it holds the very next event."""
+        """The chunks past `seq`, or none if the feed no longer holds the very next event."""
         chunks = self.chunks
         if not chunks or chunks[0].after_seq > seq or chunks[-1].last_seq <= seq:
             return []
@@ -130,8 +131,8 @@ class Reader:
     def __init__(self, store: Store, feed: Feed, instance_id: str, after: int) -> None:
         self._store = store
         self._feed = feed
-        self._root, is_child, _ = instance_id.partition(".")
-        self._child = instance_id.encode() if is_child else None
+        self._root = root_id(instance_id)
+        self._child = None if instance_id == self._root else instance_id.encode()
         self._beats_seen = feed.beat_count
         self._stop_at: int | None = None
         self._ready: list[Chunk] = []
@@ -182,7 +183,7 @@ class Reader:
                 finally:
                     del feed.waiting[self._waker]
                 continue
-            # A heartbeat that events have overtaken might speak of a step that has closed.
+            # A heartbeat that events have overtaken might be about a step that has ended.
             self._beats_seen = feed.beat_count
             if self._child is not None:
                 chunks = self._of_child(self._child, chunks)

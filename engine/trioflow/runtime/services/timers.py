@@ -8,7 +8,6 @@ import trio
 
 from trioflow.errors import Refused, Unavailable
 from trioflow.runtime.seams import Seams
-from trioflow.runtime.wakers import Waker
 from trioflow.store.interface import StoreError
 
 _TIMERS_AT_ONCE = 256
@@ -25,21 +24,21 @@ class TimerService:
         self._seams = seams
         self._tick = tick
         self._next_ms: float = 0
-        self._waker = Waker()
+        self._idle = trio.lowlevel.ParkingLot()
         self._postponed: dict[str, int] = {}
         """Families that could not be woken, and when to try again. They must not keep others waiting."""
 
     def set(self, due_ms: int) -> None:
         if due_ms < self._next_ms:
             self._next_ms = due_ms
-            self._waker.wake()
+            self._idle.unpark()
 
     async def run(self) -> None:
         while True:
             wait_seconds = (self._next_ms - self._seams.now_ms()) / 1000
             if wait_seconds > 0:
                 with trio.move_on_after(min(wait_seconds, self._seams.clock_check_seconds)):
-                    await self._waker.wait()
+                    await self._idle.park()
                 continue
             self._next_ms = math.inf
             try:

@@ -10,7 +10,7 @@ from trioflow.activities.agents.turns import take_turn
 from trioflow.activities.http.content import HttpFile, possible_files
 from trioflow.activities.http.request import HttpError, HttpReply, build_request, files_to_send, output_of
 from trioflow.activities.skills.runner import SkillRunner
-from trioflow.activities.work import Speech, Work
+from trioflow.activities.work import TokenStream, Work
 from trioflow.definition.expressions.values import as_text
 from trioflow.errors import FinalError, NotCalled, RetryableError
 from trioflow.models.interface import ModelError
@@ -127,7 +127,9 @@ class _Call:
         """The call has no effect. If it `breaks`, the engine cannot know that."""
         message, wait_seconds = f"A simulated failure {self.quote}".strip(), dice.choice((0, 0, 30))
         if self.job.kind == "model":
-            await Speech(self.work, self.job.input["turn"]).say("This reply breaks off at " + self.quote[:-1])
+            await TokenStream(self.work, self.job.input["turn"]).text(
+                "This reply breaks off at " + self.quote[:-1]
+            )
             raise ModelError(message, retryable=dice.random() < 0.8, retry_after_seconds=wait_seconds)
         if kind == "request_fails":
             raise HttpError(message, retryable=True, retry_after_seconds=wait_seconds)

@@ -10,7 +10,7 @@ from trioflow.core.state.jobs import Job
 from trioflow.errors import Refused, Unavailable
 from trioflow.runtime.actor.jobs.owner import Owner
 from trioflow.runtime.actor.mailbox import Envelope
-from trioflow.runtime.wakers import Future, Waker
+from trioflow.runtime.wakers import Future
 
 MAX_ROUNDS = 16
 """More suspects than this share their trials, and a crash narrows them down to those of one trial."""
@@ -48,7 +48,7 @@ class Trials:
         """When each job began that only one crash has interrupted, oldest first."""
         self._suspects: dict[tuple[Owner, int], _Suspect] = {}
         self._waiting: dict[_Suspect, None] = {}
-        self._waker = Waker()
+        self._idle = trio.lowlevel.ParkingLot()
 
     def watch(self, actor: Owner, job: Job) -> None:
         if job.interruptions is not None and job.interruptions.count and job.interruptions.stage == "running":
@@ -57,24 +57,24 @@ class Trials:
     async def wait_for_turn(self, actor: Owner, job: Job) -> None:
         suspect = self._suspects[actor, job.id] = _Suspect(actor, job, self._owns)
         self._waiting[suspect] = None
-        self._waker.wake()
+        self._idle.unpark()
         await suspect.may_begin.wait()
 
     def forget(self, actor: Owner, job: Job) -> None:
         """Call this once the job's end is committed, or it would share the blame for the next crash."""
         if self._restarted.pop((actor, job.id), None) is not None:
-            self._waker.wake()
+            self._idle.unpark()
         elif (suspect := self._suspects.pop((actor, job.id), None)) is not None:
             suspect.has_ended = True
             self._waiting.pop(suspect, None)
-            self._waker.wake()
+            self._idle.unpark()
 
     async def run(self) -> None:
         count = size = 0
         while True:
             while not self._waiting:
                 count = 0
-                await self._waker.wait()
+                await self._idle.park()
             await self._wait_for_restarted()
             if not self._waiting:
                 continue
@@ -94,7 +94,7 @@ class Trials:
         if self._restarted:
             with trio.move_on_at(next(reversed(self._restarted.values())) + trial_seconds):
                 while self._restarted:
-                    await self._waker.wait()
+                    await self._idle.park()
 
     def _count_jobs(self) -> int:
         return sum(len(actor.decision.family.jobs) for actor in self._actors.values() if actor.is_loaded)
@@ -111,11 +111,11 @@ class Trials:
 
         with trio.move_on_after(max(each.past.trial_ms for each in tried) / 1000):
             while running():
-                await self._waker.wait()
+                await self._idle.park()
         # With no other job in the process, there is nobody else to blame, however late a crash comes.
         while 0 < running() == self._count_jobs():
             with trio.move_on_after(_RETRY_SECONDS):
-                await self._waker.wait()
+                await self._idle.park()
         await _commit_all(tried, "cleared")
 
 

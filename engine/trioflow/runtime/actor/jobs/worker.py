@@ -67,7 +67,7 @@ class Worker:
     async def _do_jobs(self, task: trio.lowlevel.Task, generators: Generators) -> None:
         actor, scope = self._actor, self._scope
         services, untouched = self._services, task.context.copy()
-        # trio's public way to find a scope left open, `current_effective_deadline`, slows a step by 5%.
+        # Private to trio, this shows a scope that a skill left open. `actor/__init__.py` says why it is read.
         own_scopes = task._cancel_status
         while (work := self.work) is not None and services.owns(actor.root):
             job = work.job
