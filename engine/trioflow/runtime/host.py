@@ -67,7 +67,7 @@ class Host:
         self.loader = Loader(seams, catalogue, self.files, services)
         self.admission = Admission(self.actors, limits)
         self.committer = Committer(store)
-        self.publisher = Publisher(seams.listeners)
+        self.publisher = Publisher(seams)
         self.timers = TimerService(seams, self._tick)
         jobs = JobServices(
             execute=seams.execute or executor.execute,

@@ -1,12 +1,11 @@
 """Handing committed events and heartbeats to readers, to listeners and to other nodes."""
 
 import logging
-from collections.abc import Sequence
 from typing import Protocol
 from weakref import WeakValueDictionary
 
 from trioflow.events.encoding import decode_events
-from trioflow.runtime.seams import Listener
+from trioflow.runtime.seams import Seams
 from trioflow.runtime.services.streams import Chunk, Feed
 from trioflow.user_code import is_shutdown
 
@@ -24,12 +23,12 @@ class RemoteReaders(Protocol):
 
 
 class Publisher:
-    def __init__(self, listeners: Sequence[Listener]) -> None:
+    def __init__(self, seams: Seams) -> None:
         self.feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
         self.remote: RemoteReaders | None = None
         self.instances_started = 0
         self.events = 0
-        self._listeners = listeners
+        self._seams = seams
         self._is_closed = False
 
     def feed(self, root: str) -> Feed:
@@ -44,14 +43,14 @@ class Publisher:
         self.events += chunk.last_seq - chunk.after_seq
         self.instances_started += not chunk.after_seq
         feed.publish(chunk, ended)
-        if self._listeners:
+        if self._seams.listeners:
             self._tell_listeners(chunk.lines)
         if self.remote is not None:
             self.remote.pass_on(root, chunk, ended)
 
     def publish_heartbeat(self, root: str, feed: Feed, line: bytes) -> None:
         feed.beat(line)
-        if self._listeners:
+        if self._seams.listeners:
             self._tell_listeners(line)
         if self.remote is not None:
             self.remote.pass_on_heartbeat(root, feed, line)
@@ -63,7 +62,7 @@ class Publisher:
 
     def _tell_listeners(self, lines: bytes) -> None:
         for event in decode_events(lines):
-            for listener in self._listeners:
+            for listener in self._seams.listeners:
                 try:
                     listener(event)
                 except BaseException as error:
