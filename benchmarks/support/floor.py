@@ -10,7 +10,7 @@ from benchmarks.support.workloads import CHAIN_STEPS, data_folder, one
 from trioflow.runtime.services.committer import Committer
 from trioflow.store.interface import FamilyRow, Write
 from trioflow.store.memory import MemoryStore
-from trioflow.store.sqlite import open_sqlite
+from trioflow.store.sqlite.store import open_sqlite
 
 
 async def _actor(root: str, committer: Committer, events: trio.MemorySendChannel) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from benchmarks.support.measure import WrongResult, expect
-from trioflow_load.checking import StreamCheck
+from trioflow_load.clients.checking import StreamCheck
 
 _SILENCE_SECONDS = 120
 _CONNECTING_AT_ONCE = 100

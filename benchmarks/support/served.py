@@ -13,8 +13,8 @@ import urllib3
 from benchmarks.support.measure import ROOT, WrongResult, scratch_folder
 from benchmarks.support.workloads import line_flow
 from tests.server.process import ServerProcess
-from trioflow_load.processes import child, simulated_model
 from trioflow_load.profiles import BUNDLED_FLOWS
+from trioflow_load.servers.processes import child, simulated_model
 
 MIB = 2**20
 _SKILLS = """

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from locust import constant
 
+from trioflow_load.clients.script import Answer
 from trioflow_load.profiles import PROFILES
-from trioflow_load.script import Answer
 from trioflow_load.users import AguiUser, ChatUser, FlowUser, ReconnectingUser, SharedInstanceUser, SlowUser
 
 

@@ -11,13 +11,13 @@ from gevent.event import AsyncResult
 from locust import User, between, constant, task
 
 from trioflow_load.api import TOKEN_VARIABLE, Api
-from trioflow_load.arrivals import Schedule
-from trioflow_load.open_loop import follow_schedule
-from trioflow_load.protocol_checks import AguiCheck, ChatCheck
-from trioflow_load.protocol_runs import complete_request
-from trioflow_load.recorder import recorder
-from trioflow_load.runs import Run
-from trioflow_load.script import Script
+from trioflow_load.clients.arrivals import Schedule
+from trioflow_load.clients.open_loop import follow_schedule
+from trioflow_load.clients.protocol_checks import AguiCheck, ChatCheck
+from trioflow_load.clients.protocol_runs import complete_request
+from trioflow_load.clients.recorder import recorder
+from trioflow_load.clients.runs import Run
+from trioflow_load.clients.script import Script
 
 
 @cache

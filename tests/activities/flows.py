@@ -9,7 +9,7 @@ import trio
 from trioflow import FlowText
 from trioflow.store.blobs import FolderBlobs
 from trioflow.store.keys import load_keys
-from trioflow.store.sqlite import open_sqlite
+from trioflow.store.sqlite.store import open_sqlite
 from trioflow.testing import open_lab
 
 QUICK_RETRY = {"backoff": "1ms"}

@@ -10,7 +10,8 @@ import trio
 from trioflow import Settings
 from trioflow.core.state.messages import Message
 from trioflow.models.interface import ModelRequest
-from trioflow.models.settings import Models, ModelSettings
+from trioflow.models.registry import Models
+from trioflow.models.settings import ModelSettings
 from trioflow.sim.llm.server import serve_model
 from trioflow.sim.model import SimulatedModel
 from trioflow.sim.model_script import ModelScript

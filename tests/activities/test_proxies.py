@@ -8,8 +8,8 @@ import trio
 
 from tests.activities.flows import agent, chain, request, result_of, until
 from tests.activities.http_server import Site, reply
+from tests.activities.mcp.test_mcp_failures import Bank
 from tests.activities.support import agent_lab, calls, script
-from tests.activities.test_mcp_failures import Bank
 from trioflow.testing import open_lab
 
 

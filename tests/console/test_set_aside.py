@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from tests.server.process import ServerProcess
 from tests.support import flow, human, work
-from trioflow.store.data_folder import DATABASE_NAME
+from trioflow.store.sqlite.data_folder import DATABASE_NAME
 
 
 def test_a_damaged_run_and_a_broken_flow_are_shown_and_can_be_dealt_with(visit, tmp_path):

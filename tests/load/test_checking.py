@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trioflow_load.checking import BadStream, StreamCheck
-from trioflow_load.protocol_checks import AguiCheck, ChatCheck
+from trioflow_load.clients.checking import BadStream, StreamCheck
+from trioflow_load.clients.protocol_checks import AguiCheck, ChatCheck
 
 HEARTBEAT = b'event: flow_heartbeat\ndata: {"eventType":"flow_heartbeat"}\n\n'
 

@@ -17,7 +17,7 @@ import trioflow
 from tests.load.support import figures, free_address, load_command, run_load
 from tests.server.process import ServerProcess
 from trioflow.cli import main
-from trioflow_load.tally import TIMINGS
+from trioflow_load.measuring.tally import TIMINGS
 
 EXPENSE = Path(trioflow.__file__).with_name("examples") / "expense" / "expense.yaml"
 CHAT = """

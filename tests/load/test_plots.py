@@ -4,10 +4,10 @@ import pytest
 
 from tests.console.browsing import CHROMIUM, chromium
 from trioflow import charts
-from trioflow_load.figures import Results
-from trioflow_load.monitor import Monitor
-from trioflow_load.plots import cost_plots, user_plots
-from trioflow_load.tally import Measures, Tally
+from trioflow_load.measuring.monitor import Monitor
+from trioflow_load.measuring.tally import Measures, Tally
+from trioflow_load.reports.figures import Results
+from trioflow_load.reports.plots import cost_plots, user_plots
 
 HOSTILE = '</script><img src=x onerror="document.title=1">'
 IS_INKED = """(figure, [x, y]) => {

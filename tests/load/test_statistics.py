@@ -9,16 +9,16 @@ from statistics import mean, stdev
 import msgspec
 import pytest
 
-from trioflow_load import histograms
-from trioflow_load.arrivals import Schedule
-from trioflow_load.baseline import compare
-from trioflow_load.faults import Fault
-from trioflow_load.monitor import Monitor
-from trioflow_load.rate_search import rates_to_try
-from trioflow_load.results import summarise
-from trioflow_load.run_log import RunLog
-from trioflow_load.tally import Measures, Tally
-from trioflow_load.thresholds import MOST_LATENCY_GROWTH
+from trioflow_load.cli.rate_search import rates_to_try
+from trioflow_load.clients.arrivals import Schedule
+from trioflow_load.measuring import histograms
+from trioflow_load.measuring.monitor import Monitor
+from trioflow_load.measuring.run_log import RunLog
+from trioflow_load.measuring.tally import Measures, Tally
+from trioflow_load.reports.baseline import compare
+from trioflow_load.reports.results import summarise
+from trioflow_load.reports.thresholds import MOST_LATENCY_GROWTH
+from trioflow_load.servers.faults import Fault
 
 
 def percentile(values, share):

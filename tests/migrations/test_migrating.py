@@ -19,7 +19,7 @@ from trioflow.cli import main
 from trioflow.migrations import migrate
 from trioflow.store.keys import KEY_VARIABLE, SecretKeyError, find_keys, new_key_text
 from trioflow.store.postgres.store import open_postgres
-from trioflow.store.sqlite import open_sqlite
+from trioflow.store.sqlite.store import open_sqlite
 
 # Batches of four families, and a SIGKILL inside a transaction, just after the given call.
 DYING = """

@@ -5,7 +5,7 @@ import pytest
 import trioflow
 from tests.migrations.stored.write import HERE, SKILLS, model
 from tests.support import assert_well_formed, flow
-from trioflow.store.sql import FORMAT_VERSION
+from trioflow.store.sql.store import FORMAT_VERSION
 
 RESULTS = {
     "waiting": {"name": "合同.txt", "text": "terms", "fits": True},

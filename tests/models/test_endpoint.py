@@ -25,7 +25,8 @@ from tests.activities.support import (
 from trioflow.core.state.messages import Message, Usage
 from trioflow.errors import InvalidInput
 from trioflow.models.interface import ModelError, ModelRequest, ToolSchema
-from trioflow.models.settings import Models, ModelSettings
+from trioflow.models.registry import Models
+from trioflow.models.settings import ModelSettings
 from trioflow.sim.llm.server import serve_model
 from trioflow.sim.model import SimulatedModel
 

@@ -23,9 +23,10 @@ from tests.activities.support import (
 )
 from trioflow.core.state.messages import Usage
 from trioflow.errors import InvalidInput
-from trioflow.models.chat_reasoning import ThinkTags
 from trioflow.models.interface import ModelError
-from trioflow.models.settings import Models, ModelSettings
+from trioflow.models.protocols.chat_reasoning import ThinkTags
+from trioflow.models.registry import Models
+from trioflow.models.settings import ModelSettings
 from trioflow.runtime.settings import read_settings
 
 DONE = b"data: [DONE]\n\n"

@@ -5,8 +5,8 @@ import pytest
 
 from tests.store.conftest import database_url, postgres
 from tests.store.postgres_server import run_sql
-from trioflow.store.data_folder import DATABASE_NAME
 from trioflow.store.keys import KEY_VARIABLE, new_key_text
+from trioflow.store.sqlite.data_folder import DATABASE_NAME
 
 __all__ = ["database_url", "postgres"]
 

@@ -11,7 +11,7 @@ from tests.store.writes import entry, first, opening, row
 from trioflow.store.interface import IndexChanges, StoredFamily, TaskRow, Write
 from trioflow.store.memory import MemoryStore
 from trioflow.store.postgres.store import open_postgres
-from trioflow.store.sqlite import open_sqlite
+from trioflow.store.sqlite.store import open_sqlite
 
 EVERY_BYTE = bytes(range(256))
 ODD_NAMES = [

@@ -10,18 +10,18 @@ import trio
 
 from tests.store.writes import entry, first
 from trioflow.errors import Conflict, InvalidInput, NotFound
-from trioflow.store.data_folder import DATABASE_NAME, back_up
 from trioflow.store.interface import Write
-from trioflow.store.sqlite import open_sqlite
+from trioflow.store.sqlite.data_folder import DATABASE_NAME, back_up
+from trioflow.store.sqlite.store import open_sqlite
 
 PRELUDE = """
 import resource, sys, pytest, trio
 from pathlib import Path
 from tests.store.writes import entry, first
 from trioflow.errors import InvalidInput
-from trioflow.store.data_folder import back_up
+from trioflow.store.sqlite.data_folder import back_up
 from trioflow.store.interface import StoreError, Write
-from trioflow.store.sqlite import open_sqlite
+from trioflow.store.sqlite.store import open_sqlite
 """
 
 ENDLESS_WRITER = """

@@ -15,7 +15,7 @@ from trioflow.runtime.settings import Limits
 from trioflow.store.blobs import FolderBlobs, MemoryBlobs
 from trioflow.store.interface import IndexChanges
 from trioflow.store.memory import MemoryStore
-from trioflow.store.sqlite import open_sqlite
+from trioflow.store.sqlite.store import open_sqlite
 from trioflow.variables import VariableError
 
 ANN, BOB = Caller("ann"), Caller("bob")

@@ -25,7 +25,7 @@ COMMANDS = {
     "serve": ("trioflow_server.commands:serve", "Serve a folder of flows over HTTP."),
     "chaos": ("trioflow.cli.chaos:chaos", "Run a flow under seeded faults, on virtual time."),
     "simulate": ("trioflow.cli.simulate:simulate", "Find a flow's capacity, on virtual time."),
-    "load": ("trioflow_load.command:load", "Put a server under load with Locust."),
+    "load": ("trioflow_load.cli.command:load", "Put a server under load with Locust."),
     "mock-llm": ("trioflow.cli.mock_llm:mock_llm", "Serve a simulated model."),
     "token": ("trioflow_server.commands:token", "Create, list and revoke access tokens."),
     "key": ("trioflow.cli.key:key", "Make and rotate the secret key."),

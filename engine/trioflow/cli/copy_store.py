@@ -8,8 +8,8 @@ import trio
 from cyclopts import Parameter
 
 from trioflow.cli.key import DEFAULT_DATA
-from trioflow.store.data_folder import require_store
 from trioflow.store.keys import KEY_FILE_NAME, KEY_VARIABLE
+from trioflow.store.sqlite.data_folder import require_store
 
 
 def copy_store(

@@ -7,9 +7,9 @@ import trio
 from cyclopts import App, Parameter
 
 from trioflow.errors import NotFound
-from trioflow.store.data_folder import DATABASE_NAME
 from trioflow.store.keys import fingerprint, forget_key, new_key_text, rotate_key_file
-from trioflow.store.sqlite import open_sqlite
+from trioflow.store.sqlite.data_folder import DATABASE_NAME
+from trioflow.store.sqlite.store import open_sqlite
 
 DEFAULT_DATA = Path(".trioflow")
 

@@ -23,7 +23,7 @@ from trioflow.errors import InvalidInput, NotFound
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.instance import Instance
 from trioflow.runtime.opening import open_engine
-from trioflow.store.data_folder import DATABASE_NAME
+from trioflow.store.sqlite.data_folder import DATABASE_NAME
 
 _CLOSING_SECONDS = 30
 _NOT_KEPT = "The instance was in memory, and is gone. With --data DIR it is kept, for --resume."

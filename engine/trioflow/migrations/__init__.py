@@ -6,7 +6,7 @@ later one rewrites some families and takes them off the queue, so any engine can
 
 from collections.abc import Sequence
 
-from trioflow.store.sql import SqlStore
+from trioflow.store.sql.store import SqlStore
 
 
 async def migrate(store: SqlStore, keys: Sequence[bytes]) -> None:

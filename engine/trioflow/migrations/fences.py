@@ -3,8 +3,8 @@
 Such a process checked the version once, and may have been running or frozen ever since.
 """
 
-from trioflow.store.session import Session
-from trioflow.store.sql import FORMAT_VERSION
+from trioflow.store.sql.session import Session
+from trioflow.store.sql.store import FORMAT_VERSION
 
 # In the order in which format 1's own statements lock them, so that fencing cannot deadlock with one.
 _POSTGRES_TABLES = (

@@ -11,9 +11,9 @@ from trioflow.definition.graph import Program
 from trioflow.migrations.fences import shut_out_format_1
 from trioflow.migrations.format_1.translation import Log, Translation, translate
 from trioflow.migrations.steps import STEPS
-from trioflow.store.batch import digest
-from trioflow.store.session import SHARED_ROWS, UNMIGRATED, Session, queue_migration
-from trioflow.store.sql import FORMAT_VERSION, SqlStore
+from trioflow.store.sql.batch import digest
+from trioflow.store.sql.session import SHARED_ROWS, UNMIGRATED, Session, queue_migration
+from trioflow.store.sql.store import FORMAT_VERSION, SqlStore
 
 _FAMILIES_PER_BATCH = 200
 _BYTES_PER_BATCH = 4 * 1024 * 1024

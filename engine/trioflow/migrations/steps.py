@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from trioflow.store.session import Session
+from trioflow.store.sql.session import Session
 
 STEPS: list[Callable[[Session], None]] = []
 """They run once, in order and in one transaction, before any log is translated.

@@ -18,14 +18,14 @@ from msgspec.structs import replace
 from trioflow.core.state.messages import Turn
 from trioflow.http_responses import retry_after_seconds, unwinding
 from trioflow.json_input import explained
-from trioflow.models.anthropic import AnthropicMessages
-from trioflow.models.api import Api, OptionalField, has_field, with_field
-from trioflow.models.chat_completions import ChatCompletions
 from trioflow.models.failures import worth_retrying
 from trioflow.models.interface import Emit, ModelError, ModelRequest
 from trioflow.models.optional_fields import Refusal, Refusals, suspects
-from trioflow.models.reader import MAX_TURN_CHARACTERS, ReplyReader
-from trioflow.models.responses import Responses
+from trioflow.models.protocols.anthropic import AnthropicMessages
+from trioflow.models.protocols.api import Api, OptionalField, has_field, with_field
+from trioflow.models.protocols.chat_completions import ChatCompletions
+from trioflow.models.protocols.reader import MAX_TURN_CHARACTERS, ReplyReader
+from trioflow.models.protocols.responses import Responses
 from trioflow.models.schemas import tool_parameters
 from trioflow.models.settings import DEFAULT_MODEL, ApiName, ModelSettings, fits_a_header
 from trioflow.proxies import async_client

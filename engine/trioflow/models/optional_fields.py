@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from trioflow.models.api import OptionalField
+from trioflow.models.protocols.api import OptionalField
 
 _MAX_REMEMBERED = 1000
 # "Invalid schema for response_format" is about one schema. "json_schema is unavailable" is about them all.

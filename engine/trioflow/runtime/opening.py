@@ -19,7 +19,7 @@ from trioflow.core.decision import CoreServices
 from trioflow.definition.loading import LoadedFlow
 from trioflow.errors import Unavailable
 from trioflow.models.interface import Model
-from trioflow.models.settings import Models
+from trioflow.models.registry import Models
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.host import Host
 from trioflow.runtime.seams import Listener, Provider, Seams
@@ -110,7 +110,7 @@ async def _open_storage(
         return Seams(store=MemoryStore(), blobs=MemoryBlobs(), keys=[os.urandom(KEY_BYTES)]), Host
     from trioflow.migrations import migrate
     from trioflow.store.keys import load_keys
-    from trioflow.store.sqlite import open_sqlite
+    from trioflow.store.sqlite.store import open_sqlite
 
     store = await stack.enter_async_context(open_sqlite(folder))
     keys = await load_keys(store, folder)

@@ -5,21 +5,39 @@ elements, so a loop that grows a list costs the same in every round, in time and
 """
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import msgspec
 
 from trioflow.definition.structs import UpdateOperator, VariableDefinition
-from trioflow.variables.inputs import check_file_count
+from trioflow.variables.context import VariableContext
+from trioflow.variables.inputs import Declarations, check_file_count
 from trioflow.variables.operators import operate
 from trioflow.variables.values import VariableError, check_size, finite, fit_elements, plain
 
-if TYPE_CHECKING:
-    from trioflow.variables.state import WorkflowVariableState
+
+class Variables(Protocol):
+    """What a draft needs of the `WorkflowVariableState` that makes it."""
+
+    declarations: Declarations
+    store: dict[str, Any]
+    context: VariableContext
+
+    def get(self, key: str) -> Any: ...
+
+    def provider_of(self, key: str) -> Mapping[str, Any] | None: ...
+
+    def to_runtime(self, key: str, declaration: VariableDefinition, stored: Any) -> Any: ...
+
+    def to_stored(
+        self, key: str, declaration: VariableDefinition, value: Any, user: str, *, new_uploads: bool
+    ) -> Any: ...
+
+    def list_size_bytes(self, key: str) -> int: ...
 
 
 class Draft:
-    def __init__(self, state: "WorkflowVariableState", user: str | None) -> None:
+    def __init__(self, state: Variables, user: str | None) -> None:
         self._state = state
         self._user = user
         self.assigned: dict[str, Any] = {}

@@ -17,9 +17,9 @@ from trioflow.runtime.seams import wall_clock_ms
 from trioflow.runtime.services import retention
 from trioflow.runtime.services.files import Files
 from trioflow.store.blobs import Blobs, FolderBlobs
-from trioflow.store.data_folder import back_up, require_store
 from trioflow.store.interface import Store
-from trioflow.store.sqlite import open_sqlite
+from trioflow.store.sqlite.data_folder import back_up, require_store
+from trioflow.store.sqlite.store import open_sqlite
 from trioflow.variables import Vault
 from trioflow_server.auth.tokens import Tokens, named_caller
 from trioflow_server.commands.serve import DEFAULT_DATA, Database

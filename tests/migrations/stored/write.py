@@ -10,7 +10,7 @@ import trioflow
 from tests.support import child, event, flow, gives, group, human, sets, work
 from trioflow.sim.model import SimulatedModel
 from trioflow.sim.model_script import load_script
-from trioflow.store.sql import FORMAT_VERSION
+from trioflow.store.sql.store import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 PASSWORD = "correct horse"

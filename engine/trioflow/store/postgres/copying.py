@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from trioflow.errors import Conflict
 from trioflow.store.blobs import FolderBlobs
-from trioflow.store.data_folder import claim, connect, explained, require_store
 from trioflow.store.postgres.blobs import PART_BYTES
 from trioflow.store.postgres.database import Driver
 from trioflow.store.postgres.session import PostgresSession
-from trioflow.store.session import queue_migration
-from trioflow.store.sql import FAMILY_TABLES, FORMAT_VERSION
+from trioflow.store.sql.session import queue_migration
+from trioflow.store.sql.store import FAMILY_TABLES, FORMAT_VERSION
+from trioflow.store.sqlite.data_folder import claim, connect, explained, require_store
 
 _TABLES = (*FAMILY_TABLES, "records")
 _VERSION = "copied"

@@ -16,7 +16,7 @@ from psycopg.conninfo import conninfo_to_dict
 from trioflow.errors import InvalidInput
 from trioflow.store.interface import StoreError
 from trioflow.store.postgres.connection import Connection
-from trioflow.store.sql import FORMAT_VERSION
+from trioflow.store.sql.store import FORMAT_VERSION
 
 T = TypeVar("T")
 Driver = psycopg.Connection[Any]

@@ -2,7 +2,7 @@
 
 from trioflow.errors import InvalidInput
 from trioflow.store.postgres.database import Driver
-from trioflow.store.sql import FAMILY_TABLES, FORMAT_VERSION, check_format, schema
+from trioflow.store.sql.store import FAMILY_TABLES, FORMAT_VERSION, check_format, schema
 
 SHARD_COUNT = 64
 """Part of the stored format, and the most nodes that can share the work."""

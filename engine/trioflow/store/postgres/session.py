@@ -8,8 +8,8 @@ import psycopg
 
 from trioflow.store.postgres.database import Driver
 from trioflow.store.postgres.schema import CREATION_LOCK, PRUNING_LOCK
-from trioflow.store.session import Session
-from trioflow.store.sql import FORMAT_VERSION
+from trioflow.store.sql.session import Session
+from trioflow.store.sql.store import FORMAT_VERSION
 
 
 class PostgresSession(Session):

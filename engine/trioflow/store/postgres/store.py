@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 import trio
 from msgspec import json
 
-from trioflow.store.batch import Batch, pack
 from trioflow.store.interface import Write
 from trioflow.store.postgres.database import Database, KeyTaken
 from trioflow.store.postgres.reads import GroupReads
 from trioflow.store.postgres.schema import SHARD_COUNT, prepare
 from trioflow.store.postgres.session import PostgresSession
-from trioflow.store.session import Session
-from trioflow.store.sql import SqlStore
+from trioflow.store.sql.batch import Batch, pack
+from trioflow.store.sql.session import Session
+from trioflow.store.sql.store import SqlStore
 
 T = TypeVar("T")
 

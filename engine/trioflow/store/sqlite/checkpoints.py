@@ -1,0 +1,32 @@
+"""Moving SQLite's write-ahead log into the database, safely beside other processes that write.
+
+Before 3.51.3, a checkpoint that starts while another connection's commit resets the log can corrupt the
+database: https://sqlite.org/wal.html, "The WAL-Reset Bug". An automatic checkpoint holds no write lock, so
+`connect` turns those off, and every writer checkpoints here instead, while nobody can commit.
+"""
+
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from trioflow.store.sqlite.data_folder import CHECKPOINT_BYTES, connect
+
+
+class Checkpoints:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._log_path = f"{path.resolve()}-wal"
+
+    def is_due(self) -> bool:
+        """The first commit after a checkpoint cuts the log's file back to `CHECKPOINT_BYTES`."""
+        try:
+            return os.stat(self._log_path).st_size > CHECKPOINT_BYTES
+        except FileNotFoundError:
+            return False
+
+    def run(self, connection: sqlite3.Connection) -> None:
+        """A connection cannot checkpoint inside its own transaction, so a second one holds the write lock."""
+        with closing(connect(self._path)) as lock_holder:
+            lock_holder.execute("BEGIN IMMEDIATE")
+            connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()

@@ -1,0 +1,1 @@
+"""`trioflow load`: reading its options, checking them against the flow, and running each test in Locust."""
