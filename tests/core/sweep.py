@@ -4,6 +4,7 @@ import argparse
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 from itertools import count
 
 from tests.core.explored_flows import explorer_of, larger_flows, three_task_flow, three_task_graphs, written
@@ -20,22 +21,26 @@ def main():
     parser.add_argument("--seconds", type=float, default=60, help="of processor time, in all")
     parser.add_argument("--states", type=int, default=5_000, help="for each flow")
     parser.add_argument("--findings", type=int, default=5, help="stop after so many flows with one")
+    parser.add_argument("--most", type=int, default=7, choices=range(4, 8), help="activities in a flow")
     for name in (*COSTS, "depth"):
         option = "--" + name.replace("_", "-")
         parser.add_argument(option, type=int, default=getattr(Budget(), name), help="in one story")
     given = parser.parse_args()
     bounds = {name: getattr(given, name) for name in Budget.__struct_fields__ if name != "seconds"}
     totals, deadline = Counter(), time.process_time() + given.seconds
-    for seed, flows, description in _three(given.seed) if given.three else _larger(given.seed):
-        left = deadline - time.process_time()
-        if left <= 0 or totals["flows"] >= given.flows or totals["with findings"] >= given.findings:
-            break
-        budget = Budget(**bounds, seconds=left)
-        result = explorer_of(flows, budget, observers=[Bank()], modelled=True).explore(max_findings=1)
-        totals.update(flows=1, complete=not result.cut_short, states=result.states, moves=result.moves)
-        totals["with findings"] += bool(result.findings)
-        if result.findings:
-            print(f"Seed {seed}: {description}\n{result}\n", flush=True)
+    with suppress(KeyboardInterrupt):
+        for seed, flows, description in (
+            _three(given.seed) if given.three else _larger(given.seed, given.most)
+        ):
+            left = deadline - time.process_time()
+            if left <= 0 or totals["flows"] >= given.flows or totals["with findings"] >= given.findings:
+                break
+            budget = Budget(**bounds, seconds=left)
+            result = explorer_of(flows, budget, observers=[Bank()], modelled=True).explore(max_findings=1)
+            totals.update(flows=1, complete=not result.cut_short, states=result.states, moves=result.moves)
+            totals["with findings"] += bool(result.findings)
+            if result.findings:
+                print(f"Seed {seed}: {description}\n{result}\n", flush=True)
     spent = time.process_time() - deadline + given.seconds
     print(", ".join(f"{number:,} {name}" for name, number in totals.items()), f"in {spent:.0f} s")
     return bool(totals["with findings"])
@@ -46,8 +51,8 @@ def _three(first):
         yield seed, [three_task_flow(edges, joins)], f"{written(edges)}, with the joins {joins}"
 
 
-def _larger(first):
-    return ((seed, *larger_flows(seed)) for seed in count(first))
+def _larger(first, most):
+    return ((seed, *larger_flows(seed, most)) for seed in count(first))
 
 
 if __name__ == "__main__":

@@ -358,3 +358,58 @@ async def test_a_later_arrival_that_wins_its_race_first_leaves_the_first_its_own
         for task in reversed((await run.state()).tasks):
             await run.operate("SEND", confirm_id=task.confirm_id)
         assert calls.names.count("first") == 2
+
+
+async def test_an_escalation_closes_when_a_backward_route_can_bring_work_to_its_join(autojump_clock):
+    routes = "start > a, b, join; a > b, join; b > end if output.action == 'on'; b < a else; join > end"
+    activities = {"a": LISTEN, "b": human("on", "back") | {"join": "ARRIVING"}, "join": {"join": "ALL"}}
+    async with started(flow(f"{routes}; start > hold > end", activities | {"hold": human()})) as (run, _):
+        answered = await run.task("b")
+        await run.answer("b", action="on")
+        assert await open_tasks(run) == ["hold", "join"]
+        await run.operate("WITHDRAW", confirm_id=answered.confirm_id, recall=True)
+        assert await open_tasks(run) == ["b", "hold"]
+
+
+@pytest.mark.parametrize("order", ["ab", "ba"])
+async def test_an_escalation_is_about_an_arrival_whether_it_came_before_or_after(autojump_clock, order):
+    activities = {"a": human(), "b": human(), "join": {"join": "ALL"}, "last": human()}
+    async with started(flow("start > a, b, join; a, b > join > last > end", activities)) as (run, _):
+        for name in order:
+            await run.answer(name, "WITHDRAW" if name == "a" else "SEND")
+        await run.answer("join", "INTERVENE_EXCEPTION", target="b")
+        await run.answer("b")
+        await run.answer("join", "INTERVENE_EXCEPTION", target="last")
+        assert not (await run.state()).recallable
+
+
+@pytest.mark.parametrize("returns", [False, True])
+async def test_an_arrival_since_undone_revives_no_route_that_a_race_cancelled(autojump_clock, returns):
+    activities = {"a": human(), "b": human(), "first": human() | {"join": 1}}
+    routes = "start > a, join, first; a > join, b; join > first > end; b > end"
+    async with started(flow(routes, activities)) as (run, _):
+        if returns:
+            await run.answer("a")
+            await run.answer("b", "RETURN", target="a")
+        await run.answer("a", "WITHDRAW")
+        assert await open_tasks(run) == ["first"]
+
+
+async def test_a_race_that_one_match_has_won_bars_no_jump_in_another(autojump_clock):
+    routes = "start > listen, b, two; listen > b, two; b > two, last; two > last > end"
+    b = special("last") | {"join": "ARRIVING"}
+    activities = {"listen": LISTEN, "b": b, "two": human() | {"join": 2}, "last": human() | {"join": 1}}
+    async with started(flow(routes, activities)) as (run, _):
+        await run.signal("order")
+        await run.signal("order")
+        tasks = [task for task in (await run.state()).tasks if task.activity_id == "b"]
+        assert tasks[-1].config["specialTargets"] == ["last"]
+
+
+async def test_going_back_to_what_a_jump_left_out_ends_that_jump_though_it_did_not_lead_here(autojump_clock):
+    routes = "start > a, b, c; a > b > c; b > end; c > end if output.action == 'on'; c < b else"
+    activities = {"a": special("c"), "b": human() | {"join": "ALL"}, "c": human("on", "back") | {"join": 1}}
+    async with started(flow(routes, activities)) as (run, _):
+        await run.answer("a", "SPECIAL_SEND", target="c")
+        await run.answer("c", action="back")
+        assert (await run.task("b")).return_targets == ["a"]

@@ -1,15 +1,20 @@
 """Makes each of the explorer's moves in the model too, and compares what users would see."""
 
 from collections import Counter
-from itertools import permutations, product
+from functools import reduce
+from itertools import chain, combinations, permutations, product
 from typing import NamedTuple
 
+from tests.core.reference.answers import answer, intervene, intervene_at_join
+from tests.core.reference.going_back import recallable, return_targets
 from tests.core.reference.instance import Instance
+from tests.core.reference.jumps import jump_targets
 from tests.core.reference.layout import Layout
 from trioflow.core.commands import FinishJob, Operate, Signal
 from trioflow.core.queries.views import view_instance
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.callers import ADMIN
+from trioflow.events.contract import GuardEscalation
 from trioflow.sim.verify import Observer, Violation
 
 
@@ -50,11 +55,7 @@ class AgreesWithModel(Observer):
         view = view_instance(decision, decision.family.root, ADMIN)
         status, shown = view.status if view.ended_at else None, _shown(decision, view, self._skills)
         readings, differences = [], []
-        for earlier, names in memory:
-            instance = earlier.copy()
-            if transition.move:
-                _make(instance, names, transition.move.command, transition.before)
-            instance.settle()
+        for instance, names in _moved(memory, transition):
             predicted = {} if instance.status else dict(_predicted(instance, ()))
             if instance.status != status:
                 differences.append(_difference([status or "going on"], [instance.status or "going on"]))
@@ -68,6 +69,36 @@ class AgreesWithModel(Observer):
 
     def key(self, memory):
         return sorted({_described(instance) for instance, _ in memory})
+
+
+def _moved(memory, transition):
+    """Effects are the Bank's matter, so the model is told at which activities a guard held a call back."""
+    held = Counter(
+        event.failed_activity_id
+        for event in transition.events
+        if type(event) is GuardEscalation and event.reason_code in ("outcome_unknown", "repeated_effect")
+    )
+    for earlier, names in memory:
+        instance = earlier.copy()
+        if transition.move:
+            _make(instance, names, transition.move.command, transition.before)
+        instance.settle()
+        begun = {}
+        for path, run in _take_begun(instance, ()):
+            begun.setdefault(run.activity, []).append((path, run))
+        ways = (combinations(runs, max(len(runs) - held[name], 0)) for name, runs in begun.items())
+        for called in product(*ways):
+            twin = instance.copy()
+            for path, run in chain(*called):
+                reduce(lambda parent, each: parent.children[each], path, twin).change(run, called=True)
+            yield Reading(twin, names)
+
+
+def _take_begun(instance, path):
+    begun, instance.begun = instance.begun, ()
+    yield from ((path, instance.runs[each]) for each in begun if each in instance.runs)
+    for run_id, child in instance.children.items():
+        yield from _take_begun(child, (*path, run_id))
 
 
 def _shown(decision, view, skills):
@@ -106,12 +137,12 @@ def _predicted(instance, path):
             yield (path, run.task), Item("a child", run.activity)
             yield from _predicted(instance.children[run.id], (*path, run.task))
         elif run.task:
-            returns = instance.return_targets(run) if "RETURN" in config.operations else ()
-            targets = (tuple(sorted(each)) for each in (returns, instance.jump_targets(run)))
+            returns = return_targets(instance, run) if "RETURN" in config.operations else ()
+            targets = (tuple(sorted(each)) for each in (returns, jump_targets(instance, run)))
             yield (path, run.task), Item("a task", run.activity, *targets)
     for place, (task, _) in instance.asking.items():
         yield (path, task), Item("join_unreachable", place.activity)
-    for run in instance.recallable():
+    for run in recallable(instance):
         yield (path, run.answered), Item("a recall", run.activity)
 
 
@@ -129,11 +160,11 @@ def _make(root, names, command, before):
         instance, number, run = _find(root, names[name])
         if run is None:
             place = next(place for place, (task, _) in instance.asking.items() if task == number)
-            instance.intervene_at_join(place, command.operation)
+            intervene_at_join(instance, place, command.operation)
         elif instance.kind(run) == "TASK" or (run.reason and number == run.task):
-            instance.intervene(run, command.operation)
+            intervene(instance, run, command.operation)
         else:
-            instance.answer(run, command.operation)
+            answer(instance, run, command.operation)
     elif type(command) is Operate:
         if command.instance_id in names:
             parent, _, run = _find(root, names[command.instance_id])
@@ -193,6 +224,7 @@ def _described(instance):
             run.reason,
             bool(run.answered),
             run.acted_on,
+            run.called,
         )
         marks[run.id] = hash((run.activity, len(run.place.passes), inputs, facts))
     lost = frozenset(

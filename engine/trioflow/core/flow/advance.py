@@ -1,10 +1,17 @@
 """The two rules that settling repeats: undo a run that a new route has reached, and start what is ready."""
 
 from trioflow.core.decision import Decision
-from trioflow.core.flow.joins import Verdict, basis_of, inputs_of, judge
+from trioflow.core.flow.joins import Verdict, basis_of, concerned_runs, deadlocked_join, inputs_of, judge
 from trioflow.core.flow.jumps import cut_short
 from trioflow.core.flow.matches import fold_match
-from trioflow.core.flow.slots import has_new_input, has_run_out, is_waiting, occupant, surplus_jump
+from trioflow.core.flow.slots import (
+    has_new_input,
+    has_run_out,
+    is_waiting,
+    occupant,
+    outer_scopes,
+    surplus_jump,
+)
 from trioflow.core.flow.start import defer, lacks_inputs, scope_for_arrival, start, stop_accepting
 from trioflow.core.flow.undo import undo
 from trioflow.core.kinds import attempt
@@ -72,14 +79,15 @@ def _advance_scope(decision: Decision, instance: InstanceState, scope: Scope) ->
             if run is not None and not run.early and has_new_input(graph, instance, node, run):
                 undo(decision, instance, [run], f"{node.name!r} starts again, with an input that it lacked")
                 return True
-        elif not node.waits:
+        elif not node.waits and is_waiting(scope, node):
             basis = (sources[0],) if len(sources) == 1 else _basis(decision, instance, scope, node)
             _begin(start(decision, instance, scope, node, basis))
             return True
     if scope.parked and close_deserted(decision, instance, scope):
         return True
     for target in scope.unread:
-        if target not in scope.slots and _advance_join(decision, instance, scope, graph.nodes[target]):
+        node = graph.nodes[target]
+        if is_waiting(scope, node) and _advance_join(decision, instance, scope, node):
             return True
     return False
 
@@ -99,7 +107,7 @@ def _basis(decision: Decision, instance: InstanceState, scope: Scope, node: Node
 
 def _advance_join(decision: Decision, instance: InstanceState, scope: Scope, node: Node) -> bool:
     verdict, parked = judge(decision, instance, scope, node), scope.parked.get(node.id)
-    if parked is not None and (verdict.outcome == "start" or verdict.work_is_coming):
+    if parked is not None and not _needs_person(decision, instance, scope, node, verdict):
         undo(decision, instance, [instance.runs[parked]], "the join is no longer stuck")
     elif verdict.outcome == "start" and node.quorum:
         _begin(_start_early(decision, instance, scope, node, verdict.basis))
@@ -112,6 +120,16 @@ def _advance_join(decision: Decision, instance: InstanceState, scope: Scope, nod
     return True
 
 
+def _needs_person(
+    decision: Decision, instance: InstanceState, scope: Scope, node: Node, verdict: Verdict
+) -> bool:
+    if verdict.outcome != "wait":
+        return verdict.outcome == "stuck"
+    *_, level = scope, *outer_scopes(instance, scope)
+    deadlocked = deadlocked_join(decision, instance, level)
+    return deadlocked is not None and deadlocked[0] is scope and deadlocked[1] is node
+
+
 def _close_scope(decision: Decision, instance: InstanceState, scope: Scope) -> bool:
     """A group that has run out is left, and a match that has is folded away."""
     if scope.kind in ("group", "match") and has_run_out(
@@ -122,7 +140,7 @@ def _close_scope(decision: Decision, instance: InstanceState, scope: Scope) -> b
         elif (entry := instance.runs[instance.runs[scope.id].basis[0]]).status == "live":
             leave(RunContext(decision, instance, entry))
             return True
-    return False
+    return scope.kind == "group" and park_deadlock(decision, instance, scope)
 
 
 def _begin(ctx: RunContext) -> None:
@@ -155,19 +173,19 @@ def force_join(parked: RunContext) -> None:
 
 
 def with_later_arrivals(parked: RunContext) -> RunContext:
-    """The run from which a person jumps on. It must descend from what has come since the join was parked."""
+    """The run from which a person moves on. It must descend from what has come since the join was parked."""
     decision, instance, scope, node = parked.decision, parked.instance, parked.scope, parked.node
-    after = tuple(dict.fromkeys((*parked.run.parents, *_basis(decision, instance, scope, node))))
+    after = concerned_runs(decision, instance, parked.run)
     if after == parked.run.parents:
         return parked
-    undo(decision, instance, [parked.run], "the case went on past the join")
+    undo(decision, instance, [parked.run], "the case went on from the join")
     return _add_parked(decision, instance, scope, node, after)
 
 
 def _park(decision: Decision, instance: InstanceState, scope: Scope, node: Node, verdict: Verdict) -> None:
     # It descends from the runs that went elsewhere too, so a person can send the instance back there.
-    after = (*verdict.basis, *(run.id for run in verdict.diverted))
-    trip(_add_parked(decision, instance, scope, node, after), Trip("join_unreachable", verdict.problem))
+    parked = _add_parked(decision, instance, scope, node, verdict.concerns)
+    trip(parked, Trip("join_unreachable", verdict.problem))
 
 
 def _add_parked(
@@ -178,21 +196,13 @@ def _add_parked(
     return RunContext(decision, instance, instance.runs[run_id])
 
 
-def park_deadlock(decision: Decision, instance: InstanceState) -> bool:
-    """No work is live. If routes still wait, each for another, the earliest join is escalated.
-
-    It is one of the innermost group, since a join outside rightly waits for that group to end.
-    """
-    nodes = decision.graph(instance).nodes
-    waiting = [
-        (scope, nodes[target])
-        for scope in instance.scopes.values()
-        for target in scope.unread
-        if is_waiting(scope, nodes[target])
-    ]
-    if not waiting:
+def park_deadlock(decision: Decision, instance: InstanceState, level: Scope) -> bool:
+    """If only routes are left in a flow or a group, each waiting for another, escalate the earliest join."""
+    if (deadlocked := deadlocked_join(decision, instance, level)) is None:
         return False
-    scope, node = max(waiting, key=lambda each: (each[1].depth, each[1].onward.bit_count(), each[0].id))
+    scope, node = deadlocked
+    if node.id in scope.parked:
+        return False
     problem = f"{node.name!r} waits for work that is itself waiting at a join, so neither can start."
     _park(decision, instance, scope, node, Verdict("stuck", _basis(decision, instance, scope, node), problem))
     return True

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from operator import or_
 
+from trioflow.core.flow.joins import concerned_runs
 from trioflow.core.flow.jumps import shorten_jump
 from trioflow.core.flow.slots import is_match, jumped_over, meeting_scopes, occupant, outer_scopes, work_ahead
 from trioflow.core.flow.start import defer, open_scope, start, stop_accepting
@@ -19,10 +20,11 @@ from trioflow.definition.graph import Node
 
 def return_targets(ctx: RunContext) -> list[str]:
     """The activities that a person can send this run back to, oldest first."""
-    nodes = ctx.graph.nodes
+    instance, nodes = ctx.instance, ctx.graph.nodes
+    parents = concerned_runs(ctx.decision, instance, ctx.run) if ctx.run.role == "parked" else ctx.run.parents
     earlier = (
         run
-        for run in ancestors(ctx.instance, [ctx.run])[:-1]
+        for run in ancestors(instance, map(instance.runs.__getitem__, parents))
         if run.status not in ("live", "exited") and run.role != "mark"
     )
     targets = (run.activity for run in earlier if nodes[run.activity].kind not in ("START", "LISTEN"))
@@ -59,11 +61,13 @@ def move_back(ctx: RunContext, move: MoveBack, *, counted: bool = True) -> None:
             if beside is not None and beside.role != "mark":
                 replaced.append(beside)
             skipped.append((target, earlier))
+    scopes = meeting_scopes(instance, ctx.scope) if skipped else ()
+    jumps = [instance.runs[each] for scope in scopes for each in scope.jumps]
     for restarted in replace(ctx, replaced, why, _kind_of(ctx, move, roots + replaced), also=roots):
         defer(restarted, move.returned)
     for target, earlier in skipped:
+        _take_back_jumps(ctx, target, jumps, why)
         standing = [each for each in earlier if each.id in instance.runs]
-        _take_back_jumps(ctx, target, standing, why)
         if (started := _start_skipped(ctx, target, standing, why)) is not None:
             defer(started, move.returned)
 
@@ -142,16 +146,16 @@ def _last_before(ctx: RunContext, target: Node, earlier: list[Run]) -> Run:
     )
 
 
-def _take_back_jumps(ctx: RunContext, target: Node, earlier: list[Run], why: str) -> None:
-    """A jump that led here past the target now ends where its branch first meets the target's.
+def _take_back_jumps(ctx: RunContext, target: Node, jumps: list[Run], why: str) -> None:
+    """A jump past the target now ends where its branch first meets the target's.
 
     h > middle > last     After `h` has jumped to `last`, going back to `middle` must not open `last` again.
     """
     graph = ctx.graph
-    for jumper in [ctx.other(run) for run in earlier if run.jumped and run.took]:
+    for jumper in [ctx.other(run) for run in jumps if run.took and run.id in ctx.instance.runs]:
         landing = graph.nodes[jumper.run.took[0]]
         shared = [each for each in jumped_over(graph, jumper.run, landing) if each.bit & target.onward]
-        if shared and jumper.run.id in jumper.scope.unread.get(landing.id, ()):
+        if shared and jumper.run.id in ctx.instance.runs:
             shorten_jump(jumper, max(shared, key=lambda each: each.onward.bit_count()), why)
 
 

@@ -26,8 +26,10 @@ class Verdict(NamedTuple):
     problem: str = ""
     diverted: tuple[Run, ...] = ()
     """The runs that could have come here and did not, to which a person can send the instance back."""
-    work_is_coming: bool = False
-    """Live work, and not just a route that waits at another join, is on its way here."""
+
+    @property
+    def concerns(self) -> tuple[int, ...]:
+        return (*self.basis, *(run.id for run in self.diverted))
 
 
 def inputs_of(decision: Decision, instance: InstanceState, scope: Scope, node: Node) -> dict[int, Run]:
@@ -49,6 +51,29 @@ def basis_of(inputs: Iterable[Run]) -> tuple[int, ...]:
     return tuple(dict.fromkeys(source.id for source in inputs))
 
 
+def concerned_runs(decision: Decision, instance: InstanceState, parked: Run) -> tuple[int, ...]:
+    """What a join's escalation is about by now: its parents, and what has come or gone elsewhere since."""
+    scope, node = instance.scopes[parked.scope], decision.graph(instance).nodes[parked.activity]
+    since = judge(decision, instance, scope, node).concerns if is_waiting(scope, node) else ()
+    return tuple(dict.fromkeys((*parked.parents, *since)))
+
+
+def deadlocked_join(decision: Decision, instance: InstanceState, level: Scope) -> tuple[Scope, Node] | None:
+    """The earliest join at which routes wait, if nothing but its escalation is live in a flow or a group."""
+    nodes, waiting, parked = decision.graph(instance).nodes, [], []
+    for scope in meeting_scopes(instance, level):
+        for run in map(instance.runs.__getitem__, scope.live):
+            if run.role == "parked" and not parked:
+                parked.append(run)
+            elif not decision.family.is_listening(nodes[run.activity], run):
+                return None
+        waiting += ((scope, nodes[target]) for target in scope.unread if is_waiting(scope, nodes[target]))
+    if not waiting:
+        return None
+    scope, node = max(waiting, key=lambda each: (each[1].onward.bit_count(), each[0].id))
+    return (scope, node) if all(scope.parked.get(node.id) == run.id for run in parked) else None
+
+
 def judge(decision: Decision, instance: InstanceState, scope: Scope, node: Node) -> Verdict:
     """Whether the join starts. Its slot is empty, and at least one route of its own scope has come."""
     graph = decision.graph(instance)
@@ -59,7 +84,7 @@ def judge(decision: Decision, instance: InstanceState, scope: Scope, node: Node)
         verdict = _judge_incomplete(decision, instance, scope, node, inputs)
         if verdict.outcome != "wait" and any(is_waiting(each, node) for each in instance.inner_scopes(scope)):
             # That match may yet take these routes.
-            return Verdict("wait", verdict.basis, work_is_coming=True)
+            return Verdict("wait", verdict.basis)
     if verdict.outcome == "start" and (jumper := _jumped_over(graph, instance, scope, node)):
         problem = (
             f"{graph.nodes[jumper.activity].name!r} jumped past {node.name!r}, and work has come to it "
@@ -84,7 +109,7 @@ def _judge_incomplete(
         problem = f"{node.name!r} needs {needed} arrivals and has {len(inputs)}. None can come from {lost}."
         return Verdict("stuck", basis, problem, tuple(_diverted(graph, instance, scope, node, basis, empty)))
     if reachable:
-        return Verdict("wait", basis, work_is_coming=bool(moving & empty))
+        return Verdict("wait", basis)
     if join is None and (diverted := tuple(_diverted(graph, instance, scope, node, basis, empty))):
         what = (
             "whose task was cancelled by a jump or a race"

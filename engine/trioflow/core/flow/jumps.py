@@ -1,6 +1,6 @@
 """Cutting short the work that a jump or a quorum has made pointless.
 
-That work keeps its slot, as a cancelled run or a mark, for as long as the run that blocked it stands.
+That work stays, as a cancelled run or a mark, for as long as the run that blocked it stands.
 """
 
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from trioflow.core.flow.slots import is_waiting, meeting_scopes, passed_joins
 from trioflow.core.flow.start import scope_for_arrival
 from trioflow.core.flow.undo import clear_group, release, undo
 from trioflow.core.run_context import RunContext
-from trioflow.core.state.facts.routing import BlockedChanged, Preempted, Rerouted
+from trioflow.core.state.facts.routing import BlockedChanged, Preempted, Rerouted, RouteCancelled
 from trioflow.core.state.runs import RunStatus, Scope
 from trioflow.core.work.cancel import cancel
 from trioflow.definition.graph import Node
@@ -28,8 +28,9 @@ def jump(ctx: RunContext, target: Node, status: RunStatus) -> None:
 
 
 def shorten_jump(jumper: RunContext, target: Node, why: str) -> None:
-    """The jump now ends at an activity that it had gone over. Nothing may stand on it."""
+    """The jump now ends at an activity that it had gone over. What started on it is undone."""
     decision, instance, nodes = jumper.decision, jumper.instance, jumper.graph.nodes
+    undo(decision, instance, [instance.runs[each] for each in jumper.run.followers], why)
     pointless = _made_pointless(jumper, target)
     blocked = [instance.runs[each] for each in jumper.run.blocked if each in instance.runs]
     freed = [run for run in blocked if not nodes[run.activity].bit & pointless]
@@ -45,7 +46,8 @@ def decided_join(ctx: RunContext, target: Node) -> Node | None:
         for scope in meeting_scopes(instance, ctx.scope):
             if join.id in scope.slots:
                 run = instance.runs[scope.slots[join.id]]
-                if instance.runs[run.entry or run.id].early:
+                # A mark only repeats what one match decided, which is nothing to the other matches.
+                if run.role != "mark" and instance.runs[run.entry or run.id].early:
                     return join
     return None
 
@@ -96,9 +98,13 @@ def cut_short(ctx: RunContext, is_pointless: Callable[[Node], bool], why: str) -
 
 def _preempt(ctx: RunContext, scope: Scope, node: Node) -> list[int]:
     decision, instance = ctx.decision, ctx.instance
-    waiting, marks = scope.unread[node.id], []
-    for basis in [(source,) for source in waiting] if node.per_arrival else [tuple(waiting)]:
-        home = scope_for_arrival(decision, instance, scope, node)
-        marks.append(decision.next_id())
-        decision.record(Preempted(instance.key, marks[-1], node.id, home.id, basis))
+    marks = []
+    for source in list(scope.unread[node.id]):
+        if node.per_arrival:
+            home = scope_for_arrival(decision, instance, scope, node)
+            marks.append(decision.next_id())
+            decision.record(Preempted(instance.key, marks[-1], node.id, home.id, (source,)))
+        else:
+            marks.append(decision.next_id())
+            decision.record(RouteCancelled(instance.key, marks[-1], node.id, source))
     return marks

@@ -57,7 +57,7 @@ def _move(decision: Decision, instance: InstanceState) -> bool:
         run = instance.runs[run_id]
         if run.jobs or run.tasks or _is_work(RunContext(decision, instance, run)):
             return False
-    if not park_deadlock(decision, instance):
+    if not park_deadlock(decision, instance, instance.scopes[0]):
         _end(decision, instance)
     return True
 

@@ -35,8 +35,11 @@ def is_match(instance: InstanceState, run: Run) -> bool:
 
 
 def is_waiting(scope: Scope, node: Node) -> bool:
-    """Whether routes wait to start the activity. One that comes late to a full slot starts nothing."""
-    return node.id in scope.unread and (node.per_arrival or node.id not in scope.slots)
+    """Whether routes wait to start the activity. Late ones start nothing, nor do cancelled ones alone."""
+    if node.id not in scope.unread or (node.id in scope.slots and not node.per_arrival):
+        return False
+    cancelled = scope.cancelled.get(node.id)
+    return cancelled is None or not set(cancelled.values()).issuperset(scope.unread[node.id])
 
 
 def filled(graph: Graph, node: Node, sources: Iterable[Run]) -> dict[int, Run]:

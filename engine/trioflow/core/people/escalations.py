@@ -150,11 +150,11 @@ def _go_on_at(op: OperationContext, ctx: RunContext, cause: Trip, target_id: str
     decision, instance, node = ctx.decision, ctx.instance, ctx.node
     target = decision.graph(instance).nodes[target_id]
     stop_waiting(ctx, f"{op.caller.user} sent the case on to {target.name!r}")
+    if ctx.run.role == "parked":
+        ctx = with_later_arrivals(ctx)
     if not node.leads_to(target):
         move_back(ctx, MoveBack((target_id,), op.returned(ctx), True), counted=False)
         return
-    if ctx.run.role == "parked":
-        ctx = with_later_arrivals(ctx)
     jump(ctx, target, "completed" if ctx.run.produced else "skipped")
 
 

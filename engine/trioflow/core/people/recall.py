@@ -76,7 +76,7 @@ def _restored_values(ctx: RunContext, caller: Caller) -> Restored:
         raise Forbidden("Only whoever sent a task can recall it.")
     later = descendants(instance, [ctx.run])
     for run in later[:-1]:
-        if run.acted or run.returned:
+        if run.acted or run.jumped or run.returned:
             name = ctx.other(run).node.name
             raise Conflict(
                 f"It is too late to recall: {name!r} has been answered or run.", code="not_recallable"

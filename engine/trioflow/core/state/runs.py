@@ -53,8 +53,8 @@ class Run(Struct, omit_defaults=True, gc=False):
     basis: tuple[int, ...] = ()
     """The parents that it started on."""
     role: Literal["work", "exit", "parked", "mark"] = "work"
-    """Besides work: a group's exit, the escalation of a join that cannot start, or a mark that keeps a slot
-    from work that was cut short before it started."""
+    """Besides work: a group's exit, the escalation of a join that cannot start, or a mark for work that was
+    cut short before it started."""
     entry: int = 0
     """For a group's exit, the run that entered it."""
     early: bool = False
@@ -136,3 +136,5 @@ class Scope(Struct, omit_defaults=True, gc=False):
     inner: dict[int, None] = {}
     finished_matches: tuple[int, ...] = ()
     """The finished matches that stay in the state until a later one replaces them in `outputs`."""
+    cancelled: dict[str, dict[int, int]] = {}
+    """An index: for each activity, the mark and the source of each route that was cancelled as it waited."""

@@ -118,6 +118,20 @@ class Preempted(Fact, tag="Preempted"):
         return (self.scope, *_source_scopes(instance, self.activity, self.scope, self.basis))
 
 
+class RouteCancelled(Fact, tag="RouteCancelled"):
+    """While this mark stands, the waiting route counts only beside one that has not been cancelled."""
+
+    run: int
+    activity: str
+    source: int
+
+    def apply(self, family: Family, instance: InstanceState) -> None:
+        scope = instance.scopes[instance.runs[self.source].scope]
+        run = _add_run(family, instance, self.run, self.activity, scope.id, (self.source,), 0)
+        run.role, run.status = "mark", "cancelled"
+        scope.cancelled.setdefault(self.activity, {})[run.id] = self.source
+
+
 class BlockedChanged(Fact, tag="BlockedChanged"):
     run: int
     blocked: tuple[int, ...]
@@ -318,6 +332,10 @@ def _remove_runs(instance: InstanceState, run_ids: list[int]) -> None:
                 scopes[source.scope].unread.setdefault(run.activity, []).insert(0, source.id)
         if run.role == "exit":
             scope.slots[run.activity] = run.entry
+        elif run_id in scope.cancelled.get(run.activity, ()):
+            del scope.cancelled[run.activity][run_id]
+            if not scope.cancelled[run.activity]:
+                del scope.cancelled[run.activity]
         elif run.role != "parked":
             del scope.slots[run.activity]
         if run.jumped:

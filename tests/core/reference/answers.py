@@ -1,0 +1,56 @@
+"""What people's answers to tasks and escalations do."""
+
+from tests.core.reference.going_back import go_back, go_back_counted, run_again
+from tests.core.reference.joins import around, deserters, verdict
+from tests.core.reference.jumps import jump
+
+
+def answer(instance, run, operation):
+    """A person's operation on a HUMAN activity's own task."""
+    name, target = operation.operation, operation.target
+    if operation.recall:
+        run_again(instance, run, recall=True)
+        instance.begin(run)
+    elif name == "RETURN":
+        go_back_counted(instance, run, target)
+    elif name == "WITHDRAW":
+        instance.finish(run, state="withdrawn", acted_on=True)
+    elif name == "SEND":
+        instance.complete(instance.change(run, answered=run.task), operation.action)
+    elif name == "SPECIAL_SEND":
+        jump(instance, instance.change(run, answered=run.task), target)
+
+
+def intervene(instance, run, operation):
+    """A person's answer to an activity's escalation."""
+    name, target = operation.operation, operation.target
+    run = instance.change(run, acted_on=True)
+    if name == "SEND":
+        instance.finish(run, [target]) if target else instance.complete(run)
+    elif target in instance.layout.after(run.activity):
+        jump(instance, run, target)
+    elif target:
+        go_back(instance, run.place, [run], target)
+    elif run.reason == "backward_exhausted":
+        instance.grants += (run.action,)
+        go_back_counted(instance, run, run.action)
+    elif instance.kind(run) != "TASK":
+        instance.begin(run)
+
+
+def intervene_at_join(instance, place, operation):
+    name, target = operation.operation, operation.target
+    _, arrivals = verdict(instance, place, instance.waiting())
+    about = {run.id: run for run in [*instance.asking[place][1], *deserters(instance, place, arrivals)]}
+    missing = [run for run in about.values() if run not in arrivals]
+    instance.asking = {each: task for each, task in instance.asking.items() if each != place}
+    if name != "INTERVENE_EXCEPTION" or target == place.activity:
+        instance.start(place, arrivals, by_person=True)
+    elif target in instance.layout.after(place.activity):
+        run = instance.start(place, arrivals, acted_on=True, skipped=True)
+        jump(instance, instance.change(run, passed_over=frozenset(each.id for each in missing)), target)
+        layout, name = instance.layout, place.activity
+        instance.cancel(layout.before(name) | {name} | layout.between(name, target), place, ("jump", run.id))
+    else:
+        own = [run for run in missing if around(run.place, place)]
+        go_back(instance, place, arrivals + (own or missing), target)

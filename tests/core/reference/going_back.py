@@ -1,0 +1,117 @@
+"""The section "Going back" of docs/flows.md, and returns and recall in docs/people.md."""
+
+from tests.core.reference.joins import related
+from tests.core.reference.jumps import shorten
+from tests.core.reference.runs import Run
+
+
+def return_targets(instance, run):
+    behind = [instance.runs[each] for each in instance.lineage([run]) - {run.id}]
+    finished = (each for each in behind if each.state != "live")
+    return {each.activity for each in finished if instance.kind(each) not in ("START", "LISTEN")}
+
+
+def run_again(instance, run, *, recall=False):
+    _reopen(instance, run.place.group, recall)
+    if run.is_match:
+        instance.undo({run.id})
+        return
+    instance.given_back += tuple(
+        each.activity for each in instance.runs.values() if each.is_match and run.id in each.inputs
+    )
+    jump = "jump", run.id
+    following = (
+        each
+        for each in instance.runs.values()
+        if run.id in each.inputs | each.passed_over or each.cancelled_by == jump
+    )
+    instance.undo({each.id for each in following}, recall=recall)
+    instance.restore(lambda source, _, by: by == jump or source == run.id)
+    instance.runs[run.id] = Run(
+        run.id,
+        run.place,
+        run.inputs,
+        by_person=run.by_person,
+        won=run.won,
+        acted_on=run.acted_on or not recall,
+    )
+    instance.children.pop(run.id, None)
+
+
+def _reopen(instance, group_id, recall):
+    if group_id and (group := instance.runs[group_id]).state != "live":
+        _reopen(instance, group.place.group, recall)
+        following = (run for run in instance.runs.values() if group_id in run.inputs | run.passed_over)
+        instance.undo({run.id for run in following if run.place.group != group_id}, recall=recall)
+        instance.restore(lambda source, *_: source == group_id)
+        instance.change(group, state="live", sent_to=())
+        for run in instance.inside(group):
+            if run.cancelled_by == ("group", group_id) and instance.kind(run) == "LISTEN":
+                instance.change(run, state="live", cancelled_by=())
+
+
+def go_back_counted(instance, run, target):
+    guards, own = instance.layout.guards, instance.layout.activities[target].max_backward
+    limit = guards.max_backward if own is None else own
+    if instance.moves_back.count(target) >= limit * (1 + instance.grants.count(target)):
+        instance.trip(run, "backward_exhausted")
+        instance.change(run, action=target)
+    else:
+        instance.moves_back += (target,)
+        go_back(instance, run.place, [run], target)
+
+
+def go_back(instance, place, sources, target):
+    layout = instance.layout
+    behind = [instance.runs[each] for each in sorted(instance.lineage(sources), reverse=True)]
+    led_here = next((run for run in behind if run.activity == target), None)
+    if led_here and not led_here.skipped:
+        return run_again(instance, led_here)
+    if led_here:
+        place = led_here.place
+        _reopen(instance, place.group, recall=False)
+        instance.undo({led_here.id})
+    for jump in [run for run in instance.runs.values() if run.jumped and related(run.place, place)]:
+        passed = layout.between(jump.activity, *jump.sent_to)
+        if meeting := [name for name in layout.order if name in passed & layout.onward(target)]:
+            shorten(instance, jump, meeting[0])
+    instance.undo({run.id for run in behind if run.activity in layout.after(target)} & set(instance.runs))
+    ran = [
+        run
+        for run in instance.runs.values()
+        if run.activity == target and place.passes[: len(run.place.passes)] == run.place.passes
+    ]
+    if ran:
+        return run_again(instance, max(ran, key=lambda run: len(run.place.passes)))
+    place, waiting = place._replace(activity=target), instance.waiting()
+    work = [*waiting.keys() - {place}, *(run.place for run in instance.work())]
+    if not any(related(each, place) and target in layout.onward(each.activity) for each in work):
+        before = [run for run in behind if target in layout.after(run.activity)]
+        is_strict = layout.join(target) not in (None, "ARRIVING", "EACH")
+        instance.add(place, waiting.get(place, before[:1]), by_person=is_strict, acted_on=True)
+    return None
+
+
+def recallable(instance):
+    bound = (run for run in instance.runs.values() if _binds(instance, run))
+    binding = instance.lineage(instance.runs[each] for run in bound for each in instance.parents(run))
+    return [
+        run
+        for run in instance.runs.values()
+        if run.answered
+        and run.id not in binding
+        and not (run.place.group and instance.runs[run.place.group].state == "cancelled")
+        and "WITHDRAW" in instance.layout.activities[run.activity].config.operations
+    ]
+
+
+def _binds(instance, run):
+    """Whether it has gone too far for an earlier answer to be recalled."""
+    child = instance.children.get(run.id)
+    return (
+        run.acted_on
+        or run.answered
+        or run.is_match
+        or run.called
+        or (child is not None and any(_binds(child, each) for each in child.runs.values()))
+    )
