@@ -413,3 +413,14 @@ async def test_going_back_to_what_a_jump_left_out_ends_that_jump_though_it_did_n
         await run.answer("a", "SPECIAL_SEND", target="c")
         await run.answer("c", action="back")
         assert (await run.task("b")).return_targets == ["a"]
+
+
+@pytest.mark.parametrize("returns", [1, 2])
+async def test_a_race_cancels_the_same_work_in_every_round(autojump_clock, returns):
+    activities = {"a": human(), "b": human(), "c": human() | {"join": 2}}
+    async with started(flow("start > a, b, c; a > b, c; b > c > end", activities)) as (run, _):
+        for _ in range(returns):
+            await run.answer("a")
+            await run.answer("c", "RETURN", target="a")
+        await run.answer("a", "WITHDRAW")
+        assert await open_tasks(run) == ["b"]

@@ -3,6 +3,7 @@
 from tests.core.reference.going_back import go_back, go_back_counted, run_again
 from tests.core.reference.joins import around, deserters, verdict
 from tests.core.reference.jumps import jump
+from tests.core.reference.runs import Run
 
 
 def answer(instance, run, operation):
@@ -12,7 +13,7 @@ def answer(instance, run, operation):
         run_again(instance, run, recall=True)
         instance.begin(run)
     elif name == "RETURN":
-        go_back_counted(instance, run, target)
+        go_back_counted(instance, instance.change(run, acted_on=True), target)
     elif name == "WITHDRAW":
         instance.finish(run, state="withdrawn", acted_on=True)
     elif name == "SEND":
@@ -53,4 +54,5 @@ def intervene_at_join(instance, place, operation):
         instance.cancel(layout.before(name) | {name} | layout.between(name, target), place, ("jump", run.id))
     else:
         own = [run for run in missing if around(run.place, place)]
-        go_back(instance, place, arrivals + (own or missing), target)
+        escalation = Run(0, place, frozenset(run.id for run in arrivals + (own or missing)))
+        go_back(instance, place, [instance.runs[each] for each in instance.parents(escalation)], target)

@@ -193,7 +193,7 @@ class StandingRuns:
 
     def stop(self, run, by):
         if run.state in ("due", "live"):
-            self.change(run, state="cancelled", cancelled_by=by, task=0, reason=None, answered=0)
+            self.finish(run, state="cancelled", cancelled_by=by, answered=0)
             self.empty(run)
 
     def empty(self, group):

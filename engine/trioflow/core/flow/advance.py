@@ -85,11 +85,12 @@ def _advance_scope(decision: Decision, instance: InstanceState, scope: Scope) ->
             return True
     if scope.parked and close_deserted(decision, instance, scope):
         return True
-    for target in scope.unread:
-        node = graph.nodes[target]
-        if is_waiting(scope, node) and _advance_join(decision, instance, scope, node):
-            return True
-    return False
+    if not scope.unread:
+        return False
+    joins = [node for node in map(graph.nodes.__getitem__, scope.unread) if is_waiting(scope, node)]
+    # The flow's order, since that in which routes came would let earlier moves decide what a race cancels.
+    joins.sort(key=lambda node: (-node.onward.bit_count(), node.bit))
+    return any(_advance_join(decision, instance, scope, node) for node in joins)
 
 
 def close_deserted(decision: Decision, instance: InstanceState, scope: Scope) -> bool:

@@ -60,7 +60,9 @@ def concerned_runs(decision: Decision, instance: InstanceState, parked: Run) -> 
 
 def deadlocked_join(decision: Decision, instance: InstanceState, level: Scope) -> tuple[Scope, Node] | None:
     """The earliest join at which routes wait, if nothing but its escalation is live in a flow or a group."""
-    nodes, waiting, parked = decision.graph(instance).nodes, [], []
+    nodes = decision.graph(instance).nodes
+    waiting: list[tuple[Scope, Node]] = []
+    parked: list[Run] = []
     for scope in meeting_scopes(instance, level):
         for run in map(instance.runs.__getitem__, scope.live):
             if run.role == "parked" and not parked:
