@@ -123,7 +123,7 @@ class Instance(StandingRuns):
         )
         run = self.add(place, arrivals, **more)
         if self.started_early(run):
-            run = self.change(run, won=is_first and not run.by_person)
+            run = self.change(run, won=is_first)
             losers = {each for each in layout.activities if layout.leads_only_to(each, name)}
             self.cancel(losers, place, self._cause(run))
         return run

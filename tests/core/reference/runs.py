@@ -25,7 +25,7 @@ class Run(Struct, frozen=True):
     passed_over: frozenset = frozenset()
     """The runs of the missing branches, if it was skipped."""
     won: bool = False
-    """A number started it before the pass around it had."""
+    """A number or a person started it before the pass around it had."""
     opened: bool = False
     answered: int = 0
     """The number of its own task, once that is sent."""
