@@ -131,6 +131,9 @@ class RouteCancelled(Fact, tag="RouteCancelled"):
         run.role, run.status = "mark", "cancelled"
         scope.cancelled.setdefault(self.activity, {})[run.id] = self.source
 
+    def scopes_changed(self, instance: InstanceState) -> Iterable[int]:
+        return (instance.runs[self.source].scope,)
+
 
 class BlockedChanged(Fact, tag="BlockedChanged"):
     run: int
