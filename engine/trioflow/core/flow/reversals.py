@@ -61,7 +61,7 @@ def restore(ctx: RunContext, restored: Restored, runs: list[Run]) -> None:
 
 def reverse_attempt(group: RunContext) -> None:
     """Take back what the group's failed attempt did to variables. What other work has overwritten stays."""
-    if reversals := list(reversed(group.run.inner_reversals)):
+    if reversals := list(reversed(group.run.inner_reversals or ())):
         _write(group, reverse(group.instance, reversals))
         _forget(group, [group.run, *timed_groups(group)], reversals)
 
@@ -69,7 +69,8 @@ def reverse_attempt(group: RunContext) -> None:
 def keep_settled(ctx: RunContext, variables: Collection[str]) -> None:
     """A person has given these values, so a group's next attempt starts from them."""
     for run in ctx.instance.live_runs():
-        _forget(ctx, [run], [each for each in reversed(run.inner_reversals) if each.variable in variables])
+        kept = run.inner_reversals or ()
+        _forget(ctx, [run], [each for each in reversed(kept) if each.variable in variables])
 
 
 def _write(ctx: RunContext, restored: Restored) -> None:

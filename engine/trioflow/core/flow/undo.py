@@ -85,7 +85,7 @@ def _take_out(decision: Decision, instance: InstanceState, fallen: list[Run], wh
             cancel(RunContext(decision, instance, run), why)
     fallen_ids = {run.id for run in fallen}
     for run in fallen:
-        if matches := [match for match in run.heard if move == "rework" or match in unfinished]:
+        if matches := [match for match in run.heard or () if move == "rework" or match in unfinished]:
             decision.record(SignalsGivenBack(instance.key, run.id, matches))
         if is_match(instance, run) and run.basis[0] not in fallen_ids:
             decision.record(MatchDropped(instance.key, run.basis[0], run.id))

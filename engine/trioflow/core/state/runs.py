@@ -38,7 +38,11 @@ class Batch(Struct):
 
 
 class Run(Struct, omit_defaults=True, gc=False):
-    """One run of an activity. It *stands*, and stays in the state, until it is undone."""
+    """One run of an activity. It *stands*, and stays in the state, until it is undone.
+
+    Collections that few runs need are None while empty, since each one brings the next garbage collection
+    nearer.
+    """
 
     id: int
     activity: str
@@ -90,7 +94,7 @@ class Run(Struct, omit_defaults=True, gc=False):
     returned: Returned | None = None
     returned_at: int = 0
     """The nearest run, of this one and its ancestors, that a move back started."""
-    heard: dict[int, Heard] = {}
+    heard: dict[int, Heard] | None = None
     """By match, the signals that this LISTEN has taken, or those that this run's ended children have."""
 
     asked: bool = False
@@ -103,15 +107,25 @@ class Run(Struct, omit_defaults=True, gc=False):
     sent_by: str | None = None
     comment: str | None = None
     reversals: tuple[Reversal, ...] = ()
-    inner_reversals: list[Reversal] = []
+    inner_reversals: list[Reversal] | None = None
     """For a group that can time out, how to take back the updates of its present attempt."""
-    displaced: dict[str, tuple[int, ...]] = {}
+    displaced: dict[str, tuple[int, ...]] | None = None
     """For each variable that it assigned, the writers whose place it took."""
 
     @property
     def inst_id(self) -> str:
         """The `activityInstId`. A group's entry and exit are one step to readers."""
         return f"{self.activity}-{self.entry or self.id}"
+
+    def hear(self, signals: dict[int, Heard]) -> None:
+        self.heard = self.heard or {}
+        self.heard.update(signals)
+
+    def forget_heard(self, match: int) -> Heard:
+        assert self.heard is not None
+        heard = self.heard.pop(match)
+        self.heard = self.heard or None
+        return heard
 
 
 class Scope(Struct, omit_defaults=True, gc=False):

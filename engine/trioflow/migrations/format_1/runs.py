@@ -128,7 +128,7 @@ class Runs:
         for run in runs:
             if (
                 is_match(instance, run)
-                and run.id in instance.runs[run.basis[0]].heard
+                and run.id in (instance.runs[run.basis[0]].heard or ())
                 and run.basis[0] not in falling
             ):
                 decision.record(MatchDropped(instance.key, run.basis[0], run.id))

@@ -190,7 +190,7 @@ class _Translator:
     def _keep_signal(self, step: RunContext) -> None:
         """A LISTEN now keeps the signal of each match, for rework to give back."""
         instance, run = step.instance, step.run
-        if is_match(instance, run) and run.id not in instance.runs[run.basis[0]].heard:
+        if is_match(instance, run) and run.id not in (instance.runs[run.basis[0]].heard or ()):
             listener = step.other(instance.runs[run.basis[0]])
             name, sender = self._signal["signal"], Caller(self._signal["by"])
             heard = Heard(

@@ -125,7 +125,8 @@ class ChildReleased(Fact, tag="ChildReleased"):
         if child.has_heard:
             instance.has_heard = True
             for each in child.runs.values():
-                run.heard |= each.heard
+                if each.heard:
+                    run.hear(each.heard)
         family.ended[self.key] = ChildRow(child.id, child.flow_id, instance.key, run.activity, child.status)
 
 

@@ -343,7 +343,7 @@ def _remove_runs(instance: InstanceState, run_ids: list[int]) -> None:
             del scope.slots[run.activity]
         if run.jumped:
             scope.jumps = tuple(other for other in scope.jumps if other != run_id)
-        for name, displaced in run.displaced.items():
+        for name, displaced in (run.displaced or {}).items():
             if run_id in (writers := instance.writers[name]):
                 instance.writers[name] = [*displaced, *(other for other in writers if other != run_id)]
         if run_id == scope.id:

@@ -47,7 +47,8 @@ class WritersChanged(Fact, tag="WritersChanged"):
             if writers and (
                 displaced := [each for each in instance.writers.get(name, ()) if each not in writers]
             ):
-                instance.runs[writers[-1]].displaced[name] = tuple(displaced)
+                run = instance.runs[writers[-1]]
+                run.displaced = {**(run.displaced or {}), name: tuple(displaced)}
         instance.writers.update(self.writers)
 
 
@@ -67,13 +68,15 @@ class InnerReversalsChanged(Fact, tag="InnerReversalsChanged"):
     removed: list[Reversal]
 
     def apply(self, family: Family, instance: InstanceState) -> None:
-        kept = instance.runs[self.run].inner_reversals
+        run = instance.runs[self.run]
+        kept = run.inner_reversals or []
         for reversal in self.removed:
             if (
                 at := next((at for at in reversed(range(len(kept))) if kept[at] == reversal), None)
             ) is not None:
                 del kept[at]
         kept += self.added
+        run.inner_reversals = kept or None
 
 
 class Failed(Fact, tag="Failed"):

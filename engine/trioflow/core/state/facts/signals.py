@@ -15,7 +15,7 @@ class SignalHeard(Fact, tag="SignalHeard"):
     heard: Heard
 
     def apply(self, family: Family, instance: InstanceState) -> None:
-        instance.runs[self.run].heard[self.match] = self.heard
+        instance.runs[self.run].hear({self.match: self.heard})
         instance.has_heard = True
 
 
@@ -26,7 +26,7 @@ class MatchDropped(Fact, tag="MatchDropped"):
     match: int
 
     def apply(self, family: Family, instance: InstanceState) -> None:
-        del instance.runs[self.run].heard[self.match]
+        instance.runs[self.run].forget_heard(self.match)
 
 
 class SignalsGivenBack(Fact, tag="SignalsGivenBack"):
@@ -34,7 +34,7 @@ class SignalsGivenBack(Fact, tag="SignalsGivenBack"):
     matches: list[int]
 
     def apply(self, family: Family, instance: InstanceState) -> None:
-        for heard in map(instance.runs[self.run].heard.pop, self.matches):
+        for heard in map(instance.runs[self.run].forget_heard, self.matches):
             family.given_back.setdefault(heard.listener, {})[heard.number] = heard
 
 
