@@ -17,8 +17,9 @@ from trioflow.core.state.runs import RunStatus
 from trioflow.core.state.tasks import MoveBack, Returned, Trip
 from trioflow.core.work.cancel import abort, conclude, stop_waiting
 from trioflow.core.work.repeats import unknown_outcome
+from trioflow.core.work.retries import backoff_ms
 from trioflow.definition.expressions.compiling import ExpressionError
-from trioflow.definition.graph import Edge, Node, milliseconds
+from trioflow.definition.graph import Edge, Node
 from trioflow.errors import Refused
 
 EVALUATION_ERRORS = (ExpressionError, Refused)
@@ -126,11 +127,6 @@ def _send_on(ctx: RunContext, targets: list[str], status: RunStatus) -> None:
 
 def fail_to_evaluate(ctx: RunContext, error: Exception) -> None:
     fail(ctx, Failure(str(error), "ExpressionError", retryable=False))
-
-
-def backoff_ms(node: Node, failures: int) -> int:
-    retry = node.definition.retry
-    return min(milliseconds(retry.backoff) << min(failures - 1, 40), milliseconds(retry.max_backoff))
 
 
 def fail(ctx: RunContext, failure: Failure, job: Job | None = None) -> None:

@@ -8,9 +8,10 @@ from trioflow.core.kinds.agent_events import Subscriber, Timer
 from trioflow.core.kinds.agents import Chat, Intent
 from trioflow.core.kinds.base import Behaviour
 from trioflow.core.kinds.children import Call, Each, Loop
+from trioflow.core.kinds.ends import End
 from trioflow.core.kinds.groups import Group
 from trioflow.core.kinds.humans import Human
-from trioflow.core.kinds.tasks import End, Http, Skill
+from trioflow.core.kinds.tasks import Http, Skill
 from trioflow.core.run_context import RunContext
 from trioflow.core.work import effects
 

@@ -1,18 +1,10 @@
-"""END, and the tasks that are one job: a skill or a request."""
+"""TASK: an activity that is one job, a skill or a request. People's tasks are in `humans`."""
 
-from trioflow.core.flow.routes import complete
 from trioflow.core.kinds.base import Behaviour
 from trioflow.core.run_context import RunContext
 from trioflow.core.work import traits
 from trioflow.core.work.jobs import request
 from trioflow.definition.expressions.compiling import compile_url
-from trioflow.definition.expressions.values import as_text
-
-
-class End(Behaviour):
-    def begin(self, ctx: RunContext) -> None:
-        value = as_text(ctx.render("message")) if ctx.node.kind == "FAIL" else ctx.render("output")
-        complete(ctx, ctx.decision.stored(value))
 
 
 class Skill(Behaviour):

@@ -1,4 +1,15 @@
-"""Tripping a guard: the branch is parked, and a person is asked what to do."""
+"""Tripping a guard: the branch is parked, and a person is asked what to do.
+
+Each guard is checked beside the rule that it protects:
+
+    flow.routes         no_route_matched, activity_failed, write_conflict
+    flow.advance        join_unreachable, step_limit_exceeded
+    flow.back           backward_exhausted, global_backward_exceeded
+    kinds.children      loop_limit_exceeded
+    kinds.agents        tool_rounds_exhausted, token_budget_exceeded
+    work.repeats        outcome_unknown, repeated_effect
+    work.interruptions  repeatedly_interrupted
+"""
 
 from typing import Any
 

@@ -1,20 +1,18 @@
-"""Asking for work outside the core, and trying it again."""
+"""Asking for work outside the core."""
 
 from msgspec.structs import replace
 
-from trioflow.core.flow.routes import backoff_ms
 from trioflow.core.people.guards import trip
 from trioflow.core.run_context import RunContext
 from trioflow.core.state import Stored
 from trioflow.core.state.facts.work import JobAdded
-from trioflow.core.state.jobs import Failure, Job
+from trioflow.core.state.jobs import Job
 from trioflow.core.state.tasks import Trip
 from trioflow.core.work.effects import work_of
 from trioflow.core.work.repeats import admit, with_present_traits
 from trioflow.core.work.traits import Traits
 
 DEFAULT_TIMEOUT_MS = 600_000
-MAX_RETRY_AFTER_MS = 3_600_000
 
 
 def request(
@@ -69,16 +67,3 @@ def issue(ctx: RunContext, job: Job, *, again: bool = False) -> None:
     decision.record(JobAdded(ctx.instance.key, job))
     if again and not job.part:
         ctx.show("executing")
-
-
-def has_attempts_left(job: Job, failure: Failure) -> bool:
-    return failure.retryable and job.failures + 1 < job.attempts
-
-
-def retry_later(ctx: RunContext, job: Job, failure: Failure) -> None:
-    message = ctx.decision.message(failure.message)
-    ctx.note(failedAttempts={"attempt": job.attempt, "error": message, "at": ctx.decision.now_ms})
-    if not job.part:
-        ctx.show("failed", message)
-    wait_ms = max(backoff_ms(ctx.node, job.failures + 1), min(failure.retry_after_ms, MAX_RETRY_AFTER_MS))
-    ctx.set_timer("job", wait_ms, replace(job, attempt=job.attempt + 1, failures=job.failures + 1))

@@ -14,8 +14,9 @@ from trioflow.core.state.jobs import Failure, Job, Timer
 from trioflow.core.work import effects
 from trioflow.core.work.causes import note_causes
 from trioflow.core.work.interruptions import counted, goes_on_unchanged
-from trioflow.core.work.jobs import has_attempts_left, issue, retry_later
+from trioflow.core.work.jobs import issue
 from trioflow.core.work.repeats import unknown_outcome
+from trioflow.core.work.retries import has_attempts_left, retry_later
 from trioflow.errors import Refused
 from trioflow.events.contract import FlowArtifact
 
