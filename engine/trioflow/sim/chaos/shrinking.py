@@ -7,6 +7,7 @@ from trioflow.sim.harness.faults import parse_fault
 from trioflow.sim.scenario.plan import Plan
 
 MAX_TRIALS = 300
+_NEARBY_VISITS = 5
 _MAX_STEPS = 200_000
 """Of all the trials together, so that a large flow is not tried as often."""
 
@@ -45,3 +46,8 @@ def _fewer(faults: list[str]) -> Iterator[list[str]]:
             f"{kind}@{site}#{max(visit - (site == dropped_site), 1)}"
             for kind, site, visit in parsed[at + 1 :]
         ]
+    # The earlier faults may only have shifted the timing, so that the last one struck at a bad moment.
+    if len(parsed) > 1:
+        kind, site, visit = parsed[-1]
+        nearby = range(max(visit - _NEARBY_VISITS, 1), visit + _NEARBY_VISITS + 1)
+        yield from ([f"{kind}@{site}#{other}"] for other in nearby)
