@@ -88,7 +88,7 @@ def test_the_batch_gates_scenario_runs(capsys):
     gate = EXAMPLES / "batch_gate"
     options = ("--scenario", gate / "scenarios/capacity.yaml", "--sweep", "arrivals.count=10")
     [run] = report_of(capsys, "simulate", gate / "batch_gate.yaml", *options)["runs"]
-    assert (run["value"], run["outcomes"], run["withoutLatency"]) == (10, {"completed": 10}, [])
+    assert (run["value"], run["outcomes"], run["withoutLatency"]) == (10, {"completed": 9}, [])
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import nullcontext
 from random import Random
 from typing import Any
 
@@ -89,11 +88,12 @@ class Person:
         if kind == "slow_person":
             await trio.sleep(fault_dice.choice((deadline, deadline + 1, 7 * 86_400)))
         else:
+            pool = world.pool(*[self.label] * is_own, *task.assignees)
+            seconds = world.delay(trace.number, self.label if is_own else "people", written, usual)
             with self.thinking:
-                async with world.pool(*[self.label] * is_own, *task.assignees) or nullcontext():
-                    await trio.sleep(
-                        world.delay(trace.number, self.label if is_own else "people", written, usual)
-                    )
+                async with trace.working(pool, task, seconds):
+                    if not seconds:
+                        await trio.lowlevel.checkpoint()
             if not self._is_open:
                 return
         dice = world.dice(trace.number, self.label)

@@ -6,6 +6,10 @@ from trioflow.events.contract import FlowRoute, FlowStep, GuardEscalation, Human
 from trioflow.sim.harness.trace import GaveUp, Observer, Trace, on
 
 
+def outcome_of(ended: Ended) -> str:
+    return f"failed ({ended.reason_code})" if ended.status == "failed" else ended.status
+
+
 class Counting(Observer):
     def __init__(self, trace: Trace) -> None:
         super().__init__(trace)
@@ -49,9 +53,7 @@ class Counting(Observer):
     @on(Ended)
     def count_outcome(self, ended: Ended) -> None:
         if not ended.instance:
-            self._tally.outcomes[
-                f"failed ({ended.reason_code})" if ended.status == "failed" else ended.status
-            ] += 1
+            self._tally.outcomes[outcome_of(ended)] += 1
 
     @on(GaveUp)
     def count_giving_up(self, gave_up: GaveUp) -> None:

@@ -1,16 +1,17 @@
 """Skills, requests, models and tool servers as the engine meets them in a simulation."""
 
-from contextlib import nullcontext
 from random import Random
 from typing import Any
 
 import trio
+from msgspec.structs import replace
 
 from trioflow.activities.agents.turns import take_turn
 from trioflow.activities.http.content import HttpFile, possible_files
 from trioflow.activities.http.request import HttpError, HttpReply, build_request, files_to_send, output_of
 from trioflow.activities.skills.runner import SkillRunner
 from trioflow.activities.work import TokenStream, Work
+from trioflow.core.state.messages import Usage
 from trioflow.definition.expressions.values import as_text
 from trioflow.errors import FinalError, NotCalled, RetryableError
 from trioflow.models.interface import ModelError
@@ -24,9 +25,16 @@ from trioflow.sim.scenario.declarations import declared
 from trioflow.sim.scenario.plan import UNWRITTEN, Conduct
 from trioflow.sim.scenario.recipes import ScenarioError
 from trioflow.sim.scenario.shapes import INVENTED_FILES_URL, Shape
+from trioflow.sim.scenario.structs import Failures
 from trioflow.sim.virtual.ledger import recorder
 
 _POINTS = {"skill": "skill", "mcp": "skill", "http": "request", "model": "model"}
+_WRITTEN_FAILURES = {
+    "skill": ("skill_fails", "skill_refuses"),
+    "request": ("request_fails", "request_refused"),
+    "model": ("model_busy", "model_refuses"),
+}
+"""How a scenario's `retryable` and `final` failures come about."""
 _USUAL_SECONDS = (0, 0, 0, 1)
 
 
@@ -80,6 +88,8 @@ class _Call:
         own = self.plan.activities.get((self.flow_id, work.node.id), UNWRITTEN) if self.is_own else UNWRITTEN
         shared = self.plan.skills.get(self.job.name, UNWRITTEN) if self.job.kind == "skill" else UNWRITTEN
         self.conduct = Conduct(own.written, own.delay or shared.delay, own.output or shared.output)
+        self.conduct.tool_calls = own.tool_calls
+        self.failures = own.written.failures or shared.written.failures
         self.has_own_output = own.output is not None
         self.quote = self._password_given() if trace.passwords else ""
 
@@ -104,11 +114,12 @@ class _Call:
         if kind.endswith("_late"):
             seconds = dice.choice((timeout, timeout, timeout / 2, min(60, timeout / 2)))
         pool = world.pool(*[self.label] * self.is_own, *[job.name] * (job.kind == "skill"))
-        async with pool or (world.model_pool if is_model else None) or nullcontext():
-            await (trio.sleep(seconds) if seconds else trio.lowlevel.checkpoint_if_cancelled())
+        if not kind and self.failures is not None:
+            kind, dice = self._written_failure(self.failures), self.dice
+        async with self.trace.working(pool or (world.model_pool if is_model else None), job, seconds):
             if kind == "skill_raises_oddly":
                 raise odd_exception(dice, self.quote)
-            if kind.endswith(("_fails", "_refuses", "_refused", "_breaks")):
+            if kind.endswith(("_fails", "_refuses", "_refused", "_breaks", "_busy")):
                 await self._fail(kind, dice)
             if kind.endswith("_hangs") and dice.random() < 0.5:
                 await trio.sleep_forever()
@@ -123,9 +134,18 @@ class _Call:
             raise HttpError("A simulated reply was lost", retryable=True, outcome_unknown=True)
         return output
 
+    def _written_failure(self, failures: Failures) -> str:
+        roll = self.dice.random()
+        if roll >= failures.retryable + failures.final:
+            return ""
+        return _WRITTEN_FAILURES[_POINTS[self.job.kind]][roll >= failures.retryable]
+
     async def _fail(self, kind: str, dice: Random) -> None:
         """The call has no effect. If it `breaks`, the engine cannot know that."""
-        message, wait_seconds = f"A simulated failure {self.quote}".strip(), dice.choice((0, 0, 30))
+        message = f"A simulated failure {self.quote}".strip()
+        wait_seconds = 0 if self.failures is not None else dice.choice((0, 0, 30))
+        if kind in _WRITTEN_FAILURES["model"]:
+            raise ModelError(message, retryable=kind == "model_busy")
         if self.job.kind == "model":
             await TokenStream(self.work, self.job.input["turn"]).text(
                 "This reply breaks off at " + self.quote[:-1]
@@ -153,10 +173,27 @@ class _Call:
             self.trace.tool_calls[self.label],
             loops=place in self.fake_services.looping,
             rambles=fault == "model_rambles",
+            planned=self._planned_tools(),
         )
-        return await take_turn(
+        result = await take_turn(
             self.work, model, self.plan.project.skills, InventedToolServers(self.work.node)
         )
+        if tokens := self.conduct.written.tokens or self.plan.scenario.model.tokens:
+            return replace(result, usage=Usage(tokens.input, tokens.output, tokens.input + tokens.output))
+        return result
+
+    def _planned_tools(self) -> list[str] | None:
+        """Those that the scenario's `toolCalls` give for this turn. Each run draws its list once."""
+        if self.conduct.tool_calls is None:
+            return None
+        planned = self.trace.planned_tools
+        if self.job.run not in planned:
+            planned[self.job.run] = self.conduct.tool_calls(self.dice, {})
+        turns, turn = planned[self.job.run], self.job.input["turn"]
+        if not isinstance(turns, list):
+            raise ScenarioError(f"The scenario's `toolCalls` of {self.label} must give a list.")
+        names = turns[turn - 1] if turn <= len(turns) else []
+        return [*map(str, names if isinstance(names, list) else [names])]
 
     async def _act(self) -> Any:
         work, job = self.work, self.job

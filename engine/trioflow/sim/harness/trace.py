@@ -5,7 +5,8 @@ state applies it, and an entry's events just after all its facts.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from random import Random
 from typing import Any, TypeVar
 
@@ -16,12 +17,15 @@ from trioflow.activities.work import Work
 from trioflow.core.commands import Operation
 from trioflow.core.decision import CoreServices, Decision, Provided
 from trioflow.core.queries.views import InstanceView
+from trioflow.core.run_context import RunContext
 from trioflow.core.state.family import Family, InstanceState
 from trioflow.core.state.jobs import Job
 from trioflow.core.state.tasks import Task
 from trioflow.definition.graph import Node
 from trioflow.errors import Refused
+from trioflow.sim.harness.pools import Pool
 from trioflow.sim.harness.world import Violation, World
+from trioflow.sim.scenario.recipes import ScenarioError
 from trioflow.store.interface import Write
 
 Handler = TypeVar("Handler", bound=Callable[[Any, Any], None])
@@ -155,6 +159,8 @@ class Trace:
         self.effects: dict[str, list[dict[str, Any]]] = defaultdict(list)
         self.tool_calls: dict[str, list[Any]] = defaultdict(list)
         """Those that each activity's invented model has made."""
+        self.planned_tools: dict[int, Any] = {}
+        """By run, what the scenario's `toolCalls` gave."""
         self.calls_under_way: dict[Work, None] = {}
         self.ended = trio.Event()
         self._handlers = handlers
@@ -175,6 +181,27 @@ class Trace:
 
     def label(self, instance: InstanceState, run_id: int) -> str:
         return self.world.plan.label(instance.flow_id, instance.runs[run_id].activity)
+
+    @asynccontextmanager
+    async def working(self, pool: Pool | None, wait: Job | Task, seconds: float) -> AsyncIterator[None]:
+        """Let the time of a call or a task pass, after its turn in the pool's queue if it has one."""
+        if pool is None:
+            await (trio.sleep(seconds) if seconds else trio.lowlevel.checkpoint_if_cancelled())
+            yield
+        else:
+            async with pool.serving(self._priority(pool, wait), seconds):
+                yield
+
+    def _priority(self, pool: Pool, wait: Job | Task) -> float:
+        instance = self.family.instances.get(wait.instance)
+        if pool.plan.priority is None or instance is None or wait.run not in instance.live:
+            return 0
+        context = RunContext.at(self.decision(), wait.instance, wait.run)
+        try:
+            return pool.plan.priority(context.names(activity=self.label(instance, wait.run)))
+        except ScenarioError as error:
+            self.world.stop(error)
+            return 0
 
     def decision(self) -> Decision:
         """For evaluating expressions and showing values."""

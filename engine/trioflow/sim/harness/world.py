@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import trio
 
@@ -11,6 +11,7 @@ from trioflow.sim.harness.bad_code import Poison
 from trioflow.sim.harness.faults import Faults
 from trioflow.sim.harness.pools import Pool
 from trioflow.sim.harness.tally import Tally
+from trioflow.sim.scenario.office import PoolPlan
 from trioflow.sim.scenario.plan import Plan
 from trioflow.sim.scenario.shapes import Shape
 from trioflow.sim.scenario.structs import Delay
@@ -60,15 +61,17 @@ class World:
         self.plan = plan
         self.seed = seed
         self.faults = Faults(seed, rates, budget, self._announce, only)
-        self.machine = Machine(plan.project, virtual_seams(seed))
+        self.machine = Machine(plan.project, virtual_seams(seed, plan.office.start_ms))
         self.clock = JumpingClock(self.machine.seams.now_ms)
         self.machine.seams.now_ms = self.clock.now_ms
         self.ledger = Ledger()
         self.poison = Poison()
         self.tally = Tally()
-        self.pools = {name: Pool(name, size) for name, size in plan.scenario.pools.items()}
+        self.pools = {name: Pool(name, each, self._start_soon) for name, each in plan.office.pools.items()}
         concurrency = plan.scenario.model.concurrency
-        self.model_pool = None if concurrency is None else Pool("model", concurrency)
+        self.model_pool = (
+            None if concurrency is None else Pool("model", PoolPlan(concurrency), self._start_soon)
+        )
         self.digest = hashlib.sha256()
         """Of every stored byte and every fault, to show that a seed repeats exactly."""
         self.moments: list[Moment] | None = None
@@ -90,6 +93,9 @@ class World:
     def has_skills(self, value: bool) -> None:
         """The engine reads its seams when it starts, so a crash must follow."""
         self.machine.seams.skills = None if value else {}
+
+    def _start_soon(self, *call: Any) -> None:
+        self.nursery.start_soon(*call)
 
     def stop(self, cause: Exception, culprit: int | None = None) -> None:
         if self.stopped_by is None:

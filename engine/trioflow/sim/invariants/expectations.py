@@ -24,9 +24,14 @@ class Expectations(Invariant):
 
     @on(Settled)
     def check(self, _: Settled) -> None:
-        trace = self.trace
+        for message in self.unmet().values():
+            self.broken(message)
+
+    def unmet(self) -> dict[str, str]:
+        """Each condition that the ended instance does not meet, with the reason in words."""
+        trace, unmet = self.trace, dict[str, str]()
         if not self.world.plan.expectations:
-            return
+            return unmet
         view = view_instance(trace.decision(), trace.family.root, ADMIN)
         scope = {
             "status": view.status,
@@ -42,8 +47,9 @@ class Expectations(Invariant):
         for text, holds in self.world.plan.expectations.items():
             try:
                 if not holds(scope):
-                    self.broken(f"`{text}` does not hold for an instance that is {view.status}.")
+                    unmet[text] = f"`{text}` does not hold for an instance that is {view.status}."
             except ExpressionError as error:
-                self.broken(
+                unmet[text] = (
                     f"An expectation cannot be checked for an instance that is {view.status}, {error}"
                 )
+        return unmet

@@ -7,9 +7,11 @@ from trioflow.activities.mcp.servers import McpTool
 from trioflow.activities.work import Work
 from trioflow.core.state.messages import Turn
 from trioflow.definition.graph import Node
+from trioflow.definition.spelling import unknown
 from trioflow.models.interface import Emit, ModelRequest, ToolSchema
 from trioflow.sim.model import SimulatedModel
 from trioflow.sim.model_script import ModelScript, ScriptedCall, ScriptedReply, ScriptedTurn
+from trioflow.sim.scenario.recipes import ScenarioError
 from trioflow.sim.scenario.shapes import Shape
 
 _ROUNDS_PAST_THE_LIMIT = 2
@@ -19,7 +21,8 @@ _LONGEST_LOOP = 200
 class InventedModel:
     """For one turn. `output` is what the activity should come to, or None for any answer that fits.
 
-    `made` are the activity's earlier tool calls, to which this adds.
+    `made` are the activity's earlier tool calls, to which this adds. `planned` names the tools that
+    this turn calls, or is None to leave that to chance.
     """
 
     def __init__(
@@ -32,11 +35,12 @@ class InventedModel:
         *,
         loops: bool,
         rambles: bool,
+        planned: list[str] | None,
     ) -> None:
         self._node = work.node
         self._turn: int = work.job.input["turn"]
         self._dice, self._quote, self._output = dice, quote, output
-        self._made = made
+        self._made, self._planned = made, planned
         self._loops, self._rambles = loops, rambles
 
     async def complete(self, request: ModelRequest, on_text: Emit, on_thinking: Emit) -> Turn:
@@ -53,8 +57,16 @@ class InventedModel:
                 text=(*words, " and so on" * min(config.max_tokens or 1, 100_000)), tool_calls=calls
             )
         loops = self._loops and self._turn <= min(config.max_rounds + _ROUNDS_PAST_THE_LIMIT, _LONGEST_LOOP)
-        if request.tools and (loops or dice.random() < 0.8 / self._turn):
+        tools: list[ToolSchema] = []
+        if self._planned is not None and not loops:
+            offered = {tool.name: tool for tool in request.tools}
+            for name in self._planned:
+                if name not in offered:
+                    raise ScenarioError(f"`toolCalls` of {self._node.id}: {unknown('tool', name, offered)}")
+                tools.append(offered[name])
+        elif request.tools and (loops or dice.random() < 0.8 / self._turn):
             tools = dice.choices(request.tools, k=dice.choice((1, 1, 2, 3)))
+        if tools:
             return ScriptedTurn(thinking="".join(words), tool_calls=tuple(map(self._call, tools)))
         output = self._output
         if request.output_schema is None:

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -12,8 +12,7 @@ from msgspec.structs import replace
 
 from trioflow.activities.skills.loading import Skills, load_skills
 from trioflow.core.work.jobs import DEFAULT_TIMEOUT_MS
-from trioflow.definition.durations import seconds
-from trioflow.definition.expressions.compiling import ExpressionError, compile_condition, names_in
+from trioflow.definition.expressions.compiling import SYSTEM_NAMES, compile_condition, names_in
 from trioflow.definition.graph import Node, Program
 from trioflow.definition.kinds import actions_of
 from trioflow.definition.reading.documents import Document, Place, read_document, read_text
@@ -23,11 +22,13 @@ from trioflow.runtime.opening import Project
 from trioflow.sim.model_script import ModelScript, load_script
 from trioflow.sim.scenario.fault_kinds import OTHERS, POINT_OF, POINTS
 from trioflow.sim.scenario.inference import Shapes
-from trioflow.sim.scenario.recipes import Recipe, compile_recipe
-from trioflow.sim.scenario.structs import ActivityScenario, Delay, Latency, Scenario
+from trioflow.sim.scenario.office import Office
+from trioflow.sim.scenario.recipes import Recipe, checked, compile_recipe
+from trioflow.sim.scenario.structs import ActivityScenario, Delay, Latency, PoolScenario, Scenario
 from trioflow.sim.virtual.virtual_time import in_lockstep
 
-T = TypeVar("T")
+_POOL_KEYS = PoolScenario.__struct_encode_fields__
+DEFAULT_MODEL = "default"
 EXPECT_NAMES = (
     "status", "result", "error", "inputs", "variables",
     "outputs", "effects", "escalations", "operations",
@@ -35,9 +36,11 @@ EXPECT_NAMES = (
 _WORK_KEYS, _PEOPLE_KEYS = ("latency", "output"), ("latency", "actions", "data", "operations")
 _CALLING_KINDS = ("SKILL", "HTTP", "CHAT", "INTENT")
 _KEYS_BY_KIND = {
-    **dict.fromkeys(("SKILL", "HTTP", "INTENT", "WAIT"), _WORK_KEYS),
+    **dict.fromkeys(("SKILL", "HTTP"), (*_WORK_KEYS, "failures")),
+    "INTENT": (*_WORK_KEYS, "failures", "tokens"),
+    "WAIT": _WORK_KEYS,
     **dict.fromkeys(("CONFIRM", "CHOICE", "FORM"), _PEOPLE_KEYS),
-    "CHAT": (*_WORK_KEYS, "actions"),
+    "CHAT": (*_WORK_KEYS, "actions", "failures", "tokens", "toolCalls"),
     "LISTEN": (*_WORK_KEYS, "signals"),
 }
 
@@ -49,6 +52,7 @@ class Conduct(Struct):
     delay: Delay | None = None
     output: Recipe | None = None
     data: Recipe | None = None
+    tool_calls: Recipe | None = None
 
 
 UNWRITTEN = Conduct()
@@ -77,12 +81,19 @@ class Request(Struct, frozen=True):
 
 def _change(document: Document, parameter: str, value: Any) -> None:
     owner, rest = document.value, parameter
+    pools: Any = owner.setdefault("pools", {}) if isinstance(owner, dict) else None
     # A key may have a dot of its own, as an activity of a child flow has.
     while isinstance(owner, dict) and rest not in owner and "." in rest:
         key = next((key for key in owner if rest.startswith(key + ".")), rest.partition(".")[0])
+        if owner is pools and key not in owner and rest.rpartition(".")[2] not in _POOL_KEYS:
+            break
+        if owner is pools and not isinstance(owner.get(key, {}), dict):
+            owner[key] = {"size": owner[key]}
         owner, rest = owner.setdefault(key, {}), rest[len(key) + 1 :]
     if not isinstance(owner, dict):
         raise InvalidInput(f"{document.name} has no parameter {parameter!r:.100} to sweep.")
+    if owner is pools and isinstance(owner.get(rest), dict) and not isinstance(value, dict):
+        owner, rest = owner[rest], "size"  # The pool keeps its hours, priority and cost.
     owner[rest] = value
 
 
@@ -122,7 +133,9 @@ class Plan:
         self.expectations = self._expectations()
         self.script: ModelScript | None = None
         if (script := scenario.model.script) is not None:
-            self.script = self._checked(("model", "script"), lambda: load_script(folder / script))
+            self.script = checked(self.document, ("model", "script"), lambda: load_script(folder / script))
+        variables = (name for graph in self.program.graphs.values() for name in graph.flow.variables)
+        self.office = Office(document, scenario, {*variables, *SYSTEM_NAMES, "outputs", "activity"})
         self._check_the_rest()
         document.raise_problems()
 
@@ -130,20 +143,15 @@ class Plan:
         """How a scenario and a report name an activity."""
         return activity if flow_id == self.flow_id else f"{flow_id}.{activity}"
 
-    def _checked(self, place: Place, make: Callable[[], T]) -> T | None:
-        try:
-            return make()
-        except (ValueError, InvalidInput, ExpressionError) as error:
-            self.document.report(place, str(error))
-            return None
-
     def _known(self, place: Place, kind: str, valid: Any) -> bool:
         if place[-1] not in valid:
             self.document.report_unknown(place, kind, str(place[-1]), valid)
         return place[-1] in valid
 
     def _delay(self, place: Place, latency: Latency | None) -> Delay | None:
-        return None if latency is None else self._checked((*place, "latency"), lambda: Delay(latency))
+        return (
+            None if latency is None else checked(self.document, (*place, "latency"), lambda: Delay(latency))
+        )
 
     def _inputs(self) -> Recipe:
         declared = [name for name, each in self.program.root.flow.variables.items() if not each.internal]
@@ -163,6 +171,8 @@ class Plan:
         conduct = Conduct(written, self._delay(place, written.latency))
         if written.output is not None:
             conduct.output = compile_recipe(self.document, (*place, "output"), written.output, ("input",))
+        if written.tool_calls is not None:
+            conduct.tool_calls = compile_recipe(self.document, (*place, "toolCalls"), written.tool_calls, ())
         return conduct
 
     def _read_activities(self) -> None:
@@ -193,7 +203,9 @@ class Plan:
 
     def _stand_ins(self, given: Skills) -> Skills:
         if (file := self.scenario.stand_ins) is not None:
-            given = (self._checked(("standIns",), lambda: load_skills(self.folder / file, ())) or {}) | given
+            given = (
+                checked(self.document, ("standIns",), lambda: load_skills(self.folder / file, ())) or {}
+            ) | given
             if not given and not self.document.is_faulty(("standIns",)):
                 self.document.report(("standIns",), f"{file} has no function marked with @trioflow.skill")
         for name in given:
@@ -209,13 +221,15 @@ class Plan:
                 self.document.report(place, "a skill has only one of `run`, `output` and a stand-in")
             if written.run:
                 self.callable_skills[name] = in_lockstep(self.project.skills[name])
-            as_activity = ActivityScenario(latency=written.latency, output=written.output)
+            as_activity = ActivityScenario(
+                latency=written.latency, output=written.output, failures=written.failures
+            )
             self.skills[name] = self._conduct(place, as_activity)
 
     def _expectations(self) -> dict[str, Callable[[Any], bool]]:
         compiled = {}
         for index, text in enumerate(self.scenario.expect):
-            if condition := self._checked(("expect", index), partial(compile_condition, text)):
+            if condition := checked(self.document, ("expect", index), partial(compile_condition, text)):
                 compiled[text] = condition
                 for name in sorted(names_in(text, "condition").difference(EXPECT_NAMES)):
                     self.document.report_unknown(("expect", index), "name", name, EXPECT_NAMES)
@@ -235,7 +249,7 @@ class Plan:
         for name in scenario.pools:
             self._known(("pools", name), "assignee, activity or skill", {*served, *self.project.skills})
         self._check_weights(("people", "escalations"), scenario.people.escalations)
-        if (arrivals := scenario.arrivals) and self._checked(
-            ("arrivals", "per"), lambda: seconds(arrivals.per)
-        ) == 0:
-            self.document.report(("arrivals", "per"), "this must be longer than zero")
+        asking = (node.config.delegate_agent or node.config for node in self.nodes.values())
+        models = {DEFAULT_MODEL, *(each.model for each in asking if each.model)}
+        for name in scenario.model.prices:
+            self._known(("model", "prices", name), "model", models)

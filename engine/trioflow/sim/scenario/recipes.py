@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
 from trioflow.definition.expressions.compiling import ExpressionError, compile_template, names_in
 from trioflow.definition.reading.documents import Document, Place
 from trioflow.errors import InvalidInput
 
+T = TypeVar("T")
 Recipe = Callable[[Random, dict[str, Any]], Any]
 """Draws a value. The names are those that its templates may read."""
 MAX_LIST = 100_000
@@ -18,13 +19,19 @@ class ScenarioError(InvalidInput):
     """A mistake in a scenario that shows only once it runs."""
 
 
+def checked(document: Document, place: Place, make: Callable[[], T]) -> T | None:
+    """What `make` gives, or None once its error has been reported to the document."""
+    try:
+        return make()
+    except (ValueError, InvalidInput, ExpressionError) as error:
+        document.report(place, str(error))
+        return None
+
+
 def compile_recipe(document: Document, place: Place, written: Any, names: tuple[str, ...]) -> Recipe:
     """Its mistakes are reported to the document."""
-    try:
-        return _compile(document, place, written, names)
-    except (ValueError, ExpressionError) as error:
-        document.report(place, str(error))
-        return lambda dice, scope: None
+    recipe = checked(document, place, lambda: _compile(document, place, written, names))
+    return recipe or (lambda dice, scope: None)
 
 
 def _compile(document: Document, place: Place, written: Any, names: tuple[str, ...]) -> Recipe:
@@ -46,7 +53,10 @@ def _compile(document: Document, place: Place, written: Any, names: tuple[str, .
     if form == "between":
         return _between(given)
     if form == "listOf":
-        element, count = part(given, form, adding=("index",)), _count(written.get("count", 3))
+        element, count = (
+            part(given, form, adding=("index",)),
+            part(_checked_count(written.get("count", 3)), "count"),
+        )
         return lambda dice, scope: [
             element(dice, scope | {"index": index}) for index in range(count(dice, scope))
         ]
@@ -86,8 +96,12 @@ def _between(ends: Any) -> Recipe:
     return lambda dice, scope: min(max(round(dice.uniform(low, high), 4), low), high)
 
 
-def _count(written: Any) -> Recipe:
-    ends: Any = written.get("between") if isinstance(written, dict) else [written, written]
-    if not _are_numbers(ends, 2) or not all(type(end) is int and 0 <= end <= MAX_LIST for end in ends):
-        raise ValueError(f"`count` takes a whole number up to {MAX_LIST:,}, or `between` with two of them")
-    return _between(ends)
+def _checked_count(written: Any) -> Any:
+    counts = written.get("between", written.get("oneOf")) if isinstance(written, dict) else [written]
+    if not isinstance(counts, list) or not all(
+        type(each) is int and 0 <= each <= MAX_LIST for each in counts
+    ):
+        raise ValueError(
+            f"`count` takes a whole number up to {MAX_LIST:,}, or `between` or `oneOf` with them"
+        )
+    return written

@@ -1,6 +1,7 @@
 """A scenario file as data. Every key is optional, and what is left out is invented."""
 
 import math
+from bisect import bisect
 from random import Random
 from statistics import NormalDist
 from typing import Annotated, Any, Literal
@@ -9,22 +10,24 @@ import msgspec
 from msgspec import field
 
 from trioflow.definition.durations import seconds
-from trioflow.definition.structs import Duration, Part, Positive, TaskOperation
+from trioflow.definition.structs import Count, Duration, Part, Positive, TaskOperation
 
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Weight = Annotated[float, msgspec.Meta(ge=0)]
+Amount = Annotated[float, msgspec.Meta(ge=0, le=1_000_000_000)]
 EscalationAnswer = Literal["INTERVENE_EXCEPTION", "RESUME", "TERMINATE", "SEND"]
 _NORMAL = NormalDist()
 _Z95 = _NORMAL.inv_cdf(0.95)
 
 
 class Spread(Part, frozen=True):
-    """A random length of time: exponential about a mean, even between two ends, or log-normal."""
+    """A random length of time: exponential, even between two ends, log-normal, or as it was measured."""
 
     exponential: Duration | None = None
     between: tuple[Duration, Duration] | None = None
     median: Duration | None = None
     p95: Duration | None = None
+    percentiles: dict[Annotated[float, msgspec.Meta(ge=0, le=100)], Duration] | None = None
 
 
 Latency = float | str | Spread
@@ -37,14 +40,22 @@ class Delay:
         spread = latency if isinstance(latency, Spread) else Spread(between=(latency, latency))
         ends: tuple[Duration, Duration]
         match msgspec.structs.astuple(spread):
-            case (float() | str() as mean, None, None, None):
+            case (float() | str() as mean, None, None, None, None):
                 self._shape, ends = "exponential", (mean, mean)
-            case (None, (low, high), None, None):
+            case (None, (low, high), None, None, None):
                 self._shape, ends = "even", (low, high)
-            case (None, None, float() | str() as median, float() | str() as p95):
+            case (None, None, float() | str() as median, float() | str() as p95, None):
                 self._shape, ends = "log-normal", (median, p95)
+            case (None, None, None, None, dict() as given):
+                self._shape, ends = "measured", (0, 0)
+                self._ranks: list[float] = sorted(given)
+                self._lengths = [seconds(given[rank]) for rank in self._ranks]
+                if not {0, 100} <= given.keys() or self._lengths != sorted(self._lengths):
+                    raise ValueError("`percentiles` must have 0 and 100, and its times must not fall")
             case _:
-                raise ValueError("give one of `exponential`, `between`, or `median` with `p95`")
+                raise ValueError(
+                    "give one of `exponential`, `between`, `percentiles`, or `median` with `p95`"
+                )
         self._low, self._high = map(seconds, ends)
         if self._low > self._high:
             raise ValueError(f"{ends[0]} must not be longer than {ends[1]}")
@@ -55,13 +66,43 @@ class Delay:
         share = dice.random()
         if self._shape == "even":
             return self._low + (self._high - self._low) * share
+        if self._shape == "measured":
+            at = min(bisect(self._ranks, 100 * share), len(self._ranks) - 1)
+            (below, above), (low, high) = self._ranks[at - 1 : at + 1], self._lengths[at - 1 : at + 1]
+            return low + (high - low) * (100 * share - below) / (above - below)
         if self._shape == "exponential":
             return -self._low * math.log(1 - share)
         return self._low * math.pow(self._high / self._low, _NORMAL.inv_cdf(share or 0.5) / _Z95)
 
 
+class Failures(Part, frozen=True):
+    """The chance that one attempt fails, in each of two ways."""
+
+    retryable: Share = 0
+    final: Share = 0
+
+    def __post_init__(self) -> None:
+        if self.retryable + self.final > 1:
+            raise ValueError("these chances add up to more than 1")
+
+
+class Tokens(Part, frozen=True):
+    """Of one turn."""
+
+    input: Count
+    output: Count
+
+
+class Price(Part, frozen=True):
+    """Of a million tokens."""
+
+    input: Amount
+    output: Amount
+
+
 class SkillScenario(Part, frozen=True):
     latency: Latency | None = None
+    failures: Failures | None = None
     output: Any = None
     run: bool = False
     """Call the real skill."""
@@ -76,6 +117,10 @@ class ActivityScenario(Part, frozen=True):
     operations: dict[TaskOperation, Weight] = field(default_factory=dict)
     signals: Annotated[int, msgspec.Meta(ge=0, le=1_000)] | None = None
     """How many a LISTEN is sent."""
+    failures: Failures | None = None
+    tokens: Tokens | None = None
+    tool_calls: Any = None
+    """A value that gives, for each turn before the answer, a list of the tools to call."""
 
 
 class PeopleScenario(Part, frozen=True):
@@ -88,6 +133,20 @@ class ModelScenario(Part, frozen=True):
     latency: Latency | None = None
     script: str | None = None
     concurrency: Positive | None = None
+    tokens: Tokens | None = None
+    prices: dict[str, Price] = field(default_factory=dict)
+    """By the name that activities give their model, which is otherwise `default`."""
+
+
+class PoolScenario(Part, frozen=True):
+    size: Positive
+    hours: str | None = None
+    timezone: str | None = None
+    holidays: tuple[str, ...] = ()
+    priority: str | None = None
+    """An expression. The highest value is served first."""
+    cost_per_hour: Amount | None = None
+    """Of each member, for every hour that the pool is open."""
 
 
 class Arrivals(Part, frozen=True):
@@ -97,6 +156,11 @@ class Arrivals(Part, frozen=True):
     pattern: Literal["random", "even"] = "random"
     warm_up: Annotated[float, msgspec.Meta(ge=0, le=0.9)] = 0.1
     """The share of the arrivals that only fill the queues, and are not measured."""
+    start: str | None = None
+    timezone: str | None = None
+    by_hour: dict[str, Amount] | tuple[Amount, ...] = field(default_factory=dict)
+    by_weekday: dict[str, Amount] = field(default_factory=dict)
+    """With `by_hour`, factors on the rate."""
 
 
 class Sweep(Part, frozen=True):
@@ -112,12 +176,12 @@ class Scenario(Part, frozen=True):
     activities: dict[str, ActivityScenario] = field(default_factory=dict)
     people: PeopleScenario = PeopleScenario()
     model: ModelScenario = ModelScenario()
-    pools: dict[str, Positive] = field(default_factory=dict)
+    pools: dict[str, Positive | PoolScenario] = field(default_factory=dict)
     faults: dict[str, Share] = field(default_factory=dict)
+    expect: tuple[str, ...] = ()
     # chaos
     instances: Annotated[int, msgspec.Meta(ge=1, le=1_000)] = 3
     max_faults: Annotated[int, msgspec.Meta(ge=0, le=100_000)] = 20
-    expect: tuple[str, ...] = ()
     # simulate
     arrivals: Arrivals | None = None
     sweep: Sweep | None = None

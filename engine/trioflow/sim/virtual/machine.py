@@ -23,14 +23,14 @@ async def _in_place(call: Callable[[], Any]) -> Any:
     return call()
 
 
-def virtual_seams(seed: int, **given: Any) -> Seams:
+def virtual_seams(seed: int, start_ms: int = EPOCH_MS, **given: Any) -> Seams:
     dice, clock = Random(seed), trio.lowlevel.current_clock().current_time
     opened_at = clock()
     defaults: dict[str, Any] = {
         "store": MemoryStore(),
         "blobs": MemoryBlobs(),
         "keys": [dice.randbytes(KEY_BYTES)],
-        "now_ms": lambda: EPOCH_MS + round((clock() - opened_at) * 1000),
+        "now_ms": lambda: start_ms + round((clock() - opened_at) * 1000),
         "random_bytes": dice.randbytes,
         "run_blocking": _in_place,
         "clock_check_seconds": math.inf,

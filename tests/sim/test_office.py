@@ -1,0 +1,229 @@
+"""`trioflow simulate` with working hours, priorities, costs, outcomes and limits."""
+
+from math import factorial
+
+import pytest
+
+from tests.sim.support import command, report_of
+from tests.sim.test_simulate import AGENT, REVIEW, arguments
+
+HOUR = 3600
+TRIAGE = """
+id: queue
+variables: {urgent: {type: boolean, default: false}}
+activities:
+  - {id: start, type: START}
+  - {id: review, type: HUMAN, config: {prompt: Right, assignees: ["role:clerk"]}}
+  - {id: fast, type: END}
+  - {id: slow, type: END}
+routes:
+  - {from: start, to: review}
+  - {from: review, to: fast, when: urgent}
+  - {from: review, to: slow, otherwise: true}
+"""
+EXPIRING = """
+id: queue
+activities:
+  - {id: start, type: START}
+  - {id: review, type: HUMAN, timeout: 1h, config: {prompt: Right, assignees: ["role:clerk"]}}
+  - {id: done, type: END, config: {output: done}}
+  - {id: expired, type: END, config: {output: expired}}
+routes: [{from: start, to: review}, {from: review, to: done}, {from: review, to: expired, onError: true}]
+"""
+
+
+def test_priorities_agree_with_cobhams_formula_for_an_mmc_queue(tmp_path, capsys):
+    scenario = """
+arrivals: {rate: 8, count: 12288, warmUp: 0.01}
+inputs: {urgent: {oneOf: [true, false]}}
+activities: {review: {latency: {exponential: 10m}}}
+pools: {"role:clerk": {size: 2, priority: urgent}}
+"""
+    times = report_of(capsys, *arguments(tmp_path, scenario, TRIAGE))["completionSecondsByEnd"]
+    servers, service, load = 2, 600, 8 / 6
+    queued = load**servers / factorial(servers) * servers / (servers - load)
+    all_busy = queued / (sum(load**busy / factorial(busy) for busy in range(servers)) + queued)
+    urgent_share, whole_share = load / servers / 2, load / servers
+    first = all_busy * service / servers / (1 - urgent_share)
+    second = first / (1 - whole_share)
+    assert (first, second) == pytest.approx((240, 720))
+    assert times["fast"]["mean"] - service == pytest.approx(first, rel=0.1)
+    assert times["slow"]["mean"] - service == pytest.approx(second, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("start", "pool", "hours"),
+    [
+        # One case arrives at 15:00 on a Friday and needs 3 hours: 2 that day, and 1 on the next working day.
+        ("2027-03-19", "", 67),
+        # Berlin's clocks go forward on 28 March 2027, and back on 31 October.
+        ("2027-03-26", "", 66),
+        ("2027-10-29", "", 68),
+        ("2027-03-26", ", holidays: [2027-03-29]", 90),
+        ("2027-03-26", ", holidays: [2027-03-26]", 68),
+    ],
+)
+def test_working_hours_agree_with_a_case_on_paper(tmp_path, capsys, start, pool, hours):
+    scenario = f"""
+arrivals: {{rate: 1, count: 1, pattern: even, start: {start} 14:00}}
+people: {{latency: 3h}}
+pools: {{review: {{size: 1, hours: Mon-Fri 09:00-17:00, timezone: Europe/Berlin{pool}}}}}
+"""
+    assert report_of(capsys, *arguments(tmp_path, scenario))["completionSeconds"]["max"] == hours * HOUR
+
+
+@pytest.mark.parametrize(
+    ("hours", "expected"),
+    [
+        # The case arrives at 21:00 on Saturday 27 March, before a night of only 7 hours, and needs 7.5.
+        ("22:00-06:00", 24.5),
+        ("Sat 22:00-06:00; Mon 08:00-12:00", 34.5),
+        ("sunday", 10.5),
+        ("Mon,Wed 09:00-12:00 13:00-17:00", 83.5),
+        ("Fri-Mon 00:00-24:00, Sun 01:00-05:00", 7.5),
+    ],
+)
+def test_hours_can_be_nights_whole_days_and_several_stretches(tmp_path, capsys, hours, expected):
+    scenario = f"""
+arrivals: {{rate: 1, count: 1, pattern: even, start: 2027-03-27 20:00, timezone: Europe/Berlin}}
+people: {{latency: 7h 30m}}
+pools: {{review: {{size: 1, hours: "{hours}"}}}}
+"""
+    assert report_of(capsys, *arguments(tmp_path, scenario))["completionSeconds"]["max"] == expected * HOUR
+
+
+def test_at_the_opening_the_most_urgent_of_the_night_goes_first(tmp_path, capsys):
+    scenario = """
+arrivals: {rate: 1, count: 3, pattern: even, start: 2027-02-01 00:00}
+inputs: {urgent: "{{ instance == 3 }}"}
+people: {latency: 1h}
+pools: {review: {size: 1, hours: 09:00-17:00, priority: "{{ 5 if urgent else 1 }}"}}
+"""
+    times = report_of(capsys, *arguments(tmp_path, scenario, TRIAGE))["completionSecondsByEnd"]
+    assert (times["fast"]["max"], times["slow"]["mean"]) == (7 * HOUR, 10 * HOUR)
+
+
+def test_arrivals_follow_the_hour_and_weekday_and_open_hours_are_paid(tmp_path, capsys):
+    # Monday has 2 + 6 arrivals and Tuesday half as many, so the 24th comes at 12:00 on the second Tuesday.
+    scenario = """
+arrivals:
+  {rate: 2, count: 24, pattern: even, warmUp: 0, start: 2027-02-01, timezone: Asia/Shanghai,
+   byHour: {9: 1, "11:00-12:00": 3}, byWeekday: {Mon: 1, Tue: 0.5}}
+people: {latency: 6m}
+pools: {review: {size: 2, hours: Mon-Fri 09:00-17:00, costPerHour: 30}}
+"""
+    report = report_of(capsys, *arguments(tmp_path, scenario))
+    assert report["simulatedSeconds"] == pytest.approx((8 * 24 + 12.1) * HOUR)
+    open_hours = 6 * 8 + 3
+    assert report["pools"]["review"]["utilisation"] == pytest.approx(23 * 0.1 / (2 * open_hours))
+    assert (report["cost"], report["costPerInstance"]) == pytest.approx(
+        (60 * open_hours, 60 * open_hours / 24)
+    )
+
+
+def test_tokens_have_prices(tmp_path, capsys):
+    scenario = """
+arrivals: {rate: 1, count: 20}
+model: {tokens: {input: 2000, output: 500}, prices: {default: {input: 3, output: 15}}}
+"""
+    report = report_of(capsys, *arguments(tmp_path, scenario, AGENT))
+    assert report["models"]["default"] == {"inputTokens": 36_000, "outputTokens": 9_000, "cost": 0.243}
+    _, out, _ = command(
+        capsys, *arguments(tmp_path, scenario.replace("tokens: {input: 2000, output: 500}, ", ""), AGENT)
+    )
+    assert "These have no `tokens`" in out
+
+
+def test_expired_cases_are_counted_apart_and_break_an_expectation(tmp_path, capsys):
+    scenario = """
+arrivals: {rate: 1, count: 100, pattern: even}
+people: {latency: {between: [0s, 2h]}}
+expect: [result == "done", status == "completed"]
+"""
+    report = report_of(capsys, *arguments(tmp_path, scenario, EXPIRING))
+    expired = report["ends"]["expired"]
+    assert 30 < expired < 60
+    assert report["measured"] == report["outcomes"]["completed"] == expired + report["ends"]["done"] == 90
+    assert report["missedDeadlines"] == {"review": expired}
+    assert report["brokenExpectations"] == {'result == "done"': expired, 'status == "completed"': 0}
+    status, out, _ = command(capsys, *arguments(tmp_path, scenario, EXPIRING))
+    assert status == 1
+    assert f'`result == "done"` is broken by {expired} of 90 instances.' in out
+
+
+def test_escalations_are_counted_over_the_measured_cases(tmp_path, capsys):
+    scenario = """
+arrivals: {rate: 1, count: 20, warmUp: 0.5}
+activities: {review: {failures: {final: 1}}}
+people: {escalations: {TERMINATE: 1}}
+"""
+    report = report_of(capsys, *arguments(tmp_path, scenario, AGENT))
+    assert (report["escalations"], report["outcomes"]) == ({"activity_failed": 10}, {"terminated": 10})
+
+
+# Ten cases of 25 minutes come each hour, which is the work of 4.2 people.
+BUSY = """
+arrivals: {rate: 10, count: 100, pattern: even}
+people: {latency: 25m}
+pools: {review: {size: 1, costPerHour: 1}}
+"""
+
+
+def test_find_gives_the_smallest_pool_and_its_margin(tmp_path, capsys):
+    options = ("--find", "pools.review", "--max", "p95=30m")
+    report = report_of(capsys, *arguments(tmp_path, BUSY), *options)
+    runs = {run["value"]: run for run in report["runs"]}
+    assert report["found"] == 5
+    assert runs[5]["limits"] == [{"figure": "p95", "limit": 1800, "value": 1500, "margin": 0}]
+    assert runs[4]["limits"][0]["value"] > 1800
+    assert runs[5]["cost"] == pytest.approx(45)
+    status, out, _ = command(capsys, *arguments(tmp_path, BUSY), *options)
+    assert status == 0
+    assert "With pools.review=5, p95 is 25.0m, 5.0m under the limit of 30.0m." in out
+
+
+def test_a_pool_whose_cases_end_early_by_expiring_is_not_found(tmp_path, capsys):
+    options = ("--find", "pools.review", "--max", "p95=4h", "--max", "missed=1%")
+    assert report_of(capsys, *arguments(tmp_path, BUSY, EXPIRING), *options[:4])["found"] >= 4
+    report = report_of(capsys, *arguments(tmp_path, BUSY, EXPIRING), *options)
+    [run] = [run for run in report["runs"] if run["value"] == report["found"]]
+    assert run["missedDeadlines"] == {}
+
+
+def test_a_limit_that_no_size_meets_fails(tmp_path, capsys):
+    status, out, _ = command(
+        capsys, *arguments(tmp_path, BUSY), "--find", "pools.review", "--max", "mean=20m"
+    )
+    assert status == 1
+    assert "No size of pools.review meets the limits" in out
+    assert command(capsys, *arguments(tmp_path, BUSY), "--max", "p50=1h")[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("scenario", "options", "complaint"),
+    [
+        ("pools: {review: {size: 1, hours: Mon-Fry 09:00-17:00}}", [], "did you mean 'Fri'?"),
+        ("pools: {review: {size: 1, hours: 9-5}}", [], "24-hour clock"),
+        ("pools: {review: {size: 1, hours: '09:00-05:00'}}", [], "24-hour clock"),
+        ("pools: {review: {size: 1, hours: 9am-5pm}}", [], "24-hour clock"),
+        ("pools: {review: {size: 1, timezone: Berlin}}", [], "unknown timezone"),
+        ("pools: {review: {size: 1, holidays: [01/02/2027]}}", [], "2027-12-25"),
+        ("pools: {review: {size: 1, priority: urgnt}}", [], "unknown name 'urgnt'"),
+        ("pools: {review: {size: 1, priority: activity}}", [], "must be a number"),
+        ("pools: {review: {hours: Mon}}", [], "this key is required"),
+        ("model: {prices: {gpt: {input: 1, output: 1}}}", [], "unknown model 'gpt'"),
+        ("people: {latency: {percentiles: {50: 1m}}}", [], "must have 0 and 100"),
+        ("arrivals: {rate: 1, byHour: [1, 2]}", [], "each of 24 hours"),
+        ("arrivals: {rate: 1, byWeekday: {Mon: 0}}", [], "leave no time"),
+        ("arrivals: {rate: 1, byWeekday: {Mon-Fri: 1, Fri: 2}}", [], "two factors"),
+        ("", ["--find", "pools.review"], "--find needs a limit"),
+        ("", ["--find", "pools.revue", "--max", "p95=1h"], "did you mean 'review'?"),
+        ("", ["--max", "p96=1h"], "unknown figure"),
+        ("", ["--max", "missed=2"], "takes a percentage"),
+    ],
+)
+def test_a_mistake_is_refused(tmp_path, capsys, scenario, options, complaint):
+    scenario += "" if scenario.startswith("arrivals") else "\narrivals: {rate: 1, count: 2}"
+    status, _, err = command(capsys, *arguments(tmp_path, scenario, REVIEW), *options)
+    assert status == 2
+    assert complaint in err
