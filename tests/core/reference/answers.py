@@ -1,7 +1,7 @@
 """What people's answers to tasks and escalations do."""
 
 from tests.core.reference.going_back import go_back, go_back_counted, run_again
-from tests.core.reference.joins import around, deserters, verdict
+from tests.core.reference.joins import deserters, verdict
 from tests.core.reference.jumps import jump
 from tests.core.reference.runs import Run
 
@@ -53,6 +53,5 @@ def intervene_at_join(instance, place, operation):
         layout, name = instance.layout, place.activity
         instance.cancel(layout.before(name) | {name} | layout.between(name, target), place, ("jump", run.id))
     else:
-        own = [run for run in missing if around(run.place, place)]
-        escalation = Run(0, place, frozenset(run.id for run in arrivals + (own or missing)))
+        escalation = Run(0, place, frozenset(run.id for run in arrivals + missing))
         go_back(instance, place, [instance.runs[each] for each in instance.parents(escalation)], target)

@@ -1,6 +1,6 @@
 """The section "Going back" of docs/flows.md, and returns and recall in docs/people.md."""
 
-from tests.core.reference.joins import related
+from tests.core.reference.joins import around, related
 from tests.core.reference.jumps import shorten
 from tests.core.reference.runs import Run
 
@@ -31,6 +31,7 @@ def run_again(instance, run, *, recall=False):
         run.id,
         run.place,
         run.inputs,
+        restarted_at=instance.number(),
         by_person=run.by_person,
         won=run.won,
         acted_on=run.acted_on or not recall,
@@ -58,12 +59,28 @@ def go_back_counted(instance, run, target):
         instance.change(run, action=target)
     else:
         instance.moves_back += (target,)
+        before = instance.copy()
         go_back(instance, run.place, [run], target)
+        if not run.rework:
+            unclear = _unfinished_matches(before, run) if run.rework is None else ()
+            lost_listener = (each for each in unclear if not _listener_stands(instance, before, each))
+            instance.given_back = (*before.given_back, *(each.activity for each in lost_listener))
+
+
+def _unfinished_matches(instance, leaving):
+    busy = [*instance.waiting(), *(run.place for run in instance.work() if run.id != leaving.id)]
+    matches = (run for run in instance.runs.values() if run.is_match)
+    return [run for run in matches if any(around(run.place, place) for place in busy)]
+
+
+def _listener_stands(instance, before, match):
+    return all(instance.runs.get(each) is before.runs[each] for each in match.inputs)
 
 
 def go_back(instance, place, sources, target):
     layout = instance.layout
-    behind = [instance.runs[each] for each in sorted(instance.lineage(sources), reverse=True)]
+    behind = [instance.runs[each] for each in instance.lineage(sources)]
+    behind.sort(key=lambda run: run.restarted_at or run.id, reverse=True)
     led_here = next((run for run in behind if run.activity == target), None)
     if led_here and not led_here.skipped:
         return run_again(instance, led_here)
@@ -100,7 +117,6 @@ def recallable(instance):
         for run in instance.runs.values()
         if run.answered
         and run.id not in binding
-        and not (run.place.group and instance.runs[run.place.group].state == "cancelled")
         and "WITHDRAW" in instance.layout.activities[run.activity].config.operations
     ]
 

@@ -129,7 +129,8 @@ class Instance(StandingRuns):
         return run
 
     def _close(self, group):
-        self.empty(group)
+        for each in self.inside(group):
+            self.stop(each, ("group", group.id))
         if self._reached_an_end(group.id):
             self.complete(group)
         else:
@@ -159,7 +160,7 @@ class Instance(StandingRuns):
     def complete(self, run, action=None):
         run, routes = self.change(run, action=action), self.layout.taken(run.activity, action)
         if back := next((route for route in routes if route.backward), None):
-            go_back_counted(self, run, back.target)
+            go_back_counted(self, self.change(run, rework=back.rework), back.target)
         elif routes or self.kind(run) == "END":
             self.finish(run, [route.target for route in routes])
         else:

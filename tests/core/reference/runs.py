@@ -17,6 +17,7 @@ class Run(Struct, frozen=True):
     """`due` (not yet started), `live`, `done`, `withdrawn` or `cancelled`."""
     sent_to: tuple = ()
     jumped: bool = False
+    restarted_at: int = 0
     done_at: int = 0
     by_person: bool = False
     """A person started it without all its inputs."""
@@ -38,6 +39,8 @@ class Run(Struct, frozen=True):
     acted_on: bool = False
     """A person withdrew it or answered its escalation, or the case came back to it."""
     is_match: bool = False
+    rework: bool | None = True
+    """What its backward route says, if it took one."""
     called: bool = False
     """Its skill was called, and not held back by a guard of the effects."""
 
@@ -115,11 +118,7 @@ class StandingRuns:
     def parents(self, run):
         """What follows a group follows all that ran in it."""
         direct = run.inputs | run.passed_over
-        groups = {
-            each
-            for each in direct
-            if self.kind(self.runs[each]) == "SCENE_GROUP" and self.runs[each].state != "cancelled"
-        } - {run.place.group}
+        groups = {each for each in direct if self.kind(self.runs[each]) == "SCENE_GROUP"} - {run.place.group}
         inner = {each.id for each in self.runs.values() if each.place.group in groups} if groups else ()
         return direct.union(inner)
 
@@ -193,15 +192,8 @@ class StandingRuns:
 
     def stop(self, run, by):
         if run.state in ("due", "live"):
-            self.finish(run, state="cancelled", cancelled_by=by, answered=0)
-            self.empty(run)
-
-    def empty(self, group):
-        for place, arrivals in self.waiting().items():
-            if place.group == group.id:
-                self.lost |= {(run.id, place.activity): ("group", group.id) for run in arrivals}
-        for each in self.inside(group):
-            self.stop(each, ("group", group.id))
+            self.finish(run, state="cancelled", cancelled_by=by, answered=0, opened=self.asked_a_person(run))
+            self.undo({each.id for each in self.inside(run)})
 
     def trip(self, run, reason):
         self.change(run, state="live", task=self.number(), reason=reason)

@@ -5,7 +5,15 @@ from operator import or_
 
 from trioflow.core.flow.joins import concerned_runs
 from trioflow.core.flow.jumps import shorten_jump
-from trioflow.core.flow.slots import is_match, jumped_over, meeting_scopes, occupant, outer_scopes, work_ahead
+from trioflow.core.flow.slots import (
+    is_match,
+    is_waiting,
+    jumped_over,
+    meeting_scopes,
+    occupant,
+    outer_scopes,
+    work_ahead,
+)
 from trioflow.core.flow.start import defer, open_scope, start, stop_accepting
 from trioflow.core.flow.undo import undo
 from trioflow.core.people.guards import allowance, trip
@@ -86,6 +94,7 @@ def replace(
     scopes = {run.id: instance.scopes[run.scope] for run in runs}
     fallen = {run.id for run in descendants(instance, [*runs, *also])}
     restarting = {run.id: run for run in runs if fallen.isdisjoint(run.basis)}
+    winners = {run.id for run in runs if run.early and _came_first(ctx, run)}
     undo(decision, instance, [*runs, *also], why, move, replaced=restarting, reruns_races=reruns_races)
     steps = []
     for run in restarting.values():
@@ -94,9 +103,16 @@ def replace(
             scope = open_scope(decision, instance, instance.scopes[scope.parent], scope.kind, scope.place)
         steps.append(start(decision, instance, scope, ctx.graph.nodes[run.activity], run.basis))
         if run.early:
-            stop_accepting(steps[-1])
+            stop_accepting(steps[-1], came_first=run.id in winners)
             decision.record(LosersKept(*steps[-1].ids, run.losers))
     return steps
+
+
+def _came_first(ctx: RunContext, run: Run) -> bool:
+    """Whether no pass around the run's own has started its activity."""
+    around = outer_scopes(ctx.instance, ctx.instance.scopes[run.scope])
+    others = (occupant(ctx.instance, scope, run.activity) for scope in around)
+    return all(other is None or other.role == "mark" for other in others)
 
 
 def _limit_in_the_way(ctx: RunContext, move: MoveBack) -> Trip | None:
@@ -178,5 +194,7 @@ def _start_skipped(ctx: RunContext, target: Node, earlier: list[Run], why: str) 
 
 
 def _is_on_its_way(ctx: RunContext, scope: Scope, target: Node) -> bool:
-    scopes = meeting_scopes(ctx.instance, scope)
+    scopes = list(meeting_scopes(ctx.instance, scope))
+    if any(is_waiting(other, target) for other in scopes[1:]):
+        return True
     return bool(or_(*work_ahead(ctx.decision.family, ctx.graph, ctx.instance, scopes)) & target.inputs)

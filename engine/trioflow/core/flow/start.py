@@ -53,14 +53,14 @@ def lacks_inputs(ctx: RunContext) -> bool:
     return own < ctx.node.inputs.bit_count()
 
 
-def stop_accepting(ctx: RunContext) -> None:
+def stop_accepting(ctx: RunContext, *, came_first: bool = True) -> None:
     """The run has started without some inputs, and they must not start it again when they come.
 
     start > listen, h;  listen, h > first     If a match wins, `h` must not start `first` outside the match.
     """
     decision, instance, node = ctx.decision, ctx.instance, ctx.node
     decision.record(StartedEarly(*ctx.ids))
-    around = [ctx.scope, *outer_scopes(instance, ctx.scope)] if lacks_inputs(ctx) else []
+    around = [ctx.scope, *outer_scopes(instance, ctx.scope)] if came_first and lacks_inputs(ctx) else []
     # Each arrival at a `join: EACH` has a race of its own, so only the scopes around a match are marked.
     for outer in list(dropwhile(lambda scope: scope.kind != "match", around))[1:]:
         moving, waiting = work_ahead(decision.family, ctx.graph, instance, [outer])
