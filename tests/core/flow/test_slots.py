@@ -424,3 +424,32 @@ async def test_a_race_cancels_the_same_work_in_every_round(autojump_clock, retur
             await run.answer("c", "RETURN", target="a")
         await run.answer("a", "WITHDRAW")
         assert await open_tasks(run) == ["b"]
+
+
+async def test_going_back_to_a_skipped_join_lets_a_match_that_waits_there_take_its_routes(autojump_clock):
+    activities = {"listen": LISTEN, "b": human(), "join": human() | {"join": "ALL"}, "last": human()}
+    async with started(flow("start > listen, b > join > last > end", activities)) as (run, _):
+        await run.answer("b")
+        await run.answer("join", "INTERVENE_EXCEPTION", target="last")
+        await run.signal("order")
+        await run.answer("last", "RETURN", target="join")
+        assert [(task.activity_id, task.escalation) for task in (await run.state()).tasks] == [("join", None)]
+
+
+async def test_rework_in_a_match_wins_no_race_that_the_pass_around_it_had_started(autojump_clock):
+    activities = {"listen": LISTEN, "b": special("last") | {"join": 1}, "last": human()}
+    routes = "start > listen, b, join; listen > b > join > last > end"
+    async with started(flow(routes, activities)) as (run, _):
+        await run.signal("order")
+        latest = (await run.state()).tasks[-1]
+        await run.operate("SPECIAL_SEND", confirm_id=latest.confirm_id, target="last")
+        await run.answer("last", "RETURN", target="b")
+        assert await open_tasks(run) == ["b", "b"]
+
+
+async def test_a_match_is_not_asked_about_a_branch_that_an_earlier_join_went_on_without(autojump_clock):
+    activities = {"listen": LISTEN, "b": human(), "c": {"join": "ARRIVING"}, "last": human()}
+    async with started(flow("start > listen, b, c; b > c; listen, c > last > end", activities)) as (run, _):
+        await run.answer("b", "WITHDRAW")
+        await run.signal("order")
+        assert [task.escalation for task in (await run.state()).tasks] == [None, None]

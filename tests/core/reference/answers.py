@@ -35,6 +35,8 @@ def intervene(instance, run, operation):
     elif run.reason == "backward_exhausted":
         instance.grants += (run.action,)
         go_back_counted(instance, run, run.action)
+    elif instance.kind(run) == "SUBPROCESS":
+        instance.change(run, state="due", task=0, reason=None)
     elif instance.kind(run) != "TASK":
         instance.begin(run)
 

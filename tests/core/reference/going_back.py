@@ -1,5 +1,7 @@
 """The section "Going back" of docs/flows.md, and returns and recall in docs/people.md."""
 
+from functools import partial
+
 from tests.core.reference.joins import around, related
 from tests.core.reference.jumps import shorten
 from tests.core.reference.runs import Run
@@ -77,10 +79,14 @@ def _listener_stands(instance, before, match):
     return all(instance.runs.get(each) is before.runs[each] for each in match.inputs)
 
 
+def _recency(instance, run):
+    return (instance.kind(run) == "SCENE_GROUP" and run.done_at) or run.restarted_at or run.id
+
+
 def go_back(instance, place, sources, target):
     layout = instance.layout
     behind = [instance.runs[each] for each in instance.lineage(sources)]
-    behind.sort(key=lambda run: run.restarted_at or run.id, reverse=True)
+    behind.sort(key=partial(_recency, instance), reverse=True)
     led_here = next((run for run in behind if run.activity == target), None)
     if led_here and not led_here.skipped:
         return run_again(instance, led_here)

@@ -98,7 +98,9 @@ class Instance(StandingRuns):
 
     def _race_won_inside(self, place):
         runs = (run for run in self.runs.values() if run.activity == place.activity and run.won)
-        return next((run for run in runs if around(place, run.place)), None)
+        inner = (run.place for run in self.runs.values() if run.is_match and run.place[1:] != place[1:])
+        matches = [each for each in inner if around(place, each)]
+        return next((run for run in runs if any(around(each, run.place) for each in matches)), None)
 
     def _arrive_late(self, started, arrival):
         if started.state == "cancelled":

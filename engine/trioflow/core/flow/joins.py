@@ -142,15 +142,13 @@ def _diverted(
     for node in graph.may_ask:
         if node.onward & empty:
             for run in (runs[each.slots[node.id]] for each in scopes if node.id in each.slots):
+                if not run.asked or run.status == "live" or any(descends(each, run) for each in sources):
+                    continue
+                # What has come to the join in another pass has come here, and has been judged there.
+                started = [each for each in instance.runs_of(join.id) if each.role != "parked"]
                 if (
-                    run.asked
-                    and run.status != "live"
-                    and not any(descends(source, run) for source in sources)
-                    # If another match has taken its route, that branch did come here.
-                    and not any(
-                        descends(each, run) for each in instance.runs_of(join.id) if each.role != "parked"
-                    )
-                    and onward_avoiding(node, _joins_behind(graph, instance, sources)) & empty
+                    not any(descends(each, run) for each in started)
+                    and onward_avoiding(node, _joins_behind(graph, instance, sources + started)) & empty
                 ):
                     yield run
 
