@@ -120,8 +120,9 @@ def parking_and_freeing_a_join_for_ever(wrap):
     wrap(
         advance,
         "judge",
-        lambda real, *where: real(*where)._replace(outcome="stuck", problem="Stuck.", work_is_coming=True),
+        lambda real, *where: real(*where)._replace(outcome="stuck", problem="Stuck."),
     )
+    wrap(advance, "_needs_person", lambda real, *where: False)
 
 
 @caught_by("never_stuck", "part")

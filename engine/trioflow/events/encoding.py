@@ -6,7 +6,7 @@ from typing import Any, Union
 
 import msgspec
 
-from trioflow.events.contract import EVENT_TYPES, Event, SceneEvent, scene_event
+from trioflow.events.contract import EVENT_TYPES, Event, scene_event
 
 _AnyEvent: Any = Union[tuple(EVENT_TYPES.values())]  # noqa: UP007
 _decoder = msgspec.json.Decoder(_AnyEvent)
@@ -44,8 +44,3 @@ def sse_frames(lines: bytes) -> bytes:
         else:
             frames.append(b"id: %b\nevent: %b\ndata: %b\n\n" % (seq, name, line))
     return b"".join(frames)
-
-
-def event_schemas(ref_template: str = "#/$defs/{name}") -> tuple[tuple[dict[str, Any], ...], dict[str, Any]]:
-    """The JSON Schema of each event, and the definitions that they refer to."""
-    return msgspec.json.schema_components([*EVENT_TYPES.values(), SceneEvent], ref_template=ref_template)

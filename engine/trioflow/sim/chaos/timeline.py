@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from trioflow.core.state.ids import root_id
 from trioflow.events import contract as events
 from trioflow.events.encoding import decode_events
 from trioflow.sim.harness.world import Moment
@@ -29,8 +30,7 @@ def _clock(seconds: float) -> str:
 def _describe(lines: bytes) -> Iterator[tuple[str, str]]:
     for event in decode_events(lines):
         if text := _sentence(event):
-            _, dot, child = event.process_inst_id.partition(".")
-            yield dot + child, text
+            yield event.process_inst_id.removeprefix(root_id(event.process_inst_id)), text
 
 
 def _quoted(value: object) -> str:

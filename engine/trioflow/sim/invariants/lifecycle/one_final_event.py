@@ -1,5 +1,6 @@
 """Each instance ends with exactly one final event, after all its steps and children have closed."""
 
+from trioflow.core.state.ids import is_within
 from trioflow.events.contract import EVENT_TYPES, Event, FlowCompleted, FlowFailed, FlowStart, FlowStep
 from trioflow.sim.harness.trace import Settled, Trace, on
 from trioflow.sim.invariants.base import Invariant
@@ -27,7 +28,7 @@ class OneFinalEvent(Invariant):
             del self._open_steps[instance_id]
             if steps:
                 self.broken(f"The final event came while the step {next(iter(steps))} was open.")
-            if any(other.startswith(instance_id + ".") for other in self._open_steps):
+            if any(is_within(other, instance_id) for other in self._open_steps):
                 self.broken("An instance's final event came before its child's.")
 
     @on(Settled)
