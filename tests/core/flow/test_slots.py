@@ -453,3 +453,12 @@ async def test_a_match_is_not_asked_about_a_branch_that_an_earlier_join_went_on_
         await run.answer("b", "WITHDRAW")
         await run.signal("order")
         assert [task.escalation for task in (await run.state()).tasks] == [None, None]
+
+
+async def test_a_branch_that_waits_at_the_join_in_another_pass_has_not_gone_elsewhere(autojump_clock):
+    routes = "start > a, b; a > b; b > c if output.action == 'long'; b > last else; c > last > end"
+    activities = {"b": human("long", "short") | {"join": "EACH"}, "last": human()}
+    async with started(flow(routes, activities)) as (run, _):
+        for task in (await run.state()).tasks:
+            await run.operate("SEND", confirm_id=task.confirm_id, action="short")
+        assert [task.escalation for task in (await run.state()).tasks] == [None, None]

@@ -136,7 +136,7 @@ class Instance(StandingRuns):
         if self._reached_an_end(group.id):
             self.complete(group)
         else:
-            self.change(group, state="withdrawn")
+            self.finish(group, state="withdrawn")
 
     def begin(self, run):
         kind, held = self.kind(run), run.task

@@ -1,6 +1,7 @@
 """Whether the routes that have come to a join start it, must wait, or can never start it."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from operator import or_
 from typing import Literal, NamedTuple
 
@@ -142,25 +143,30 @@ def _diverted(
     for node in graph.may_ask:
         if node.onward & empty:
             for run in (runs[each.slots[node.id]] for each in scopes if node.id in each.slots):
-                if not run.asked or run.status == "live" or any(descends(each, run) for each in sources):
-                    continue
-                # What has come to the join in another pass has come here, and has been judged there.
-                started = [each for each in instance.runs_of(join.id) if each.role != "parked"]
                 if (
-                    not any(descends(each, run) for each in started)
-                    and onward_avoiding(node, _joins_behind(graph, instance, sources + started)) & empty
+                    run.asked
+                    and run.status != "live"
+                    and not any(descends(each, run) for each in chain(sources, _arrived(instance, join)))
+                    and onward_avoiding(node, _joins_behind(graph, instance, join)) & empty
                 ):
                     yield run
 
 
-def _joins_behind(graph: Graph, instance: InstanceState, sources: list[Run]) -> int:
-    """The joins that the sources came through or jumped over, which have judged their own branches."""
+def _arrived(instance: InstanceState, join: Node) -> Iterator[Run]:
+    """The join's runs, and the sources that wait at it, in every pass."""
+    yield from (run for run in instance.runs_of(join.id) if run.role != "parked")
+    for scope in instance.scopes.values():
+        yield from map(instance.runs.__getitem__, scope.unread.get(join.id, ()))
+
+
+def _joins_behind(graph: Graph, instance: InstanceState, join: Node) -> int:
+    """The joins that its arrivals came through or jumped over, which have judged their own branches."""
     bits = 0
-    for run in ancestors(instance, sources):
+    for run in ancestors(instance, _arrived(instance, join)):
         node = graph.nodes[run.activity]
         bits |= node.bit if node.waits else 0
         for target in run.took if run.jumped else ():
-            bits |= sum(join.bit for join in passed_joins(graph, run, graph.nodes[target]))
+            bits |= sum(each.bit for each in passed_joins(graph, run, graph.nodes[target]))
     return bits
 
 
