@@ -47,7 +47,7 @@ def _reopen(instance, group_id, recall):
         following = (run for run in instance.runs.values() if group_id in run.inputs | run.passed_over)
         instance.undo({run.id for run in following if run.place.group != group_id}, recall=recall)
         instance.restore(lambda source, *_: source == group_id)
-        instance.change(group, state="live", sent_to=())
+        instance.change(group, state="live", sent_to=(), done_at=0)
         for run in instance.inside(group):
             if run.cancelled_by == ("group", group_id) and instance.kind(run) == "LISTEN":
                 instance.change(run, state="live", cancelled_by=())
@@ -111,7 +111,8 @@ def go_back(instance, place, sources, target):
     if not any(related(each, place) and target in layout.onward(each.activity) for each in work):
         before = [run for run in behind if target in layout.after(run.activity)]
         is_strict = layout.join(target) not in (None, "ARRIVING", "EACH")
-        instance.add(place, waiting.get(place, before[:1]), by_person=is_strict, acted_on=True)
+        arrivals = waiting.get(place, before[:1])[: 1 if layout.join(target) == "EACH" else None]
+        instance.add(place, arrivals, by_person=is_strict, acted_on=True)
     return None
 
 
