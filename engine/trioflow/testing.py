@@ -36,7 +36,16 @@ from trioflow.sim.virtual.ledger import Ledger, record_effect, recorder
 from trioflow.sim.virtual.machine import EPOCH_MS, Machine, virtual_seams
 from trioflow.sim.virtual.virtual_time import in_lockstep
 
-__all__ = ["EPOCH_MS", "Lab", "LabRun", "check_chaos", "open_lab", "record_effect"]
+__all__ = [
+    "EPOCH_MS",
+    "Lab",
+    "LabRun",
+    "check_chaos",
+    "open_lab",
+    "record_effect",
+    "replay_story",
+    "verify_flow",
+]
 
 
 class Lab:
@@ -235,3 +244,32 @@ def check_chaos(
     for headline, lines in report.explanations():
         raise AssertionError("\n".join([headline, *lines]))
     return report.as_json()
+
+
+def verify_flow(
+    flow: str | os.PathLike[str], *, skills: SkillSources | None = None, **bounds: Any
+) -> dict[str, Any]:
+    """`trioflow verify` for a test. It returns the JSON report, and fails unless the verdict is a pass.
+
+    The bounds are `unusual`, `states` and `seconds`.
+    """
+    from trioflow.sim.reports.verify import bounds_in_words, headline, lines_of, title_of
+    from trioflow.sim.verify.flows import search, verdict
+
+    report = verdict.verify(Project(Path(flow), skills), None, search.Bounds(**bounds))
+    if report["verdict"] != "pass":
+        found = [line for each in report["findings"] for line in (title_of(each), *lines_of(each))]
+        raise AssertionError("\n".join([headline(report), *found, bounds_in_words(report)]))
+    return report
+
+
+def replay_story(
+    flow: str | os.PathLike[str], story: Sequence[Mapping[str, Any]], *, skills: SkillSources | None = None
+) -> dict[str, Any]:
+    """Play a finding's `trace` on the real engine, in a plain `def` test. Nothing real is called.
+
+    It stops at a step that the flow does not allow, and returns how many `steps` it took and their `findings`.
+    """
+    from trioflow.sim.verify.flows import verdict
+
+    return verdict.replay(Project(Path(flow), skills), story)

@@ -21,6 +21,7 @@ COMMANDS = {
     "demo": ("trioflow_server.commands:demo", "Serve the bundled examples with the simulated model."),
     "init": ("trioflow.cli.init:init", "Write a small working project."),
     "check": ("trioflow.cli.check:check", "Load flows and report every problem."),
+    "verify": ("trioflow.cli.verify:verify", "Try every path through a flow, and report its faults."),
     "run": ("trioflow.cli.run:run", "Run one instance, and answer its tasks at the terminal."),
     "serve": ("trioflow_server.commands:serve", "Serve a folder of flows over HTTP."),
     "chaos": ("trioflow.cli.chaos:chaos", "Run a flow under seeded faults, on virtual time."),

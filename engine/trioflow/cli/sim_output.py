@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -34,15 +35,27 @@ def console() -> Console:
 
 
 @contextmanager
-def progress_bar(noun: str, total: int) -> Iterator[Callable[[int], None]]:
+def _bar(noun: str, total: int | None) -> Iterator[Callable[..., None]]:
     """On a terminal only. What skills print meanwhile goes to standard error, and stays out of the JSON."""
     errors, columns = Console(stderr=True), (*Progress.get_default_columns(), MofNCompleteColumn())
     with (
         Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as progress,
         redirect_stdout(sys.stderr),
     ):
-        task = progress.add_task(noun, total=total)
-        yield lambda count: progress.advance(task, count)
+        yield partial(progress.update, progress.add_task(noun, total=total))
+
+
+@contextmanager
+def progress_bar(noun: str, total: int) -> Iterator[Callable[[int], None]]:
+    with _bar(noun, total) as update:
+        yield lambda count: update(advance=count)
+
+
+@contextmanager
+def growing_progress_bar(noun: str) -> Iterator[Callable[[int, int], None]]:
+    """For work that finds more work. It is told how much is done, and how much more is known."""
+    with _bar(noun, None) as update:
+        yield lambda done, known: update(completed=done, total=done + known)
 
 
 def print_sheets(sheets: Iterable[Sheet]) -> None:

@@ -49,6 +49,8 @@ class LoadedFlow(NamedTuple):
     definition: FlowDefinition
     source: str
     """The text as it was written, or JSON for a struct."""
+    file: str = ""
+    """What problems call it."""
 
 
 FlowSource = Path | FlowText | FlowDefinition
@@ -100,7 +102,9 @@ def load_flows(
     if problems:
         raise DefinitionError(problems)
     return {
-        subject.flow.id: LoadedFlow(replace(subject.flow, activities=_filled(subject.flow.activities)), text)
+        subject.flow.id: LoadedFlow(
+            replace(subject.flow, activities=_filled(subject.flow.activities)), text, subject.document.name
+        )
         for subject, text, _ in drafts
     }
 

@@ -22,6 +22,21 @@ TaskOperation = Literal[
     "SEND", "PAUSE", "RESUME", "TERMINATE",
     "SPECIAL_SEND", "RETURN", "WITHDRAW", "DELEGATE_H2H", "DELEGATE_H2A", "DELEGATE_H2T",
 ]  # fmt: skip
+ReasonCode = Literal[
+    "no_route_matched",
+    "backward_exhausted",
+    "global_backward_exceeded",
+    "activity_failed",
+    "outcome_unknown",
+    "repeated_effect",
+    "repeatedly_interrupted",
+    "join_unreachable",
+    "write_conflict",
+    "step_limit_exceeded",
+    "loop_limit_exceeded",
+    "tool_rounds_exhausted",
+    "token_budget_exceeded",
+]
 Duration = float | str
 """Seconds, or text such as `250ms`, `30s`, `5m`, `2h` or `3d`."""
 Count = Annotated[int, msgspec.Meta(ge=0, le=1_000_000_000)]
@@ -183,6 +198,19 @@ class Guards(Part, frozen=True):
     assignees: tuple[str, ...] = ("role:admin",)
 
 
+class Property(Part, frozen=True):
+    """What the author expects of every run. It has one of `before`, `atEnd`, `sometimes`, `atMostOnce` and
+    `mayEscalate`. Only `trioflow verify` and the simulator read it."""
+
+    before: str | None = None
+    holds: str | None = None
+    at_end: str | None = None
+    sometimes: str | None = None
+    at_most_once: str | None = None
+    may_escalate: str | None = None
+    reason: ReasonCode | None = None
+
+
 class FlowDefinition(Part, frozen=True):
     id: str
     activities: tuple[ActivityDefinition, ...]
@@ -192,3 +220,4 @@ class FlowDefinition(Part, frozen=True):
     variables: dict[str, VariableDefinition] = {}
     guards: Guards = Guards()
     event_display_configs: dict[str, Meta] = {}
+    properties: tuple[Property, ...] = ()

@@ -6,27 +6,13 @@ from typing import Any, ClassVar, Literal, cast
 from msgspec import Struct, defstruct
 
 from trioflow.definition.structs import Meta
+from trioflow.definition.structs import ReasonCode as ReasonCode
 
 Status = Literal["running", "paused", "completed", "failed", "terminated", "archived", "set_aside"]
 PausedReason = Literal["HUMAN", "HUMAN_ESCALATION", "OPERATOR"]
 Phase = Literal["executing", "completed", "failed", "paused", "routing", "cancelled"]
 RouteAction = Literal["FORWARD", "BACKWARD", "SPECIAL_SEND", "RETURNED", "WITHDRAWN", "DELEGATED"]
 HookStage = Literal["onRegistered", "onMatched", "onEvent", "onComplete"]
-ReasonCode = Literal[
-    "no_route_matched",
-    "backward_exhausted",
-    "global_backward_exceeded",
-    "activity_failed",
-    "outcome_unknown",
-    "repeated_effect",
-    "repeatedly_interrupted",
-    "join_unreachable",
-    "write_conflict",
-    "step_limit_exceeded",
-    "loop_limit_exceeded",
-    "tool_rounds_exhausted",
-    "token_budget_exceeded",
-]
 
 
 class Event(Struct, tag_field="eventType", rename="camel", omit_defaults=True, kw_only=True, gc=False):

@@ -4,6 +4,7 @@ from trioflow.definition.checks.activities import check_activities
 from trioflow.definition.checks.declarations import check_declarations
 from trioflow.definition.checks.mentions import check_expressions
 from trioflow.definition.checks.people import check_human_tasks
+from trioflow.definition.checks.properties import check_properties
 from trioflow.definition.checks.routes import check_routes
 from trioflow.definition.checks.subject import CoreServices, Subject
 
@@ -16,3 +17,4 @@ def check_flow(subject: Subject, services: CoreServices) -> None:
     for check in (check_declarations, check_activities, check_human_tasks, check_expressions):
         check(subject, services)
     check_routes(subject)
+    check_properties(subject, services)

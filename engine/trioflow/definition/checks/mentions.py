@@ -1,6 +1,6 @@
 """Conditions and templates: each must compile, and may name only what is in scope where it stands."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from trioflow.definition.checks.subject import CoreServices, Entry, Subject
@@ -32,7 +32,7 @@ _WHERE_IN_SCOPE = {
 _FIXED_KEYS = {"error": ("message", "type"), "returned": ("from", "by", "comment", "output")}
 
 
-class _Site(NamedTuple):
+class Site(NamedTuple):
     """A place that holds expressions."""
 
     place: Place
@@ -44,7 +44,7 @@ class _Site(NamedTuple):
 
 
 def check_expressions(subject: Subject, services: CoreServices) -> None:
-    checker = _Checker(subject, services.limits.expression_chars)
+    checker = Checker(subject, services.limits.expression_chars)
     for site in _sites(subject):
         for place, text in strings_in(site.value, site.place):
             if site.form == "condition" or is_template(text):
@@ -58,33 +58,34 @@ def check_expressions(subject: Subject, services: CoreServices) -> None:
             )
 
 
-def _sites(subject: Subject) -> Iterator[_Site]:
-    yield _Site(("guards", "assignees"), subject.flow.guards.assignees)
+def _sites(subject: Subject) -> Iterator[Site]:
+    yield Site(("guards", "assignees"), subject.flow.guards.assignees)
     for entry in subject.entries:
         config, at = entry.activity.config, entry.config_place
         for key in _TEMPLATED_KEYS:
-            yield _Site(at(key), getattr(config, key))
+            yield Site(at(key), getattr(config, key))
         child_names = _CHILD_NAMES.get(entry.kind, ())
-        yield _Site(at("input"), config.input, "template", child_names)
-        yield _Site(at("until"), config.until, "condition", _CHILD_NAMES["LOOP"])
-        yield _Site(at("filter"), config.filter, "condition", ("payload",))
-        yield _Site(at("url"), config.url, "url")
-        yield _Site(at("default", "data"), config.default and config.default.data)
+        yield Site(at("input"), config.input, "template", child_names)
+        yield Site(at("until"), config.until, "condition", _CHILD_NAMES["LOOP"])
+        yield Site(at("filter"), config.filter, "condition", ("payload",))
+        yield Site(at("url"), config.url, "url")
+        yield Site(at("default", "data"), config.default and config.default.data)
         for index, update in enumerate(entry.activity.set):
-            yield _Site((*entry.place, "set", index, "value"), update.value, "template", ("output",), entry)
+            yield Site((*entry.place, "set", index, "value"), update.value, "template", ("output",), entry)
     for level in subject.levels:
         for place, route in level.routes:
             local_names = ("error",) if route.on_error else ("output",)
-            yield _Site(
+            yield Site(
                 (*place, "when"), route.when, "condition", local_names, subject.by_id.get(route.source)
             )
 
 
-class _Checker:
-    def __init__(self, subject: Subject, max_chars: int) -> None:
+class Checker:
+    def __init__(self, subject: Subject, max_chars: int, names: Collection[str] | None = None) -> None:
+        """`names` replace those that are in scope everywhere in a flow."""
         self._subject = subject
         self._max_chars = max_chars
-        self._names = {*subject.flow.variables, *SYSTEM_NAMES, "outputs", "returned"}
+        self._names = names or {*subject.flow.variables, *SYSTEM_NAMES, "outputs", "returned"}
         self._rewritten = {update.output for entry in subject.entries for update in entry.activity.set}
         self._outputs_read: set[KeyPath] = set()
         self.saw_everything = True
@@ -93,7 +94,7 @@ class _Checker:
     def reads_answer(self, activity_id: str) -> bool:
         return not self._outputs_read.isdisjoint([(), (activity_id,), (activity_id, "action")])
 
-    def check(self, site: _Site, place: Place, text: str) -> None:
+    def check(self, site: Site, place: Place, text: str) -> None:
         problem_count = len(self._subject.document.problems)
         try:
             self._require_short(text, site.form)
@@ -116,13 +117,15 @@ class _Checker:
                     f"an expression is longer than the limit of {self._max_chars:,} characters"
                 )
 
-    def _check_path(self, site: _Site, place: Place, path: KeyPath) -> None:
+    def _check_path(self, site: Site, place: Place, path: KeyPath) -> None:
         subject, name = self._subject, path[0]
         if name in site.local_names and name in subject.flow.variables:
             subject.report(place, f"{name!r} has its own meaning here and hides the variable; rename that")
         elif name not in site.local_names and name not in self._names:
             if name in _WHERE_IN_SCOPE:
                 subject.report(place, f"{name!r} is in scope only in {_WHERE_IN_SCOPE[name]}")
+            elif name in subject.flow.variables:
+                subject.report(place, f"{name!r} is a variable; here write variables.{name}")
             elif name in subject.by_id:
                 subject.report(place, f"{name!r} is an activity; write outputs.{name} for its output")
             else:
@@ -141,7 +144,7 @@ class _Checker:
         if entry.kind == "FORM" and keys[0] == "data" and len(keys) > 1:
             self._subject.require_known(place, "field", keys[1], entry.activity.config.fields)
 
-    def _check_comparison(self, site: _Site, place: Place, path: KeyPath, constant: Any) -> None:
+    def _check_comparison(self, site: Site, place: Place, path: KeyPath, constant: Any) -> None:
         read = _output_path(site, path) or ()
         if len(read) != 2 or read[0] not in self._subject.by_id or ".".join(read) in self._rewritten:
             return
@@ -155,7 +158,7 @@ class _Checker:
             )
 
 
-def _output_path(site: _Site, path: KeyPath) -> KeyPath | None:
+def _output_path(site: Site, path: KeyPath) -> KeyPath | None:
     """The activity's id and the keys that follow, if the path reads an output."""
     if path[0] == "output" and site.owner is not None:
         return (site.owner.activity.id, *path[1:])

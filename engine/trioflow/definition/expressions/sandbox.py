@@ -324,3 +324,16 @@ def longest_expression_chars(template: str) -> int:
     except TemplateSyntaxError:
         pass  # Compiling reports it.
     return longest
+
+
+def sought_in(condition: str) -> list[tuple[str, Any]]:
+    """Each name in which the condition looks for a constant, as in `"RETURN" in operations`, with that."""
+    text = condition if condition.lstrip().startswith("{{") else "{{ " + condition + " }}"
+    return [
+        (operand.expr.name, test.expr.value)
+        for test in _ENVIRONMENT.parse(text).find_all(nodes.Compare)
+        for operand in test.ops[:1]
+        if operand.op in ("in", "notin")
+        and isinstance(test.expr, nodes.Const)
+        and isinstance(operand.expr, nodes.Name)
+    ]

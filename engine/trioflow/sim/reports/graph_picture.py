@@ -1,10 +1,12 @@
-"""A flow's graph as SVG, from top to bottom, with each activity coloured by the trouble that it had."""
+"""A flow's graph as SVG, from top to bottom, coloured by the trouble of a chaos run or by a story."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from graphlib import TopologicalSorter
 from html import escape
 from itertools import pairwise
 from statistics import fmean
+from typing import NamedTuple
 
 from trioflow.definition.graph import Graph, Node
 from trioflow.sim.harness.tally import Tally
@@ -19,22 +21,39 @@ Slot = Node | tuple[Node, Node, int]
 """An activity, or the place where a long route crosses a row."""
 
 
+class Look(NamedTuple):
+    fill: str | None
+    """None for an activity that was not reached."""
+    detail: str
+    hints: tuple[str, ...] = ()
+
+
 def draw_graph(graph: Graph, tally: Tally) -> str:
-    flow_id, nodes = graph.flow.id, list(graph.nodes.values())
+    flow_id, reached = graph.flow.id, tally.reached(graph)
+
+    def count(source: Node, target: Node) -> str:
+        taken = tally.routes[flow_id, source.id, target.id]
+        return f"{taken:,}" if taken else ""
+
+    return draw(graph, lambda node: _trouble(node, flow_id, tally, node.id in reached), count)
+
+
+def draw(graph: Graph, look: Callable[[Node], Look], route_label: Callable[[Node, Node], str]) -> str:
+    """A route with no label was not taken."""
+    nodes = list(graph.nodes.values())
     forward = {node: list(dict.fromkeys([*node.successors(), *filter(None, [node.start])])) for node in nodes}
     paths, places = _lay_out(forward)
     right = max(x for x, _ in places.values()) + _WIDTH / 2
     parts = []
     for (source, target), slots in paths.items():
-        count = None if target is source.start else tally.routes[flow_id, source.id, target.id]
-        parts.append(_route([places[slot] for slot in slots], count))
+        label = None if target is source.start else route_label(source, target)
+        parts.append(_route([places[slot] for slot in slots], label))
     for index, edge in enumerate(graph.backward_edges):
-        count = tally.routes[flow_id, edge.source.id, edge.target.id]
+        label = route_label(edge.source, edge.target)
         parts.append(
-            _route_back(places[edge.source], places[edge.target], right + _LANE * (index + 1), count)
+            _route_back(places[edge.source], places[edge.target], right + _LANE * (index + 1), label)
         )
-    reached = tally.reached(graph)
-    parts += [_activity(node, *places[node], flow_id, tally, node.id in reached) for node in nodes]
+    parts += [_activity(node, *places[node], look(node)) for node in nodes]
     width = right + _LANE * len(graph.backward_edges) + _MARGIN
     height = max(y for _, y in places.values()) + _MARGIN
     return (
@@ -79,19 +98,17 @@ def _lay_out(
     return paths, {slot: (across[slot] - left, _MARGIN + _ROW * row) for row in rows for slot in rows[row]}
 
 
-def _line(path: str, head: str, count: int | None, x: float, y: float) -> str:
-    colour, dashes = ("#b4bbc5", ' stroke-dasharray="4 4"') if count == 0 else ("#6b7686", "")
-    label = (
-        f'<text x="{x:.0f}" y="{y:.0f}" stroke="#fff" stroke-width="5" paint-order="stroke">{count:,}</text>'
-        if count
+def _line(path: str, head: str, label: str | None, x: float, y: float) -> str:
+    colour, dashes = ("#b4bbc5", ' stroke-dasharray="4 4"') if label == "" else ("#6b7686", "")
+    text = (
+        f'<text x="{x:.0f}" y="{y:.0f}" stroke="#fff" stroke-width="5" paint-order="stroke">{label}</text>'
+        if label
         else ""
     )
-    return (
-        f'<path d="{path}" fill="none" stroke="{colour}"{dashes}/><path d="{head}" fill="{colour}"/>{label}'
-    )
+    return f'<path d="{path}" fill="none" stroke="{colour}"{dashes}/><path d="{head}" fill="{colour}"/>{text}'
 
 
-def _route(points: list[tuple[float, float]], count: int | None) -> str:
+def _route(points: list[tuple[float, float]], label: str | None) -> str:
     half, path = _HEIGHT / 2, f"M{points[0][0]:.0f} {points[0][1]:.0f}"
     for (x, y), (next_x, next_y) in pairwise(points):
         middle = (y + next_y) / 2
@@ -100,36 +117,36 @@ def _route(points: list[tuple[float, float]], count: int | None) -> str:
         )
     head = f"M{points[-1][0]:.0f} {points[-1][1] - half:.0f}l-4 -7h8z"
     if len(points) > 2:
-        return _line(path, head, count, points[1][0], points[1][1] + 4)
-    return _line(path, head, count, (points[0][0] + points[1][0]) / 2, points[0][1] + _ROW / 2 + 3)
+        return _line(path, head, label, points[1][0], points[1][1] + 4)
+    return _line(path, head, label, (points[0][0] + points[1][0]) / 2, points[0][1] + _ROW / 2 + 3)
 
 
-def _route_back(source: tuple[float, float], target: tuple[float, float], lane: float, count: int) -> str:
+def _route_back(source: tuple[float, float], target: tuple[float, float], lane: float, label: str) -> str:
     """It runs between the rows and beside them, and so behind no activity."""
     inset, half = _WIDTH / 2 - 16, _HEIGHT / 2
     end_x, end_y = target[0] + inset, target[1] - half
     path = (
         f"M{source[0] + inset:.0f} {source[1]:.0f}v{half + 6:.0f}H{lane:.0f}V{end_y - 12:.0f}H{end_x:.0f}v12"
     )
-    return _line(path, f"M{end_x:.0f} {end_y:.0f}l-4 -7h8z", count, lane, (source[1] + target[1]) / 2 + 4)
+    return _line(path, f"M{end_x:.0f} {end_y:.0f}l-4 -7h8z", label, lane, (source[1] + target[1]) / 2 + 4)
 
 
-def _activity(node: Node, x: float, y: float, flow_id: str, tally: Tally, is_reached: bool) -> str:
+def _trouble(node: Node, flow_id: str, tally: Tally, is_reached: bool) -> Look:
     starts, failures = tally.starts[flow_id, node.id], tally.failures[flow_id, node.id]
     reasons = {key[2]: count for key, count in tally.escalations.items() if key[:2] == (flow_id, node.id)}
-    trips, detail, outline = sum(reasons.values()), f"{starts:,} runs", 'stroke="#9aa4b2"'
-    if trips:
+    if trips := sum(reasons.values()):
         lightness = 92 - 20 * min(4 * trips / max(starts, 1), 1)
-        fill, detail = f"hsl(5 85% {lightness:.0f}%)", f"{detail}, {trips:,} escalated"
-    elif failures:
-        fill, detail = "#fdf0cf", f"{detail}, {failures:,} failed"
-    elif is_reached:
-        fill = "#dcf3e6"
-    else:
-        fill, detail, outline = "#fff", "never reached", f'{outline} stroke-dasharray="4 4"'
-    hint = "\n".join(
-        [f"{node.id} ({node.kind})", *(f"{reason}: {count:,}" for reason, count in reasons.items())]
-    )
+        hints = tuple(f"{reason}: {count:,}" for reason, count in reasons.items())
+        return Look(f"hsl(5 85% {lightness:.0f}%)", f"{starts:,} runs, {trips:,} escalated", hints)
+    if failures:
+        return Look("#fdf0cf", f"{starts:,} runs, {failures:,} failed")
+    return Look("#dcf3e6", f"{starts:,} runs") if is_reached else Look(None, "never reached")
+
+
+def _activity(node: Node, x: float, y: float, look: Look) -> str:
+    fill, detail = look.fill or "#fff", escape(look.detail)
+    outline = 'stroke="#9aa4b2"' + ' stroke-dasharray="4 4"' * (look.fill is None)
+    hint = "\n".join([f"{node.id} ({node.kind})", *look.hints])
     name = node.name if len(node.name) <= _NAME_CHARS else node.name[: _NAME_CHARS - 1] + "…"
     return (
         f'<g transform="translate({x:.0f} {y:.0f})" fill="#1c2430"><title>{escape(hint)}</title>'

@@ -84,9 +84,9 @@ class Inputs:
         return True
 
 
-def model_turn(data: Any = None, calls: Sequence[Any] = ()) -> Any:
+def model_turn(data: Any = None, calls: Sequence[Any] = (), text: str = "Done.") -> Any:
     """The output of a model's job: tool calls, or else a final answer."""
-    message = {"role": "assistant", "content": "" if calls else "Done."}
+    message = {"role": "assistant", "content": "" if calls else text}
     return msgspec.to_builtins(TurnResult(message, Usage(), "explorer", list(calls), data))
 
 

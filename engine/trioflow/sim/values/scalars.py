@@ -1,0 +1,148 @@
+"""Numbers and texts that fit a schema, and that lie on each side of every test."""
+
+import math
+import operator
+import re
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Any
+
+from trioflow.sim.values.slots import Schema, Slot, Test
+
+COMPARISONS = {
+    "eq": operator.eq,
+    "ne": operator.ne,
+    "lt": operator.lt,
+    "lteq": operator.le,
+    "gt": operator.gt,
+    "gteq": operator.ge,
+}
+_FORMATS = {
+    "date": "2027-01-{:02}",
+    "date-time": "2027-01-{:02}T09:00:00Z",
+    "time": "09:{:02}:00",
+    "duration": "PT{}M",
+    "email": "person{}@example.com",
+    "uri": "https://example.com/{}",
+    "uuid": "00000000-0000-4000-8000-{:012}",
+    "decimal": "{}",
+}
+_CLASS_SAMPLES = {
+    "d": "1",
+    "w": "a",
+    "s": " ",
+    "D": "a",
+    "W": " ",
+    "S": "a",
+    "b": "",
+    "B": "",
+    "A": "",
+    "z": "",
+}
+_PIECE = re.compile(r"(\\p\{?\w+\}?|\\.|\[(?:\\.|[^\]])+\]|.)(?:\{(\d+)[\d,]*\}|([?*])|\+)?\??", re.DOTALL)
+
+
+def is_number(value: Any) -> bool:
+    return type(value) in (int, float)
+
+
+def numbers(tests: Iterable[Test], schema: Schema, usual: float) -> list[float]:
+    """One for each way in which the tests can come out together. `usual` is first, if it fits."""
+    numeric = [(name, constant) for name, constant in tests if is_number(constant)]
+    pivots, is_whole = sorted({constant for _, constant in numeric}), schema.get("type") == "integer"
+    limits = [
+        schema[word]
+        for word in ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
+        if word in schema
+    ]
+    points = [*pivots]
+    for low, high in pairwise([-math.inf, *sorted({*pivots, *limits}), math.inf]):
+        beside = [low + 1] if high == math.inf else [high - 1, low + 1, (low + high) / 2, high / 2]
+        points += [each for each in beside if low < each < high]
+    if step := schema.get("multipleOf", 1 if is_whole else None):
+        points = [
+            rounded(each / step) * step for each in points + limits for rounded in (math.floor, math.ceil)
+        ]
+        usual = math.ceil(usual / step) * step
+    # Zero and below come last, so that a story has them only where they matter.
+    ordered = sorted([usual] * (not pivots) + points + limits, key=lambda each: each <= 0)
+    by_outcome: dict[tuple[bool, ...], float] = {}
+    for point in (_tidy(each) for each in ordered if _is_within(each, schema)):
+        by_outcome.setdefault(tuple(COMPARISONS[name](point, constant) for name, constant in numeric), point)
+    return list(by_outcome.values())
+
+
+def _tidy(number: float) -> float:
+    return int(number) if number == int(number) else round(number, 10)
+
+
+def _is_within(number: float, schema: Schema) -> bool:
+    low, high = schema.get("minimum", -math.inf), schema.get("maximum", math.inf)
+    return bool(
+        low <= number <= high
+        and schema.get("exclusiveMinimum", -math.inf) < number < schema.get("exclusiveMaximum", math.inf)
+    )
+
+
+def texts(slot: Slot, schema: Schema, again: bool) -> list[str]:
+    """The constants that it is compared with, and last a text that is none of them."""
+    if schema.get("format") in _FORMATS:
+        other = _FORMATS[schema["format"]].format((slot.number + again) % 28 + 1)
+    elif "pattern" in schema:
+        other = next(matching(schema["pattern"]))
+    else:
+        other = f"{'another' if again else 'some'} {slot.name}"
+    other = other.ljust(schema.get("minLength", 0), "x")[: schema.get("maxLength")]
+    found = [each for each in (*slot.samples, *slot.sought) if type(each) is str]
+    for name, constant in slot.tests:
+        if type(constant) is str:
+            found += [constant] if name in ("eq", "ne") else [constant[:-1], constant, constant + "0"]
+    if sum(type(each) is str for each in slot.sought) > 1:
+        found.append(" ".join(each for each in slot.sought if type(each) is str))
+    if slot.guess == "number":
+        found += map(str, numbers(slot.tests, {}, slot.number + again))
+    else:
+        found.append(other)
+    lengths = numbers(slot.length_tests, {"type": "integer", "minimum": 0, "maximum": 100_000}, 1)
+    found += ["x" * int(length) for length in lengths if slot.length_tests]
+    if slot.is_tested_for_truth:
+        found.append("")
+    return [each for each in dict.fromkeys(found) if _text_fits(each, schema)] or [other]
+
+
+def _text_fits(text: str, schema: Schema) -> bool:
+    if not schema.get("minLength", 0) <= len(text) <= schema.get("maxLength", math.inf):
+        return False
+    try:
+        return re.search(schema.get("pattern", ""), text) is not None
+    except re.error:
+        return False
+
+
+def matching(pattern: str) -> Iterator[str]:
+    """Short texts that a regular expression is likely to match: one for each of its outer alternatives."""
+    pattern = re.sub(r"\(\?[a-zA-Z]+\)", "", pattern)
+    group = re.compile(
+        r"(?<!\\)\((?:\?[a-zA-Z]*:|\?P?<\w+>)?((?:\\.|[^()\\])*)\)(?:\{(\d+)[\d,]*\}|([?*])|\+)?"
+    )
+
+    def first_choice(found: re.Match[str]) -> str:
+        return re.split(r"(?<!\\)\|", found[1])[0] * (0 if found[3] else int(found[2] or 1))
+
+    while (flatter := group.sub(first_choice, pattern)) != pattern:
+        pattern = flatter
+    for alternative in re.split(r"(?<!\\)\|", pattern):
+        pieces = _PIECE.findall(alternative)
+        yield "".join(
+            _character(piece) * (0 if optional else int(count or 1)) for piece, count, optional in pieces
+        )
+
+
+def _character(piece: str) -> str:
+    if piece.startswith("[^"):
+        return next((each for each in "a1_ " if each not in piece), "a")
+    if piece.startswith("[") and len(piece) > 1:
+        return _character(piece[1:3]) if piece[1] == "\\" else piece[1]
+    if piece.startswith("\\"):
+        return "a" if piece[1:2] == "p" else _CLASS_SAMPLES.get(piece[1:], piece[1:])
+    return {"^": "", "$": "", ".": "a"}.get(piece, piece)

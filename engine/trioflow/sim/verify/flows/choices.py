@@ -1,0 +1,181 @@
+"""All that can happen next in a state.
+
+Answers, results, awaited signals and deadlines are the usual course of a flow. Anything else is *unusual*, and a
+story has only so many such steps.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+from trioflow.activities.skills.loading import Skills
+from trioflow.core.decision import Decision
+from trioflow.core.flow.jumps import special_targets
+from trioflow.core.people.tasks import task_return_targets
+from trioflow.core.run_context import RunContext
+from trioflow.core.state.jobs import Job
+from trioflow.core.state.tasks import Task
+from trioflow.definition.expressions.compiling import is_template
+from trioflow.definition.graph import Node
+from trioflow.definition.kinds import actions_of
+from trioflow.definition.structs import Tool
+from trioflow.sim.values import Slot, Values
+from trioflow.sim.verify.flows.futures import Futures
+from trioflow.sim.verify.flows.steps import Step, label_of, open_tasks, recallable_tasks
+
+Owner = tuple[int, int]
+"""An instance's key and a run's id."""
+_USUAL_ERRORS = {"skill": "FinalError", "http": "HttpError", "model": "ModelError"}
+_ENGINE_ERRORS = ("ExpressionError", "ChildFailed", "GuardTripped")
+_TIMER_NAMES = {"deadline": "deadline passes", "advance": "time is up"}
+
+
+class Choice(NamedTuple):
+    step: Step
+    owner: Owner | None
+    """The one run that it concerns."""
+    is_unusual: bool = False
+
+
+class Choices:
+    def __init__(self, values: Values, skills: Skills, futures: Mapping[str, Futures]) -> None:
+        self._values, self._skills, self._futures = values, skills, futures
+        self._arguments = cache(self._arguments_slot)
+        self._result = cache(lambda name: values.slot_for(name, skills[name].result_schema if name else {}))
+
+    def in_state(self, decision: Decision, failed: frozenset[str]) -> Iterator[Choice]:
+        """`failed` are the activities whose work has failed before, which may do so again as often as it is tried."""
+        for job, ctx, base in _numbered(decision, decision.family.jobs.values(), "succeed"):
+            yield from self._outcomes(ctx, job, base)
+            yield from self._failures(ctx, job, base, is_unusual=base["activity_id"] not in failed)
+        for task, ctx, base in _numbered(decision, open_tasks(decision), "operate"):
+            yield from self._answers(ctx, task, base)
+        for _, ctx, base in _numbered(decision, recallable_tasks(decision), "recall"):
+            yield Choice(Step(**base, name="WITHDRAW"), ctx.ids, True)
+        yield from self._signals(decision)
+        yield from _time(decision)
+
+    def _of(self, ctx: RunContext, slot: Slot) -> list[Any]:
+        """Once a call can be repeated, it matters whether its input has changed."""
+        ledger = ctx.decision.family.ledger
+        return self._values.of(slot, again=bool(ledger.questioned or ledger.reusable))
+
+    def _outcomes(self, ctx: RunContext, job: Job, base: dict[str, Any]) -> Iterator[Choice]:
+        node = ctx.node
+        outputs: list[Any]
+        if node.definition.type == "HUMAN":
+            outputs = [{"action": action, "data": data} for action, data in self._forms(ctx)]
+            outputs = [{"data": each} for each in outputs] if job.kind == "model" else outputs
+        elif node.kind == "INTENT":
+            outputs = [{"data": {"intent": intent}} for intent in node.config.intents]
+        elif job.kind == "model" or not job.part:
+            outputs = self._of(ctx, self._values.outputs[node])
+        else:
+            outputs = self._values.of(self._result(job.name if job.kind == "skill" else ""))[:1]
+        own = base | {"do": "reply"} if job.kind == "model" else base | {"name": job.name if job.part else ""}
+        yield from (Choice(Step(**own, value=output), ctx.ids) for output in outputs)
+        if job.kind == "model" and node.config.tools:
+            has_called = ctx.run.conversation is not None and ctx.run.conversation.rounds > 0
+            for tool in node.config.tools:
+                call = base | {"do": "call", "name": tool.skill or tool.flow or tool.tool or tool.mcp}
+                for arguments in self._of(ctx, self._arguments(tool)):
+                    yield Choice(Step(**call, value=arguments), ctx.ids, has_called)
+
+    def _arguments_slot(self, tool: Tool) -> Slot:
+        if tool.flow is not None:
+            return self._values.inputs[tool.flow]
+        schema = self._skills[tool.skill].tool_schema.parameters if tool.skill else {"type": "object"}
+        return self._values.slot_for("arguments", schema)
+
+    def _failures(
+        self, ctx: RunContext, job: Job, base: dict[str, Any], *, is_unusual: bool
+    ) -> Iterator[Choice]:
+        """Only where the flow has a say in what follows. Anywhere else a failure is the guard's job."""
+        node = ctx.node
+        fails_child = ctx.graph.guards.on_trip == "FAIL" and ctx.instance.parent is not None
+        if node.definition.type == "HUMAN" or (job.part and job.kind != "model"):
+            return
+        if node.error_routes or fails_child:
+            error = self._values.errors[node]
+            types = [constant for _, constant in error.key("type").tests if constant not in _ENGINE_ERRORS]
+            types += error.key("type").sought
+            named = [str(each) for each in types if each == "Timeout" or job.kind == "skill"]
+            for name in dict.fromkeys([_USUAL_ERRORS[job.kind], *named]):
+                for message in self._values.of(error.key("message")):
+                    step = Step(**base | {"do": "fail"}, name=name, value=message)
+                    yield Choice(step, ctx.ids, is_unusual)
+
+    def _forms(self, ctx: RunContext) -> list[tuple[str | None, Any]]:
+        actions = actions_of(ctx.node.definition) or (None,)
+        return [
+            (action, data) for action in actions for data in self._of(ctx, self._values.outputs[ctx.node])
+        ]
+
+    def _answers(self, ctx: RunContext, task: Task, base: dict[str, Any]) -> Iterator[Choice]:
+        if task.part:
+            yield from (
+                Choice(Step(**base, name="SEND", action=each), ctx.ids) for each in task.config["actions"]
+            )
+            return
+        listed = ctx.node.config.operations
+        jumps = special_targets(ctx) if "SPECIAL_SEND" in listed else []
+        for target in (None, *jumps):
+            for action, data in self._forms(ctx):
+                for by in self._values.of(self._values.people[ctx.node]):
+                    name = "SEND" if target is None else "SPECIAL_SEND"
+                    step = Step(**base, name=name, action=action, value=data or None, target=target, by=by)
+                    yield Choice(step, ctx.ids, target is not None)
+        for target in task_return_targets(ctx, task) if "RETURN" in listed else ():
+            yield Choice(Step(**base, name="RETURN", target=target), ctx.ids, True)
+        for name in ("WITHDRAW", "DELEGATE_H2A", "DELEGATE_H2T", "DELEGATE_H2H"):
+            if name in listed:
+                deputy = "deputy" if name == "DELEGATE_H2H" else None
+                yield Choice(Step(**base, name=name, target=deputy), ctx.ids, True)
+
+    def _signals(self, decision: Decision) -> Iterator[Choice]:
+        """A signal that comes early acts only once something subscribes, so it is sent just before that."""
+        family = decision.family
+        for each in family.subscriptions.values():
+            ctx = RunContext.at(decision, each.instance, each.run)
+            yield from self._payloads(ctx, ctx.node, each.event, is_unusual=ctx.node.kind == "LISTEN")
+        awaited = {each.event for each in family.subscriptions.values()}
+        for instance in family.instances.values():
+            for run in instance.live_runs():
+                ctx = RunContext(decision, instance, run)
+                for node in self._futures[instance.flow_id].next_events(ctx.node):
+                    if (name := node.config.event) and not is_template(name) and name not in awaited:
+                        yield from self._payloads(ctx, node, name, is_unusual=True)
+
+    def _payloads(self, ctx: RunContext, node: Node, name: str, *, is_unusual: bool) -> Iterator[Choice]:
+        for payload in self._of(ctx, self._values.outputs[node]):
+            yield Choice(Step("signal", name=name, value=payload), ctx.ids, is_unusual)
+
+
+def _numbered(
+    decision: Decision, waiting: Iterable[Any], do: str
+) -> Iterator[tuple[Any, RunContext, dict[str, Any]]]:
+    """Each job or task with its run, and the fields by which a step names it."""
+    seen: Counter[str] = Counter()
+    for each in waiting:
+        name = label_of(decision, each)
+        yield (
+            each,
+            RunContext.at(decision, each.instance, each.run),
+            {"do": do, "activity_id": name, "nth": seen[name]},
+        )
+        seen[name] += 1
+
+
+def _time(decision: Decision) -> Iterator[Choice]:
+    if (due_ms := decision.family.wake_at_ms()) is None:
+        return
+    due = [timer for timer in decision.family.running_timers() if timer.due_ms == due_ms]
+    owners = {(timer.instance, timer.run) for timer in due}
+    step = Step(
+        "wait",
+        label_of(decision, due[0]),
+        name=_TIMER_NAMES.get(due[0].purpose, "next attempt is due"),
+        after_ms=due_ms - decision.now_ms,
+    )
+    yield Choice(step, owners.pop() if len(owners) == 1 else None)

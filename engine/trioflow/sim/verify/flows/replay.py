@@ -1,0 +1,111 @@
+"""Playing a story on the real engine: its actors, store and timers, with the story in place of the world."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import trio
+import trio.testing
+
+from trioflow.activities.work import Work
+from trioflow.core.commands import Command, FinishJob, Operate, Signal
+from trioflow.core.decision import CoreServices, Provided
+from trioflow.core.state.facts.instances import SecretsKept
+from trioflow.core.state.log import facts_in, initial_family
+from trioflow.core.work.effects import hand_out_key
+from trioflow.definition.graph import Program
+from trioflow.errors import Refused
+from trioflow.runtime.engine import Engine
+from trioflow.runtime.host import Host
+from trioflow.runtime.opening import Project, run_engine
+from trioflow.sim.properties import Monitor, Properties
+from trioflow.sim.verify.flows.skills import reads_key
+from trioflow.sim.verify.flows.stepper import STARTING_USER
+from trioflow.sim.verify.flows.steps import NotOnOffer, Step, command_for, error_for
+from trioflow.sim.verify.flows.watcher import Fault, WatchedDecision
+from trioflow.sim.virtual.machine import EPOCH_MS, virtual_seams
+
+
+def replay_on_engine(project: Project, program: Program, story: Sequence[Step]) -> tuple[int, list[Fault]]:
+    """How many of the steps the engine allowed, and the faults in its log."""
+    return trio.run(_Replay(project, program).play, story, clock=trio.testing.MockClock())
+
+
+class _Replay:
+    """It takes the place of the engine's executor, and moves the wall clock by hand."""
+
+    def __init__(self, project: Project, program: Program) -> None:
+        self._project, self._program, self._properties = project, program, Properties(program)
+        self._now_ms = EPOCH_MS
+        self._waiting: dict[int, trio.MemorySendChannel[Any]] = {}
+        self._entries_read = 0
+        self._decision: WatchedDecision
+
+    async def execute(self, work: Work) -> Any:
+        job = work.job
+        self._waiting[job.id], outcomes = trio.open_memory_channel[Any](1)
+        outcome = await outcomes.receive()
+        if job.effect is None and reads_key(self._project.skills[job.name]):
+            hand_out_key(work.decision, job)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    def _make_host(self, *parts: Any) -> Host:
+        host = Host(*parts)
+        host.executor = self  # type: ignore[assignment]
+        return host
+
+    async def play(self, story: Sequence[Step]) -> tuple[int, list[Fault]]:
+        seams, count = virtual_seams(0, now_ms=lambda: self._now_ms), 0
+        faults: list[Fault] = []
+        async with run_engine(self._project, seams, self._make_host) as engine:
+            try:
+                started = await engine.start(self._program.root.flow.id, story[0].value, caller=STARTING_USER)
+                await self._read_log(engine, started.id)
+                count, faults = 1, self._decision.faults
+                for step in story[1:]:
+                    await self._take(engine, started.id, step)
+                    count, faults = count + 1, faults + self._decision.faults
+            except (NotOnOffer, Refused):
+                pass
+        return count, faults
+
+    async def _take(self, engine: Engine, root: str, step: Step) -> None:
+        decision = self._decision
+        command = command_for(step, decision)
+        decision.watch(Monitor(self._properties, decision.monitor.entries), self._project.skills, command)
+        self._now_ms += step.after_ms
+        try:
+            await self._deliver(engine, step, command)
+        except Refused as refusal:
+            if not decision.note_refusal(step.name, refusal):
+                raise
+        await self._read_log(engine, root)
+
+    async def _deliver(self, engine: Engine, step: Step, command: Command) -> None:
+        if isinstance(command, FinishJob):
+            job = self._decision.family.jobs[command.job]
+            self._waiting.pop(job.id).send_nowait(error_for(step, job) if command.failure else command.output)
+        elif isinstance(command, Operate | Signal):
+            await engine.host.deliver(command, None)
+        else:
+            engine.host.alarms.set(self._now_ms)
+
+    async def _read_log(self, engine: Engine, root: str) -> None:
+        await trio.testing.wait_all_tasks_blocked()
+        stored = await engine.store.load(root, whole_log=True)
+        assert stored is not None
+        facts = facts_in(stored.facts[self._entries_read :])
+        if not self._entries_read:
+            services = CoreServices(engine.vault, self._project.skills, self._project.settings.limits)
+            self._decision = WatchedDecision(self._program, initial_family(facts), services, Provided(), 0)
+            self._decision.watch(Monitor(self._properties), self._project.skills, None)
+        self._entries_read = len(stored.facts)
+        listed = list(facts)
+        # An entry's passwords are its last fact, and the facts before that may already hold them.
+        for fact in listed:
+            if type(fact) is SecretsKept:
+                self._decision.secrets.read_notes(fact.secrets)
+        for fact in listed:
+            self._decision.variable_states.clear()
+            self._decision.record(fact)

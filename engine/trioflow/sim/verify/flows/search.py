@@ -1,0 +1,232 @@
+"""Trying every story: those with the fewest unusual steps first, and among them the shortest."""
+
+import heapq
+import time
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from trioflow.definition.graph import Program
+from trioflow.errors import Refused
+from trioflow.runtime.opening import Project
+from trioflow.sim.values import Values
+from trioflow.sim.verify.flows.choices import Choice, Choices
+from trioflow.sim.verify.flows.futures import Futures
+from trioflow.sim.verify.flows.keys import state_key
+from trioflow.sim.verify.flows.reduction import independent_run
+from trioflow.sim.verify.flows.stepper import Saved, Stepper
+from trioflow.sim.verify.flows.steps import Step
+from trioflow.sim.verify.flows.watcher import Fault, WatchedDecision
+
+_MAX_STEPS_TO_SHORTEN = 40
+_STATES_PER_PROGRESS = 100
+Progress = Callable[[int, int], None]
+"""It is told how many states are done, and how many more are known."""
+
+
+class Bounds(Struct, frozen=True, kw_only=True):
+    unusual: int = 2
+    """Steps in one story: see `choices`."""
+    states: int = 100_000
+    seconds: float = 60
+    """Of this thread's processor time."""
+
+
+class Story(Struct, frozen=True, gc=False):
+    earlier: "Story | None"
+    step: Step
+    unusual: int = 0
+    length: int = 1
+    failed: frozenset[str] = frozenset()
+    """The activities whose work has failed."""
+
+    @property
+    def rank(self) -> tuple[int, int]:
+        return self.unusual, self.length
+
+    def then(self, step: Step, is_unusual: bool) -> "Story":
+        failed = self.failed | {step.activity_id} if step.do == "fail" else self.failed
+        return Story(self, step, self.unusual + is_unusual, self.length + 1, failed)
+
+    def steps(self) -> list[Step]:
+        steps, story = [self.step], self
+        while story.earlier is not None:
+            story = story.earlier
+            steps.append(story.step)
+        return steps[::-1]
+
+
+class Search:
+    def __init__(self, project: Project, program: Program, bounds: Bounds, *, reduces: bool = True) -> None:
+        """Unless it `reduces`, it tries every order and merges no states."""
+        self._bounds, self._reduces = bounds, reduces
+        self.stepper = Stepper(project, program)
+        self._values = Values(program, project.skills)
+        self._futures = {
+            key: Futures(graph, self.stepper.properties) for key, graph in program.graphs.items()
+        }
+        self._choices = Choices(self._values, project.skills, self._futures)
+        self._queue: list[tuple[tuple[int, int], int, Story, Saved, bytes, list[Choice]]] = []
+        self._best: dict[bytes, tuple[int, int]] = {}
+        self._order = count()
+        self._found: dict[tuple[Any, ...], tuple[Fault, Story]] = {}
+        self._stop_at = 0.0
+        self.states = 0
+        self.cut_short: str | None = None
+        """`states`, `seconds` or `values`."""
+        self.reached: set[tuple[str, str]] = set()
+        self.taken: set[tuple[str, str, str, bool]] = set()
+        self.unusual_done = -1
+        """All stories with up to this many unusual steps have been tried."""
+
+    def run(self, progress: Progress | None = None) -> None:
+        self._stop_at = time.thread_time() + self._bounds.seconds
+        self._start()
+        reported = 0
+        while self._queue and not self._is_out_of_bounds():
+            rank, _, story, saved, key, choices = heapq.heappop(self._queue)
+            self.unusual_done = story.unusual - 1
+            if self._best.get(key, rank) == rank:
+                self._expand(story, saved, choices)
+            if progress is not None and self.states >= reported + _STATES_PER_PROGRESS:
+                progress(reported := self.states, len(self._queue))
+        if self.cut_short is None and self._values.is_sampled:
+            self.cut_short, self.unusual_done = "values", -1
+        elif self.cut_short is None:
+            self.unusual_done = self._bounds.unusual
+
+    def faults(self) -> Iterator[tuple[Fault, list[Step]]]:
+        for fault, story in sorted(self._found.values(), key=lambda found: found[1].rank):
+            yield self._shortened(fault, story.steps())
+
+    def _is_out_of_bounds(self) -> bool:
+        if self.states >= self._bounds.states:
+            self.cut_short = "states"
+        elif time.thread_time() > self._stop_at:
+            self.cut_short = "seconds"
+        return self.cut_short is not None
+
+    def _start(self) -> None:
+        refusal: Refused | None = None
+        for variables in self._values.of(self._values.inputs[self.stepper.program.root.flow.id]):
+            try:
+                decision = self.stepper.start(variables)
+            except Refused as error:
+                refusal = error
+            else:
+                self._arrive(Story(None, Step("start", value=variables)), decision)
+        if refusal is not None and not self.states and self.cut_short is None:
+            raise refusal
+
+    def _arrive(self, story: Story, decision: WatchedDecision) -> None:
+        """While only one step is possible it is taken in place, so a long chain needs no snapshots."""
+        while True:
+            self._note(story, decision)
+            if decision.family.root.ended_at_ms is not None:
+                self.states += 1
+                return
+            can_deviate = story.unusual < self._bounds.unusual
+            offered = self._choices.in_state(decision, story.failed)
+            choices = [each for each in offered if can_deviate or not each.is_unusual]
+            if (
+                len(choices) != 1
+                or choices[0].is_unusual
+                or choices[0].step.do == "signal"
+                or decision.family.timers
+            ):
+                break
+            if self._is_out_of_bounds():
+                return
+            self.states += 1
+            try:
+                self.stepper.take(decision, choices[0].step)
+            except Refused:
+                return
+            story = story.then(choices[0].step, False)
+        key = self._key(story, decision) if self._reduces else b"%d" % next(self._order)
+        if key not in self._best or story.rank < self._best[key]:
+            self._best[key] = story.rank
+            entry = (story.rank, next(self._order), story, self.stepper.save(decision), key, choices)
+            heapq.heappush(self._queue, entry)
+
+    def _key(self, story: Story, decision: WatchedDecision) -> bytes:
+        entries = sorted(decision.monitor.entries, key=lambda entry: entry.name)
+        can_deviate = story.unusual < self._bounds.unusual
+        return state_key(
+            decision.family, decision.now_ms, self._futures, can_deviate, (entries, sorted(story.failed))
+        )
+
+    def _note(self, story: Story, decision: WatchedDecision) -> None:
+        self.reached |= decision.reached
+        self.taken |= decision.taken
+        for fault in decision.faults:
+            known = self._found.get(fault.identity)
+            if known is None or story.rank < known[1].rank:
+                self._found[fault.identity] = fault, story
+
+    def _expand(self, story: Story, saved: Saved, choices: list[Choice]) -> None:
+        self.states += 1
+        before, owners = self.stepper.restore(saved), {each.owner for each in choices}
+        if self._reduces and len(owners) > 1:
+            can_deviate = story.unusual < self._bounds.unusual
+            if (owner := independent_run(before, choices, self._futures, can_deviate)) is not None:
+                others = [each for each in owners if each is not None and each != owner]
+                is_enough = False
+                for later, after in self._outcomes(
+                    story, saved, before, [c for c in choices if c.owner == owner]
+                ):
+                    instances = after.family.instances
+                    is_enough |= later.unusual == story.unusual and all(
+                        key in instances and run in instances[key].live for key, run in others
+                    )
+                    self._arrive(later, after)
+                choices = [] if is_enough else [each for each in choices if each.owner != owner]
+        for later, after in self._outcomes(story, saved, before, choices):
+            self._arrive(later, after)
+
+    def _outcomes(
+        self, story: Story, saved: Saved, before: WatchedDecision, choices: list[Choice]
+    ) -> Iterator[tuple[Story, WatchedDecision]]:
+        for step, _, is_unusual in choices:
+            if (after := self._after(saved, step)) is None:
+                continue
+            # A signal that no filter lets through stays with the instance, and any number of them could come.
+            is_kept = len(after.family.signals) > len(before.family.signals)
+            if step.do == "signal" and after.was_refused:
+                self._note(story.then(step, is_unusual), after)
+            elif not is_kept or story.unusual < self._bounds.unusual:
+                delays = [] if step.do == "wait" else _delays_that_matter(before, after)
+                yield story.then(step, is_unusual or is_kept), after
+                for delayed in (replace(step, after_ms=each) for each in delays):
+                    if (after := self._after(saved, delayed)) is not None:
+                        yield story.then(delayed, is_unusual or is_kept), after
+
+    def _after(self, saved: Saved, step: Step) -> WatchedDecision | None:
+        decision = self.stepper.restore(saved)
+        try:
+            self.stepper.take(decision, step)
+        except Refused:
+            return None
+        return decision
+
+    def _shortened(self, fault: Fault, steps: list[Step]) -> tuple[Fault, list[Step]]:
+        """Without the steps that the reduction put first, and that the fault does not need."""
+        index = len(steps) - 2 if len(steps) <= _MAX_STEPS_TO_SHORTEN else 0
+        while index > 0:
+            taken, faults = self.stepper.faults_along(steps[:index] + steps[index + 1 :])
+            if same := [each for each in faults if each.identity == fault.identity]:
+                fault, steps = same[0], taken
+            index = min(index, len(steps) - 1) - 1
+        return fault, steps
+
+
+def _delays_that_matter(before: WatchedDecision, after: WatchedDecision) -> list[int]:
+    """How much later the step must come for a timer that it sets to fall due after one that is running."""
+    old, timers = before.family.timers, after.family.timers.values()
+    if not old or (next_ms := before.family.wake_at_ms()) is None:
+        return []
+    delays = {a.due_ms - b.due_ms + 1 for a in timers if a.id in old for b in timers if b.id not in old}
+    return sorted(each for each in delays if 0 < each < next_ms - before.now_ms)

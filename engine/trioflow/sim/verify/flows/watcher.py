@@ -1,0 +1,223 @@
+"""Reading findings off facts as they are recorded, by the search's core or by a real engine."""
+
+import re
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from trioflow.activities.skills.loading import Skills
+from trioflow.core.commands import Command, FinishJob
+from trioflow.core.decision import Decision
+from trioflow.core.run_context import RunContext
+from trioflow.core.state.facts import Fact
+from trioflow.core.state.facts.instances import Ended, VariablesChanged
+from trioflow.core.state.facts.routing import Deferred, Finished, Started
+from trioflow.core.state.facts.runs import Failed, Noted
+from trioflow.core.state.facts.work import ItemEnded, ItemTaken, JobAdded, JobEnded, TaskOpened
+from trioflow.core.state.family import InstanceState
+from trioflow.core.state.lineage import ancestors
+from trioflow.core.state.tasks import Trip
+from trioflow.errors import Refused
+from trioflow.events.contract import Event, FlowRoute
+from trioflow.sim.properties import Monitor
+from trioflow.sim.verify.flows.skills import misfit, reads_key
+
+Severity = Literal["error", "warning"]
+SEVERITIES: dict[str, Severity] = {
+    "no_route_matched": "error",
+    "expression_failed": "error",
+    "join_unreachable": "error",
+    "write_conflict": "error",
+    "repeated_effect": "error",
+    "property_broken": "error",
+    "property_never_applied": "error",
+    "unhandled_deadline": "warning",
+    "unhandled_child_failure": "warning",
+    "unbounded_loop": "warning",
+    "unreached_activity": "warning",
+    "unreached_route": "warning",
+}
+_LOOP_LIMITS = (
+    "backward_exhausted",
+    "global_backward_exceeded",
+    "step_limit_exceeded",
+    "loop_limit_exceeded",
+)
+_QUOTED_EXPRESSION = re.compile(r"in `(.*?)…?`: ", re.DOTALL)
+_ALSO_FAILED = re.compile(r"(?:Its error routes failed too,|`guards.assignees` failed:) (.*)", re.DOTALL)
+
+
+class Fault(Struct, frozen=True):
+    kind: str
+    flow_id: str
+    activity: str | None
+    detail: str | int
+    """What sets it apart at its activity: an expression's text, a property's index or a route's target."""
+    message: str
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        return self.kind, self.flow_id, self.activity, self.detail
+
+
+class WatchedDecision(Decision):
+    """It sees the state as each fact leaves it, and so also what one decision both does and undoes."""
+
+    def watch(self, monitor: Monitor, skills: Skills, command: Command | None) -> None:
+        """Before each command."""
+        self.monitor, self._skills = monitor, skills
+        self._succeeded = command.job if type(command) is FinishJob and command.failure is None else None
+        self._faults: list[Fault] = []
+        self.reached: set[tuple[str, str]] = set()
+        self.taken: set[tuple[str, str, str, bool]] = set()
+        """Each route's flow, source and target, and whether it is an error route."""
+        self.was_refused = False
+        self._previous: Fact | None = None
+        self._starting: RunContext | None = None
+        self._finished: RunContext | None = None
+
+    @property
+    def faults(self) -> list[Fault]:
+        broken = self.monitor.breaches
+        return self._faults + [
+            Fault("property_broken", b.flow_id, b.activity, b.index, b.message) for b in broken
+        ]
+
+    def record(self, fact: Fact) -> None:
+        # A run that a move back starts is told of that move by the fact after its start.
+        if self._starting is not None and type(fact) is not Deferred:
+            self._check_start()
+        instance = self.family.instances[fact.instance]
+        is_first = type(fact) is VariablesChanged and not instance.runs
+        if type(fact) is JobEnded and fact.job == self._succeeded:
+            self._note_success(fact.job)
+        super().record(fact)
+        if is_first:
+            self.variable_states.pop(instance.key, None)
+            self.monitor.instance_began(self, instance)
+        self._note(instance, fact)
+        self._previous = fact
+
+    def emit(self, instance: InstanceState, event: Event) -> None:
+        """Events are not kept. Only they say which backward route was taken."""
+        if type(event) is FlowRoute and event.route_action in ("FORWARD", "BACKWARD") and event.origin:
+            is_error = self._finished is not None and self._finished.run.status == "failed"
+            self.taken.update((instance.flow_id, event.origin, target, is_error) for target in event.to)
+
+    def note_refusal(self, signal: str, refusal: Refused) -> bool:
+        """A payload has all that the filters read, so one that refuses it fails on something else."""
+        if refusal.code == "invalid_payload":
+            for each in self.family.subscriptions.values():
+                ctx = RunContext.at(self, each.instance, each.run)
+                if each.event == signal and (quoted := _QUOTED_EXPRESSION.search(str(refusal))):
+                    if " ".join((ctx.node.config.filter or "").split()).startswith(quoted[1]):
+                        self._expression_failed(ctx, str(refusal)[quoted.start() :])
+            self.was_refused = True
+        return self.was_refused
+
+    def _check_start(self) -> None:
+        ctx, self._starting = self._starting, None
+        if ctx is not None:
+            self.monitor.activity_started(ctx)
+
+    def _note(self, instance: InstanceState, fact: Fact) -> None:
+        def at(run_id: int) -> RunContext:
+            return RunContext(self, instance, instance.runs[run_id])
+
+        if type(fact) is Started:
+            self.reached.add((instance.flow_id, fact.activity))
+            self._starting = at(fact.run)
+        elif type(fact) is Deferred:
+            self._check_start()
+        elif type(fact) is Finished:
+            self._finished = at(fact.run)
+            if fact.status == "completed":
+                self.monitor.activity_completed(self._finished)
+        elif type(fact) is Failed and fact.failure.type == "ExpressionError":
+            self._expression_failed(at(fact.run), fact.failure.message)
+        elif type(fact) is ItemEnded and fact.error and type(self._previous) is ItemTaken:
+            self._expression_failed(at(fact.run), fact.error)
+        elif type(fact) is JobAdded and fact.job.kind == "skill" and not fact.job.part:
+            if problem := misfit(self._skills[fact.job.name], self.secrets.unseal(fact.job.input)):
+                self._expression_failed(at(fact.job.run), problem)
+        elif type(fact) is Noted and "operations" in fact.appended:
+            self.monitor.operated(instance, fact.appended["operations"]["operation"])
+        elif type(fact) is TaskOpened and fact.task.trip is not None:
+            self._tripped(at(fact.task.run), fact.task.trip)
+        elif type(fact) is Ended:
+            self._ended(instance)
+
+    def _ended(self, instance: InstanceState) -> None:
+        reason: Any = instance.reason_code
+        if reason not in (None, "end_fail", "no_end_reached") and instance.status == "failed":
+            # With `onTrip: FAIL` the guard fails its run and then the instance, and keeps no record of the trip.
+            failed = [run for run in instance.runs.values() if run.status == "failed" and not run.took]
+            count = len(self._faults)
+            self._tripped(RunContext(self, instance, failed[-1]), Trip(reason, instance.error or ""))
+            if any(SEVERITIES[each.kind] == "error" for each in self._faults[count:]):
+                return
+        self.monitor.instance_ended(self, instance)
+
+    def _note_success(self, job_id: int) -> None:
+        job = self.family.jobs[job_id]
+        if job.kind != "model":
+            is_effect = reads_key(self._skills[job.name]) if job.effect is None else job.effect
+            self.monitor.call_succeeded(RunContext.at(self, job.instance, job.run), job, is_effect=is_effect)
+
+    def _found(self, ctx: RunContext, kind: str, message: str, detail: str = "") -> None:
+        self._faults.append(
+            Fault(kind, ctx.instance.flow_id, ctx.node.id, detail, self.secrets.mask(message))
+        )
+
+    def _expression_failed(self, ctx: RunContext, problem: str) -> None:
+        quoted = _QUOTED_EXPRESSION.search(problem)
+        hidden = " An error route would hide this." if ctx.node.error_routes else ""
+        message = f"{ctx.node.name!r} fails{' ' if quoted else ': '}{problem.rstrip('.')}.{hidden}"
+        self._found(ctx, "expression_failed", message, quoted[1] if quoted else "")
+
+    def _tripped(self, ctx: RunContext, cause: Trip) -> None:
+        reason, error, name = cause.reason, ctx.run.error, ctx.node.name
+        if also := _ALSO_FAILED.search(cause.message):
+            self._expression_failed(ctx, also[1])
+        if self.monitor.escalated(ctx, reason):
+            if error is not None and error.type == "ExpressionError":
+                own = ("expression_failed", ctx.instance.flow_id, ctx.node.id)
+                self._faults = [each for each in self._faults if each.identity[:3] != own]
+        elif reason in ("no_route_matched", "join_unreachable", "write_conflict"):
+            self._found(ctx, reason, cause.message)
+        elif reason in ("repeated_effect", "outcome_unknown"):
+            # After a call whose outcome nobody knows, asking a person is the guard's job.
+            is_doubt = "Nobody knows" in cause.message or "no clear outcome" in cause.message
+            if not is_doubt and (reason == "repeated_effect" or "has already been made" in cause.message):
+                self._found(ctx, "repeated_effect", re.split(r" (?:RESUME|Find out)", cause.message)[0])
+        elif reason in _LOOP_LIMITS:
+            if not _is_driven_by_people(ctx, reason):
+                self._found(ctx, "unbounded_loop", f"Only the guard ends this loop. {cause.message}")
+        elif reason == "activity_failed" and error is not None and not also:
+            if error.type == "Timeout" and ctx.node.kind not in ("SKILL", "HTTP", "CHAT", "INTENT"):
+                self._found(
+                    ctx, "unhandled_deadline", f"{name!r} can pass its deadline, and no error route is taken."
+                )
+            elif error.type == "ChildFailed":
+                self._found(
+                    ctx,
+                    "unhandled_child_failure",
+                    f"{name!r} fails, and no error route is taken. {error.message}",
+                )
+
+
+def _is_driven_by_people(ctx: RunContext, reason: str) -> bool:
+    """Whether a person has answered in the round that has just ended."""
+    if reason in ("loop_limit_exceeded", "step_limit_exceeded"):
+        return ctx.run.answered
+    targets = [edge.target for edge in ctx.node.routes + ctx.node.error_routes if edge.backward]
+    nodes = ctx.graph.nodes
+    in_round = (
+        run
+        for run in ancestors(ctx.instance, [ctx.run])
+        if any(t.onward & nodes[run.activity].bit for t in targets)
+    )
+    is_return = ctx.node.definition.type == "HUMAN" and (
+        ctx.run.error is None or ctx.run.error.type != "Timeout"
+    )
+    return is_return or any(run.answered for run in in_round)
