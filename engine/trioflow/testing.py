@@ -268,7 +268,7 @@ def replay_story(
 ) -> dict[str, Any]:
     """Play a finding's `trace` on the real engine, in a plain `def` test. Nothing real is called.
 
-    It stops at a step that the flow does not allow, and returns how many `steps` it took and their `findings`.
+    It stops at a step that the flow does not allow, and returns the count of `steps` and their `findings`.
     """
     from trioflow.sim.verify.flows import verdict
 

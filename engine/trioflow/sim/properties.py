@@ -1,4 +1,4 @@
-"""A flow's `properties`, checked as one story unfolds. Whoever runs the story tells a monitor what happens."""
+"""A flow's `properties`, checked as one story unfolds. Whoever runs it tells a monitor what happens."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -75,7 +75,7 @@ class Properties:
                 if each.sometimes:
                     why = f"`{each.sometimes}` is true at no end."
                 elif each.may_escalate:
-                    why = f"This property never applied: {each.may_escalate!r} never escalates with {each.reason}."
+                    why = f"This property never applied: {each.may_escalate!r} never meets {each.reason}."
                 elif each.at_end:
                     why = "This property never applied: the flow never ends."
                 else:
@@ -85,7 +85,7 @@ class Properties:
 
 
 class Monitor:
-    """`entries` are the story so far. They hold only what some property reads, and are never changed in place."""
+    """`entries` are the story so far. They hold only what some property reads."""
 
     def __init__(self, properties: Properties, entries: tuple[Entry, ...] = ()) -> None:
         self._properties = properties

@@ -98,7 +98,7 @@ def effect_names(flow: FlowDefinition, flows: Mapping[str, FlowDefinition]) -> s
             names.add(activity.id)
         unvisited += config.activities
         for callee in (config.flow, *(tool.flow for tool in config.tools)):
-            if callee in flows and callee not in seen:
+            if callee is not None and callee in flows and callee not in seen:
                 seen.add(callee)
                 unvisited += flows[callee].activities
     return set(filter(None, names))

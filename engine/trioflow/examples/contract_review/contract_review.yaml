@@ -82,3 +82,7 @@ routes:
   - {from: director, to: sign, when: output.action == "sign"}
   - {from: director, to: rejected, otherwise: true}
   - {from: sign, to: signed}
+properties:
+  # If finance withdraws, the director is not asked, and an admin decides what becomes of the contract.
+  - {mayEscalate: director, reason: join_unreachable}
+  - {atMostOnce: sign}

@@ -59,3 +59,5 @@ routes:
   - {from: start, to: discover}
   - {from: discover, to: build}
   - {from: build, to: end}
+properties:
+  - {mayEscalate: connect, reason: no_route_matched}

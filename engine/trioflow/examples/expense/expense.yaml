@@ -48,3 +48,7 @@ routes:
   # There is no `otherwise` here, so any other currency trips the guard and a person decides.
   - {from: account, to: pay, when: 'currency in ["EUR", "USD"]'}
   - {from: pay, to: paid}
+properties:
+  - {mayEscalate: account, reason: no_route_matched}
+  - {before: pay, holds: outputs.score.risk <= 0.5 or outputs.review.action == "approve"}
+  - {atMostOnce: pay}

@@ -152,9 +152,9 @@ class Reader:
             if isinstance(whole, Slot):
                 whole.sought |= dict.fromkeys(each for each in constants if not isinstance(each, list | dict))
                 if (default := whole.schemas[0].get("fallback")) is not None:
-                    self.compare("eq", slots(parts), elements([Constant(default)]))
+                    self.compare("eq", [*slots(parts)], elements([Constant(default)]))
                 elif slots(parts) and whole.schemas[0].get("type", "array") == "array":
-                    self.compare("eq", slots(parts), elements([whole]))
+                    self.compare("eq", [*slots(parts)], elements([whole]))
             else:
                 self.compare("eq", parts, elements([whole]))
 
@@ -167,7 +167,10 @@ class Reader:
                 if name in _KEYWORDS:
                     return [Constant(_KEYWORDS[name])]
                 return self._locals[name] if name in self._locals else self._look_up(name)
-            case nodes.Getattr(node=owner, attr=key) | nodes.Getitem(node=owner, arg=nodes.Const(str(key))):
+            case (
+                nodes.Getattr(node=owner, attr=key)
+                | nodes.Getitem(node=owner, arg=nodes.Const(value=str(key)))
+            ):
                 return member(read(owner), key)
             case nodes.Getitem(node=owner, arg=nodes.Slice()):
                 return use(read(owner))
@@ -196,7 +199,7 @@ class Reader:
                 self._truth(read(test))
                 return limited(read(one) + (read(other) if other else []))
             case nodes.Filter(node=nodes.Node() as subject):
-                keywords = {each.key: read(each.value) for each in node.kwargs}
+                keywords = {str(each.key): read(each.value) for each in node.kwargs}
                 return self._filter(node.name, read(subject), [read(each) for each in node.args], keywords)
             case nodes.Test(node=subject):
                 self._test(node.name, read(subject), [read(each) for each in node.args])

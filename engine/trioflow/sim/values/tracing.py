@@ -1,4 +1,4 @@
-"""Following a program's values from where they come in, through `set` and children, to where they are read."""
+"""Following values from where they come in, through `set` and children, to where they are read."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping

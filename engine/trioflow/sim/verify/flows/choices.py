@@ -1,7 +1,7 @@
 """All that can happen next in a state.
 
-Answers, results, awaited signals and deadlines are the usual course of a flow. Anything else is *unusual*, and a
-story has only so many such steps.
+Answers, results, awaited signals and deadlines are the usual course of a flow. Anything else is *unusual*,
+and a story has only so many such steps.
 """
 
 from collections import Counter
@@ -45,7 +45,7 @@ class Choices:
         self._result = cache(lambda name: values.slot_for(name, skills[name].result_schema if name else {}))
 
     def in_state(self, decision: Decision, failed: frozenset[str]) -> Iterator[Choice]:
-        """`failed` are the activities whose work has failed before, which may do so again as often as it is tried."""
+        """`failed` are the activities whose work has failed before, which is then no longer unusual."""
         for job, ctx, base in _numbered(decision, decision.family.jobs.values(), "succeed"):
             yield from self._outcomes(ctx, job, base)
             yield from self._failures(ctx, job, base, is_unusual=base["activity_id"] not in failed)
@@ -73,12 +73,17 @@ class Choices:
             outputs = self._of(ctx, self._values.outputs[node])
         else:
             outputs = self._values.of(self._result(job.name if job.kind == "skill" else ""))[:1]
-        own = base | {"do": "reply"} if job.kind == "model" else base | {"name": job.name if job.part else ""}
-        yield from (Choice(Step(**own, value=output), ctx.ids) for output in outputs)
+        own: dict[str, Any] = (
+            {"do": "reply"} if job.kind == "model" else {"name": job.name if job.part else ""}
+        )
+        yield from (Choice(Step(**base | own, value=output), ctx.ids) for output in outputs)
         if job.kind == "model" and node.config.tools:
             has_called = ctx.run.conversation is not None and ctx.run.conversation.rounds > 0
             for tool in node.config.tools:
-                call = base | {"do": "call", "name": tool.skill or tool.flow or tool.tool or tool.mcp}
+                call: dict[str, Any] = base | {
+                    "do": "call",
+                    "name": tool.skill or tool.flow or tool.tool or tool.mcp,
+                }
                 for arguments in self._of(ctx, self._arguments(tool)):
                     yield Choice(Step(**call, value=arguments), ctx.ids, has_called)
 
@@ -103,7 +108,7 @@ class Choices:
             named = [str(each) for each in types if each == "Timeout" or job.kind == "skill"]
             for name in dict.fromkeys([_USUAL_ERRORS[job.kind], *named]):
                 for message in self._values.of(error.key("message")):
-                    step = Step(**base | {"do": "fail"}, name=name, value=message)
+                    step = Step("fail", base["activity_id"], base["nth"], name, message)
                     yield Choice(step, ctx.ids, is_unusual)
 
     def _forms(self, ctx: RunContext) -> list[tuple[str | None, Any]]:

@@ -22,8 +22,18 @@ def bits_of(nodes: Iterable[Node]) -> int:
     return reduce(or_, (node.bit for node in nodes), 0)
 
 
+def futures_of(properties: Properties) -> "dict[str, Futures]":
+    """Where all parallel work is independent, so is the order in which its timers fall due."""
+    graphs = properties.program.graphs
+    futures = {key: Futures(graph, properties, time_matters=False) for key, graph in graphs.items()}
+    if any(map(_has_timer, properties.program.nodes())) and any(f.has_races() for f in futures.values()):
+        return {key: Futures(graph, properties, time_matters=True) for key, graph in graphs.items()}
+    return futures
+
+
 class Futures:
-    def __init__(self, graph: Graph, properties: Properties) -> None:
+    def __init__(self, graph: Graph, properties: Properties, *, time_matters: bool) -> None:
+        self.time_matters = time_matters
         self.graph, self._properties, self._program = graph, properties, properties.program
         nodes = self._nodes = list(graph.nodes.values())
         self._groups = {node: bits_of(_inside(node, nodes)) for node in nodes if node.start is not None}
@@ -36,7 +46,7 @@ class Futures:
         """The activities from which the flow itself can come to do work again."""
         self.people_back = bits_of(node for node in nodes if "RETURN" in node.config.operations)
         self.users: dict[KeyPath, int] = defaultdict(int)
-        """Who needs each variable `(NAME,)` and each `("outputs", ID)`. An end's property counts as everyone."""
+        """Who needs each variable `(NAME,)` and each `("outputs", ID)`. All do, if an end's property does."""
         for node in nodes:
             for path in self._paths(node) | self._written(node):
                 self.users[path] |= node.bit
@@ -87,6 +97,24 @@ class Futures:
                 rivals |= clashes & ~waiting & ~(0 if mine.bit & self._repeated else self._behind(mine))
             self._rivals[node, people_can_deviate] = rivals
         return self._rivals[node, people_can_deviate]
+
+    def has_races(self) -> bool:
+        """Whether any work can meet other work that it is not independent of."""
+        for node in self._nodes:
+            if (node.start or node.config.flow or node.kind == "LISTEN") and node.timeout_ms is not None:
+                return True
+            if node.kind == "LISTEN" or (node.kind == "EACH" and self.shared_with_siblings(node)):
+                return True
+        if not any(map(_forks, self._nodes)):
+            return False
+        everything = bits_of(self._nodes)
+        return any(
+            node.kind in ("STOP", "FAIL")
+            or node.definition.join == "EACH"
+            or self.graph.guards.on_trip == "FAIL"
+            or self.rivals(node, True) & everything & ~self._behind(node) & ~(self.ahead(node) ^ node.bit)
+            for node in self._nodes
+        )
 
     def shared_with_siblings(self, node: Node) -> bool:
         """Whether the order among the children of this activity can matter."""
@@ -189,19 +217,15 @@ class Futures:
         graphs = {graph for callee in callees for graph in self._program.reached_from(callee)}
         shared: set[KeyPath] = set()
         for each in (node, *(inner for graph in graphs for inner in graph.nodes.values())):
-            config, is_call = each.config, each.kind in ("SKILL", "HTTP", "CHAT", "INTENT")
-            if is_call:
-                has_timer = any("Timeout" in (edge.condition or "") for edge in each.error_routes)
-            else:
-                has_timer = each.kind == "TIMER" or each.timeout_ms is not None or _is_retried(each)
-            if has_timer:
+            config = each.config
+            if self.time_matters and _has_timer(each):
                 shared.add(("", "clock"))
             if config.event:
                 shared.add(("", "signal", "" if self._has_built_event_names else config.event))
             if (each.definition.type == "HUMAN" or config.tools) and self._properties.reads("operations"):
                 shared.add(("operations",))
             calls = (config.skill, config.delegate_skill, *(t.skill or t.tool or t.mcp for t in config.tools))
-            for name in filter(None, (*calls, each.kind == "HTTP" and each.id)):
+            for name in filter(None, (*calls, each.id if each.kind == "HTTP" else None)):
                 if self._properties.reads("effects", name):
                     shared.add(("effects", name))
                     shared |= self._properties.paths & {("effects",)}
@@ -228,6 +252,25 @@ class Futures:
         return {
             (u.variable,) if u.variable else ("outputs", str(u.output).partition(".")[0]) for u in updates
         }
+
+
+def _forks(node: Node) -> bool:
+    for edges in node.routes, node.error_routes:
+        always = sum(edge.condition is None and not edge.otherwise for edge in edges)
+        chosen = sum(edge.condition is not None for edge in edges)
+        others = max(
+            chosen if node.definition.split == "ALL" else min(chosen, 1), len(edges) - always - chosen
+        )
+        if always + others > 1:
+            return True
+    return False
+
+
+def _has_timer(node: Node) -> bool:
+    """Work is made to time out, and so to wait for its next attempt, only if a route tests for that."""
+    if node.kind in ("SKILL", "HTTP", "CHAT", "INTENT"):
+        return any("Timeout" in (edge.condition or "") for edge in node.error_routes)
+    return node.kind == "TIMER" or node.timeout_ms is not None or _is_retried(node)
 
 
 def _is_retried(node: Node) -> bool:

@@ -29,7 +29,7 @@ _encode = msgspec.json.Encoder().encode
 def state_key(
     family: Family, now_ms: int, futures: Mapping[str, Futures], people_can_deviate: bool, remembered: Any
 ) -> bytes:
-    instances = sorted(family.instances.values(), key=lambda each: (each.place, each.scope, each.key))
+    instances = sorted(family.instances.values(), key=lambda each: (each.place, each.item_path, each.key))
     parts, can_repeat = [], False
     for instance in instances:
         part, can_go_back = _instance(family, instance, futures[instance.flow_id], people_can_deviate)
@@ -162,7 +162,7 @@ def _ledger(ledger: Ledger, can_repeat: bool) -> Any:
         ]
         for table in (ledger.reusable, ledger.questioned)
     ]
-    # The run that made a call may have left the state, and only a person's answer to the guard reads its result.
+    # The run that made a call may have left the state, and only the guard reads the call's result.
     return (
         [replace(each, run=0, result=None) for each in effects],
         open_keys,

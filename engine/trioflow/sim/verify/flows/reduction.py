@@ -1,11 +1,11 @@
-"""Partial-order reduction: when one run's next step commutes with all that other work can do, only it is tried.
+"""Partial-order reduction: if one run's next step commutes with all other work, only it is tried.
 
     start > a, b > join      If `a` and `b` share nothing, "a, then b" finds all that "b, then a" would.
 
 Work that waits for a run cannot come before it, so only the rest of other runs' futures counts. No story
 returns to an earlier state, since moves back are counted, so no run is put off for ever. An END that stops a
-root instance counts as no clash unless a property reads the ending: the search then makes sure that one of the
-chosen steps lets all other work go on.
+root instance counts as no clash unless a property reads the ending: the search then makes sure that one of
+the chosen steps lets all other work go on.
 """
 
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,10 @@ def independent_run(
     owners = [each.owner for each in choices]
     if any(each.step.do == "recall" for each in choices):
         return None
-    for owner in dict.fromkeys(owners):
+    # A run whose timer is not the next to fall due has a step that is not yet on offer.
+    timed = {(timer.instance, timer.run) for timer in decision.family.timers.values()}
+    untimed = [owner for owner in dict.fromkeys(owners) if owner not in timed]
+    for owner in (*untimed, *(each.owner for each in choices if each.step.do == "wait")):
         if owner is not None and _is_independent(decision, owner, futures, people_can_deviate):
             return owner
     return None
@@ -37,9 +40,9 @@ def _is_independent(
     node, around = future.graph.nodes[run.activity], [run, *instance.groups_around(run)]
     if node.is_in_timed_group or (run.children and node.timeout_ms is not None):
         return False
-    if run.children and future.shared_with_siblings(node):
-        if len(run.children) > 1 or (run.batch is not None and run.batch.waiting):
-            return False
+    has_siblings = len(run.children) > 1 or (run.batch is not None and run.batch.waiting)
+    if has_siblings and future.shared_with_siblings(node):
+        return False
     others = 0
     for other in instance.live_runs():
         if all(other is not each for each in around) and not _is_parked(decision, other):

@@ -11,11 +11,9 @@ from trioflow.core.commands import Command, FinishJob, Operate, Signal
 from trioflow.core.decision import CoreServices, Provided
 from trioflow.core.state.facts.instances import SecretsKept
 from trioflow.core.state.log import facts_in, initial_family
-from trioflow.core.work.effects import hand_out_key
 from trioflow.definition.graph import Program
 from trioflow.errors import Refused
 from trioflow.runtime.engine import Engine
-from trioflow.runtime.host import Host
 from trioflow.runtime.opening import Project, run_engine
 from trioflow.sim.properties import Monitor, Properties
 from trioflow.sim.verify.flows.skills import reads_key
@@ -45,20 +43,16 @@ class _Replay:
         self._waiting[job.id], outcomes = trio.open_memory_channel[Any](1)
         outcome = await outcomes.receive()
         if job.effect is None and reads_key(self._project.skills[job.name]):
-            hand_out_key(work.decision, job)
+            work.hand_out_key()
+            work.report_key_read()
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
 
-    def _make_host(self, *parts: Any) -> Host:
-        host = Host(*parts)
-        host.executor = self  # type: ignore[assignment]
-        return host
-
     async def play(self, story: Sequence[Step]) -> tuple[int, list[Fault]]:
-        seams, count = virtual_seams(0, now_ms=lambda: self._now_ms), 0
+        seams, count = virtual_seams(0, now_ms=lambda: self._now_ms, execute=self.execute), 0
         faults: list[Fault] = []
-        async with run_engine(self._project, seams, self._make_host) as engine:
+        async with run_engine(self._project, seams) as engine:
             try:
                 started = await engine.start(self._program.root.flow.id, story[0].value, caller=STARTING_USER)
                 await self._read_log(engine, started.id)
@@ -89,7 +83,8 @@ class _Replay:
         elif isinstance(command, Operate | Signal):
             await engine.host.deliver(command, None)
         else:
-            engine.host.alarms.set(self._now_ms)
+            # The timer service sleeps on trio's clock, which stands still here.
+            engine.host.timers.set(0)
 
     async def _read_log(self, engine: Engine, root: str) -> None:
         await trio.testing.wait_all_tasks_blocked()

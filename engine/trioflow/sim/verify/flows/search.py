@@ -14,7 +14,7 @@ from trioflow.errors import Refused
 from trioflow.runtime.opening import Project
 from trioflow.sim.values import Values
 from trioflow.sim.verify.flows.choices import Choice, Choices
-from trioflow.sim.verify.flows.futures import Futures
+from trioflow.sim.verify.flows.futures import futures_of
 from trioflow.sim.verify.flows.keys import state_key
 from trioflow.sim.verify.flows.reduction import independent_run
 from trioflow.sim.verify.flows.stepper import Saved, Stepper
@@ -65,9 +65,8 @@ class Search:
         self._bounds, self._reduces = bounds, reduces
         self.stepper = Stepper(project, program)
         self._values = Values(program, project.skills)
-        self._futures = {
-            key: Futures(graph, self.stepper.properties) for key, graph in program.graphs.items()
-        }
+        self._futures = futures_of(self.stepper.properties)
+        self._time_matters = not reduces or self._futures[program.root.flow.id].time_matters
         self._choices = Choices(self._values, project.skills, self._futures)
         self._queue: list[tuple[tuple[int, int], int, Story, Saved, bytes, list[Choice]]] = []
         self._best: dict[bytes, tuple[int, int]] = {}
@@ -198,7 +197,9 @@ class Search:
             if step.do == "signal" and after.was_refused:
                 self._note(story.then(step, is_unusual), after)
             elif not is_kept or story.unusual < self._bounds.unusual:
-                delays = [] if step.do == "wait" else _delays_that_matter(before, after)
+                delays = (
+                    _delays_that_matter(before, after) if self._time_matters and step.do != "wait" else []
+                )
                 yield story.then(step, is_unusual or is_kept), after
                 for delayed in (replace(step, after_ms=each) for each in delays):
                     if (after := self._after(saved, delayed)) is not None:

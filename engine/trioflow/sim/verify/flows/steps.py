@@ -32,8 +32,6 @@ class Step(Struct, frozen=True, rename="camel", omit_defaults=True, forbid_unkno
     target: str | None = None
     by: str = ADMIN.user
     after_ms: int = 0
-    text: str = ""
-    """The step in words."""
 
 
 class NotOnOffer(LookupError):
@@ -83,14 +81,14 @@ def command_for(step: Step, decision: Decision) -> Command:
     if step.do == "fail":
         return FinishJob(job.id, None, failure_of(error_for(step, job)))
     if (job.kind == "model") != (step.do != "succeed"):
-        raise NotOnOffer(step.text)
+        raise NotOnOffer
     return FinishJob(job.id, step.value if step.do == "succeed" else _turn(step, decision, job))
 
 
 def _pick(step: Step, decision: Decision, waiting: list[Any]) -> Any:
     named = [each for each in waiting if label_of(decision, each) == step.activity_id]
     if step.nth >= len(named):
-        raise NotOnOffer(step.text)
+        raise NotOnOffer
     return named[step.nth]
 
 
@@ -104,16 +102,15 @@ def _turn(step: Step, decision: Decision, job: Job) -> Any:
             return model_turn(
                 calls=[[f"call-{job.part}", step.name, step.value, place, step.name, not tool.mcp]]
             )
-    raise NotOnOffer(step.text)
+    raise NotOnOffer
 
 
 def error_for(step: Step, job: Job) -> Exception:
     """A time-out leaves the outcome unknown. Any other failure is final, and did nothing."""
-    if step.name == "Timeout":
-        return type("Timeout", (Exception,), {})(step.value)
-    if job.kind == "http":
+    is_timeout = step.name == "Timeout"
+    if job.kind == "http" and not is_timeout:
         return HttpError(step.value, refused=True)
-    if job.kind == "model":
+    if job.kind == "model" and not is_timeout:
         return ModelError(step.value, retryable=False)
-    error: Exception = type(step.name, (FinalError,), {})(step.value)
+    error: Exception = type(step.name, (Exception if is_timeout else FinalError,), {})(step.value)
     return error

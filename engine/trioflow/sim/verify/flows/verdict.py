@@ -28,7 +28,7 @@ def verify(
     bounds: Bounds = Bounds(),  # noqa: B008 - it is frozen
     progress: Progress | None = None,
 ) -> dict[str, Any]:
-    """It needs no event loop and shares no state, so it can run in a thread. `progress` may raise to stop it."""
+    """It needs no event loop, so it can run in a thread. `progress` may raise to stop it."""
     if bounds.unusual < 0 or bounds.states < 1 or not bounds.seconds > 0:
         raise InvalidInput("`unusual` must be 0 or more, and `states` and `seconds` above 0.")
     began, program = time.thread_time(), program_of(project, flow_id)
@@ -55,10 +55,10 @@ def verify(
 def replay(
     project: Project, trace: Sequence[Mapping[str, Any]], flow_id: str | None = None
 ) -> dict[str, Any]:
-    """Play a finding's `trace` on the real engine: `steps` is how many it allowed, and `findings` what they met."""
+    """Play a finding's `trace` on the real engine: how many `steps` it allowed, and their `findings`."""
     try:
         story = msgspec.convert(
-            [{k: v for k, v in step.items() if k != "path"} for step in trace], list[Step]
+            [{k: v for k, v in step.items() if k not in ("text", "path")} for step in trace], list[Step]
         )
     except msgspec.ValidationError as error:
         raise InvalidInput(f"This is not a story: {error}") from None

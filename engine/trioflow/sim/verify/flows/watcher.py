@@ -109,9 +109,9 @@ class WatchedDecision(Decision):
         if refusal.code == "invalid_payload":
             for each in self.family.subscriptions.values():
                 ctx = RunContext.at(self, each.instance, each.run)
-                if each.event == signal and (quoted := _QUOTED_EXPRESSION.search(str(refusal))):
-                    if " ".join((ctx.node.config.filter or "").split()).startswith(quoted[1]):
-                        self._expression_failed(ctx, str(refusal)[quoted.start() :])
+                quoted, written = _QUOTED_EXPRESSION.search(str(refusal)), ctx.node.config.filter or ""
+                if each.event == signal and quoted and " ".join(written.split()).startswith(quoted[1]):
+                    self._expression_failed(ctx, str(refusal)[quoted.start() :])
             self.was_refused = True
         return self.was_refused
 
@@ -150,7 +150,7 @@ class WatchedDecision(Decision):
     def _ended(self, instance: InstanceState) -> None:
         reason: Any = instance.reason_code
         if reason not in (None, "end_fail", "no_end_reached") and instance.status == "failed":
-            # With `onTrip: FAIL` the guard fails its run and then the instance, and keeps no record of the trip.
+            # With `onTrip: FAIL` the guard fails its run and the instance, and no fact has the trip.
             failed = [run for run in instance.runs.values() if run.status == "failed" and not run.took]
             count = len(self._faults)
             self._tripped(RunContext(self, instance, failed[-1]), Trip(reason, instance.error or ""))
@@ -198,7 +198,7 @@ class WatchedDecision(Decision):
                 self._found(
                     ctx, "unhandled_deadline", f"{name!r} can pass its deadline, and no error route is taken."
                 )
-            elif error.type == "ChildFailed":
+            elif error.type == "ChildFailed" and not self._faults:
                 self._found(
                     ctx,
                     "unhandled_child_failure",

@@ -35,7 +35,8 @@ def in_words(step: Step) -> str:
         words = f"{who} is answered: {answer}" + (f", and jumps to {step.target}" if step.target else "")
     elif step.do == "reply":
         data = step.value.get("data")
-        words = f"{who}'s model answers {msgspec.json.encode(step.value.get('text') if data is None else data).decode()}"
+        answer = msgspec.json.encode(step.value.get("text") if data is None else data).decode()
+        words = f"{who}'s model answers {answer}"
     else:
         words = {
             "start": f"The flow starts{given or ' with no input'}",
@@ -104,10 +105,11 @@ def _place(subject: Subject, fault: Fault) -> Place:
 def as_tests(findings: Sequence[Mapping[str, Any]], flow_path: str, skills: str | None) -> str:
     """A pytest module. `flow_path` is from that module's folder."""
     parts = [
-        '"""Stories that `trioflow verify` found. Each test fails for as long as its story leads to its finding."""\n\n'
+        '"""Stories that `trioflow verify` found. Each test fails until its fault is mended."""\n\n'
         "from pathlib import Path\n\nfrom trioflow.testing import replay_story\n\n"
         f"FLOW = Path(__file__).parent / {flow_path!r}\n"
     ]
+    option = f", skills={skills!r}" if skills else ""
     for number, finding in enumerate((each for each in findings if each["trace"]), 1):
         name = re.sub(
             r"\W", "_", f"{finding['kind']}_at_{finding['activityId'] or 'the_end'}", flags=re.ASCII
@@ -119,7 +121,7 @@ def as_tests(findings: Sequence[Mapping[str, Any]], flow_path: str, skills: str 
             steps += f"        # {' '.join(step['text'].split())[:100]}\n        {written},\n"
         parts.append(
             f"def test_{number}_{name}():\n    story = [\n{steps}    ]\n"
-            f'    findings = replay_story(FLOW, story{f", skills={skills!r}" if skills else ""})["findings"]\n'
-            f'    assert [each["message"] for each in findings if each["kind"] == {finding["kind"]!r}] == []\n'
+            f'    found = replay_story(FLOW, story{option})["findings"]\n'
+            f'    assert [each["message"] for each in found if each["kind"] == "{finding["kind"]}"] == []\n'
         )
     return "\n\n".join(parts)

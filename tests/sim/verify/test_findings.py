@@ -1,0 +1,125 @@
+"""Each kind of finding, beside the mended flow that must not have it. The real engine replays each story."""
+
+# ruff: noqa: E501 - a case reads best on one line
+
+import pytest
+
+from tests.sim.verify.support import assert_stories_replay, named, project_of
+from trioflow.sim.verify.flows import verdict
+
+N = "variables: {n: {type: number, required: true}, m: {type: number, required: true}, x: {internal: true}}\n"
+TEXT = "variables: {t: {type: string, required: true}, u: {type: string, required: true}}\n"
+LIST = "variables: {rows: {type: array, required: true}}\n"
+COUNT = "variables: {k: {type: number, default: 0}}\n"
+GAP, FAILS = "no_route_matched a", "expression_failed a"
+AMOUNT = "f = form {fields: {v: {type: number, required: true}}}\n"
+PAY = "p = pay {input: {amount: '{{ outputs.f.data.v }}'}}\n"
+PAY_ONE = "p = pay {input: {amount: 1}}\n"
+YES = "{when: output.action == 'yes'}"
+ELSE = "{otherwise: true}"
+
+
+def routes(*conditions, a="pass"):
+    return f"a = {a}; start > a\n" + "".join(
+        f'a > end{i} {{when: "{c}"}}\n' for i, c in enumerate(conditions)
+    )
+
+
+def value(expression, before="start"):
+    return f'a = end {{output: "{{{{ {expression} }}}}"}}; {before} > a\n'
+
+
+CASES = [
+    # Boundaries
+    (N + routes("n < 500", "n > 500"), GAP),
+    (N + routes("n < 500", "n >= 500"), ""),
+    (N + routes("n <= 100", "n >= 101"), GAP),
+    (routes("output.stars <= 2", "output.stars >= 3", a="rate"), ""),
+    (N + routes("n * m > 1000", "n * m < 1000"), GAP),
+    (N + routes("n * 1.25 + 10 > 60", "n * 1.25 + 10 <= 60"), ""),
+    (N + routes("n > m", "n < m"), GAP),
+    (N + routes("n > 5 and m > 5", "n <= 5 and m <= 5", "n > 5 and m <= 5"), GAP),
+    (N + "start > s; s = pass {set: [{variable: x, value: '{{ n - m }}'}]}\n" + routes("x > 7", "x < 7").replace("start", "s"), GAP),
+    (TEXT + routes("t == u"), GAP),
+    (TEXT + routes("t != u"), GAP),
+    (TEXT + routes("t is matches('(?i)^urgent|asap')", "'x' in u", "true"), ""),
+    (LIST + routes("rows | length > 3", "rows | length < 3"), GAP),
+    (LIST + routes("rows | sum(attribute='v') > 90", "rows | sum(attribute='v') < 90"), GAP),
+    (routes("output.grade == 'a'", "output.grade == 'b'", a="rate"), ""),
+    (routes("output.grade == 'a'", a="rate"), GAP),
+    (routes("output.intent == 'p'", a="intent {intents: {p: P, q: Q}}"), GAP),
+    (routes("output.status == 200", a="http {url: 'https://a.example/'}"), GAP),
+    (N + "start > c > end; c = call {flow: child, input: {n: '{{ n * 2 }}', m: 1}}---" + N + routes("n < 9", "n > 9"), GAP),
+    (N + routes("output > 9", "output < 9", a="call {flow: child, input: {n: '{{ n }}', m: 1}}") + "---" + N + value("n + 4"), GAP),
+    # Expressions
+    (N + value("n / (m - 3)"), FAILS),
+    (N + value("n / m if m else 0"), ""),
+    (LIST + value("rows[0]"), FAILS),
+    (LIST + value("rows | first | default(0)"), ""),
+    (LIST + value("10 / rows | length"), FAILS),
+    ("variables: {n: {type: number}}\n" + value("n + 1"), FAILS),
+    ("variables: {n: {type: number, default: 2}}\n" + value("n + 1"), ""),
+    ("r = rate\n" + value("outputs.r.note", "start > r"), FAILS),
+    ("r = rate\n" + value("outputs.r.note | default('')", "start > r"), ""),
+    ("r = rate\n" + value("outputs.r.owner + '!'", "start > r"), FAILS),
+    ("r = rate\n" + value("outputs.r.star", "start > r"), FAILS),
+    (TEXT + value("{'a': 1, 'b': 2}[t]"), FAILS),
+    (N + "start > b {when: n > 1}; start > a {otherwise: true}\n" + value("outputs.b", "b"), FAILS),
+    (N + "a = pay {input: {amount: '{{ n / m }}'}}; start > a > end; a ! end2", FAILS),
+    ("variables: {n: {type: number}}; a = pay {input: {amount: '{{ n }}'}}; start > a > end", FAILS),
+    (N + "a = pass {set: [{variable: x, op: add, value: 1}]}; start > a > end", FAILS),
+    (LIST + "a = each {flow: child, items: '{{ rows }}', input: {k: '{{ 1 / item.v }}'}}; start > a > end---" + COUNT + "start > end", FAILS),
+    (N + "a = wait {event: e, filter: payload.v > x}; start > a > end", FAILS),
+    (N + "guards: {onTrip: FAIL}\n" + routes("n < 500", "n > 500"), GAP),
+    # Joins and conflicts
+    (N + "j = pass {join: ALL}; start > a {when: n > 1}; start > b {otherwise: true}; a > j; b > j > end", "join_unreachable j"),
+    (f"a = choice; start > a; start > b > j > end; a > j {YES}; a > end2 {ELSE}", "join_unreachable j"),
+    (f"a = choice; no = fail; start > a; start > b > j > end; a > j {YES}; a > no {ELSE}", ""),
+    (N + "a = work {set: [{variable: x, value: '{{ output }}'}]}; b = work {set: [{variable: x, value: '{{ output }}'}]}; start > a > end; start > b > end", "write_conflict a, write_conflict b"),
+    # Effects
+    (AMOUNT + PAY + "r = ask {operations: [RETURN]}; start > f > p > r > end", "repeated_effect p"),
+    (AMOUNT + PAY.replace("= pay", "= show") + "r = ask {operations: [RETURN]}; start > f > p > r > end", ""),
+    (PAY_ONE + "r = ask {operations: [RETURN]}; start > p > r > end; properties: [{atMostOnce: p}]", ""),
+    ("p = post; r = ask {operations: [RETURN]}; start > p > r > end", "repeated_effect p"),
+    (PAY_ONE + f"r = choice; start > p > r > end {YES}; r < p {ELSE}", "repeated_effect p"),
+    (PAY_ONE + f"r = choice; start > p > r > end {YES}; r < p {{otherwise: true, rework: false}}", ""),
+    (PAY_ONE + f"r = choice; start > p > r > end {YES}; r < p {{otherwise: true, rework: false}}; properties: [{{atMostOnce: p}}]", "property_broken p"),
+    ("a = chat {tools: [{skill: pay, confirm: true}]}; start > a > end; properties: [{atMostOnce: a}]", "property_broken a"),
+    # Properties
+    (PAY_ONE + f"r = choice {{timeout: 1d}}; start > r > p {YES}; r > end {ELSE}; r ! p > end; properties: [{{before: p, holds: outputs.r.action == 'yes'}}]", "property_broken p"),
+    (PAY_ONE + "l = listen {event: e}; w = ask; start > l > p > end; start > w > end2; properties: [{atEnd: effects.pay | length <= 1}]", "property_broken"),
+    (PAY_ONE + "r = ask {operations: [SPECIAL_SEND], specialTargets: [end]}; start > r > p > end; properties: [{atEnd: effects.pay}]", "property_broken"),
+    ("r = ask {operations: [WITHDRAW]}; start > r > end; properties: [{atEnd: status == 'completed'}]", "property_broken"),
+    ("r = ask {operations: [DELEGATE_H2A], delegateAgent: {}}; start > r > end; properties: [{atEnd: \"'agent' not in outputs.r.by\"}]", "property_broken"),
+    (N + value("n") + "properties: [{atEnd: result == inputs.n}, {sometimes: result > 70}]", ""),
+    (N + value("n") + "properties: [{sometimes: status == 'failed'}]", "property_never_applied"),
+    (N + routes("n > 1") + "properties: [{mayEscalate: a, reason: no_route_matched}]", ""),
+    (N + routes("n > 1", "true") + "properties: [{mayEscalate: a, reason: no_route_matched}]", "property_never_applied a"),
+    ("variables: {s: {type: password, required: true}}; a = end {output: '{{ s }}'}; start > b > a; properties: [{atEnd: result == 'x'}]", "property_broken"),
+    # Warnings
+    ("a = ask {timeout: 1d}; start > a > end", "unhandled_deadline a"),
+    ("a = wait {event: e, timeout: 1d}; start > a > end; a ! end2", ""),
+    ("a = work {timeout: 1s, retry: {attempts: 3}}; start > a > end; a ! end2 {when: error.type == 'Timeout'}", ""),
+    ("start > a > end; a ! end2 {when: error.type == 'Declined'}; a ! end3 {when: \"'404' in error.message\"}", ""),
+    ("start > w > a > end {when: output.score > 8}; a < w {otherwise: true}", "unbounded_loop a"),
+    (COUNT + "w = work {set: [{variable: k, op: add, value: 1}]}; start > w > a > end {when: output.ok or k > 2}; a < w {otherwise: true}", ""),
+    (f"a = choice; start > w > a > end {YES}; a < w {ELSE}", ""),
+    ("a = loop {flow: child, until: last.done, maxIterations: 5}; start > a > end---" + value("outputs.w", "start > w"), "unbounded_loop a"),
+    (f"a = call {{flow: child}}; start > a > end---c = choice; no = fail; start > c > end {YES}; c > no {ELSE}", "unhandled_child_failure a"),
+    (N + routes("n > 10", "n > 100", "true"), "unreached_activity end1"),
+    (N + routes("n > 10", "true") + "a > b {when: n > 20}; b > end0", "unreached_activity b"),
+    (N + routes("n > 10", "true") + "start > b > end2; a > end2 {when: n > 20}", "unreached_route a"),
+    ("t = timer {duration: 1h}; a = ask {timeout: 2h}; s = stop; start > t > s; start > a > end; a ! late > end", "unreached_activity late"),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("text", "expected"), CASES, ids=range(len(CASES)))
+def test_findings(text, expected):
+    project = project_of(text)
+    report = verdict.verify(project)
+    found = named(report["findings"])
+    if report["verdict"] == "fail":
+        found = {each for each in found if not each.startswith("unreached")}
+    assert found == set(filter(None, expected.split(", "))), report["findings"]
+    assert report["cutShort"] is None
+    assert_stories_replay(project, report)
