@@ -23,6 +23,11 @@ from trioflow.sim.model_script import ModelScript, ScriptedCall, ScriptedReply, 
 from trioflow.testing import open_lab
 
 STRUCTS = [each for each in structs.Part.__subclasses__() if each.__module__ == structs.__name__]
+FOR_THE_CHECKER = {
+    "FlowDefinition.properties",
+    *(f"Property.{n}" for n in structs.Property.__struct_fields__),
+}
+"""No run reads these. tests/sim/verify shows what each of them does."""
 PASSED_ON_WHOLE = (structs.Meta, structs.Answer)
 """No attribute of these is read by name, so the test looks for their values in what the run gives."""
 CHILD = trioflow.FlowText(
@@ -98,7 +103,7 @@ def unread(reads, program):
         for key in keys.required + keys.optional:
             if not configs & reads[structs.ActivityConfig, names[key]]:
                 found.add(f"{kind}.{key}")
-    return found
+    return found - FOR_THE_CHECKER
 
 
 async def play(lab):

@@ -8,6 +8,7 @@ from trioflow.errors import InvalidInput
 _STARTER = Path(__file__).with_name("starter")
 _NEXT_STEPS = (
     "trioflow run refund.yaml --var amount=150",
+    "trioflow verify refund.yaml",
     "trioflow chaos refund.yaml --scenario scenarios/day.yaml",
     "trioflow simulate refund.yaml --scenario scenarios/day.yaml --sweep pools.role:support=2,3,4",
     "pip install pytest-trio && pytest",

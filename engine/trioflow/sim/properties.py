@@ -67,9 +67,8 @@ class Properties:
         """Whether any condition reads this name, or this key of it."""
         return name in self._names if key is None else not self.paths.isdisjoint([(name,), (name, key)])
 
-    def never_applied(self) -> Iterator[Breach]:
-        """Of the root's own. A child may be called in a way that leaves some of its properties out."""
-        flow = self.program.root.flow
+    def never_applied(self, flow_id: str) -> Iterator[Breach]:
+        flow = self.program.graphs[flow_id].flow
         for index, each in enumerate(flow.properties):
             if (flow.id, index) not in self.applied:
                 if each.sometimes:

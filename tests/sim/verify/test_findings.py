@@ -96,6 +96,9 @@ CASES = [
     (N + routes("n > 1") + "properties: [{mayEscalate: a, reason: no_route_matched}]", ""),
     (N + routes("n > 1", "true") + "properties: [{mayEscalate: a, reason: no_route_matched}]", "property_never_applied a"),
     ("variables: {s: {type: password, required: true}}; a = end {output: '{{ s }}'}; start > b > a; properties: [{atEnd: result == 'x'}]", "property_broken"),
+    ("r = ask {operations: [TERMINATE]}; start > r > end; properties: [{atEnd: \"'TERMINATE' not in operations\"}]", "property_broken"),
+    ("c = call {flow: child, input: {n: 1, m: 1}}; start > c > end---" + N + value("n") + "properties: [{sometimes: result > 5}]", ""),
+    ("c = call {flow: child}; start > c > end---" + value("1") + "properties: [{sometimes: result > 5}]", "property_never_applied"),
     # Warnings
     ("a = ask {timeout: 1d}; start > a > end", "unhandled_deadline a"),
     ("a = wait {event: e, timeout: 1d}; start > a > end; a ! end2", ""),

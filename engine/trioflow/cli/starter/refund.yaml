@@ -24,3 +24,6 @@ routes:
   - {from: review, to: pay, when: output.action == "approve"}
   - {from: review, to: rejected, otherwise: true}
   - {from: pay, to: paid}
+properties:
+  - {before: pay, holds: amount <= 100 or outputs.review.action == "approve"}
+  - {atMostOnce: pay}

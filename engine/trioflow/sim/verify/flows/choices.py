@@ -14,6 +14,7 @@ from trioflow.core.decision import Decision
 from trioflow.core.flow.jumps import special_targets
 from trioflow.core.people.tasks import task_return_targets
 from trioflow.core.run_context import RunContext
+from trioflow.core.state.callers import ADMIN
 from trioflow.core.state.jobs import Job
 from trioflow.core.state.tasks import Task
 from trioflow.definition.expressions.compiling import is_template
@@ -123,17 +124,17 @@ class Choices:
                 Choice(Step(**base, name="SEND", action=each), ctx.ids) for each in task.config["actions"]
             )
             return
-        listed = ctx.node.config.operations
+        listed, person = ctx.node.config.operations, self._values.people[ctx.node]
         jumps = special_targets(ctx) if "SPECIAL_SEND" in listed else []
         for target in (None, *jumps):
             for action, data in self._forms(ctx):
-                for by in self._values.of(self._values.people[ctx.node]):
+                for by in self._values.of(person) if person.is_used else [ADMIN.user]:
                     name = "SEND" if target is None else "SPECIAL_SEND"
                     step = Step(**base, name=name, action=action, value=data or None, target=target, by=by)
                     yield Choice(step, ctx.ids, target is not None)
         for target in task_return_targets(ctx, task) if "RETURN" in listed else ():
             yield Choice(Step(**base, name="RETURN", target=target), ctx.ids, True)
-        for name in ("WITHDRAW", "DELEGATE_H2A", "DELEGATE_H2T", "DELEGATE_H2H"):
+        for name in ("WITHDRAW", "DELEGATE_H2A", "DELEGATE_H2T", "DELEGATE_H2H", "TERMINATE"):
             if name in listed:
                 deputy = "deputy" if name == "DELEGATE_H2H" else None
                 yield Choice(Step(**base, name=name, target=deputy), ctx.ids, True)

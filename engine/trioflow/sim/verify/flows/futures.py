@@ -160,7 +160,7 @@ class Futures:
 
     @cached_property
     def _deviating(self) -> int:
-        moves = {"RETURN", "SPECIAL_SEND", "WITHDRAW"}
+        moves = {"RETURN", "SPECIAL_SEND", "WITHDRAW", "TERMINATE"}
         return bits_of(node for node in self._nodes if moves.intersection(node.config.operations))
 
     def _clashes(self, node: Node) -> int:

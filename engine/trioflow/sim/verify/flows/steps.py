@@ -76,7 +76,7 @@ def command_for(step: Step, decision: Decision) -> Command:
             recall=step.do == "recall",
             **{"to" if name == "DELEGATE_H2H" else "target": step.target},  # type: ignore[arg-type]
         )
-        return Operate(caller, family.root.id, operation)
+        return Operate(caller, family.instances[task.instance].id, operation)
     job = _pick(step, decision, list(family.jobs.values()))
     if step.do == "fail":
         return FinishJob(job.id, None, failure_of(error_for(step, job)))

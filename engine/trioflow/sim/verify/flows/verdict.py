@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from trioflow.definition.graph import Program
+from trioflow.definition.graph import Graph, Program
 from trioflow.errors import InvalidInput
 from trioflow.runtime.opening import Project
 from trioflow.sim.verify.flows.replay import replay_on_engine
@@ -36,7 +36,9 @@ def verify(
     search.run(progress)
     found = list(search.faults())
     if search.cut_short is None:
-        found += [(fault, []) for fault in _never_met(search, program, [fault for fault, _ in found])]
+        met = [fault for fault, _ in found]
+        found += [(each, []) for graph in program.graphs.values() for each in _unreached(search, graph, met)]
+        found += [(each, []) for each in _never_applied(project, search, bounds)]
     findings = [_finding(program, lines, fault, story, search) for fault, story in found]
     findings.sort(key=lambda each: each["severity"])
     has_error = any(each["severity"] == "error" for each in findings)
@@ -92,14 +94,28 @@ def _finding(
     }
 
 
-def _never_met(search: Search, program: Program, faults: list[Fault]) -> Iterator[Fault]:
+def _never_applied(project: Project, search: Search, bounds: Bounds) -> Iterator[Fault]:
+    """A caller may leave some of a child's properties out, so those are judged on the child alone."""
+    properties = search.stepper.properties
+    for flow_id, graph in properties.program.graphs.items():
+        breaches = list(properties.never_applied(flow_id))
+        if breaches and graph is not properties.program.root:
+            alone = Search(project, program_of(project, flow_id), bounds)
+            alone.run()
+            applied = alone.stepper.properties.applied
+            breaches = [each for each in breaches if (flow_id, each.index) not in applied]
+            if breaches and alone.cut_short:
+                search.cut_short = alone.cut_short
+                continue
+        for each in breaches:
+            yield Fault("property_never_applied", flow_id, each.activity, each.index, each.message)
+
+
+def _unreached(search: Search, graph: Graph, faults: list[Fault]) -> Iterator[Fault]:
     """What lies behind an error, or behind an activity that is itself never reached, is left out."""
     broken = {(each.flow_id, each.activity) for each in faults if SEVERITIES[each.kind] == "error"}
-    for breach in search.stepper.properties.never_applied():
-        yield Fault("property_never_applied", breach.flow_id, breach.activity, breach.index, breach.message)
-    flow_id, seen = program.root.flow.id, set()
-    # A child's caller need not use all of it.
-    for node in program.root.nodes.values():
+    flow_id, seen = graph.flow.id, set()
+    for node in graph.nodes.values():
         if (flow_id, node.id) not in search.reached or (flow_id, node.id) in broken:
             continue
         for edge in node.routes + node.error_routes:

@@ -10,7 +10,7 @@ from trioflow.core.commands import Command, FinishJob
 from trioflow.core.decision import Decision
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts import Fact
-from trioflow.core.state.facts.instances import Ended, VariablesChanged
+from trioflow.core.state.facts.instances import Ended, Operated, VariablesChanged
 from trioflow.core.state.facts.routing import Deferred, Finished, Started
 from trioflow.core.state.facts.runs import Failed, Noted
 from trioflow.core.state.facts.work import ItemEnded, ItemTaken, JobAdded, JobEnded, TaskOpened
@@ -142,6 +142,8 @@ class WatchedDecision(Decision):
                 self._expression_failed(at(fact.job.run), problem)
         elif type(fact) is Noted and "operations" in fact.appended:
             self.monitor.operated(instance, fact.appended["operations"]["operation"])
+        elif type(fact) is Operated:
+            self.monitor.operated(instance, fact.entry["operation"])
         elif type(fact) is TaskOpened and fact.task.trip is not None:
             self._tripped(at(fact.task.run), fact.task.trip)
         elif type(fact) is Ended:

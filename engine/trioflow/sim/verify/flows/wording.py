@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from trioflow.core.state.callers import ADMIN
 from trioflow.definition.checks.subject import Subject
 from trioflow.definition.expressions.compiling import strings_in
 from trioflow.definition.reading.documents import Place, read_document
@@ -18,6 +19,7 @@ from trioflow.sim.verify.flows.watcher import Fault
 _OPERATIONS = {
     "RETURN": "is returned to {}",
     "WITHDRAW": "is withdrawn",
+    "TERMINATE": "is answered by terminating its instance",
     "DELEGATE_H2H": "is handed to another person",
     "DELEGATE_H2A": "is handed to its model",
     "DELEGATE_H2T": "is handed to its skill",
@@ -32,7 +34,9 @@ def in_words(step: Step) -> str:
     given = "" if step.value in (None, {}) else f" with {value}"
     if step.do == "operate" and step.name not in _OPERATIONS:
         answer = f"{step.action!r}{given}" if step.action else value
-        words = f"{who} is answered: {answer}" + (f", and jumps to {step.target}" if step.target else "")
+        words = f"{who} is answered{f' by {step.by!r}' * (step.by != ADMIN.user)}: {answer}" + (
+            f", and jumps to {step.target}" if step.target else ""
+        )
     elif step.do == "reply":
         data = step.value.get("data")
         answer = msgspec.json.encode(step.value.get("text") if data is None else data).decode()
