@@ -87,6 +87,14 @@ class Node:
             self._compiled[key] = compile_condition(getattr(self.config, key))
         return self._compiled[key]
 
+    def tool_input(self, index: int) -> dict[str, Any]:
+        """What a tool's entry binds. An entry for one MCP tool adds to what its server's entry binds."""
+        tool, inherited = self.config.tools[index], {}
+        if tool.tool is not None:
+            whole = (each.input for each in self.config.tools if each.mcp == tool.mcp and each.tool is None)
+            inherited = next(whole, {})
+        return inherited | tool.input
+
     def successors(self) -> Iterator["Node"]:
         return (edge.target for edge in self.routes + self.error_routes if not edge.backward)
 

@@ -95,9 +95,12 @@ class Tool(Part, frozen=True):
     flow: str | None = None
     mcp: str | None = None
     tool: str | None = None
-    confirm: bool = False
+    confirm: bool | str = False
+    """Whether a person must approve each call, or a condition on `arguments` that says so."""
     idempotent: bool | None = None
     effect: bool | None = None
+    input: dict[str, Any] = {}
+    """Arguments that the flow gives. The model is not offered them."""
 
 
 class DelegateAgent(Part, frozen=True):

@@ -36,6 +36,12 @@ def by_key(declarations: Declarations, inputs: Mapping[str, Any], noun: str) -> 
     return keyed
 
 
+def key_for_label(declarations: Declarations, name: str) -> str:
+    """The key that a label stands for. Any other name is given back as it is."""
+    keys = _keys_named(declarations, name)
+    return keys[0] if len(keys) == 1 else name
+
+
 def _keys_named(declarations: Declarations, name: str) -> list[str]:
     return (
         [name] if name in declarations else [key for key, each in declarations.items() if each.label == name]

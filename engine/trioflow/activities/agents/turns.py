@@ -21,6 +21,7 @@ from trioflow.errors import Refused
 from trioflow.json_input import decode_json
 from trioflow.models.interface import Model, ModelError, ModelRequest, ToolSchema
 from trioflow.variables import file_type, key_in_link, plain
+from trioflow.variables.inputs import key_for_label
 
 MAX_INLINE_BYTES = 32 * 2**20
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -38,6 +39,7 @@ class _Offer(NamedTuple):
     schema: ToolSchema
     idempotent: bool
     read_only: bool
+    lacks: tuple[str, ...]
 
 
 async def take_turn(
@@ -51,7 +53,10 @@ async def take_turn(
     for place, tool in enumerate(work.node.config.tools):
         for schema, idempotent, read_only in await _tools_of(work, tool, skills, servers):
             name = _name_for_model(schema.name, place, offers)
-            offers[name] = _Offer(place, schema, idempotent, read_only)
+            bound, takes = work.node.tool_input(place), schema.parameters.get("properties", {})
+            given = tool.input if tool.mcp is None or tool.tool else {}
+            lacks = tuple(each for each in bound if each not in takes and each not in given)
+            offers[name] = _Offer(place, _without(schema, bound), idempotent, read_only, lacks)
     tools = tuple(msgspec.structs.replace(offer.schema, name=name) for name, offer in offers.items())
     tokens = TokenStream(work, job.input["turn"])
     turn = await model.complete(
@@ -128,15 +133,36 @@ async def _tools_of(
         return [(skills[tool.skill].tool_schema, True, False)]
     if tool.flow is not None:
         flow = work.tool_flow(tool.flow)
-        inputs = variables_schema({key: each for key, each in flow.variables.items() if not each.internal})
+        bound = {key_for_label(flow.variables, name) for name in tool.input}
+        inputs = variables_schema(
+            {key: each for key, each in flow.variables.items() if not each.internal and key not in bound}
+        )
         return [(ToolSchema(flow.id, flow.description or flow.name or "", inputs), True, False)]
     assert tool.mcp is not None
     listed = [each for each in await servers.tools(tool.mcp) if tool.tool in (None, each.schema.name)]
     if tool.tool is not None and not listed:
         raise McpError(f"The MCP server {tool.mcp!r} has no tool {tool.tool!r}")
+    for name in tool.input:
+        # A misspelt name would leave the true argument to the model.
+        if not any(name in each.schema.parameters.get("properties", {}) for each in listed):
+            owner = f"The tool {tool.tool!r}" if tool.tool else "Every tool"
+            message = f"{owner} of the MCP server {tool.mcp!r} lacks the argument {name!r} that `input` binds"
+            raise ModelError(message, retryable=False)
     # A tool that the flow lists by name has its own entry, which may demand confirmation.
     own = {each.tool for each in work.node.config.tools if each.mcp == tool.mcp and tool.tool is None}
     return [(each.schema, each.idempotent, each.read_only) for each in listed if each.schema.name not in own]
+
+
+def _without(schema: ToolSchema, bound: Mapping[str, Any]) -> ToolSchema:
+    if not bound:
+        return schema
+    parameters = schema.parameters | {
+        "properties": {
+            key: each for key, each in schema.parameters.get("properties", {}).items() if key not in bound
+        },
+        "required": [key for key in schema.parameters.get("required", ()) if key not in bound],
+    }
+    return msgspec.structs.replace(schema, parameters=parameters)
 
 
 def _name_for_model(name: str, place: int, taken: Mapping[str, object]) -> str:
@@ -159,5 +185,12 @@ def _read_call(call: ToolCall, offers: Mapping[str, _Offer]) -> PendingToolCall:
         problem = f"There is no such tool. The tools are: {', '.join(offers) or 'none'}."
         return PendingToolCall(call.id, name, arguments, problem=problem)
     return PendingToolCall(
-        call.id, name, arguments, offer.place, offer.schema.name, offer.idempotent, read_only=offer.read_only
+        call.id,
+        name,
+        arguments,
+        offer.place,
+        offer.schema.name,
+        offer.idempotent,
+        read_only=offer.read_only,
+        lacks=offer.lacks,
     )

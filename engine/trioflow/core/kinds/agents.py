@@ -17,6 +17,7 @@ from trioflow.core.kinds.model_turns import (
     conversation_of,
     take_turn,
 )
+from trioflow.core.kinds.tool_arguments import all_arguments, bind, bound_among, confirmation, flow_inputs
 from trioflow.core.people.guards import allowance, trip
 from trioflow.core.people.tasks import assignees_of, open_task
 from trioflow.core.run_context import RunContext
@@ -33,7 +34,6 @@ from trioflow.definition.expressions.values import as_text
 from trioflow.definition.structs import Tool
 from trioflow.errors import InvalidInput
 from trioflow.events.contract import FlowToolCall
-from trioflow.variables.inputs import by_key
 
 TOOL_ACTIONS = ("approve", "reject")
 
@@ -104,22 +104,28 @@ class Chat(Behaviour):
         for index, call in enumerate(conversation.calls):
             if ctx.run.status != "live":
                 return
+            if call.problem is None and (bound := bind(ctx, call)) is not call:
+                ctx.decision.record(CallEdited(*ctx.ids, index, call := bound))
             ctx.emit(FlowToolCall(tool_call_id=call.id, tool_name=call.name, arguments=call.arguments))
             if call.problem is not None:
                 _answer(ctx, index, error=call.problem)
-            elif ctx.node.config.tools[call.tool].confirm:
+            elif shown := confirmation(ctx, call):
                 config = {
                     "prompt": f"Allow {ctx.node.name} to call {call.own_name}?",
                     "actions": list(TOOL_ACTIONS),
                     "fields": {},
                     "toolName": call.own_name,
                     "toolCallId": call.id,
-                    "arguments": call.arguments,
+                    **shown,
                     **_show_earlier_call(ctx, index),
                 }
                 open_task(ctx, "CHOICE", config, assignees_of(ctx), part=_part(ctx, index))
             else:
                 _call(ctx, index)
+
+    def check_changes(self, ctx: RunContext, part: str, changes: Mapping[str, Any]) -> None:
+        if bound := bound_among(ctx, conversation_of(ctx).calls[_index(part)], changes):
+            raise InvalidInput(f"Only the flow sets the argument {bound[0]!r}.", code="invalid_answer")
 
     def decide_call(self, ctx: RunContext, part: str, changes: dict[str, Any] | None, refusal: str) -> None:
         """A person approves a call, perhaps with `changes` to its arguments, or with None rejects it."""
@@ -196,7 +202,7 @@ def _call(ctx: RunContext, index: int) -> None:
     tool = ctx.node.config.tools[call.tool]
     if tool.flow is not None:
         try:
-            start_child(ctx, tool.flow, _inputs(ctx, tool.flow, call.arguments), part, as_tool=True)
+            start_child(ctx, tool.flow, flow_inputs(ctx, tool.flow, call), part, as_tool=True)
         except EVALUATION_ERRORS as error:
             _answer(ctx, index, error=ctx.decision.message(str(error)))
     else:
@@ -207,8 +213,8 @@ def _call(ctx: RunContext, index: int) -> None:
 
 def _kind_and_input(tool: Tool, call: PendingToolCall) -> tuple[str, Any]:
     if tool.mcp is None:
-        return "skill", call.arguments
-    return "mcp", {"server": tool.mcp, "arguments": call.arguments}
+        return "skill", all_arguments(call)
+    return "mcp", {"server": tool.mcp, "arguments": all_arguments(call)}
 
 
 def _show_earlier_call(ctx: RunContext, index: int) -> dict[str, Any]:
@@ -221,16 +227,6 @@ def _show_earlier_call(ctx: RunContext, index: int) -> dict[str, Any]:
         return {}
     ctx.decision.record(CallEdited(*ctx.ids, index, replace(call, earlier=earlier.key)))
     return {"earlierArguments": earlier.input["arguments"] if tool.mcp else earlier.input}
-
-
-def _inputs(ctx: RunContext, flow_id: str, arguments: Any) -> Mapping[str, Any]:
-    """A model is steered by its user's text, so it can set no more than that user could."""
-    declarations = ctx.decision.program.graphs[flow_id].flow.variables
-    inputs = by_key(declarations, ctx.decision.secrets.unseal(arguments), "variable")
-    for key in inputs:
-        if declarations[key].internal:
-            raise InvalidInput(f"variable {key!r} is internal, so a tool call cannot supply it")
-    return inputs
 
 
 def _result_text(result: Any) -> str:

@@ -238,6 +238,7 @@ def _decide_tool_call(op: OperationContext, ctx: RunContext, task: Task) -> None
     if not isinstance(given.data, dict | None):
         raise InvalidInput("`data` must be an object of the arguments to change.", code="invalid_answer")
     changes = op.decision.stored(given.data or {}) if action == "approve" else None
+    CHAT.check_changes(ctx, task.part, changes or {})
     op.close(ctx, task, action=action)
     refusal = "A person rejected this call" + (f": {op.comment}" if op.comment else ".")
     with Evaluating(ctx):

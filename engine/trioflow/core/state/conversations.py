@@ -27,6 +27,10 @@ class PendingToolCall(Value, frozen=True):
     """With `idempotent`, what an MCP server hints of its tool."""
     earlier: str = ""
     """The key of the effect that whoever confirms it is shown."""
+    lacks: tuple[str, ...] = ()
+    """The arguments that the entry of a whole MCP server binds, and that this tool does not take."""
+    bound: dict[str, Any] | None = None
+    """The values of the entry's `input`, from when the call was dispatched."""
 
 
 class Conversation(Struct):

@@ -149,31 +149,43 @@ def _check_callees(subject: Subject, services: CoreServices, entry: Entry) -> No
     }.items():
         if name and name in services.skills and (problem := services.skills[name].problem):
             subject.report(place, problem)
-    if subject.require_known(at("skill"), "skill", config.skill, services.skills) and config.skill:
-        skill = services.skills[config.skill]
-        _check_input(subject, entry, f"skill {config.skill!r}", skill.parameters, skill.required, {})
-    if subject.require_known(at("flow"), "flow", config.flow, services.flows) and config.flow:
-        variables = services.flows[config.flow].variables
+    _check_callee(subject, services, at(), config)
+
+
+def _check_callee(
+    subject: Subject, services: CoreServices, place: Place, written: ActivityConfig | Tool
+) -> None:
+    """The skill or flow, and the `input` for it. A model gives what a tool's `input` leaves out."""
+    if subject.require_known((*place, "skill"), "skill", written.skill, services.skills) and written.skill:
+        skill = services.skills[written.skill]
+        _check_input(
+            subject, place, written, f"skill {written.skill!r}", skill.parameters, skill.required, {}
+        )
+    if subject.require_known((*place, "flow"), "flow", written.flow, services.flows) and written.flow:
+        variables = services.flows[written.flow].variables
         required = [key for key, each in variables.items() if each.required and each.default is None]
         labels = {each.label: key for key, each in variables.items() if each.label}
-        _check_input(subject, entry, f"flow {config.flow!r}", {*variables, *labels}, required, labels)
+        _check_input(
+            subject, place, written, f"flow {written.flow!r}", {*variables, *labels}, required, labels
+        )
 
 
 def _check_input(
     subject: Subject,
-    entry: Entry,
+    owner: Place,
+    written: ActivityConfig | Tool,
     callee: str,
     accepted: Collection[str] | None,
     required: Collection[str],
     keys_by_label: dict[str, str],
 ) -> None:
-    place = entry.config_place("input")
+    place = (*owner, "input")
     given = set()
-    for key in entry.activity.config.input:
+    for key in written.input:
         given |= {key, keys_by_label.get(key)}
         if accepted is not None and key not in accepted:
             given.add(subject.document.report_unknown((*place, key), f"input of {callee}:", key, accepted))
-    if missing := sorted(set(required) - given):
+    if isinstance(written, ActivityConfig) and (missing := sorted(set(required) - given)):
         subject.report(place, f"{callee} needs the input {', '.join(map(repr, missing))}")
 
 
@@ -189,8 +201,7 @@ def _check_tools(subject: Subject, services: CoreServices, entry: Entry) -> None
             if tool.flow is not None and getattr(tool, key) is not None:
                 subject.report((*place, key), "a flow's own activities say this, so nothing reads it here")
         _check_effect(subject, (*place, "effect"), tool)
-        subject.require_known((*place, "skill"), "skill", tool.skill, services.skills)
-        subject.require_known((*place, "flow"), "flow", tool.flow, services.flows)
+        _check_callee(subject, services, place, tool)
         subject.require_known((*place, "mcp"), "MCP server", tool.mcp, services.mcp_servers)
         names.append(tool.skill or tool.flow or f"{tool.mcp}/{tool.tool or '*'}")
     subject.require_distinct(entry.config_place("tools"), "tool", names)

@@ -15,6 +15,7 @@ from trioflow.definition.expressions.compiling import (
 )
 from trioflow.definition.kinds import KINDS, actions_of
 from trioflow.definition.reading.documents import Place
+from trioflow.definition.structs import Tool
 
 _TEMPLATED_KEYS = (
     "output", "message", "headers", "query", "json", "system", "prompt", "files", "assignees", "items",
@@ -25,6 +26,7 @@ _WHERE_IN_SCOPE = {
     "output": "an activity's `set` and its routes; elsewhere write outputs.ACTIVITY",
     "error": "the `when` of an onError route",
     "payload": "a `filter`",
+    "arguments": "a tool's `confirm`",
     "item": "the `input` of an EACH",
     "last": "the `input` and `until` of a LOOP",
     "index": "the `input` of an EACH or a LOOP, and in `until`",
@@ -41,11 +43,13 @@ class Site(NamedTuple):
     local_names: tuple[str, ...] = ()
     owner: Entry | None = None
     """Whose output `output` is."""
+    arguments: Collection[str] | None = None
+    """The keys of `arguments`, if they are known."""
 
 
 def check_expressions(subject: Subject, services: CoreServices) -> None:
     checker = Checker(subject, services.limits.expression_chars)
-    for site in _sites(subject):
+    for site in _sites(subject, services):
         for place, text in strings_in(site.value, site.place):
             if site.form == "condition" or is_template(text):
                 checker.check(site, place, text)
@@ -58,7 +62,13 @@ def check_expressions(subject: Subject, services: CoreServices) -> None:
             )
 
 
-def _sites(subject: Subject) -> Iterator[Site]:
+def _arguments_of(tool: Tool, services: CoreServices) -> Collection[str] | None:
+    if tool.skill and tool.skill in services.skills:
+        return services.skills[tool.skill].parameters
+    return services.flows[tool.flow].variables if tool.flow and tool.flow in services.flows else None
+
+
+def _sites(subject: Subject, services: CoreServices) -> Iterator[Site]:
     yield Site(("guards", "assignees"), subject.flow.guards.assignees)
     for entry in subject.entries:
         config, at = entry.activity.config, entry.config_place
@@ -69,6 +79,13 @@ def _sites(subject: Subject) -> Iterator[Site]:
         yield Site(at("until"), config.until, "condition", _CHILD_NAMES["LOOP"])
         yield Site(at("filter"), config.filter, "condition", ("payload",))
         yield Site(at("url"), config.url, "url")
+        for index, tool in enumerate(config.tools):
+            yield Site(at("tools", index, "input"), tool.input)
+            if isinstance(tool.confirm, str):
+                known = _arguments_of(tool, services)
+                yield Site(
+                    at("tools", index, "confirm"), tool.confirm, "condition", ("arguments",), None, known
+                )
         yield Site(at("default", "data"), config.default and config.default.data)
         for index, update in enumerate(entry.activity.set):
             yield Site((*entry.place, "set", index, "value"), update.value, "template", ("output",), entry)
@@ -130,6 +147,8 @@ class Checker:
                 subject.report(place, f"{name!r} is an activity; write outputs.{name} for its output")
             else:
                 subject.document.report_unknown(place, "variable", name, {*self._names, *site.local_names})
+        elif name == "arguments" and len(path) > 1:
+            subject.require_known(place, "argument", path[1], site.arguments)
         elif name in _FIXED_KEYS and len(path) > 1:
             subject.require_known(place, f"key of {name}:", path[1], _FIXED_KEYS[name])
         elif (read := _output_path(site, path)) is not None:

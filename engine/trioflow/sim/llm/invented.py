@@ -95,7 +95,11 @@ class InventedToolServers:
 
     async def tools(self, server: str) -> list[McpTool]:
         names = [tool.tool or f"{server}_tool" for tool in self._node.config.tools if tool.mcp == server]
-        return [McpTool(ToolSchema(name), False) for name in dict.fromkeys(names)]
+        bound: dict[str, Any] = {
+            key: {} for tool in self._node.config.tools if tool.mcp for key in tool.input
+        }
+        parameters = {"type": "object", "properties": bound} if bound else {}
+        return [McpTool(ToolSchema(name, "", parameters), False) for name in dict.fromkeys(names)]
 
     async def call(self, server: str, tool: str, arguments: dict[str, Any], idempotency_key: str) -> Any:
         raise LookupError("A turn only lists tools. Each call is a job of its own.")
