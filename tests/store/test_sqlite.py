@@ -162,9 +162,15 @@ async def test_reads_do_not_wait_for_a_commit(tmp_path):
 
 
 async def test_entries_of_a_usual_size_waste_little_space(tmp_path):
+    def size_bytes():
+        return sum(path.stat().st_size for path in tmp_path.iterdir())
+
+    async with open_sqlite(tmp_path):
+        pass
+    empty_bytes = size_bytes()
     async with open_sqlite(tmp_path) as store:
         await store.commit([Write(f"{index:026}", 1, 1, bytes(300), bytes(1900)) for index in range(1000)])
-    assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 3_000_000
+    assert size_bytes() - empty_bytes < 2_828_000
 
 
 async def test_a_sqlite_that_is_too_old_is_named(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ facts, events or snapshots.
 """
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
@@ -39,6 +39,27 @@ class TaskRow(Struct, frozen=True, gc=False):
     in_child: bool = False
 
 
+TurnState = Literal["waiting", "interrupting", "begun", "ended", "dropped"]
+"""An `interrupting` turn waits, and wants the earlier ones stopped. A `dropped` one ended while it waited."""
+OPEN_STATES = ("waiting", "interrupting", "begun")
+TurnSelection = Literal["all", "open", "ended"]
+
+
+class TurnRow(Struct, frozen=True, gc=False):
+    """A family that is a turn of a chat. Written with entry 1, and when its state changes."""
+
+    chat_id: str
+    number: int
+    """A chat's turns are numbered 1, 2, 3 … and have one owner."""
+    root: str
+    flow_id: str
+    owner: str
+    started_at_ms: int
+    state: TurnState
+    record: bytes = b""
+    """What later turns need of this one."""
+
+
 class IndexChanges(Struct):
     """Removals apply after additions, so a task that opens and closes in one entry leaves no row."""
 
@@ -51,6 +72,7 @@ class IndexChanges(Struct):
     """Idempotency keys and their replies. A key is unique over the whole store."""
     uploads: list[str] = []
     """Keys of uploads that must now live as long as the family."""
+    turn: TurnRow | None = None
 
 
 class Write(Struct, gc=False):
@@ -83,7 +105,8 @@ class Store(Protocol):
         """Make the writes durable in one transaction. There is at most one for each family.
 
         Returns the roots whose writes were left out, whole, because their entry number or one of their
-        receipt keys was already taken, or because their family has been pruned.
+        receipt keys was already taken, because their family has been pruned, or because they start a turn
+        that does not follow its chat's last.
         """
 
     async def load(self, root: str, *, whole_log: bool = False) -> StoredFamily | None:
@@ -129,6 +152,28 @@ class Store(Protocol):
     async def subscribers(self, signal_name: str) -> list[str]:
         """The roots that listen for this signal, in rising order."""
 
+    async def turns(
+        self,
+        chat_id: str,
+        which: TurnSelection = "all",
+        *,
+        after: int | None = None,
+        before: int | None = None,
+        limit: int,
+        with_records: bool = False,
+    ) -> list[TurnRow]:
+        """In rising order of number: the first ones past `after`, or without that the last ones."""
+
+    async def turn(self, root: str) -> TurnRow | None: ...
+
+    async def last_turns(
+        self, *, owner: str | None = None, flow_id: str | None = None, before: str | None = None, limit: int
+    ) -> list[TurnRow]:
+        """One for each chat, in falling order of root. Their records may be left out."""
+
+    async def stalled_chats(self) -> list[str]:
+        """The chats in which a turn is due to begin, or to be interrupted."""
+
     async def receipt(self, key: str) -> bytes | None: ...
 
     async def record(self, kind: str, key: str) -> bytes | None:
@@ -145,4 +190,11 @@ class Store(Protocol):
         """Those of the keys that some family still keeps."""
 
     async def prune(self, ended_before_ms: int, limit: int) -> list[str]:
-        """Delete up to `limit` families that ended before then, with all their rows. Returns their roots."""
+        """Delete up to `limit` families that ended before then, with all their rows. Returns their roots.
+
+        A chat that has an open turn keeps all its turns, which are that turn's history. Any other loses
+        them oldest first, although a dropped one may have ended before an earlier one.
+        """
+
+    async def delete_families(self, roots: list[str]) -> None:
+        """Delete these families, which have ended, with all their rows and in one transaction."""

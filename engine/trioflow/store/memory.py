@@ -7,11 +7,12 @@ appends to a list; the orderings that queries need are sorted lists, touched onl
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator, Sequence
 from heapq import merge
-from itertools import groupby, islice
+from itertools import groupby, islice, takewhile
 from operator import attrgetter
 from typing import Any
 
 from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, TaskRow, Write
+from trioflow.store.memory_turns import MemoryTurns
 
 _Name = tuple[str, ...]
 """Names one ordering, such as `("status", "paused")`."""
@@ -75,8 +76,9 @@ def _task_places(task: TaskRow) -> list[tuple[_Name, object]]:
     return [(("tasks",), item), *((("tasks", name), item) for name in dict.fromkeys(task.assignees))]
 
 
-class MemoryStore:
+class MemoryStore(MemoryTurns):
     def __init__(self) -> None:
+        super().__init__()
         self._families: dict[str, _Family] = {}
         self._orderings = _Orderings()
         self._receipts: dict[str, bytes] = {}
@@ -88,7 +90,7 @@ class MemoryStore:
             family = self._families.get(write.root)
             indexes = write.indexes
             if write.number != (1 if family is None else len(family.entries) + 1) or (
-                indexes is not None and any(key in self._receipts for key, _ in indexes.receipts)
+                indexes is not None and self._is_taken(indexes, is_new=family is None)
             ):
                 left_out.append(write.root)
                 continue
@@ -106,6 +108,11 @@ class MemoryStore:
             if indexes is not None:
                 self._change_indexes(write.root, family, indexes)
         return left_out
+
+    def _is_taken(self, changes: IndexChanges, *, is_new: bool) -> bool:
+        if is_new and changes.turn is not None and self._is_out_of_turn(changes.turn):
+            return True
+        return any(key in self._receipts for key, _ in changes.receipts)
 
     def _link(self, root: str, family: _Family, name: _Name) -> None:
         if name not in family.links:
@@ -139,6 +146,8 @@ class MemoryStore:
             family.receipts.append(key)
         for key in changes.uploads:
             self._link(root, family, ("upload", key))
+        if changes.turn is not None:
+            self._put_turn(changes.turn)
 
     async def load(self, root: str, *, whole_log: bool = False) -> StoredFamily | None:
         family = self._families.get(root)
@@ -235,13 +244,19 @@ class MemoryStore:
         return [key for key in keys if self._orderings["upload", key]]
 
     async def prune(self, ended_before_ms: int, limit: int) -> list[str]:
-        roots = [root for ended_ms, root in self._orderings["ended",][:limit] if ended_ms < ended_before_ms]
+        old = takewhile(lambda ended: ended[0] < ended_before_ms, self._orderings["ended",])
+        roots = list(islice((root for _, root in old if not self._is_kept_for_chat(root)), limit))
+        await self.delete_families(roots)
+        return roots
+
+    async def delete_families(self, roots: list[str]) -> None:
         for root in roots:
-            family = self._families.pop(root)
+            if (family := self._families.pop(root, None)) is None:
+                continue
+            self._remove_turn(root)
             self._change_indexes(
                 root, family, IndexChanges(closed_tasks=list(family.tasks), subscriptions=[])
             )
             self._move([*_row_places(family.row), *((name, root) for name in family.links)], [])
             for key in family.receipts:
                 self._receipts.pop(key, None)
-        return roots

@@ -33,7 +33,9 @@ def copy_folder(folder: Path, target: Driver) -> Copied:
             target.execute("SET LOCAL statement_timeout = 0")
             target.execute(f"LOCK nodes, {', '.join(_TABLES)}")
             _require_unused(target)
-            for table in _TABLES:
+            # A folder of format 1 lacks the newer tables.
+            present = {name for (name,) in source.execute("SELECT name FROM sqlite_master")}
+            for table in filter(present.__contains__, _TABLES):
                 _copy_table(source, target, table)
             # The folder stays as it is, so the first node migrates the copy.
             if source.execute("PRAGMA user_version").fetchall() != [(FORMAT_VERSION,)]:

@@ -2,7 +2,7 @@
 
 from trioflow.errors import InvalidInput
 from trioflow.store.postgres.database import Driver
-from trioflow.store.sql.store import FAMILY_TABLES, FORMAT_VERSION, check_format, schema
+from trioflow.store.sql.store import FAMILY_TABLES, FORMAT_VERSION, added_tables, check_format, schema
 
 SHARD_COUNT = 64
 """Part of the stored format, and the most nodes that can share the work."""
@@ -43,7 +43,8 @@ CREATE FUNCTION shard_of(root TEXT) RETURNS INTEGER LANGUAGE sql STABLE
 _COMMIT = f"""
 CREATE FUNCTION commit_batch(
     leases JSONB, payload BYTEA, new_entries JSONB, new_families JSONB, new_snapshots JSONB,
-    opened_tasks JSONB, closed_tasks JSONB, resubscribed JSONB, new_links JSONB, new_receipts JSONB
+    opened_tasks JSONB, closed_tasks JSONB, resubscribed JSONB, new_links JSONB, new_receipts JSONB,
+    new_turns JSONB
 ) RETURNS INTEGER[] LANGUAGE plpgsql AS $$
 DECLARE
     lost INTEGER[] := ARRAY(
@@ -83,6 +84,20 @@ BEGIN
     INSERT INTO receipts
         SELECT r->>0, r->>1, substr(payload, (r->2)::int, (r->3)::int)
         FROM jsonb_array_elements(new_receipts) r ORDER BY 1;
+    IF new_turns <> '[]' THEN
+        PERFORM FROM jsonb_array_elements(new_turns) r WHERE r->>9 = '1' AND (r->1)::bigint > 1
+            AND r->>3 IS DISTINCT FROM (
+                SELECT owner FROM turns WHERE chat = r->>0 AND number = (r->1)::bigint - 1);
+        IF FOUND THEN RAISE foreign_key_violation; END IF;
+        UPDATE turns SET is_last = 0 FROM jsonb_array_elements(new_turns) r
+            WHERE r->>9 = '1' AND chat = r->>0 AND number = (r->1)::bigint - 1;
+        INSERT INTO turns
+            SELECT r->>0, (r->1)::bigint, r->>2, r->>3, r->>4, r->>5, 1, r->>6,
+                substr(payload, (r->7)::int, (r->8)::int)
+            FROM jsonb_array_elements(new_turns) r WHERE r->>9 = '1';
+        UPDATE turns SET state = r->>5, head = r->>6, record = substr(payload, (r->7)::int, (r->8)::int)
+            FROM jsonb_array_elements(new_turns) r WHERE r->>9 = '0' AND root = r->>2;
+    END IF;
     RETURN lost;
 END $$;
 """
@@ -94,6 +109,9 @@ BEGIN
     {" ".join(f"DELETE FROM {table} WHERE root = ANY (roots);" for table in FAMILY_TABLES)}
 END $$;
 """
+
+WRITING_FUNCTIONS = (_COMMIT, _PRUNE)
+"""They name every table of a family, so a migration that adds one replaces them."""
 
 # Nobody could renew while the database was down, so every lease starts afresh when it comes back.
 _MEMBERSHIP = f"""
@@ -137,6 +155,8 @@ def prepare(connection: Driver) -> None:
         if ("format",) in tables:
             [(version,)] = connection.execute("SELECT version FROM trioflow.format")
             check_format(version, place)
+            if version < FORMAT_VERSION:
+                connection.execute(added_tables(text=_TEXT, binary="BYTEA"))
         elif tables:
             raise InvalidInput(f"{place} has a schema named trioflow that holds another program's tables.")
         else:

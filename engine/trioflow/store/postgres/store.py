@@ -91,7 +91,7 @@ class PostgresStore(SqlStore):
     async def _rows(self, query: str, columns: int, **values: object) -> list[Any]:
         return await self.database.run(query, **values)
 
-    async def _delete_families(self, roots: list[str]) -> None:
+    async def delete_families(self, roots: list[str]) -> None:
         await self.database.run("SELECT FROM delete_families(:roots)", roots=roots)
 
 

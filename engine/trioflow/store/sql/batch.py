@@ -10,6 +10,7 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from msgspec import json
+from msgspec.structs import replace
 
 from trioflow.store.interface import Write
 
@@ -44,13 +45,15 @@ class Batch(NamedTuple):
     """kind, name, root"""
     receipts: str
     """name, root, start, size"""
+    turns: str
+    """chat, number, root, owner, flow, state, head, start, size, is_new"""
 
 
 def pack(writes: Sequence[Write]) -> Batch:
     parts = [b" "]  # In SQLite, any part of an empty blob is NULL.
     end = 2
-    tables: tuple[_Rows, ...] = ([], [], [], [], [], [], [], [])
-    entries, families, snapshots, opened_tasks, closed_tasks, resubscribed, links, receipts = tables
+    tables: tuple[_Rows, ...] = tuple([] for _ in Batch._fields[1:])
+    entries, families, snapshots, opened_tasks, closed_tasks, resubscribed, links, receipts, turns = tables
 
     def place(value: bytes) -> tuple[int, int]:
         nonlocal end
@@ -81,4 +84,8 @@ def pack(writes: Sequence[Write]) -> Batch:
             links += [("signal", digest(name), root) for name in changes.subscriptions]
         links += [("upload", digest(key), root) for key in changes.uploads]
         receipts += [(digest(key), root, *place(reply)) for key, reply in dict(changes.receipts).items()]
+        if (turn := changes.turn) is not None:
+            keys = (digest(turn.chat_id), turn.number, root, digest(turn.owner), digest(turn.flow_id))
+            head = json.encode(replace(turn, record=b"")).decode()
+            turns.append((*keys, turn.state, head, *place(turn.record), int(write.number == 1)))
     return Batch(b"".join(parts), *(json.encode(rows).decode() for rows in tables))

@@ -1,7 +1,7 @@
 """All that the SQLite and PostgreSQL stores have in common: the same tables, read by the same queries."""
 
 import logging
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -10,10 +10,11 @@ import trio
 from msgspec import DecodeError, json
 
 from trioflow.errors import Conflict
-from trioflow.store.interface import FamilyRow, StoredFamily, StoreError, TaskRow, Write
+from trioflow.store.interface import FamilyRow, StoredFamily, StoreError, TaskRow, TurnRow, Write
 from trioflow.store.sql.batch import EVERYONE, digest
 from trioflow.store.sql.listing import Filter, families_page
 from trioflow.store.sql.session import UNMIGRATED, Session
+from trioflow.store.sql.turns import IS_KEPT_FOR_CHAT, TURNS_SCHEMA, SqlTurns
 
 FORMAT_VERSION = 2
 T = TypeVar("T")
@@ -49,7 +50,7 @@ CREATE INDEX receipts_by_root ON receipts (root);
 CREATE TABLE records (kind {text}, name {text}, body {bytes} NOT NULL, PRIMARY KEY (kind, name));
 """
 
-FAMILY_TABLES = ("entries", "snapshots", "families", "tasks", "links", "receipts")
+FAMILY_TABLES = ("entries", "snapshots", "families", "tasks", "links", "receipts", "turns")
 
 _LARGEST_INTEGER = 2**63 - 1
 _PAST_EVERY_ROOT = "\U0010ffff"
@@ -81,8 +82,14 @@ _decode_family = json.Decoder(FamilyRow).decode
 _decode_task = json.Decoder(TaskRow).decode
 
 
+def added_tables(*, text: str, binary: str, clustered: str = "") -> str:
+    """The tables that format 1 lacks. Opening makes them, since `prune` needs them and does not migrate."""
+    return TURNS_SCHEMA.format(text=text, bytes=binary, clustered=clustered)
+
+
 def schema(*, text: str, binary: str, clustered: str = "") -> str:
-    return _SCHEMA.format(text=text, bytes=binary, clustered=clustered)
+    added = added_tables(text=text, binary=binary, clustered=clustered)
+    return _SCHEMA.format(text=text, bytes=binary, clustered=clustered) + added
 
 
 def check_format(version: int, place: str) -> None:
@@ -109,7 +116,16 @@ def _receipt_keys(write: Write) -> list[str]:
     return [key for key, _ in write.indexes.receipts] if write.indexes else []
 
 
-class SqlStore(ABC):
+def _new_turn(write: Write) -> TurnRow | None:
+    return write.indexes.turn if write.indexes and write.number == 1 else None
+
+
+def _unique_keys(write: Write) -> list[object]:
+    turn = _new_turn(write)
+    return [*_receipt_keys(write), *([(turn.chat_id, turn.number)] if turn else [])]
+
+
+class SqlStore(SqlTurns):
     _binary_type: str
     _format_query: str
 
@@ -138,7 +154,7 @@ class SqlStore(ABC):
         """The same, for a short read that an instance or a stream waits for. Thousands may come at once."""
 
     @abstractmethod
-    async def _delete_families(self, roots: list[str]) -> None: ...
+    async def delete_families(self, roots: list[str]) -> None: ...
 
     def _own_families(self) -> tuple[str, dict[str, Any]]:
         """A condition, with its values, for the families that this engine is to run."""
@@ -156,9 +172,9 @@ class SqlStore(ABC):
             if not writes or await self._write(writes):
                 return left_out
             refused, free = await self._refused_roots(writes), []
-            claimed_keys: set[str] = set()
+            claimed_keys: set[object] = set()
             for write in writes:
-                keys = _receipt_keys(write)
+                keys = _unique_keys(write)
                 if claimed_keys.isdisjoint(keys) and write.root not in refused:
                     claimed_keys.update(keys)
                     free.append(write)
@@ -188,6 +204,8 @@ class SqlStore(ABC):
         if await self._row(query, root=write.root, number=write.number):
             return True
         if write.number > 1 and await self.family(write.root) is None:
+            return True
+        if (turn := _new_turn(write)) and await self._is_out_of_turn(turn):
             return True
         for key in _receipt_keys(write):
             if await self.receipt(key) is not None:
@@ -331,10 +349,10 @@ class SqlStore(ABC):
 
     async def prune(self, ended_before_ms: int, limit: int) -> list[str]:
         query = (
-            "SELECT root, NULL FROM families WHERE ended_at_ms < :ended_before_ms"
+            f"SELECT root, NULL FROM families WHERE ended_at_ms < :ended_before_ms AND NOT {IS_KEPT_FOR_CHAT}"
             " ORDER BY ended_at_ms, root LIMIT :limit"
         )
         roots = [root for root, _ in await self._rows(query, 2, ended_before_ms=ended_before_ms, limit=limit)]
         if roots:
-            await self._delete_families(roots)
+            await self.delete_families(roots)
         return roots

@@ -18,7 +18,7 @@ from msgspec import json
 from trioflow.store.interface import StoreError, Write
 from trioflow.store.sql.batch import Batch, pack
 from trioflow.store.sql.session import Session
-from trioflow.store.sql.store import FAMILY_TABLES, FORMAT_VERSION, SqlStore
+from trioflow.store.sql.store import FAMILY_TABLES, FORMAT_VERSION, SqlStore, added_tables
 from trioflow.store.sql.threads import run_at_once
 from trioflow.store.sqlite.checkpoints import Checkpoints
 from trioflow.store.sqlite.data_folder import DATABASE_NAME, claim, connect
@@ -46,11 +46,20 @@ CREATE TEMP TRIGGER spread INSTEAD OF INSERT ON batches BEGIN
     DELETE FROM links WHERE kind = 'signal' AND root IN (SELECT {0} FROM json_each(new.resubscribed));
     INSERT OR IGNORE INTO links SELECT {0}, {1}, {2} FROM json_each(new.links);
     INSERT INTO receipts SELECT {0}, {1}, substr(new.payload, {2}, {3}) FROM json_each(new.receipts);
+    SELECT RAISE(ABORT, 'out of turn') FROM json_each(new.turns) WHERE {9} AND {1} > 1
+        AND NOT EXISTS (SELECT 1 FROM turns WHERE chat = {0} AND number = {1} - 1 AND owner = {3});
+    UPDATE turns SET is_last = 0
+        WHERE (chat, number) IN (SELECT {0}, {1} - 1 FROM json_each(new.turns) WHERE {9});
+    INSERT INTO turns SELECT {0}, {1}, {2}, {3}, {4}, {5}, 1, {6}, substr(new.payload, {7}, {8})
+        FROM json_each(new.turns) WHERE {9};
+    UPDATE turns SET (state, head, record) = (
+            SELECT {5}, {6}, substr(new.payload, {7}, {8}) FROM json_each(new.turns) WHERE {2} = turns.root)
+        WHERE root IN (SELECT {2} FROM json_each(new.turns) WHERE NOT {9});
 END;
 CREATE TEMP VIEW pruned (root) AS SELECT NULL;
 CREATE TEMP TRIGGER sweep INSTEAD OF INSERT ON pruned BEGIN {deletions} END;
 """.format(
-    *(f"json_extract(value, '$[{index}]')" for index in range(8)),
+    *(f"json_extract(value, '$[{index}]')" for index in range(10)),
     fields=", ".join(Batch._fields),
     nulls=", ".join("NULL" for _ in Batch._fields),
     deletions=" ".join(f"DELETE FROM {table} WHERE root = new.root;" for table in FAMILY_TABLES),
@@ -96,6 +105,7 @@ class SqliteStore(SqlStore):
         self._writer, self._scanner, self._finder = (
             stack.enter_context(closing(connect(path))) for _ in range(3)
         )
+        self._writer.executescript(added_tables(text="TEXT", binary="BLOB", clustered="WITHOUT ROWID"))
         self._writer.executescript(_TRIGGERS)
         self._checkpoints = Checkpoints(path)
         self._writing = threading.Lock()
@@ -136,7 +146,7 @@ class SqliteStore(SqlStore):
         with self._failures():
             return await self._execute(statement, values)
 
-    async def _delete_families(self, roots: list[str]) -> None:
+    async def delete_families(self, roots: list[str]) -> None:
         statement = "INSERT INTO pruned SELECT value FROM json_each(:roots)"
         await self._change(statement, roots=json.encode(roots).decode())
 
