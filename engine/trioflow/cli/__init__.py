@@ -26,6 +26,8 @@ COMMANDS = {
     "serve": ("trioflow_server.commands:serve", "Serve a folder of flows over HTTP."),
     "chaos": ("trioflow.cli.chaos:chaos", "Run a flow under seeded faults, on virtual time."),
     "simulate": ("trioflow.cli.simulate:simulate", "Find a flow's capacity, on virtual time."),
+    "scenario": ("trioflow.cli.scenario:scenario", "Write a scenario from a flow's real runs."),
+    "replay": ("trioflow.cli.replay:replay", "Play a real instance through a changed flow."),
     "load": ("trioflow_load.cli.command:load", "Put a server under load with Locust."),
     "mock-llm": ("trioflow.cli.mock_llm:mock_llm", "Serve a simulated model."),
     "token": ("trioflow_server.commands:token", "Create, list and revoke access tokens."),

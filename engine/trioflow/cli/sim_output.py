@@ -25,6 +25,10 @@ SkillsOption = Annotated[
 ]
 JsonOption = Annotated[Flag, Parameter(help="Print the report as JSON.")]
 ReportOption = Annotated[Path | None, Parameter(help="Also write the report, with plots, to this HTML file.")]
+DataOption = Annotated[Path, Parameter(help="The data folder. Its server may be running.")]
+DatabaseOption = Annotated[
+    str | None, Parameter(env_var="TRIOFLOW_DATABASE", help="A PostgreSQL URL, in place of the data folder.")
+]
 _UNBOUNDED_COLUMNS = 160
 
 

@@ -25,7 +25,7 @@ from trioflow.runtime.settings import Settings
 from trioflow.variables import check_default
 
 FlowSources = str | os.PathLike[str] | FlowSource | Iterable[str | os.PathLike[str] | FlowSource]
-_PROGRAMS = "program"
+PROGRAMS = "program"
 _DEPLOYED = "flow"
 _VERSIONS_IN_MEMORY = 256
 _logger = logging.getLogger("trioflow")
@@ -127,13 +127,13 @@ class Catalogue:
         """Store this version, before any instance refers to it."""
         if program.version not in self._stored:
             with store_needed():
-                await self._store.put_record(_PROGRAMS, program.version, program.encoded, replace=False)
+                await self._store.put_record(PROGRAMS, program.version, program.encoded, replace=False)
             self._remember(program.version, program)
 
     async def version(self, version: str) -> Program:
         if (program := self._stored.get(version)) is None:
             with store_needed():
-                encoded = await self._store.record(_PROGRAMS, version)
+                encoded = await self._store.record(PROGRAMS, version)
             if encoded is None:
                 raise NotFound(f"The store has lost the definition with version {version}.")
             self._remember(version, program := Program.decode(encoded))
@@ -141,7 +141,7 @@ class Catalogue:
 
     async def stored_versions(self) -> dict[str, bytes]:
         with store_needed():
-            return await self._store.records(_PROGRAMS)
+            return await self._store.records(PROGRAMS)
 
     def _remember(self, version: str, program: Program) -> None:
         self._stored[version] = program

@@ -45,6 +45,11 @@ _KEYS_BY_KIND = {
 }
 
 
+def keys_for(node: Node) -> tuple[str, ...]:
+    """What a scenario can say of this activity."""
+    return _KEYS_BY_KIND.get(node.kind, ())
+
+
 class Conduct(Struct):
     """How the world behaves at one activity, or for one skill."""
 
@@ -185,7 +190,7 @@ class Plan:
                 self._check_activity(place, node, written)
 
     def _check_activity(self, place: Place, node: Node, written: ActivityScenario) -> None:
-        taken = _KEYS_BY_KIND.get(node.kind, ())
+        taken = keys_for(node)
         for key in msgspec.to_builtins(written):
             if key not in taken:
                 takes = f"it takes {', '.join(taken)}" if taken else "nothing outside the engine acts there"

@@ -16,6 +16,7 @@ Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Weight = Annotated[float, msgspec.Meta(ge=0)]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1_000_000_000)]
 EscalationAnswer = Literal["INTERVENE_EXCEPTION", "RESUME", "TERMINATE", "SEND"]
+MAX_SIGNALS = 1_000
 _NORMAL = NormalDist()
 _Z95 = _NORMAL.inv_cdf(0.95)
 
@@ -115,7 +116,7 @@ class ActivityScenario(Part, frozen=True):
     actions: dict[str, Weight] = field(default_factory=dict)
     data: dict[str, Any] = field(default_factory=dict)
     operations: dict[TaskOperation, Weight] = field(default_factory=dict)
-    signals: Annotated[int, msgspec.Meta(ge=0, le=1_000)] | None = None
+    signals: Annotated[int, msgspec.Meta(ge=0, le=MAX_SIGNALS)] | None = None
     """How many a LISTEN is sent."""
     failures: Failures | None = None
     tokens: Tokens | None = None
