@@ -151,6 +151,23 @@ expect: [result == "done", status == "completed"]
     assert f'`result == "done"` is broken by {expired} of 90 instances.' in out
 
 
+def test_a_flows_properties_are_reported(tmp_path, capsys):
+    properties = """
+properties:
+  - {before: done, holds: 'outputs.review.by == "one-of-clerk"'}
+  - {before: expired, holds: "false"}
+  - {atEnd: 'operations == ["SEND"]'}
+  - {atMostOnce: review}
+  - {sometimes: 'result == "expired"'}
+"""
+    scenario = "arrivals: {rate: 1, count: 40, pattern: even}\npeople: {latency: {between: [0s, 2h]}}"
+    report = report_of(capsys, *arguments(tmp_path, scenario, EXPIRING + properties))
+    expired = report["ends"]["expired"]
+    assert 0 < expired < 36
+    assert list(report["brokenExpectations"].values()) == [0, expired, expired, 0]
+    assert (report["sometimes"], report["passed"]) == ({'sometimes: result == "expired"': expired}, False)
+
+
 def test_escalations_are_counted_over_the_measured_cases(tmp_path, capsys):
     scenario = """
 arrivals: {rate: 1, count: 20, warmUp: 0.5}

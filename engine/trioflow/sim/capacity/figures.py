@@ -10,6 +10,7 @@ from statistics import fmean
 from trioflow.sim.capacity.outcomes import Case
 from trioflow.sim.harness.pools import Pool
 from trioflow.sim.harness.world import World
+from trioflow.sim.invariants.flow_properties import named_properties
 
 Point = tuple[float, float]
 PERCENTILES = {"p50": 0.5, "p90": 0.9, "p95": 0.95, "p99": 0.99, "max": 1}
@@ -107,6 +108,8 @@ class Capacity:
     escalations: Counter[str]
     unmet: dict[str, int]
     """For each expectation and property, how many cases broke it."""
+    sometimes: dict[str, int]
+    """For each such property, for how many cases it held."""
     routes: Counter[tuple[str, str | None, str]]
     """How often each was taken in the whole run."""
     instant: list[str]
@@ -137,6 +140,8 @@ def measure(world: World, cases: list[Case], skipped: int, instant: list[str]) -
     changes = [(case.began, 1.0) for case in cases] + [(case.ended, -1.0) for case in cases]
     changes.sort(key=lambda change: change[0])
     pools = [*world.pools.values(), *filter(None, [world.model_pool])]
+    properties = named_properties(world.plan).values()
+    always = [name for name, each in properties if not (each.sometimes or each.may_escalate)]
     return Capacity(
         seconds=last_end,
         arrivals_per_hour=3600 * len(measured) / (closes - opens),
@@ -152,8 +157,13 @@ def measure(world: World, cases: list[Case], skipped: int, instant: list[str]) -
         missed=Counter(label for case in measured for label in case.missed),
         were_late=[bool(case.missed) for case in measured],
         escalations=Counter(reason for case in measured for reason in case.escalations),
-        unmet=dict.fromkeys(world.plan.expectations, 0)
+        unmet=dict.fromkeys([*world.plan.expectations, *always], 0)
         | Counter(each for case in measured for each in case.unmet),
+        sometimes={
+            name: sum(name in case.came_true for case in measured)
+            for name, each in properties
+            if each.sometimes
+        },
         routes=world.tally.routes,
         instant=instant,
         steps=world.tally.starts.total(),

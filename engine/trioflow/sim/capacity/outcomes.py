@@ -25,6 +25,8 @@ class Case:
     escalations: tuple[str, ...] = ()
     unmet: tuple[str, ...] = ()
     """The expectations and properties that it broke."""
+    came_true: tuple[str, ...] = ()
+    """The `sometimes` properties that held for it."""
     tokens: Counter[tuple[str, str]] = field(default_factory=Counter)
     """By model, and `input` or `output`."""
 

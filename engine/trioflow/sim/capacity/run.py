@@ -20,6 +20,7 @@ from trioflow.sim.harness.simulation import Simulation
 from trioflow.sim.harness.trace import Trace
 from trioflow.sim.harness.world import HORIZON_SECONDS, World
 from trioflow.sim.invariants.expectations import Expectations
+from trioflow.sim.invariants.flow_properties import FlowProperties, named_properties
 from trioflow.sim.scenario.fault_kinds import OTHERS, POINT_OF
 from trioflow.sim.scenario.plan import Plan
 from trioflow.sim.scenario.shapes import Shape
@@ -81,17 +82,23 @@ def simulate(plan: Plan, seed: int = 0, on_end: Callable[[], Any] = lambda: None
     gap = Delay(Spread(exponential=gap_seconds) if arrivals.pattern == "random" else gap_seconds)
     cases: list[Case] = []
 
-    judges = (Expectations,) if plan.expectations else ()
+    # Following every fact takes time, so only a flow with properties pays for it.
+    monitors = (FlowProperties,) if named_properties(plan) else ()
 
     async def main() -> _Workplace:
         world = _Workplace(plan, seed)
-        simulation = Simulation(world, (Counting, Outcomes, People, Senders, Operators, *judges))
+        simulation = Simulation(
+            world, (Counting, Outcomes, People, Senders, Operators, Expectations, *monitors)
+        )
 
         async def live(trace: Trace, case: Case) -> None:
             await start(trace)
             await trace.ended.wait()
             case.ended = trio.current_time()
-            case.unmet = tuple(text for judge in judges for text in trace.observer(judge).unmet())
+            case.unmet = tuple(trace.observer(Expectations).unmet())
+            for monitor in map(trace.observer, monitors):
+                case.unmet += tuple(monitor.unmet())
+                case.came_true = tuple(monitor.came_true())
             on_end()
 
         async def populate() -> None:

@@ -73,9 +73,13 @@ class CapacityReport:
                 saturated := [name for name, each in run.queues.items() if each.is_saturated]
             ):
                 yield f"{when}{' and '.join(saturated)} cannot keep up, so no limit counts as met.", False
+            if self.is_search and run is not runs[0][1]:
+                continue
             for text, count in run.unmet.items():
                 cases = f"is broken by {count:,} of" if count else "holds for all"
                 yield f"{when}`{text}` {cases} {run.measured:,} instances.", not count
+            for text, count in run.sometimes.items():
+                yield f"{when}`{text}` is true for {count:,} of {run.measured:,} instances.", True
 
     def sheets(self) -> list[Sheet]:
         swept = [self.parameter] if self.parameter else []
@@ -123,7 +127,7 @@ class CapacityReport:
                 yield f"{when}{late:,} instances missed a deadline, which cut their times short."
             if saturated:
                 yield f"{when}{' and '.join(saturated)} cannot keep up: its queue keeps growing."
-            elif (run.completion.margin or 0) > _ROUGH_MARGIN * run.completion.mean:
+            elif not self.is_search and (run.completion.margin or 0) > _ROUGH_MARGIN * run.completion.mean:
                 yield f"{when}{'the' if when else 'The'} times are rough. Raise `arrivals.count`."
         model, used = self.plan.scenario.model, self.runs[0][1].models
         if model.prices and (unpriced := [name for name, use in used.items() if use.cost is None]):
@@ -227,7 +231,8 @@ def _costs(run: Capacity) -> Iterator[list[str | float]]:
         (f"model {name}", f"{use.input_tokens:,}", f"{use.output_tokens:,}", use.cost)
         for name, use in run.models.items()
     ]
-    for name, read, written, cost in [*rows, ("everything", "", "", run.cost)]:
+    total = [("everything", "", "", run.cost)] * (sum(row[3] is not None for row in rows) > 1)
+    for name, read, written, cost in rows + total:
         if cost is not None:
             yield [name, read, written, cost, cost / run.measured]
 
@@ -259,6 +264,7 @@ def _json(run: Capacity, limits: Sequence[Limit]) -> dict[str, Any]:
         "missedDeadlines": dict(run.missed),
         "escalations": dict(run.escalations),
         "brokenExpectations": run.unmet,
+        "sometimes": run.sometimes,
         "models": {
             name: {"inputTokens": use.input_tokens, "outputTokens": use.output_tokens, "cost": use.cost}
             for name, use in run.models.items()
