@@ -6,15 +6,18 @@ import trio
 
 from trioflow.runtime.wakers import Future, Waker
 from trioflow.store.interface import Store, StoreError, Write
+from trioflow.store.memory import MemoryStore
 
 MAX_GROUP_BYTES = 16 * 1024 * 1024
 _WORTH_SPLITTING = 48
+_COMMITS_BETWEEN_YIELDS = 16
 _logger = logging.getLogger("trioflow")
 
 
 class Committer:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._never_blocks = type(store) is MemoryStore
         self._waiting: list[tuple[Write, Future]] = []
         self._waker = Waker()
         self.commits = 0
@@ -22,6 +25,14 @@ class Committer:
 
     async def commit(self, write: Write) -> bool:
         """False if the write was left out. Raises `StoreError` if the outcome is unknown."""
+        if self._never_blocks:
+            # There is no wait to share, so the caller writes. Other instances must still get their turns,
+            # and an engine that has stopped must commit no more.
+            self.commits += 1
+            if not self.commits % _COMMITS_BETWEEN_YIELDS:
+                await trio.lowlevel.cancel_shielded_checkpoint()
+            await trio.lowlevel.checkpoint_if_cancelled()
+            return not await self._store.commit((write,))
         future = Future()
         self._waiting.append((write, future))
         self._waker.wake()
@@ -34,7 +45,7 @@ class Committer:
             if not self._waiting:
                 await self._waker.wait()
                 computing = 0
-            # A store in memory never waits, and so would go on committing for an engine that has stopped.
+            # A store need not notice cancellation, and would go on committing for an engine that has stopped.
             await trio.lowlevel.checkpoint_if_cancelled()
             group = self._take_group(computing)
             computing = len(group)
