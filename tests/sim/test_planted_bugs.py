@@ -45,11 +45,11 @@ def publishing_before_the_commit(wrap):
         actors[self.root] = self
         await real(self)
 
-    async def commit(real, self, write):
+    async def commit(real, self, write, *rest):
         after = write.last_seq - write.events.count(b"\n")
         if write.events:
             actors[write.root].feed.publish(streams.Chunk(after, write.last_seq, write.events), False)
-        return await real(self, write)
+        return await real(self, write, *rest)
 
     wrap(actor.Actor, "run", run)
     wrap(Committer, "commit", commit)
@@ -62,9 +62,9 @@ def resending_a_whole_entry_on_reconnecting(wrap):
 
 @caught_by("nothing_lost", "part")
 def acknowledging_a_failed_commit(wrap):
-    async def commit(real, self, write):
+    async def commit(real, self, write, *rest):
         try:
-            return await real(self, write)
+            return await real(self, write, *rest)
         except StoreError:
             write.events = b""
             return True

@@ -27,6 +27,7 @@ from trioflow.runtime.actor.jobs.trials import Trials
 from trioflow.runtime.actor.loader import Broken, Loader
 from trioflow.runtime.actor.mailbox import Envelope, Inspect, Request
 from trioflow.runtime.actor.registry import Registry
+from trioflow.runtime.actor.token_batches import TokenBatches
 from trioflow.runtime.seams import Seams
 from trioflow.runtime.services.catalogue import Catalogue
 from trioflow.runtime.services.committer import Committer
@@ -73,6 +74,7 @@ class Host:
             execute=seams.execute or executor.execute,
             files=self.files,
             limits=limits,
+            tokens_may_wait=settings.token_wait_seconds > 0,
             timeouts=Timeouts(),
             heartbeats=HeartbeatScheduler(settings.heartbeat_seconds, self.publisher, now_ms),
             trials=Trials(self.actors, self.owns),
@@ -82,6 +84,7 @@ class Host:
             store=store,
             loader=self.loader,
             committer=self.committer,
+            token_batches=TokenBatches(settings.token_wait_seconds),
             publisher=self.publisher,
             timers=self.timers,
             files=self.files,
@@ -98,6 +101,7 @@ class Host:
         jobs = self.actor_services.jobs
         for service in (self.committer, self.timers, jobs.heartbeats, jobs.timeouts, jobs.trials):
             self._nursery.start_soon(service.run)
+        self._nursery.start_soon(self.actor_services.token_batches.run)
         self._nursery.start_soon(self.recover)
         self._nursery.start_soon(self._retry_set_aside)
 

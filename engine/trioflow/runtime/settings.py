@@ -20,6 +20,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """How links to files begin. By default, the address that the server listens on."""
     allowed_hosts: tuple[str, ...] = ()
     heartbeat_seconds: Seconds = 5.0
+    token_wait_seconds: Annotated[float, msgspec.Meta(ge=0, le=5)] = 0.05
+    """The longest that a token waits for others, to share a commit with them."""
     lease_seconds: Annotated[float, msgspec.Meta(ge=1)] = 10.0
     """On PostgreSQL, how long a silent node keeps its instances."""
     limits: Limits = Limits()

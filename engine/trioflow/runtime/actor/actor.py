@@ -72,6 +72,9 @@ class Actor:
         self._is_committed = True
         """False from the start of a turn until all of it is committed."""
         self._worker_has_turn = False
+        self._tokens_wait = False
+        """The mailbox holds only tokens, and their wait is not over."""
+        self._has_only_tokens = False
         self._failures = 0
         self._fault: Broken | None = None
         """Why the family is to be set aside."""
@@ -84,8 +87,25 @@ class Actor:
 
     def post(self, envelope: Envelope) -> None:
         self.mailbox.append(envelope)
+        self.hurry()
+
+    def post_tokens(self, envelope: Envelope) -> None:
+        """Tokens wait for more. Anything else that is posted takes them along in its turn."""
+        if not self.mailbox:
+            self._tokens_wait = self._has_only_tokens = True
+            self._services.token_batches.add(self._release_tokens)
+        self.mailbox.append(envelope)
+
+    def hurry(self) -> None:
+        """The mailbox holds something that must not wait."""
+        self._tokens_wait = self._has_only_tokens = False
         if not self._worker_has_turn:
             self._waker.wake()
+
+    def _release_tokens(self) -> None:
+        if self._tokens_wait:
+            self.hurry()
+            self._has_only_tokens = True
 
     async def run(self) -> None:
         not_begun = None
@@ -134,7 +154,7 @@ class Actor:
             if not self._is_committed:
                 if self._fault is not None or not await self._reload():
                     return
-            elif not self.mailbox:
+            elif not self.mailbox or self._tokens_wait:
                 await self._waker.wait()
             else:
                 if self._must_yield:
@@ -143,7 +163,7 @@ class Actor:
                 turn, self.mailbox, self.waiting_callers = self.mailbox, [], 0
                 if self.mailbox_emptied:
                     self.mailbox_emptied.unpark_all()
-                await self._take_turn(turn)
+                await self._take_turn(turn, self._has_only_tokens)
 
     async def _linger(self) -> bool:
         """Wait briefly for more commands if the family is large, so that each does not read it all again."""
@@ -193,7 +213,7 @@ class Actor:
 
     async def post_or_take_turn(self, envelope: Envelope) -> None:
         """A worker that finds the actor idle takes the turn in its place. `__init__.py` says why."""
-        if self._worker_has_turn or not self._waker.is_awaited:
+        if self._worker_has_turn or not self._waker.is_awaited or self.mailbox:
             self.post(envelope)
             return
         self._worker_has_turn = True
@@ -202,7 +222,7 @@ class Actor:
         if self.mailbox or not self.supervisor.jobs or not self._is_committed:
             self._waker.wake()
 
-    async def _take_turn(self, turn: list[Envelope]) -> None:
+    async def _take_turn(self, turn: list[Envelope], only_tokens: bool = False) -> None:
         self._turn, self._is_committed, self._last_number = turn, False, self._journal.number
         services = self._services
         outcomes: list[Outcome] = []
@@ -222,7 +242,7 @@ class Actor:
             envelope = None
             if self.is_loaded and ((decision := self.decision).facts or decision.events or receipts):
                 write = self._journal.next_write(decision, receipts)
-                if not await services.committer.commit(write):
+                if not await services.committer.commit(write, only_tokens):
                     return
                 if write.events:
                     ended = decision.family.instances[0].ended_at_ms is not None
@@ -332,6 +352,7 @@ class Actor:
         undecided = [each for each in self._turn if each.reply is None or not each.reply.is_done]
         self.mailbox[:0] = [each for each in undecided if not (landed and isinstance(each.command, Report))]
         self._turn, self._is_committed = [], True
+        self.hurry()
         is_recovering = any(isinstance(each.command, Recover) for each in undecided)
         return not self.is_loaded or is_recovering or self._match_state()
 

@@ -8,6 +8,7 @@ from trioflow.core.limits import Limits
 from trioflow.runtime.actor.admission import Admission
 from trioflow.runtime.actor.jobs.dependencies import JobServices
 from trioflow.runtime.actor.loader import Loader
+from trioflow.runtime.actor.token_batches import TokenBatches
 from trioflow.runtime.services.committer import Committer
 from trioflow.runtime.services.files import Files
 from trioflow.runtime.services.publisher import Publisher
@@ -19,6 +20,7 @@ class ActorServices(Struct, frozen=True, kw_only=True):
     store: Store
     loader: Loader
     committer: Committer
+    token_batches: TokenBatches
     publisher: Publisher
     timers: TimerService
     files: Files

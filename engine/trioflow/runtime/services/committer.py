@@ -11,6 +11,7 @@ from trioflow.store.memory import MemoryStore
 MAX_GROUP_BYTES = 16 * 1024 * 1024
 _WORTH_SPLITTING = 48
 _COMMITS_BETWEEN_YIELDS = 16
+_TOKEN_WRITES_IN_A_GROUP = 128
 _logger = logging.getLogger("trioflow")
 
 
@@ -19,11 +20,12 @@ class Committer:
         self._store = store
         self._never_blocks = type(store) is MemoryStore
         self._waiting: list[tuple[Write, Future]] = []
+        self._waiting_tokens: list[tuple[Write, Future]] = []
         self._waker = Waker()
         self.commits = 0
         self.failing = False
 
-    async def commit(self, write: Write) -> bool:
+    async def commit(self, write: Write, only_tokens: bool = False) -> bool:
         """False if the write was left out. Raises `StoreError` if the outcome is unknown."""
         if self._never_blocks:
             # There is no wait to share, so the caller writes. Other instances must still get their turns,
@@ -34,7 +36,7 @@ class Committer:
             await trio.lowlevel.checkpoint_if_cancelled()
             return not await self._store.commit((write,))
         future = Future()
-        self._waiting.append((write, future))
+        (self._waiting_tokens if only_tokens else self._waiting).append((write, future))
         self._waker.wake()
         was_written: bool = await future.result()
         return was_written
@@ -42,7 +44,7 @@ class Committer:
     async def run(self) -> None:
         computing = 0
         while True:
-            if not self._waiting:
+            if not self._waiting and not self._waiting_tokens:
                 await self._waker.wait()
                 computing = 0
             # A store need not notice cancellation, and would go on committing for an engine that has stopped.
@@ -64,14 +66,18 @@ class Committer:
                 future.set_result(write.root not in left_out)
 
     def _take_group(self, computing: int) -> list[tuple[Write, Future]]:
-        """With many actors, half of them are written while the others compute."""
+        """With many actors, half of them are written while the others compute.
+
+        Tokens come last and in bounded number, so a command never queues behind them.
+        """
         count = min(len(self._waiting), max((len(self._waiting) + computing + 1) // 2, _WORTH_SPLITTING))
+        group = self._waiting[:count] + self._waiting_tokens[:_TOKEN_WRITES_IN_A_GROUP]
         size_bytes = 0
-        for index in range(count):
-            write = self._waiting[index][0]
+        for index, (write, _) in enumerate(group):
             size_bytes += len(write.facts) + len(write.events) + len(write.snapshot or b"")
             if size_bytes > MAX_GROUP_BYTES:
-                count = index + 1
+                del group[index + 1 :]
                 break
-        group, self._waiting = self._waiting[:count], self._waiting[count:]
+        count = min(count, len(group))
+        del self._waiting[:count], self._waiting_tokens[: len(group) - count]
         return group

@@ -17,6 +17,7 @@ class JobServices(Struct, frozen=True, kw_only=True):
     execute: Callable[[Work], Awaitable[Any]]
     files: Files
     limits: Limits
+    tokens_may_wait: bool
     timeouts: Timeouts
     heartbeats: HeartbeatScheduler
     trials: Trials

@@ -13,7 +13,7 @@ from trioflow.core.state.conversations import Conversation
 from trioflow.core.state.jobs import Failure, Job
 from trioflow.core.work.effects import hand_out_key, key_of
 from trioflow.definition.structs import FlowDefinition
-from trioflow.events.contract import ActivityEvent, FlowToken
+from trioflow.events.contract import ActivityEvent, FlowThinking, FlowToken
 from trioflow.runtime.actor.jobs.dependencies import JobServices
 from trioflow.runtime.actor.jobs.owner import Owner
 from trioflow.runtime.actor.mailbox import Envelope
@@ -35,7 +35,8 @@ _ENGINE = Caller("role:engine")
 class RunningJob:
     __slots__ = (
         "_actor", "_mailbox", "_report", "_room_bytes", "_scope", "_services", "_slice_ends",
-        "_stamp_bytes", "_written", "failure", "flow_id", "has_begun", "instance_id", "job", "node",
+        "_stamp_bytes", "_streaming", "_written", "failure", "flow_id", "has_begun", "instance_id", "job",
+        "node",
     )  # fmt: skip
 
     def __init__(self, actor: Owner, services: JobServices, job: Job, scope: trio.CancelScope) -> None:
@@ -54,6 +55,8 @@ class RunningJob:
         self._room_bytes = services.limits.emitted_bytes
         self._mailbox: list[Envelope] | None = None
         self._slice_ends = 0.0
+        self._streaming: tuple[type, ...] = ()
+        """The kinds of token whose first has been emitted. Only the later ones may wait."""
         self._written: dict[str, str] = {}
 
     @property
@@ -115,19 +118,27 @@ class RunningJob:
         self.abort(Failure(message, "EmitLimit", retryable=False, outcome_unknown=True))
         await trio.lowlevel.checkpoint()
 
-    def _open_report(self) -> Report:
+    def _open_report(self, may_wait: bool = False) -> Report:
         """The job's report that is still in the mailbox, or a new one if the actor has taken the last."""
         actor = self._actor
         if self._mailbox is not actor.mailbox:
             id_bytes = len(self.instance_id) * (2 if self.job.instance else 1)
             self._stamp_bytes = _STAMP_BYTES + id_bytes + 2 * len(self.node.id)
             self._mailbox, self._report = actor.mailbox, Report(self.job.id)
-            actor.post(Envelope(self._report))
+            (actor.post_tokens if may_wait else actor.post)(Envelope(self._report))
+        elif not may_wait:
+            actor.hurry()
         return self._report
 
     async def emit(self, event: ActivityEvent) -> None:
         """Yielding at every token would cost more than the rest of its way, so a burst seldom yields."""
-        events = (self._report if self._mailbox is self._actor.mailbox else self._open_report()).events
+        if not (may_wait := (kind := type(event)) in self._streaming):
+            self._open_report()
+            if (kind is FlowToken or kind is FlowThinking) and self._services.tokens_may_wait:
+                self._streaming += (kind,)
+        elif self._mailbox is not self._actor.mailbox:
+            self._open_report(may_wait=True)
+        events = self._report.events
         if (
             type(event) is FlowToken
             and event.meta is None
@@ -144,6 +155,10 @@ class RunningJob:
         count = len(events)
         if count > _EVENTS_BETWEEN_CLOCK_READINGS and count % _EVENTS_BETWEEN_CLOCK_READINGS:
             return
+        if count >= _EVENTS_BETWEEN_YIELDS:
+            self._actor.hurry()  # So many tokens have nothing to gain from more.
+        elif count < _EVENTS_BETWEEN_CLOCK_READINGS and may_wait and self.job.kind != "skill":
+            return  # Reading a model yields between tokens anyway.
         if count >= EVENTS_PER_REPORT:
             await self._actor.mailbox_emptied.park()
         elif not count % _EVENTS_BETWEEN_YIELDS or trio.current_time() >= self._slice_ends:
