@@ -28,6 +28,7 @@ from trioflow.models.protocols.reader import MAX_TURN_CHARACTERS, ReplyReader
 from trioflow.models.protocols.responses import Responses
 from trioflow.models.schemas import tool_parameters
 from trioflow.models.settings import DEFAULT_MODEL, ApiName, ModelSettings, fits_a_header
+from trioflow.models.short_reads import shorten_reads
 from trioflow.proxies import async_client
 
 CONNECT_TIMEOUT_SECONDS = 10
@@ -145,6 +146,7 @@ class ModelEndpoint:
                     if not response.is_success:
                         raise await _error_of(response)
                     self._remember(dropped)
+                    shorten_reads(response)
                     async with unwinding(aiter(httpx2.EventSource(response, _MAX_FRAME_BYTES))) as frames:
                         async for frame in frames:
                             if (data := frame.data) == "[DONE]":

@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
+import h11
 import trio
 from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.config import Config
@@ -23,6 +24,8 @@ from hypercorn.typing import ConnectionState
 Receive = Callable[[], Awaitable[Any]]
 Send = Callable[[Any], Awaitable[None]]
 Application = Callable[[Any, Receive, Send], Awaitable[None]]
+WRITE_AT_ONCE = "trioflow.write_at_once"
+"""The ASGI extension of a plain HTTP/1 request: `_PlainServer.write_at_once`, for its response."""
 
 
 class _BoundedBuffer(h2.StreamBuffer):
@@ -47,17 +50,33 @@ class _BoundedMessage(ws_stream.WebsocketBuffer):
 class _PlainServer(TCPServer):
     """Most writes fit the kernel's buffer. For those, Hypercorn's lock and checkpoints are the main cost."""
 
+    _written_ahead = 0
+    """How much of the next write `write_at_once` has already made."""
+
     async def protocol_send(self, event: Event) -> None:
         if type(event) is RawData and not self.send_lock.locked():
-            stream: Any = self.stream
-            try:
-                sent = os.write(stream.socket.fileno(), event.data)
-            except OSError:
-                sent = 0  # Hypercorn's own write then waits, or meets the same error and deals with it.
+            sent, self._written_ahead = self._written_ahead or self._write(event.data), 0
             if sent == len(event.data):
                 return
             event = RawData(event.data[sent:])
         await super().protocol_send(event)
+
+    def write_at_once(self, http: h11.Connection, body: bytes) -> bool:
+        """Write a piece of a streamed body. After False, the caller must `send` that same piece next."""
+        if http.our_state is not h11.SEND_BODY or self.send_lock.locked():
+            return False
+        data = http.send(h11.Data(body))
+        if (sent := self._write(data)) == len(data):
+            return True
+        self._written_ahead = sent
+        return False
+
+    def _write(self, data: bytes) -> int:
+        stream: Any = self.stream
+        try:
+            return os.write(stream.socket.fileno(), data)
+        except OSError:
+            return 0  # Hypercorn's own write then waits, or meets the same error and deals with it.
 
 
 class HttpProtocols:
@@ -87,6 +106,8 @@ async def _call(application: Application, scope: Any, receive: Receive, send: An
         buffers = stream.send.__self__.stream_buffers
         if stream.stream_id in buffers:  # The client may already have reset the stream.
             buffers[stream.stream_id].__class__ = _BoundedBuffer
+    elif scope["type"] == "http" and isinstance(server := stream.send.__self__.send.__self__, _PlainServer):
+        scope["extensions"][WRITE_AT_ONCE] = partial(server.write_at_once, stream.send.__self__.connection)
     await application(scope, receive, send)
 
 

@@ -4,14 +4,16 @@ import logging
 import random
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import trio
-from quart import Response
+from quart import Response, request
 
 from trioflow.errors import Overloaded, Refused, Unavailable
 from trioflow_server.auth.access import Identity
 from trioflow_server.auth.tokens import Tokens
+from trioflow_server.http.exchange import WRITE_BYTES
+from trioflow_server.http.hypercorn_adapter import WRITE_AT_ONCE
 from trioflow_server.http.problems import Unauthenticated
 
 T = TypeVar("T")
@@ -86,17 +88,46 @@ class Streams:
                 if slot.token_digest in lapsed:
                     slot.end(Unauthenticated("This token is no longer valid.", code="invalid_token"))
 
-    async def server_sent(
+    def server_sent(
         self,
         identity: Identity,
         frames: Callable[[], Awaitable[bytes]],
         last_frame: Callable[[Exception], bytes],
     ) -> AsyncGenerator[bytes]:
         """Each write holds all that `frames` had ready. The stream ends when it gives nothing."""
+        extensions: dict[str, Any] = request.scope["extensions"]
+        return self._server_sent(identity, frames, last_frame, extensions.get(WRITE_AT_ONCE))
+
+    async def _server_sent(
+        self,
+        identity: Identity,
+        frames: Callable[[], Awaitable[bytes]],
+        last_frame: Callable[[Exception], bytes],
+        write_at_once: Callable[[bytes], bool] | None,
+    ) -> AsyncGenerator[bytes]:
+        written_at = trio.current_time()
+
+        async def unwritten() -> bytes:
+            # While the socket takes all that comes, many writes share one time-out and skip the ASGI layers.
+            nonlocal written_at
+            while ready := await frames():
+                if not (write_at_once and len(ready) <= WRITE_BYTES and write_at_once(ready)):
+                    break
+                written_at = trio.current_time()
+                if slot.ended_by is not None:
+                    raise slot.ended_by
+            return ready
+
         try:
             with self.slot(identity) as slot:
-                while (ready := await slot.read(frames, self._keep_alive_seconds)) != b"":
-                    yield ready or KEEP_ALIVE
+                while True:
+                    quiet_since = written_at
+                    seconds = max(0, quiet_since + self._keep_alive_seconds - trio.current_time())
+                    if (ready := await slot.read(unwritten, seconds)) == b"":
+                        return
+                    if ready or written_at == quiet_since:
+                        yield ready or KEEP_ALIVE
+                        written_at = trio.current_time()
         except (Refused, Unavailable) as error:
             yield last_frame(error)
 
