@@ -6,8 +6,6 @@ from contextlib import asynccontextmanager, suppress
 from email.utils import mktime_tz, parsedate_tz
 from typing import TypeVar
 
-import trio
-
 T = TypeVar("T")
 MAX_RETRY_AFTER_SECONDS = 3600
 
@@ -33,11 +31,12 @@ def never_connected(error: BaseException | None) -> bool:
 @asynccontextmanager
 async def unwinding(pieces: AsyncIterator[T]) -> AsyncIterator[AsyncIterator[T]]:
     """httpx2 nests generators that do not close each other. Cancelling the innermost read ends them all."""
+    import anyio  # The client also reads responses, and may run on asyncio.
     import httpx2
 
     try:
         yield pieces
     finally:
-        with trio.move_on_after(0), suppress(httpx2.RequestError):
+        with anyio.move_on_after(0), suppress(httpx2.RequestError):
             async for _ in pieces:
                 pass

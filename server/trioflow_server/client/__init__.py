@@ -1,4 +1,4 @@
-"""An async client for a trioflow server, which reconnects, repeats and resumes by itself.
+"""A client for a trioflow server, on asyncio or trio, which reconnects, repeats and resumes by itself.
 
 async with connect("http://127.0.0.1:8600", token) as client:
     instance_id = await client.start("expense", {"amount": 720})
@@ -16,9 +16,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
+import anyio
+import anyio.abc
 import httpx2
 import msgspec
-import trio
 
 from trioflow.core.commands import Operation
 from trioflow.core.queries.views import InstanceSummary, InstanceView, Page, SignalView, StartedView, TaskView
@@ -74,23 +75,23 @@ async def connect(
             limits=limits,
             verify=tls or True,
         ) as http,
-        _background() as nursery,
+        _background() as tasks,
     ):
         plain = HttpChannel(http)
-        channel = WebSocketChannel(nursery, url, headers, tls, silence_seconds) if websocket else plain
+        channel = WebSocketChannel(tasks, url, headers, tls, silence_seconds) if websocket else plain
         yield Client(channel, plain, patience_seconds)
 
 
 @asynccontextmanager
-async def _background() -> AsyncIterator[trio.Nursery]:
-    """A nursery that ends with its block, and lets the block's own exception through as it is."""
+async def _background() -> AsyncIterator[anyio.abc.TaskGroup]:
+    """A task group that ends with its block, and lets the block's own exception through as it is."""
     raised = None
-    async with trio.open_nursery() as nursery:
+    async with anyio.create_task_group() as tasks:
         try:
-            yield nursery
+            yield tasks
         except Exception as error:
             raised = error
-        nursery.cancel_scope.cancel()
+        tasks.cancel_scope.cancel()
     if raised is not None:
         raise raised
 

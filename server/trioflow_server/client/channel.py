@@ -4,8 +4,8 @@ import random
 from collections.abc import AsyncGenerator
 from typing import Any, NamedTuple, Protocol
 
+import anyio
 import msgspec
-import trio
 
 from trioflow.definition.problems import DefinitionError
 from trioflow.errors import Refused, Unavailable
@@ -43,10 +43,10 @@ class Patience:
     async def wait_after(self, error: Exception) -> None:
         """Raises the error once failures have gone on for too long."""
         if self._deadline is None:
-            self._deadline = trio.current_time() + self._seconds
-        if trio.current_time() >= self._deadline:
+            self._deadline = anyio.current_time() + self._seconds
+        if anyio.current_time() >= self._deadline:
             raise error
-        await trio.sleep(self._pause * random.uniform(0.5, 1.5))
+        await anyio.sleep(self._pause * random.uniform(0.5, 1.5))
         self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
 
 

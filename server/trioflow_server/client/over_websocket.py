@@ -4,28 +4,22 @@ import itertools
 import math
 import ssl
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
+import anyio
+import anyio.abc
 import httpx2
 import msgspec
-import trio
-from trio_websocket import (
-    ConnectionClosed,
-    ConnectionRejected,
-    HandshakeError,
-    WebSocketConnection,
-    wrap_client_stream,
-)
 
-from trioflow.errors import Unavailable
+from trioflow.errors import Refused, Unavailable
 from trioflow.events.contract import Event
 from trioflow.events.encoding import decode_events
-from trioflow_server.client.channel import Request, error_of, error_of_reply
+from trioflow_server.client.channel import Request, error_of
+from trioflow_server.client.sockets import CONNECTION_ERRORS, Address, Socket, open_socket
 from trioflow_server.messages import Command, End, Events, KeepAlive, Message, Refusal, Reply
 
 _CONNECT_SECONDS = 10
-_MAX_MESSAGE_BYTES = 1024**3
 _UNREAD_BYTES = 4 * 1024 * 1024
 """A stream this far ahead of its reader is dropped and taken up again, and so holds nothing else up."""
 _decoder = msgspec.json.Decoder(Message)
@@ -34,13 +28,13 @@ _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 class _Inbox:
     def __init__(self) -> None:
-        self.sender, self.receiver = trio.open_memory_channel[Message](math.inf)
+        self.sender, self.receiver = anyio.create_memory_object_stream[Message](math.inf)
         self.unread_bytes = 0
 
     async def take(self) -> Message:
         try:
             message = await self.receiver.receive()
-        except trio.EndOfChannel:
+        except anyio.EndOfStream:
             raise Unavailable("The connection to the server was lost.") from None
         if isinstance(message, Refusal):
             raise error_of(message.problem)
@@ -50,13 +44,13 @@ class _Inbox:
 class _Link:
     """One connection, and the commands that wait on it."""
 
-    def __init__(self, socket: WebSocketConnection) -> None:
+    def __init__(self, socket: Socket) -> None:
         self._socket = socket
         self._ids = itertools.count(1)
         self._inboxes: dict[Any, _Inbox] = {}
         self._subscribing: set[Any] = set()
         self._subscribed: set[Any] = set()
-        self._outbox, self._unsent = trio.open_memory_channel[str](math.inf)
+        self._outbox, self._unsent = anyio.create_memory_object_stream[str](math.inf)
         self.is_lost = False
 
     def _post(self, request: Request) -> int:
@@ -79,37 +73,39 @@ class _Link:
         command_id = self._post(request)
         if request.command == "subscribe":
             self._subscribing.add(command_id)
+        inbox = self._inboxes[command_id] = _Inbox()
         try:
-            yield self._inboxes.setdefault(command_id, _Inbox())
+            yield inbox
         finally:
             self._leave(command_id)
+            inbox.receiver.close()
 
     def _leave(self, command_id: Any) -> None:
         if inbox := self._inboxes.pop(command_id, None):
             inbox.sender.close()
-        if command_id in self._subscribed:
+        if command_id in self._subscribed and not self.is_lost:
             self._subscribed.remove(command_id)
             self._post(Request("unsubscribe", {"subscription": command_id}))
 
     async def run(self, silence_seconds: float) -> None:
+        """Until the connection fails or falls silent, which it raises."""
         try:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._write)
-                with suppress(ConnectionClosed, trio.TooSlowError):
-                    while True:
-                        with trio.fail_after(silence_seconds):
-                            text = await self._socket.get_message()
-                        self._deliver(_decoder.decode(text))
-                nursery.cancel_scope.cancel()
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._write)
+                while True:
+                    with anyio.fail_after(silence_seconds):
+                        text = await self._socket.get_message()
+                    self._deliver(_decoder.decode(text))
         finally:
             self.is_lost = True
+            self._outbox.close()
+            self._unsent.close()
             for inbox in self._inboxes.values():
                 inbox.sender.close()
 
     async def _write(self) -> None:
-        with suppress(ConnectionClosed):
-            async for text in self._unsent:
-                await self._socket.send_message(text)
+        async for text in self._unsent:
+            await self._socket.send_message(text)
 
     def _deliver(self, message: Message) -> None:
         if isinstance(message, KeepAlive):
@@ -131,18 +127,21 @@ class _Link:
 class WebSocketChannel:
     def __init__(
         self,
-        nursery: trio.Nursery,
+        tasks: anyio.abc.TaskGroup,
         url: str,
         headers: dict[str, str],
         tls: ssl.SSLContext | None,
         silence_seconds: float,
     ) -> None:
-        self._nursery = nursery
-        self._url = httpx2.URL(url)
-        self._headers = [(name.encode(), value.encode()) for name, value in headers.items()]
-        self._tls = (tls or httpx2.create_ssl_context()) if self._url.scheme == "https" else None
+        self._tasks = tasks
+        base = httpx2.URL(url)
+        self._address = Address(
+            base.copy_with(raw_path=base.raw_path.partition(b"?")[0].rstrip(b"/") + b"/v1/ws"),
+            [(name.encode(), value.encode()) for name, value in headers.items()],
+            (tls or httpx2.create_ssl_context()) if base.scheme == "https" else None,
+        )
         self._silence_seconds = silence_seconds
-        self._connecting = trio.Lock()
+        self._connecting = anyio.Lock()
         self._link: _Link | None = None
 
     async def ask(self, request: Request) -> Any:
@@ -165,42 +164,20 @@ class WebSocketChannel:
     async def _connected(self) -> _Link:
         async with self._connecting:
             if self._link is None or self._link.is_lost:
-                self._link = await self._nursery.start(self._hold_link)
+                self._link = await self._tasks.start(self._hold_link)
             assert self._link is not None
             return self._link
 
-    async def _hold_link(self, task_status: trio.TaskStatus[_Link]) -> None:
-        """The stream is opened here, since trio-websocket leaves its own open when a handshake fails."""
-        url, link = self._url, None
+    async def _hold_link(self, *, task_status: anyio.abc.TaskStatus[_Link]) -> None:
+        link = None
         try:
-            with trio.fail_after(_CONNECT_SECONDS) as connecting:
-                stream: Any = await trio.open_tcp_stream(url.host, url.port or (443 if self._tls else 80))
-                if self._tls is not None:
-                    stream = trio.SSLStream(
-                        stream, self._tls, server_hostname=url.host, https_compatible=True
-                    )
-                async with stream, trio.open_nursery() as nursery:
-                    socket = await wrap_client_stream(
-                        nursery,
-                        stream,
-                        url.netloc.decode(),
-                        f"{url.path.rstrip('/')}/v1/ws",
-                        extra_headers=self._headers,
-                        max_message_size=_MAX_MESSAGE_BYTES,
-                    )
+            with anyio.fail_after(_CONNECT_SECONDS) as connecting:
+                async with open_socket(self._address) as socket:
                     connecting.deadline = math.inf
                     task_status.started(link := _Link(socket))
                     await link.run(self._silence_seconds)
-                    nursery.cancel_scope.cancel()
-        except* (
-            OSError,
-            HandshakeError,
-            ConnectionClosed,
-            trio.TooSlowError,
-            trio.BrokenResourceError,
-        ) as errors:
+        except* (*CONNECTION_ERRORS, Refused, Unavailable) as errors:
             cause = errors.exceptions[0]
-        if link is None and isinstance(cause, ConnectionRejected):
-            raise error_of_reply(cause.status_code, cause.body or b"")
         if link is None:
-            raise Unavailable(f"The server cannot be reached: {cause!r}")
+            is_answer = isinstance(cause, Refused | Unavailable)
+            raise cause if is_answer else Unavailable(f"The server cannot be reached: {cause!r}")
