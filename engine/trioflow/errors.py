@@ -1,13 +1,26 @@
 """What trioflow says when it will not do something. A refused request has changed nothing."""
 
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+
+class FieldError(Struct, frozen=True):
+    """What is wrong with one variable, field or argument. `code` is `required` or `invalid`."""
+
+    field: str
+    code: str
+    message: str
+
 
 class Refused(Exception):
     """The message names the cause for a person, and `code` names it for a program."""
 
     code = "refused"
 
-    def __init__(self, message: str, *, code: str | None = None) -> None:
+    def __init__(self, message: str, *, code: str | None = None, errors: Sequence[FieldError] = ()) -> None:
         super().__init__(message)
+        self.errors = list(errors)
         if code is not None:
             self.code = code
 
@@ -32,6 +45,10 @@ class Conflict(Refused):
     """Too late, or not possible now."""
 
     code = "conflict"
+
+
+class PreconditionFailed(Conflict):
+    """The request was made for a version that is no longer the present one."""
 
 
 class TooLarge(Refused):

@@ -16,7 +16,7 @@ from werkzeug.routing import MapAdapter
 
 from trioflow.errors import TooLarge, Unavailable
 from trioflow_server import api
-from trioflow_server.auth.access import NOBODY, header_text
+from trioflow_server.auth.access import NOBODY, header_text, require_expected_user
 from trioflow_server.http.endpoints import ENDPOINTS, JSON, Call, Endpoint, Subscription, decode_json
 from trioflow_server.http.exchange import Exchange
 from trioflow_server.http.hypercorn_adapter import Receive, Send
@@ -29,10 +29,11 @@ from trioflow_server.websocket import WebSocketSession
 
 _PUBLIC_BODY_BYTES = 4096
 _ADVICE = {401: ("WWW-Authenticate", "Bearer"), 429: ("Retry-After", "1"), 503: ("Retry-After", "1")}
+_PRECONDITIONS = {"ifMatch": "If-Match", "ifNoneMatch": "If-None-Match"}
 _PREFLIGHT = {
     "Access-Control-Allow-Methods": "GET, POST, PUT, DELETE",
     "Access-Control-Allow-Headers": (
-        "Authorization, Content-Type, Idempotency-Key, Last-Event-ID, Range, "
+        "Authorization, Content-Type, Idempotency-Key, If-Match, If-None-Match, Last-Event-ID, Range, "
         "X-Trioflow-Roles, X-Trioflow-User"
     ),
     "Access-Control-Max-Age": "600",
@@ -95,11 +96,14 @@ async def _answer(service: Service, endpoint: Endpoint, **path_values: str) -> R
     headers, is_subscription = asked.headers, endpoint.handler is api.instances.subscribe
     try:
         identity = NOBODY if endpoint.public else await service.access.identify(headers)
+        require_expected_user(headers, identity)
         wants_stream = EVENT_STREAM in headers.get("Accept", "")
         call = Call(service, identity, header_text(headers, "Idempotency-Key"), wants_stream)
         params = {**_query(asked), **path_values}
         if is_subscription and (last_id := headers.get("Last-Event-ID")):
             params["after"] = last_id
+        if endpoint.handler is api.flows.deploy:
+            params |= {name: headers[header] for name, header in _PRECONDITIONS.items() if header in headers}
         reply = await endpoint.invoke(call, params, endpoint.body and await _body(service, endpoint, asked))
     except Unavailable as error:
         if not is_subscription:
@@ -108,7 +112,8 @@ async def _answer(service: Service, endpoint: Endpoint, **path_values: str) -> R
     if isinstance(reply, Response):
         return reply
     if not isinstance(reply, Subscription):
-        return Response(msgspec.json.encode(reply), endpoint.status, content_type=JSON)
+        tagged = {"ETag": reply.etag} if isinstance(reply, api.flows.FlowView) else None
+        return Response(msgspec.json.encode(reply), endpoint.status, tagged, content_type=JSON)
     if reply.reader.finished:
         return Response(b"", 204)
     response = event_stream(service.streams.server_sent(identity, reply.reader.frames, come_back_later))
@@ -167,7 +172,7 @@ async def _finish(service: Service, response: Response) -> Response:
     if origin := service.access.cors_origin(asked.headers):
         headers.add("Access-Control-Allow-Origin", origin)
         headers.add("Access-Control-Allow-Credentials", "true")
-        headers.add("Access-Control-Expose-Headers", "Content-Disposition, Location, Retry-After")
+        headers.add("Access-Control-Expose-Headers", "Content-Disposition, ETag, Location, Retry-After")
         headers.add("Vary", "Origin")
         if asked.method == "OPTIONS":
             headers.update(_PREFLIGHT)

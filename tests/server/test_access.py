@@ -67,6 +67,7 @@ RIGHTS = [
     ("operate", asking, ONE, {"operation": "TERMINATE"}, {"admin", "alice"}),
     ("operate", held_by_admin, ONE, {"operation": "RESUME"}, ADMINS),
     ("archive", ended, ONE, None, ADMINS),
+    ("listAssignees", asking, ONE, None, ADMINS),
     ("signal", waiting, {}, {"name": "go", "processInstId": "$id"}, {"admin", "carol"}),
     ("signal", nothing, {}, {"name": "go"}, ADMINS),
     *(
@@ -76,6 +77,7 @@ RIGHTS = [
             "operations.json",
             "activities/report/history.json",
             "files/report.html",
+            "runs/report-2/files/report.html",
         )
     ),
     ("readPath", nothing, {"path": "process-def/ask/definition.json"}, None, USERS),

@@ -56,6 +56,11 @@ class RunContext:
     def is_listening(self) -> bool:
         return self.decision.family.is_listening(self.node, self.run)
 
+    @property
+    def deadline(self) -> int | None:
+        timers = map(self.decision.family.timers.__getitem__, self.run.timers)
+        return next((timer.due_ms for timer in timers if timer.purpose == "deadline"), None)
+
     def group_run(self) -> Run | None:
         return None if self.node.group is None else self.instance.groups_around(self.run)[0]
 
@@ -99,7 +104,7 @@ class RunContext:
         decision.seq += len(events)
         decision.events += events
 
-    def show(self, phase: Phase, error: str | None = None) -> None:
+    def show(self, phase: Phase, error: str | None = None, resumes_at: int | None = None) -> None:
         """Emit the run's `flow_step`, and inside a scene the scene's event too."""
         node, run = self.node, self.run
         event = FlowStep(
@@ -109,7 +114,10 @@ class RunContext:
             domain=node.definition.domain,
             display_annotation=node.definition.display_annotation,
             error=error,
+            resumes_at=resumes_at,
         )
+        if run.timers:
+            event.deadline = self.deadline
         if phase in _LAST_PHASES:
             duration_ms = self.decision.now_ms - run.started_at_ms
             event.duration = duration_ms if duration_ms > 0 else 0

@@ -3,7 +3,7 @@
 jsonschema is slow to import, so this module is imported only where a schema is met.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from fractions import Fraction
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -15,7 +15,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from trioflow.errors import InvalidInput
+from trioflow.errors import FieldError, InvalidInput
 
 Path = tuple[str | int, ...]
 
@@ -32,13 +32,35 @@ def _multiple_of(validator: Any, step: float, value: Any, schema: Any) -> Iterat
 _Validator = validators.extend(Draft202012Validator, {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
 
 
-def mismatch(schema: dict[str, Any], value: Any) -> str | None:
-    """Why the value does not fit, or None if it does."""
+def _errors(schema: dict[str, Any], value: Any) -> list[ValidationError]:
     # A `$ref` back to a root that has `$schema` would switch to that draft's stock validator.
     root = {key: part for key, part in schema.items() if key != "$schema"}
+    # With no registry of its own, the validator would fetch any URL that a `$ref` names.
+    return list(_Validator(root, registry=Registry()).iter_errors(value))
+
+
+def argument_errors(
+    schema: dict[str, Any], arguments: dict[str, Any], names: Collection[str]
+) -> list[FieldError]:
+    """What is wrong with these of a tool's arguments. No message quotes a value, which may be a password."""
+    if faults_of(schema):
+        return []  # An MCP server's schema need not be sound, and then only that server can judge.
+    errors = {}
+    for error in _errors(schema, arguments):
+        if error.path and (name := str(error.path[0])) in names:
+            rule = f"it must fit {error.validator}: {error.validator_value!s:.200}"
+            errors[name] = FieldError(name, "required" if arguments[name] is None else "invalid", rule)
+        elif not error.path and error.validator == "additionalProperties":
+            for name in names:
+                if name not in schema.get("properties", ()):
+                    errors[name] = FieldError(name, "invalid", "the tool has no such argument")
+    return list(errors.values())
+
+
+def mismatch(schema: dict[str, Any], value: Any) -> str | None:
+    """Why the value does not fit, or None if it does."""
     try:
-        # With no registry of its own, the validator would fetch any URL that a `$ref` names.
-        error = best_match(_Validator(root, registry=Registry()).iter_errors(value))
+        error = best_match(_errors(schema, value))
     except Unresolvable as dead:
         # Loading refuses such a schema, but an instance stays on the version that it started with.
         raise InvalidInput(f"The outputSchema's $ref to {dead.ref!r} leads to no schema") from None

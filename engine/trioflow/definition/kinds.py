@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from trioflow.definition.structs import ActivityDefinition, SubMode
+from msgspec.structs import replace
+
+from trioflow.definition.structs import ActivityDefinition, SubMode, VariableDefinition
 
 SUB_MODES: dict[str, tuple[SubMode, ...]] = {
     "START": (),
@@ -56,7 +58,7 @@ KINDS = {
     "INTENT": Kind(("prompt", "intents"), ("model", "system"), ("intent",)),
     "CONFIRM": Kind((), _TASK_KEYS, _ANSWER_KEYS),
     "CHOICE": Kind(("actions",), _TASK_KEYS, _ANSWER_KEYS),
-    "FORM": Kind(("fields",), ("actions", *_TASK_KEYS), _ANSWER_KEYS),
+    "FORM": Kind(("fields",), ("actions", "actionsWithoutData", *_TASK_KEYS), _ANSWER_KEYS),
     "CALL": Kind(("flow",), ("input",)),
     "EACH": Kind(("flow", "items"), ("input", "concurrency")),
     "LOOP": Kind(("flow", "until"), ("input", "maxIterations")),
@@ -79,3 +81,11 @@ def kind_name(activity: ActivityDefinition) -> str | None:
 
 def actions_of(activity: ActivityDefinition) -> tuple[str, ...]:
     return ("confirm",) if kind_name(activity) == "CONFIRM" else activity.config.actions
+
+
+def fields_of(activity: ActivityDefinition, action: str | None) -> dict[str, VariableDefinition]:
+    """A form's fields. None is required with an action that needs no data."""
+    config = activity.config
+    if action not in config.actions_without_data:
+        return config.fields
+    return {key: replace(field, required=False) for key, field in config.fields.items()}

@@ -150,6 +150,7 @@ class ActivityConfig(Part, frozen=True):
     # HUMAN
     actions: tuple[str, ...] = ()
     fields: dict[str, VariableDefinition] = {}
+    actions_without_data: tuple[str, ...] = ()
     assignees: tuple[str, ...] = ()
     operations: tuple[TaskOperation, ...] = ()
     special_targets: tuple[str, ...] = ()

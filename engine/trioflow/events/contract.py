@@ -1,7 +1,7 @@
 """Every event, once. Encoding, the JSON Schema, the manual and the console follow `EVENT_TYPES`."""
 
 from functools import lru_cache
-from typing import Any, ClassVar, Literal, cast
+from typing import Any, ClassVar, Literal, TypedDict, cast
 
 from msgspec import Struct, defstruct
 
@@ -43,6 +43,15 @@ class PlanStep(Detail):
     activity_id: str
     name: str
     type: str
+
+
+class Change(TypedDict):
+    """What a person made of a value."""
+
+    kind: Literal["variable", "argument", "output"]
+    name: str
+    before: Any
+    after: Any
 
 
 class ExceptionContext(Detail):
@@ -122,6 +131,20 @@ class FlowStep(ActivityEvent, tag="flow_step", kw_only=True):
     duration: int | None = None
     history_vfs_path: str | None = None
     error: str | None = None
+    resumes_at: int | None = None
+    """When a TIMER ends, or when the next attempt follows a failure."""
+    deadline: int | None = None
+
+
+class FlowRetry(ActivityEvent, tag="flow_retry", kw_only=True):
+    """A part of an activity, such as a model's turn or a tool call, has failed and will be tried again."""
+
+    masked = ("error",)
+    attempt: int
+    attempts: int
+    error: str
+    resumes_at: int
+    tool_name: str | None = None
 
 
 class FlowHeartbeat(ActivityEvent, tag="flow_heartbeat", kw_only=True):
@@ -148,7 +171,7 @@ class HumanConfirm(ActivityEvent, tag="human_confirm", kw_only=True):
 class HumanOperation(ActivityEvent, tag="human_operation", kw_only=True):
     """An operation on the whole instance has no task and no activity."""
 
-    masked = ("comment",)
+    masked = ("comment", "changes")
     confirm_id: str | None
     operation: str
     by: str
@@ -156,6 +179,7 @@ class HumanOperation(ActivityEvent, tag="human_operation", kw_only=True):
     action: str | None = None
     target: str | None = None
     impersonator: str | None = None
+    changes: list[Change] | None = None
 
 
 class GuardEscalation(ActivityEvent, tag="guard_escalation", kw_only=True):

@@ -35,7 +35,7 @@ _logger = logging.getLogger("trioflow")
 _DEFINITION_PATH = re.compile(r"process-def/(.+)/definition\.json")
 _INSTANCE_PATH = re.compile(
     r"process-inst/(?P<id>[^/]+)/(?:(?P<whole>instance|definition|operations)\.json"
-    r"|activities/(?P<activity>.+)/history\.json|files/(?P<file>.+))"
+    r"|activities/(?P<activity>.+)/history\.json|(?:runs/(?P<run>[^/]+)/)?files/(?P<file>.+))"
 )
 
 
@@ -99,7 +99,7 @@ async def read_path(host: Host, path: str, caller: Caller) -> Any:
     if match["activity"]:
         return await read_history(host, instance_id, match["activity"], caller)
     if match["file"]:
-        return await _read_file(host, instance_id, match["file"], caller)
+        return await _read_file(host, instance_id, match["file"], match["run"], caller)
     if match["whole"] == "instance":
         return msgspec.to_builtins(await read_state(host, instance_id, caller))
     if match["whole"] == "operations":
@@ -110,12 +110,16 @@ async def read_path(host: Host, path: str, caller: Caller) -> Any:
     )
 
 
-async def _read_file(host: Host, instance_id: str, path: str, caller: Caller) -> bytes:
+async def _read_file(host: Host, instance_id: str, path: str, run: str | None, caller: Caller) -> bytes:
     def locate(decision: Decision) -> tuple[Decision, str | None]:
         _find(decision, instance_id, caller)
         return decision, decision.family.files.get(f"{instance_id}/{path}")
 
-    decision, key = await host.inspect(root_id(instance_id), locate)
+    if run is None:
+        decision, key = await host.inspect(root_id(instance_id), locate)
+    else:
+        decision, _, past = await _past(host, instance_id, caller)
+        key = past.files.get((run, path))
     if key is None:
         raise NotFound(f"This instance has no file {path!r:.200}.")
     text: str = decision.secrets.preview((await host.files.read(key)).decode(errors="surrogateescape"))

@@ -18,7 +18,7 @@ from trioflow.variables.draft import Draft, commit_changes
 from trioflow.variables.files import UploadedFile, file_list, key_in_link, normalise_file
 from trioflow.variables.inputs import Declarations, by_key, check_file_count, upload_keys
 from trioflow.variables.passwords import password_text, read_password, store_password
-from trioflow.variables.values import VariableError, fit, plain
+from trioflow.variables.values import ValueRequired, VariableError, check_each, fit, plain
 
 
 class WorkflowVariableState:
@@ -168,6 +168,9 @@ class WorkflowVariableState:
         self, key: str, declaration: VariableDefinition, value: Any, user: str, *, new_uploads: bool
     ) -> Any:
         value = plain(value, self.context.max_value_bytes)
+        # Only a person brings new uploads. To a person, a box that was cleared is not filled in.
+        if declaration.required and new_uploads and type(value) is str and not value.strip():
+            raise ValueRequired("it is required")
         if value is None:
             stored: Any = None
         elif declaration.type == "password":
@@ -177,25 +180,27 @@ class WorkflowVariableState:
         else:
             stored = self.context.secrets.seal(fit(value, declaration.type, declaration.items))
         if stored is None and declaration.required:
-            raise VariableError("it is required")
+            raise ValueRequired("it is required")
+        if declaration.required and new_uploads and declaration.type == "file" and not stored:
+            raise ValueRequired(_NO_FILE)
         return stored
 
     def _store_values(
         self, declarations: Declarations, given: Mapping[str, Any], user: str, noun: str, *, new_uploads: bool
     ) -> dict[str, Any]:
         stored = dict.fromkeys(declarations)
-        # Passwords, then files: the sealer must know them before it seals a value that quotes one.
-        for key in sorted(declarations, key=lambda key: _TURNS.get(declarations[key].type, 2)):
+
+        def store(key: str) -> None:
             declaration = declarations[key]
             value = given.get(key, declaration.default)
             if declaration.type == "file" and value is None and key not in given:
                 value = []
-            try:
-                stored[key] = self.to_stored(key, declaration, value, user, new_uploads=new_uploads)
-                if declaration.required and declaration.type == "file" and not stored[key]:
-                    raise VariableError("it is required, so give at least one file")
-            except VariableError as error:
-                raise error.within(f"{noun} {key!r}") from None
+            stored[key] = self.to_stored(key, declaration, value, user, new_uploads=new_uploads)
+            if declaration.required and declaration.type == "file" and not stored[key]:
+                raise ValueRequired(_NO_FILE)
+
+        # Passwords, then files: they must be known before a value that quotes one is sealed.
+        check_each(sorted(declarations, key=lambda key: _TURNS.get(declarations[key].type, 2)), noun, store)
         return stored
 
     def _store_files(self, value: Any, declaration: VariableDefinition, *, new_uploads: bool) -> list[Any]:
@@ -241,4 +246,5 @@ class WorkflowVariableState:
         return size_bytes
 
 
+_NO_FILE = "it is required, so give at least one file"
 _TURNS = {"password": 0, "file": 1}

@@ -6,13 +6,13 @@ No refusal here quotes the value, which may be a password that was typed into th
 import math
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
 
 from trioflow.definition.structs import VariableType
-from trioflow.errors import InvalidInput, TooLarge
+from trioflow.errors import FieldError, InvalidInput, TooLarge
 from trioflow.json_input import LoneSurrogate, decode_json
 from trioflow.user_code import is_shutdown, text_of
 
@@ -31,11 +31,37 @@ class VariableError(InvalidInput):
 
     def within(self, place: str) -> "VariableError":
         """The same refusal, saying where it happened."""
-        return type(self)(f"{place}: {self}")
+        return type(self)(f"{place}: {self}", errors=self.errors)
 
 
 class ValueTooLarge(TooLarge, VariableError):
     code = "too_large"
+
+
+class ValueRequired(VariableError):
+    pass
+
+
+def check_each(keys: Iterable[str], noun: str, check: Callable[[str], object]) -> None:
+    """Go on past a refusal, so that one reply names every value that is wrong."""
+    refusals = {}
+    for key in keys:
+        try:
+            check(key)
+        except VariableError as error:
+            refusals[key] = error
+    if refusals:
+        errors = [
+            FieldError(
+                key,
+                "required" if isinstance(error, ValueRequired) else "invalid",
+                str(error).removeprefix(f"{noun} {key!r}: "),
+            )
+            for key, error in refusals.items()
+        ]
+        message = "; ".join(f"{noun} {each.field!r}: {each.message}" for each in errors)
+        is_too_large = any(isinstance(error, ValueTooLarge) for error in refusals.values())
+        raise (ValueTooLarge if is_too_large else VariableError)(message, errors=errors)
 
 
 def kind_of(value: Any) -> str:

@@ -67,6 +67,8 @@ def _data_schema(task: OpenTask) -> dict[str, Any]:
     if not task.fields:
         return {}
     schema = variables_schema(task.fields)
+    if task.view.config.get("actionsWithoutData"):
+        schema["required"] = []  # It depends on the action, which the engine checks.
     for key, field in task.fields.items():
         described = schema["properties"][key]
         described["title"] = field.label or key

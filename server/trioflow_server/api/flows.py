@@ -1,6 +1,9 @@
 """Reading and deploying definitions."""
 
+import hashlib
+
 from msgspec.structs import asdict
+from werkzeug.http import parse_etags, quote_etag
 
 from trioflow.core.queries.views import Page, View
 from trioflow.definition.graph import Program
@@ -27,6 +30,8 @@ class FlowSummary(View, kw_only=True):
 class FlowView(FlowSummary, kw_only=True):
     definition: FlowDefinition | None
     source: str
+    etag: str
+    """Of `source`, as in the `ETag` header, for `If-Match`."""
 
 
 class OneFlow(Input):
@@ -35,6 +40,19 @@ class OneFlow(Input):
 
 class Deployment(OneFlow):
     dry_run: bool = False
+    if_match: str | None = None
+    if_none_match: str | None = None
+
+    def may_replace(self, source: str | None) -> bool:
+        if source is None:
+            return self.if_match is None
+        tag = _digest(source)
+        is_expected = self.if_match is None or parse_etags(self.if_match).contains(tag)
+        return is_expected and not parse_etags(self.if_none_match).contains_weak(tag)
+
+
+def _digest(source: str) -> str:
+    return hashlib.sha256(source.encode()).hexdigest()[:32]
 
 
 def _summary(program: Program) -> FlowSummary:
@@ -65,7 +83,12 @@ def _summary_of(flows: Catalogue, flow_id: str) -> FlowSummary:
 
 
 def _view(program: Program, source: str) -> FlowView:
-    return FlowView(**asdict(_summary(program)), definition=program.root.flow, source=source)
+    return FlowView(
+        **asdict(_summary(program)),
+        definition=program.root.flow,
+        source=source,
+        etag=quote_etag(_digest(source)),
+    )
 
 
 @endpoint("GET /v1/flows")
@@ -82,7 +105,12 @@ async def get_flow(call: Call, params: OneFlow) -> FlowView:
     """One flow, with its definition and its text."""
     flows = call.engine.flows
     if (broken := flows.broken(params.id)) is not None:
-        return FlowView(**asdict(_summary_of(flows, params.id)), definition=None, source=broken.text)
+        return FlowView(
+            **asdict(_summary_of(flows, params.id)),
+            definition=None,
+            source=broken.text,
+            etag=quote_etag(_digest(broken.text)),
+        )
     return _view(flows.program(params.id), flows.flow(params.id).source)
 
 
@@ -91,7 +119,7 @@ async def deploy(call: Call, params: Deployment, body: str) -> FlowView:
     """Deploy a flow's YAML or JSON text, or with `dryRun` only check it. For admins."""
     flows = call.engine.flows
     if not params.dry_run:
-        return _view(await flows.deploy(params.id, body, call.caller), body)
+        return _view(await flows.deploy(params.id, body, call.caller, replaces_only=params.may_replace), body)
     if not call.caller.is_admin:
         raise Forbidden("Only an admin can check a flow for deployment.")
     checked = (await flows.check(params.id, body)).definition

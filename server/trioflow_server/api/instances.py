@@ -7,6 +7,8 @@ from quart import Response
 
 from trioflow.core.commands import Operation
 from trioflow.core.queries.views import InstanceSummary, InstanceView, Page, SignalView, StartedView, TaskView
+from trioflow.definition.expressions.compiling import is_template
+from trioflow.errors import Forbidden
 from trioflow.events.contract import Status
 from trioflow.runtime.queries import MAX_PAGE
 from trioflow_server.api.files import BYTES, as_download
@@ -100,6 +102,28 @@ async def operate(call: Call, params: OneInstance, body: Operation) -> InstanceV
 async def archive(call: Call, params: OneInstance) -> InstanceView:
     """Archive an instance that has ended. For admins."""
     return await call.engine.instance(params.id, call.caller).archive(idempotency_key=call.idempotency_key)
+
+
+@endpoint("GET /v1/instances/<id>/assignees")
+async def list_assignees(call: Call, params: OneInstance) -> list[str]:
+    """The users and roles that tokens and flows name, for a caller who can delegate a task here."""
+    state = await call.engine.instance(params.id, call.caller).state()
+    if not call.caller.is_admin and not any(
+        "DELEGATE_H2H" in task.available_operations for task in state.tasks
+    ):
+        raise Forbidden("You have no task here that you can delegate.")
+    names = {state.started_by, *(name for task in state.tasks for name in task.assignees)}
+    if (tokens := call.service.access.tokens) is not None:
+        names.update(
+            name for token in await tokens.all() if token.state == "active" for name in token.caller.names
+        )
+    flows = call.engine.flows
+    activities = [each for flow_id in flows.ids for each in flows.flow(flow_id).definition.activities]
+    while activities:
+        config = activities.pop().config
+        activities += config.activities
+        names.update(name for name in config.assignees if not is_template(name))
+    return sorted(names)
 
 
 @endpoint("GET /v1/tasks")

@@ -3,7 +3,7 @@
 import ipaddress
 from collections.abc import Iterable
 from typing import NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from werkzeug.datastructures import Headers
 from werkzeug.http import parse_cookie
@@ -15,6 +15,7 @@ from trioflow_server.http.problems import Unauthenticated
 
 COOKIE_NAME = "trioflow"
 USER_HEADER, ROLES_HEADER = "X-Trioflow-User", "X-Trioflow-Roles"
+EXPECTED_USER_HEADER = "X-Trioflow-Expected-User"
 IMPERSONATOR = "impersonator"
 
 
@@ -41,6 +42,15 @@ def header_text(headers: Headers, name: str) -> str | None:
         return text.encode("latin-1").decode()
     except UnicodeError:
         return text
+
+
+def require_expected_user(headers: Headers, identity: Identity) -> None:
+    """A browser's tabs share a cookie, so a page says whom it shows as signed in."""
+    expected = headers.get(EXPECTED_USER_HEADER)
+    if expected is not None and identity is not NOBODY and unquote(expected) != identity.caller.user:
+        raise Unauthenticated(
+            "Someone else has signed in since this page was opened.", code="session_changed"
+        )
 
 
 def _impersonated(holder: Caller, user: str | None, roles: str | None) -> Caller:

@@ -171,8 +171,10 @@ class Client:
     async def flows(self, *, cursor: str | None = None, limit: int = 50) -> Page[FlowSummary]:
         return await self._ask(Page[FlowSummary], "listFlows", cursor=cursor, limit=limit)
 
-    async def deploy(self, flow_id: str, text: str, *, dry_run: bool = False) -> FlowView:
-        return await self._ask(FlowView, "deploy", text, id=flow_id, dryRun=dry_run)
+    async def deploy(
+        self, flow_id: str, text: str, *, dry_run: bool = False, if_match: str | None = None
+    ) -> FlowView:
+        return await self._ask(FlowView, "deploy", text, id=flow_id, dryRun=dry_run, ifMatch=if_match)
 
     async def read_path(self, path: str) -> Any:
         """JSON values, or the bytes of one of an instance's own files."""

@@ -55,7 +55,9 @@ def error_of(problem: ProblemDetails) -> Exception:
         return DefinitionError(problem.problems)
     kind = ERRORS.get(problem.status, Refused)
     return (
-        kind(problem.detail, code=problem.code) if issubclass(kind, Refused) else Unavailable(problem.detail)
+        kind(problem.detail, code=problem.code, errors=problem.errors)
+        if issubclass(kind, Refused)
+        else Unavailable(problem.detail)
     )
 
 

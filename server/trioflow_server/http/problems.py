@@ -9,10 +9,12 @@ from werkzeug.exceptions import HTTPException
 from trioflow.definition.problems import DefinitionError, Problem
 from trioflow.errors import (
     Conflict,
+    FieldError,
     Forbidden,
     InvalidInput,
     NotFound,
     Overloaded,
+    PreconditionFailed,
     Refused,
     TooLarge,
     Unavailable,
@@ -42,6 +44,7 @@ ERRORS: dict[int, type[Refused | Unavailable]] = {
     403: Forbidden,
     404: NotFound,
     408: TooSlow,
+    412: PreconditionFailed,  # Before the conflict of which it is a kind.
     409: Conflict,
     413: TooLarge,
     422: InvalidInput,
@@ -59,6 +62,7 @@ class ProblemDetails(Struct, omit_defaults=True):
     detail: str
     code: str
     problems: list[Problem] = []
+    errors: list[FieldError] = []
 
 
 def describe(error: Exception) -> ProblemDetails:
@@ -71,4 +75,5 @@ def describe(error: Exception) -> ProblemDetails:
         _logger.error("A request failed.", exc_info=error)
         status, detail, code = 500, "The server failed. Its log has the cause.", "internal_error"
     found = error.problems if isinstance(error, DefinitionError) else []
-    return ProblemDetails("about:blank", HTTPStatus(status).phrase, status, detail, code, found)
+    errors = error.errors if isinstance(error, Refused) else []
+    return ProblemDetails("about:blank", HTTPStatus(status).phrase, status, detail, code, found, errors)

@@ -40,6 +40,7 @@ class _Offer(NamedTuple):
     idempotent: bool
     read_only: bool
     lacks: tuple[str, ...]
+    needs_approval: bool
 
 
 async def take_turn(
@@ -56,7 +57,7 @@ async def take_turn(
             bound, takes = work.node.tool_input(place), schema.parameters.get("properties", {})
             given = tool.input if tool.mcp is None or tool.tool else {}
             lacks = tuple(each for each in bound if each not in takes and each not in given)
-            offers[name] = _Offer(place, _without(schema, bound), idempotent, read_only, lacks)
+            offers[name] = _Offer(place, _without(schema, bound), idempotent, read_only, lacks, tool.confirm)
     tools = tuple(msgspec.structs.replace(offer.schema, name=name) for name, offer in offers.items())
     tokens = TokenStream(work, job.input["turn"])
     turn = await model.complete(
@@ -193,4 +194,5 @@ def _read_call(call: ToolCall, offers: Mapping[str, _Offer]) -> PendingToolCall:
         offer.idempotent,
         read_only=offer.read_only,
         lacks=offer.lacks,
+        schema=offer.schema.parameters if offer.needs_approval else None,
     )

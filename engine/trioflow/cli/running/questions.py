@@ -10,7 +10,7 @@ from trioflow.core.commands import Operation, OperationName
 from trioflow.core.queries.views import EscalationView, TaskView
 from trioflow.definition.expressions.values import as_text
 from trioflow.definition.graph import Graph
-from trioflow.definition.kinds import actions_of
+from trioflow.definition.kinds import actions_of, fields_of
 from trioflow.definition.structs import VariableDefinition, VariableType
 
 Arguments = dict[str, Any]
@@ -64,7 +64,7 @@ class Questions:
 
     async def _answer(self, action: str | None) -> Arguments:
         data = {}
-        for key, field in self._activity.config.fields.items():
+        for key, field in fields_of(self._activity, action).items():
             if (value := await self._values.ask(self._terminal, key, field)) is not None:
                 data[key] = value
         return {"action": action, "data": data or None}

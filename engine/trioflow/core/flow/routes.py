@@ -4,6 +4,7 @@ from collections.abc import Collection
 from functools import lru_cache
 
 from trioflow.core.flow.back import move_back
+from trioflow.core.flow.conditions import route_conditions
 from trioflow.core.flow.jumps import jump
 from trioflow.core.flow.undo import clear_group
 from trioflow.core.flow.updates import apply_updates
@@ -74,7 +75,7 @@ def route(ctx: RunContext) -> None:
         else:
             names = ", ".join(dict.fromkeys(repr(edge.target.name) for edge in node.routes))
             message = f"{node.name!r} completed, but the condition of none of its routes holds (to {names})."
-            trip(ctx, Trip("no_route_matched", message))
+            trip(ctx, Trip("no_route_matched", message, conditions=route_conditions(ctx, node.routes)))
 
 
 @lru_cache(maxsize=16_384)
@@ -141,8 +142,10 @@ def fail(ctx: RunContext, failure: Failure, job: Job | None = None) -> None:
         clear_group(ctx, why)
     decision.record(Failed(*ctx.ids, failure))
     if job is None and failure.retryable and run.failures < (node.definition.retry.attempts or 1):
-        ctx.show("failed", failure.message)
-        ctx.set_timer("retry", backoff_ms(node, run.failures))
+        wait_ms = backoff_ms(node, run.failures)
+        ctx.note(failedAttempts={"attempt": run.attempt, "error": failure.message, "at": decision.now_ms})
+        ctx.show("failed", failure.message, decision.now_ms + wait_ms)
+        ctx.set_timer("retry", wait_ms)
         return
     message = f"{node.name!r} failed: {failure.message}"
     try:
@@ -155,4 +158,6 @@ def fail(ctx: RunContext, failure: Failure, job: Job | None = None) -> None:
     elif job is not None and failure.outcome_unknown and not job.idempotent:
         trip(ctx, unknown_outcome(ctx, job, f"got no answer ({failure.message})"), failure)
     else:
-        trip(ctx, Trip("activity_failed", message, job=job), failure)
+        # With its updates made, only a route's condition can have failed.
+        conditions = route_conditions(ctx, node.routes) if run.updated else ()
+        trip(ctx, Trip("activity_failed", message, job=job, conditions=conditions), failure)

@@ -35,11 +35,11 @@ BEHAVIOURS: dict[str, Behaviour] = {
 
 
 def attempt(ctx: RunContext) -> None:
+    if ctx.node.timeout_ms is not None:
+        start_deadline(ctx)
     ctx.show("executing")
     if ctx.run.attempt > 1:
         effects.retry(ctx)
-    if ctx.node.timeout_ms is not None:
-        start_deadline(ctx)
     try:
         BEHAVIOURS[ctx.node.kind].begin(ctx)
     except EVALUATION_ERRORS as error:

@@ -19,8 +19,8 @@ from trioflow.events.contract import FlowHook
 _TIMER = "timer"
 
 
-def _registered(ctx: RunContext, name: str) -> None:
-    ctx.show("paused")
+def _registered(ctx: RunContext, name: str, resumes_at: int | None = None) -> None:
+    ctx.show("paused", resumes_at=resumes_at)
     ctx.emit(FlowHook(stage="onRegistered", event=name, state="EVENT_WAITING"))
 
 
@@ -35,8 +35,9 @@ class Timer(Behaviour):
     has_deadline = True
 
     def begin(self, ctx: RunContext) -> None:
-        ctx.set_timer("advance", milliseconds(ctx.render("duration")))
-        _registered(ctx, _TIMER)
+        wait_ms = milliseconds(ctx.render("duration"))
+        ctx.set_timer("advance", wait_ms)
+        _registered(ctx, _TIMER, ctx.decision.now_ms + wait_ms)
 
     def advance(self, ctx: RunContext) -> None:
         _fired(ctx, _TIMER, None)

@@ -33,7 +33,7 @@ from trioflow.definition.expressions.compiling import ExpressionError
 from trioflow.definition.expressions.values import as_text
 from trioflow.definition.structs import Tool
 from trioflow.errors import InvalidInput
-from trioflow.events.contract import FlowToolCall
+from trioflow.events.contract import Change, FlowToolCall
 
 TOOL_ACTIONS = ("approve", "reject")
 
@@ -123,9 +123,24 @@ class Chat(Behaviour):
             else:
                 _call(ctx, index)
 
-    def check_changes(self, ctx: RunContext, part: str, changes: Mapping[str, Any]) -> None:
-        if bound := bound_among(ctx, conversation_of(ctx).calls[_index(part)], changes):
+    def edits_to_call(self, ctx: RunContext, part: str, given: dict[str, Any]) -> list[Change]:
+        """Which arguments a person's values would change, or a refusal. This changes no state."""
+        call, secrets = conversation_of(ctx).calls[_index(part)], ctx.decision.secrets
+        if bound := bound_among(ctx, call, given):
             raise InvalidInput(f"Only the flow sets the argument {bound[0]!r}.", code="invalid_answer")
+        # A form sends back what it was shown, and a mask must not take a password's place.
+        shown = secrets.mask(call.arguments)
+        changed = {name: value for name, value in given.items() if (name, value) not in shown.items()}
+        if changed and call.schema is not None:
+            from trioflow.definition.json_schema import argument_errors
+
+            if errors := argument_errors(call.schema, secrets.unseal(call.arguments | changed), changed):
+                message = "; ".join(f"argument {each.field!r:.100}: {each.message}" for each in errors)
+                raise InvalidInput(message, code="invalid_answer", errors=errors)
+        return [
+            Change(kind="argument", name=name, before=call.arguments.get(name), after=value)
+            for name, value in changed.items()
+        ]
 
     def decide_call(self, ctx: RunContext, part: str, changes: dict[str, Any] | None, refusal: str) -> None:
         """A person approves a call, perhaps with `changes` to its arguments, or with None rejects it."""
@@ -134,9 +149,6 @@ class Chat(Behaviour):
         if changes is None:
             _answer(ctx, index, error=refusal)
         else:
-            # A form sends back what it was shown, and a mask must not take a password's place.
-            shown = ctx.decision.secrets.mask(call.arguments)
-            changes = {name: value for name, value in changes.items() if (name, value) not in shown.items()}
             if (arguments := {**call.arguments, **changes}) != call.arguments:
                 written = as_text(ctx.decision.secrets.unseal(arguments))
                 remark = ctx.decision.stored(f"A person changed the arguments to {written}. The result:\n")

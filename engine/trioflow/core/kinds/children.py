@@ -8,6 +8,7 @@ import msgspec
 
 from trioflow.core.create import start_child
 from trioflow.core.decision import Decision
+from trioflow.core.flow.conditions import read_condition
 from trioflow.core.flow.routes import EVALUATION_ERRORS, complete, fail
 from trioflow.core.kinds.base import Behaviour
 from trioflow.core.people.guards import allowance, trip
@@ -78,7 +79,9 @@ class Loop(Call):
             complete(ctx, last)
         elif latest + 1 >= (allowed := allowance(ctx, limit, config.max_iterations)):
             message = f"{ctx.node.name!r} has used its maxIterations of {allowed}, and `until` does not hold."
-            trip(ctx, Trip("loop_limit_exceeded", message, limit, config.max_iterations))
+            assert config.until is not None
+            until = read_condition(ctx, config.until, None, last=last, index=latest)
+            trip(ctx, Trip("loop_limit_exceeded", message, limit, config.max_iterations, conditions=(until,)))
         else:
             _start(ctx, latest + 1, "", last=last, index=latest + 1)
 

@@ -21,7 +21,7 @@ from trioflow.core.state.tasks import Task, Trip
 from trioflow.core.work import traits
 from trioflow.core.work.jobs import request
 from trioflow.definition.expressions.values import as_text
-from trioflow.definition.kinds import actions_of
+from trioflow.definition.kinds import actions_of, fields_of
 from trioflow.definition.schemas import variables_schema
 from trioflow.errors import InvalidInput, Refused
 from trioflow.variables import plain
@@ -44,7 +44,7 @@ def answer_of(ctx: RunContext, action: Any, data: Any, by: str) -> dict[str, Any
     if not isinstance(data, dict | None):
         raise InvalidInput("`data` must be an object.", code="invalid_answer")
     given = plain(data or {}, ctx.decision.services.limits.value_bytes)
-    form = ctx.decision.variables(ctx.instance).check_form(ctx.node.config.fields, given, by)
+    form = ctx.decision.variables(ctx.instance).check_form(fields_of(ctx.node.definition, action), given, by)
     return {"action": action, "data": form, "by": by}
 
 
@@ -85,6 +85,8 @@ class Human(Behaviour):
             "fields": msgspec.to_builtins(config.fields),
             "specialTargets": list(config.special_targets),
         }
+        if config.actions_without_data:
+            shown["actionsWithoutData"] = list(config.actions_without_data)
         open_task(ctx, node.kind, shown, assignees_of(ctx))
         audit(ctx, "OPENED", None)
 

@@ -23,7 +23,9 @@ from trioflow.core.work import repeats
 from trioflow.core.work.cancel import stop_waiting
 from trioflow.core.work.jobs import issue
 from trioflow.errors import Conflict, InvalidInput
+from trioflow.events.contract import Change
 from trioflow.variables.inputs import by_key
+from trioflow.variables.values import check_each
 
 MAX_GRANT = 1_000_000_000
 _ADVICE = {
@@ -99,12 +101,19 @@ def _answer(op: OperationContext, task: Task, cause: Trip) -> None:
     draft = state.draft(op.caller.user)
     values = by_key(state.declarations, given.variables or {}, "variable")
     # Passwords first, so that they are known when a value that quotes one is sealed.
-    for name in sorted(values, key=lambda name: state.declarations[name].type != "password"):
-        draft.update(name, "assign", values[name])
+    names = sorted(values, key=lambda name: state.declarations[name].type != "password")
+    check_each(names, "variable", lambda name: draft.update(name, "assign", values[name]))
     output = decision.stored(given.data)
     if given.action is not None:
         output = answer_of(ctx, given.action, given.data, op.caller.user)
-    op.close(ctx, task, action=given.action)
+    changes = [
+        Change(kind="variable", name=name, before=state.store.get(name), after=value)
+        for name, value in draft.assigned.items()
+        if value != state.store.get(name)
+    ]
+    if output is not None:
+        changes.append(Change(kind="output", name=ctx.node.id, before=ctx.run.output, after=output))
+    op.close(ctx, task, action=given.action, changes=changes)
     change_variables(decision, instance, draft.assigned, draft.appended)
     if draft.assigned:
         decision.record(WritersChanged(instance.key, {name: [] for name in draft.assigned}))
@@ -169,8 +178,8 @@ def _try_again(ctx: RunContext, cause: Trip, changed: list[str]) -> None:
     elif cause.reason == "step_limit_exceeded":
         attempt(ctx)
     elif cause.limit:
-        ctx.show("executing")
         start_deadline(ctx)
+        ctx.show("executing")
         with Evaluating(ctx) as behaviour:
             behaviour.advance_when_free(ctx)
     else:

@@ -72,6 +72,8 @@ def trip(
     entry: dict[str, Any] = {"confirmId": confirm_id, "reasonCode": cause.reason, "message": cause.message}
     if cause.job is not None and cause.earlier is not None:
         entry |= {"input": cause.job.input, "earlierInput": cause.earlier.input}
+    if cause.conditions:
+        entry["conditions"] = [each.as_record() for each in cause.conditions]
     ctx.note(escalations=entry)
     ctx.show("paused")
     retries_spent = cause.reason in _LIMIT_REASONS or (failure is not None and failure.retryable)

@@ -1,5 +1,6 @@
 """One person's operation, and the record that it leaves."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -12,7 +13,7 @@ from trioflow.core.state.facts.instances import Operated
 from trioflow.core.state.facts.work import TaskClosed
 from trioflow.core.state.family import InstanceState
 from trioflow.core.state.tasks import Returned, Task
-from trioflow.events.contract import HumanOperation
+from trioflow.events.contract import Change, HumanOperation
 from trioflow.variables import Author
 
 
@@ -35,14 +36,22 @@ class OperationContext(Struct):
     def returned(self, ctx: RunContext) -> Returned:
         return Returned(ctx.node.id, self.caller.user, self.comment, ctx.run.output)
 
-    def close(self, ctx: RunContext, task: Task, *, action: str | None = None, sent: bool = False) -> None:
+    def close(
+        self,
+        ctx: RunContext,
+        task: Task,
+        *,
+        action: str | None = None,
+        sent: bool = False,
+        changes: Sequence[Change] = (),
+    ) -> None:
         user = self.caller.user
         outcome = f"{user} answered it with {self.operation.operation}" + (f" ({action})" if action else "")
         self.decision.record(TaskClosed(ctx.instance.key, task.confirm_id, outcome, user, sent, self.comment))
-        self.log(ctx, action)
+        self.log(ctx, action, changes)
 
-    def log(self, ctx: RunContext, action: str | None = None) -> None:
-        event, entry = self._record(action)
+    def log(self, ctx: RunContext, action: str | None = None, changes: Sequence[Change] = ()) -> None:
+        event, entry = self._record(action, changes)
         ctx.note({"by": self.caller.user}, operations=entry)
         ctx.emit(event)
 
@@ -51,7 +60,9 @@ class OperationContext(Struct):
         self.decision.record(Operated(instance.key, entry))
         self.decision.announce(instance, event)
 
-    def _record(self, action: str | None) -> tuple[HumanOperation, dict[str, Any]]:
+    def _record(
+        self, action: str | None, changes: Sequence[Change] = ()
+    ) -> tuple[HumanOperation, dict[str, Any]]:
         given = self.operation
         event = HumanOperation(
             confirm_id=given.confirm_id,
@@ -61,6 +72,7 @@ class OperationContext(Struct):
             action=action,
             target=given.target or given.to,
             impersonator=self.caller.impersonator,
+            changes=list(changes) or None,
         )
         entry = {
             "operation": given.operation,
@@ -72,6 +84,7 @@ class OperationContext(Struct):
             "target": event.target,
             "recall": given.recall or None,
             "grant": given.grant,
+            "changes": event.changes,
             "variables": given.variables and list(given.variables),
         }
         return event, {key: value for key, value in entry.items() if value is not None}

@@ -237,9 +237,13 @@ def _decide_tool_call(op: OperationContext, ctx: RunContext, task: Task) -> None
     action = checked_action(given.action, TOOL_ACTIONS)
     if not isinstance(given.data, dict | None):
         raise InvalidInput("`data` must be an object of the arguments to change.", code="invalid_answer")
-    changes = op.decision.stored(given.data or {}) if action == "approve" else None
-    CHAT.check_changes(ctx, task.part, changes or {})
-    op.close(ctx, task, action=action)
+    edits = (
+        CHAT.edits_to_call(ctx, task.part, op.decision.stored(given.data or {}))
+        if action == "approve"
+        else []
+    )
+    changes = {edit["name"]: edit["after"] for edit in edits} if action == "approve" else None
+    op.close(ctx, task, action=action, changes=edits)
     refusal = "A person rejected this call" + (f": {op.comment}" if op.comment else ".")
     with Evaluating(ctx):
         CHAT.decide_call(ctx, task.part, changes, refusal)

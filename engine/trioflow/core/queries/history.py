@@ -7,7 +7,14 @@ from trioflow.core.state.facts import Fact, apply
 from trioflow.core.state.facts.conversations import ConversationBegun
 from trioflow.core.state.facts.instances import ChildReleased, Operated
 from trioflow.core.state.facts.routing import Finished, GroupLeft, Parked, Reopened, Started, Undone
-from trioflow.core.state.facts.runs import ArtifactKept, Failed, Noted, OutputRewritten, Produced
+from trioflow.core.state.facts.runs import (
+    ArtifactKept,
+    Failed,
+    FilesWritten,
+    Noted,
+    OutputRewritten,
+    Produced,
+)
 from trioflow.core.state.facts.work import JobAdded, TaskOpened
 from trioflow.core.state.family import Family, InstanceState
 from trioflow.definition.graph import Node
@@ -22,6 +29,8 @@ class Past:
         self.family = initial
         self.runs: dict[str, list[Record]] = {}
         self.operations: list[Record] = []
+        self.files: dict[tuple[str, str], str] = {}
+        """By `activityInstId` and path, the upload that a run last wrote, or reported as an artifact."""
         self._key = key
         self._by_id: dict[int, Record] = {}
         self._at_release: dict[int, InstanceState] = {}
@@ -73,6 +82,12 @@ class Past:
                     records[run_id]["undone"] = True
             case ArtifactKept():
                 records[fact.run]["artifacts"].append(fact.artifact)
+                path = fact.artifact["path"]
+                if upload := self.family.files.get(f"{instance.id}/{path}"):
+                    self.files.setdefault((records[fact.run]["activityInstId"], path), upload)
+            case FilesWritten() if fact.run:
+                for path, upload in fact.uploads.items():
+                    self.files[records[fact.run]["activityInstId"], path] = upload
             case Noted():
                 self._add_keys(records[fact.run], fact)
             case Operated():

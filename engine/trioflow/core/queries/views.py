@@ -1,9 +1,10 @@
 """Instances and tasks as one caller sees them. The structs are also the bodies of the HTTP API."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import islice
 from typing import Any, Generic, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from trioflow.core.decision import Decision
 from trioflow.core.flow.jumps import special_targets
@@ -21,6 +22,8 @@ from trioflow.core.work import repeats
 from trioflow.events.contract import FlowHeartbeat, PausedReason, ReasonCode, Status
 
 Item = TypeVar("Item")
+_TASK_VARIABLES = 8
+_SHORT_BYTES = 1_000
 
 
 class View(Struct, rename="camel", kw_only=True):
@@ -58,6 +61,13 @@ class EscalationView(View):
     """Of the call that waits, for `repeated_effect` and `outcome_unknown`."""
     earlier_call: EarlierCallView | None = None
     """The effect that it would repeat."""
+    error: str | None = None
+    """Why the activity failed, if it did."""
+    has_output: bool = False
+    """Its work succeeded, and does not run again."""
+    output: Any = None
+    conditions: list[dict[str, Any]] = []
+    """Those that stopped it, each with `when`, `to`, the `values` that it read and the paths `missing`."""
 
 
 class TaskView(View):
@@ -77,6 +87,17 @@ class TaskView(View):
     """For this caller at this moment."""
     return_targets: list[str]
     escalation: EscalationView | None
+    deadline: int | None = None
+    variables: dict[str, Any] = {}
+    """The instance's first few short inputs, so that a list of tasks says which case each is about."""
+
+
+class PauseView(View):
+    process_inst_id: str | None
+    """The instance that was paused. None for an ancestor that the caller may not see."""
+    flow_id: str | None
+    by: str
+    can_resume: bool
 
 
 class SentTaskView(View):
@@ -140,6 +161,8 @@ class InstanceView(InstanceSummary):
     available_operations: list[str]
     """Those of PAUSE, RESUME and TERMINATE that this caller can use now, with no task."""
     last_event_id: int
+    pauses: list[PauseView] = []
+    """Its own, and those of its ancestors and descendants."""
 
 
 class Page(View, Generic[Item]):
@@ -190,7 +213,28 @@ def view_instance(decision: Decision, instance: InstanceState, caller: Caller) -
         ],
         available_operations=instance_operations(decision, instance, caller),
         last_event_id=decision.seq,
+        pauses=_pauses(decision, instance, caller),
     )
+
+
+def _pauses(decision: Decision, instance: InstanceState, caller: Caller) -> list[PauseView]:
+    pauses = []
+    for other in decision.family.instances.values() if instance.ended_at_ms is None else ():
+        if (
+            other.paused_by
+            and other.ended_at_ms is None
+            and (other.within(instance.id) or instance.within(other.id))
+        ):
+            is_seen = can_see(decision.family, other.id, caller)
+            pauses.append(
+                PauseView(
+                    process_inst_id=other.id if is_seen else None,
+                    flow_id=other.flow_id if is_seen else None,
+                    by=other.paused_by,
+                    can_resume="RESUME" in instance_operations(decision, other, caller),
+                )
+            )
+    return pauses
 
 
 def _is_executing(ctx: RunContext) -> bool:
@@ -232,6 +276,10 @@ def _view_task(decision: Decision, task: Task, caller: Caller, general: list[str
             limit_size=cause.size if cause.limit else None,
             send_targets=[] if cause.reason == "join_unreachable" else send_targets(ctx),
             intervene_targets=intervene_targets(ctx),
+            error=decision.secrets.mask(ctx.run.error.message) if ctx.run.error else None,
+            has_output=ctx.run.produced,
+            output=decision.secrets.preview(ctx.run.output),
+            conditions=decision.secrets.preview([each.as_record() for each in cause.conditions]),
         )
         if cause.job is not None and cause.reason in repeats.REASONS:
             escalation.input = decision.secrets.preview(cause.job.input)
@@ -259,7 +307,23 @@ def _view_task(decision: Decision, task: Task, caller: Caller, general: list[str
         available_operations=task_operations(ctx, task, caller, targets, general),
         return_targets=targets,
         escalation=escalation,
+        deadline=ctx.deadline,
+        variables=decision.secrets.preview(dict(islice(_short_inputs(ctx), _TASK_VARIABLES))),
     )
+
+
+def _short_inputs(ctx: RunContext) -> Iterator[tuple[str, Any]]:
+    state = ctx.decision.variables(ctx.instance)
+    for key, declaration in state.declarations.items():
+        if declaration.internal or declaration.type == "password":
+            continue
+        value = state.get_store_value(key) if key in state.store else None
+        # The length comes first, so that a long value is not encoded for every task in a list.
+        is_sized = isinstance(value, str | list | dict)
+        if value is not None and (
+            not is_sized or (0 < len(value) <= _SHORT_BYTES and len(json.encode(value)) <= _SHORT_BYTES)
+        ):
+            yield key, value.copy() if isinstance(value, list) else value
 
 
 def heartbeat_of(decision: Decision, job: Job, now_ms: int) -> FlowHeartbeat:

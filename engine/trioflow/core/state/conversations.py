@@ -31,6 +31,8 @@ class PendingToolCall(Value, frozen=True):
     """The arguments that the entry of a whole MCP server binds, and that this tool does not take."""
     bound: dict[str, Any] | None = None
     """The values of the entry's `input`, from when the call was dispatched."""
+    schema: dict[str, Any] | None = None
+    """Of its arguments, if a person confirms it and so may change them."""
 
 
 class Conversation(Struct):

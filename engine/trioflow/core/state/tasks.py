@@ -30,6 +30,18 @@ class EarlierCall(Value, frozen=True):
     result: Any
 
 
+class Condition(Value, frozen=True):
+    """A route's `when` or a LOOP's `until`, with the value of each path that it names."""
+
+    when: str
+    to: str | None
+    values: dict[str, Any]
+    missing: tuple[str, ...]
+
+    def as_record(self) -> dict[str, Any]:
+        return {"when": self.when, "to": self.to, "values": self.values, "missing": list(self.missing)}
+
+
 class Trip(Value, frozen=True):
     """Why a guard parked a branch, with what is needed to try again."""
 
@@ -41,6 +53,7 @@ class Trip(Value, frozen=True):
     move: MoveBack | None = None
     variables: tuple[str, ...] = ()
     earlier: EarlierCall | None = None
+    conditions: tuple[Condition, ...] = ()
 
 
 class Task(Value, frozen=True):

@@ -68,7 +68,7 @@ def take_report(decision: Decision, report: Report) -> None:
     if report.read_key:
         effects.note_key_read(decision, job)
     if report.files:
-        decision.record(FilesWritten(job.instance, report.files))
+        decision.record(FilesWritten(job.instance, report.files, job.run))
         decision.uploads += report.files.values()
     for file in report.uploads:
         decision.secrets.keep_file(file)

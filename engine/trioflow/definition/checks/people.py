@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from trioflow.definition.checks.subject import CoreServices, Entry, Subject
 from trioflow.definition.expressions.compiling import is_template
-from trioflow.definition.kinds import actions_of
+from trioflow.definition.kinds import actions_of, fields_of
 from trioflow.definition.structs import Answer
 from trioflow.errors import InvalidInput
 
@@ -22,6 +22,8 @@ def check_human_tasks(subject: Subject, services: CoreServices) -> None:
         if entry.activity.type != "HUMAN" or entry.kind is None:
             continue
         subject.require_distinct(at("actions"), "action", config.actions)
+        for index, action in enumerate(config.actions_without_data):
+            subject.require_known(at("actionsWithoutData", index), "action", action, config.actions)
         _check_operations(subject, services, entry)
         if config.default is not None:
             _check_default_answer(subject, services, entry, config.default)
@@ -55,7 +57,7 @@ def _check_operations(subject: Subject, services: CoreServices, entry: Entry) ->
 
 def _check_default_answer(subject: Subject, services: CoreServices, entry: Entry, answer: Answer) -> None:
     place = entry.config_place("default")
-    actions, fields = actions_of(entry.activity), entry.activity.config.fields
+    actions, fields = actions_of(entry.activity), fields_of(entry.activity, answer.action)
     subject.require_known((*place, "action"), "action", answer.action, actions)
     if answer.action is None and len(actions) > 1:
         subject.report((*place, "action"), f"choose one of {', '.join(actions)}")

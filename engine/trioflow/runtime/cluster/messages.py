@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from trioflow import errors
 from trioflow.core.commands import Operate, Start
-from trioflow.errors import InvalidInput, Refused, Unavailable
+from trioflow.errors import FieldError, InvalidInput, Refused, Unavailable
 from trioflow.runtime.actor.mailbox import Request
 from trioflow.variables.values import ValueTooLarge, VariableError, plain
 
@@ -51,16 +51,18 @@ class Refusal(Struct, array_like=True):
     kind: str
     code: str
     message: str
+    errors: list[FieldError] = []
 
     @classmethod
     def of(cls, error: Refused | Unavailable) -> "Refusal":
         kind = next((kind for kind in _REFUSALS if isinstance(error, kind)), Unavailable)
-        return cls(kind.__name__, error.code, str(error).encode(errors="replace").decode())
+        errors = error.errors if isinstance(error, Refused) else []
+        return cls(kind.__name__, error.code, str(error).encode(errors="replace").decode(), errors)
 
     def error(self) -> Refused | Unavailable:
         for kind in _REFUSALS:
             if kind.__name__ == self.kind:
-                return kind(self.message, code=self.code)
+                return kind(self.message, code=self.code, errors=self.errors)
         return Unavailable(self.message)
 
 

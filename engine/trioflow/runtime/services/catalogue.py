@@ -17,7 +17,7 @@ from trioflow.definition.graph import Program
 from trioflow.definition.loading import DefinitionError, FlowSource, FlowText, LoadedFlow, load_flows
 from trioflow.definition.spelling import unknown
 from trioflow.definition.structs import FlowDefinition
-from trioflow.errors import Conflict, Forbidden, InvalidInput, NotFound
+from trioflow.errors import Conflict, Forbidden, InvalidInput, NotFound, PreconditionFailed
 from trioflow.events.contract import EVENT_TYPES, Phase
 from trioflow.runtime.seams import Seams
 from trioflow.runtime.services.lookup import store_needed
@@ -174,13 +174,29 @@ class Catalogue:
         except Conflict:
             return None
 
-    async def deploy(self, flow_id: str, text: str, caller: Caller = ADMIN) -> Program:
-        """New instances start on it. Those under way stay on their own version."""
+    async def deploy(
+        self,
+        flow_id: str,
+        text: str,
+        caller: Caller = ADMIN,
+        *,
+        replaces_only: Callable[[str | None], bool] | None = None,
+    ) -> Program:
+        """New instances start on it. Those under way stay on their own version.
+
+        `replaces_only` is given the present text, or None if there is no such flow, and can refuse.
+        """
         if not caller.is_admin:
             raise Forbidden("Only an admin can deploy a flow.")
         async with self._deploying:
             await self.refresh()
             await self.check(flow_id, text)
+            if replaces_only is not None:
+                await self.refresh()  # Another node may have deployed during the check.
+                # The same text again is a repeat of a request whose reply was lost.
+                if (present := self._text(flow_id)) != text and not replaces_only(present):
+                    message = f"The flow {flow_id!r} is not as this request expects. Read it again."
+                    raise PreconditionFailed(message, code="flow_changed")
             replaces = _digest(self._own.get(flow_id))
             record = msgspec.json.encode(Deployment(text, caller.user, replaces, caller.impersonator))
             # A caller who leaves must not leave a stored version that is not served.
@@ -192,6 +208,11 @@ class Catalogue:
             program = self.program(flow_id)
         await self.announce()
         return program
+
+    def _text(self, flow_id: str) -> str | None:
+        if flow_id in self._broken:
+            return self._broken[flow_id].text
+        return self._flows[flow_id].source if flow_id in self._flows else None
 
     async def refresh(self) -> None:
         """Take up what has been deployed, by this node or another."""

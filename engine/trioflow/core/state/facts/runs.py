@@ -123,6 +123,8 @@ class ArtifactKept(Fact, tag="ArtifactKept"):
 
 class FilesWritten(Fact, tag="FilesWritten"):
     uploads: dict[str, str]
+    run: int = 0
+    """Format 1 did not record it."""
 
     def apply(self, family: Family, instance: InstanceState) -> None:
         family.files.update({f"{instance.id}/{path}": key for path, key in self.uploads.items()})
