@@ -101,3 +101,7 @@ def transcript(person, page):
     last = person.api("GET", f"instances/{run_id(page)}")["lastEventId"]
     expect(_in_front(page).locator(".run-timeline")).to_have_attribute("data-last-event", str(last))
     return page.locator(".following").inner_text()
+
+
+def caller(user, roles=""):
+    return {"X-Trioflow-User": user, "X-Trioflow-Roles": roles}

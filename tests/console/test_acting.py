@@ -1,16 +1,15 @@
 """Tasks, forms, signing in, and the ways to reach them."""
 
+import subprocess
+import sys
+
 from playwright.sync_api import expect
 
-from tests.console.browsing import button, edge, entry, expect_status, node, run_id, task
+from tests.console.browsing import button, caller, edge, entry, expect_status, node, run_id, task
 from tests.console.conftest import FLOWS
 from tests.server.process import ServerProcess
 
 PIXEL = b"GIF89a\1\0\1\0\0\0\0!\xf9\4\1\0\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;"
-
-
-def caller(user, roles=""):
-    return {"X-Trioflow-User": user, "X-Trioflow-Roles": roles}
 
 
 def offered(card):
@@ -86,10 +85,12 @@ def test_a_form_says_what_is_wrong_and_keeps_what_was_typed(admin):
     page = admin.open("flows/inputs")
     page.get_by_label("Order").fill("12px")
     button(page, "Start run").click()
-    expect(page.get_by_role("alert")).to_contain_text("Order: write a number")
+    expect(page.locator(".field-problem")).to_have_text(
+        ["This is required.", "write a number such as 1250.5"]
+    )
     page.get_by_label("Order").fill("12")
     button(page, "Start run").click()
-    expect(page.get_by_role("alert")).to_contain_text("title")
+    expect(page.get_by_role("alert")).to_have_text("Nothing was sent. Check: Title")
     expect(page.get_by_label("Order")).to_have_value("12")
 
     picture = {"name": "dot.gif", "mimeType": "image/gif", "buffer": PIXEL}
@@ -101,7 +102,7 @@ def test_a_form_says_what_is_wrong_and_keeps_what_was_typed(admin):
     expect(page.get_by_role("progressbar", name="dot.gif")).to_be_visible()
     expect(page.locator(".thumbnail img")).to_have_js_property("naturalWidth", 1)
     button(page, "Start run").click()
-    expect(page.get_by_role("alert")).to_contain_text("dot.gif is still uploading")
+    expect(page.get_by_text("dot.gif is still uploading")).to_be_visible()
     held[0].continue_()
     page.unroute("**/v1/files")
     page.get_by_label("Files").set_input_files({"name": "big.bin", "mimeType": "", "buffer": bytes(100_001)})
@@ -138,7 +139,7 @@ def test_the_inbox_on_a_phone_in_chinese_by_keyboard(visit, server):
     expect(page.locator("body")).to_have_css("background-color", "rgb(245, 246, 249)")
 
 
-def test_signing_in_with_a_token(visit, tmp_path):
+def test_signing_in_and_out_in_two_tabs(visit, tmp_path):
     with ServerProcess("serve", FLOWS, "--data", tmp_path) as guarded:
         person = visit(guarded.url)
         page = person.open("flows/approval")
@@ -149,7 +150,34 @@ def test_signing_in_with_a_token(visit, tmp_path):
         button(page, "Sign in").click()
         button(page, "Start run").click()
         expect(entry(page, "confirm")).to_contain_text("Go on?")
-        button(page, "Sign out").click()
+
+        page.get_by_label("Comment").fill("For my eyes only")
+        second = person.open("flows")
+        button(second, "Sign out").click()
         expect(page.get_by_label("Access token")).to_be_visible()
         assert person.context.cookies() == []
+        assert page.evaluate("sessionStorage.length") == 0
+
+        second.get_by_label("Access token").fill((tmp_path / "admin.token").read_text())
+        button(second, "Sign in").click()
+        task(page, "confirm").get_by_label("Comment").fill("For my eyes only")
+        # A sign-in that no tab announces is noticed by the server.
+        create = [
+            sys.executable,
+            "-m",
+            "trioflow",
+            "token",
+            "create",
+            "梅",
+            "--role",
+            "admin",
+            "--data",
+            tmp_path,
+        ]
+        token = subprocess.run(create, capture_output=True, text=True, check=True).stdout.split()[-1]
+        person.api("POST", "session", {"token": token})
+        button(page, "Confirm").click()
+        expect(page.locator(".account")).to_contain_text("梅")
+        expect(task(page, "confirm").get_by_label("Comment")).to_have_value("")
+        assert len(person.api("GET", "tasks")["items"]) == 1
         person.excuse("status of 401")

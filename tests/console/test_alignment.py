@@ -49,6 +49,9 @@ def test_every_event_is_emitted_listened_to_once_and_shown(admin, tmp_path):
     expect_display(build.locator('[data-event="step"]').last, "confirm_dialog", "save")
     expect_display(build.locator('[data-event="flow_viewfirst_check_fail"]'), "error_card", "failed")
     expect(build.locator('[data-event="flow_viewfirst_generate"] .detail')).to_contain_text("grid")
+    expect(build.locator('[data-event="flow_viewfirst_check_fail"] .card-title')).to_have_text(
+        "Check · Failed"
+    )
     expect_display(build, "result_card", "validate")
     expect_display(entry(page, "ask"), "plain_text", "query")
     expect(entry(page, "ask").locator("> .detail")).to_contain_text("ask/history.json")
@@ -59,6 +62,7 @@ def test_every_event_is_emitted_listened_to_once_and_shown(admin, tmp_path):
     button(page, "Send signal").click()
     button(page.get_by_role("dialog"), "Send").click()
     expect(page.locator('.hook [data-reached="true"]')).to_have_count(4)
+    page.keyboard.press("Escape")
     expect(entry(page, "call").locator('.entry[data-activity="confirm"]')).to_contain_text("Go on?")
     button(task(page, "confirm"), "Confirm").click()
     expect(entry(page, "break")).to_contain_text("Attempt 1 failed")

@@ -156,7 +156,7 @@ def test_refund_agent(visit, demo, folder):
         while len(held) < 2:
             page.wait_for_timeout(10)
         held[0].continue_()
-        expect(page.locator(".task")).to_have_count(index)
+        expect(task(page, "refunds")).to_have_count(index)
         held[1].continue_()
         expect(other.locator(".outcome")).to_contain_text(f"admin answered: {action.lower()}")
         button(other, "Dismiss").click()
@@ -172,6 +172,7 @@ def test_refund_agent(visit, demo, folder):
     button(page, "Send signal").click()
     page.get_by_label("Payload").fill('{"text": "Any news?"}')
     button(page.get_by_role("dialog"), "Send").click()
+    button(page.get_by_role("dialog"), "Close").click()
     expect(variable(page, "followUps")).to_contain_text("Any news?")
     button(task(page, "refunds"), "Approve").click()
 

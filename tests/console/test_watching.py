@@ -110,7 +110,7 @@ def test_history_is_loaded_only_on_demand(admin):
     expect(page.locator(".entry")).to_have_count(1)
     assert not any("history.json" in url for url in requested)
     button(page, "History").click()
-    expect(page.locator(".history")).to_contain_text("Draft: completed")
+    expect(page.locator(".history")).to_contain_text("Worked")
 
 
 def test_runs_are_filtered_by_flow_and_status(admin):

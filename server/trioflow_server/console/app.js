@@ -1,10 +1,12 @@
 // The frame around every page: the session, the navigation and the reader's preferences.
-import { get, request } from "./lib/api.js";
+import { actAs, get, request } from "./lib/api.js";
+import { dropAllDrafts, keepDraftsOf } from "./lib/drafts.js";
+import { keepFocusWithin } from "./lib/focus.js";
 import { useCommand, useLoad, useWindowEvent } from "./lib/hooks.js";
 import { language, setLanguage, t } from "./lib/i18n.js";
 import { link, useRoute } from "./lib/router.js";
 import { Session } from "./lib/session.js";
-import { html, render, useErrorBoundary, useLayoutEffect, useRef, useState } from "./lib/view.js";
+import { html, render, useErrorBoundary, useLayoutEffect, useMemo, useRef, useState } from "./lib/view.js";
 import { EditorPage } from "./pages/editor.js";
 import { FlowPage, FlowsPage } from "./pages/flows.js";
 import { InboxPage } from "./pages/inbox.js";
@@ -15,6 +17,7 @@ import { Button, Empty, Icon, Loaded, Problem } from "./ui/basics.js";
 
 const MOST_TASKS_COUNTED = 9;
 const COUNT_EVERY_MS = 10_000;
+const otherTabs = new BroadcastChannel("session");
 
 function Page({ segments: [section = "runs", id, part], parameters }) {
   const [fault] = useErrorBoundary((error) => reportError(error));
@@ -74,31 +77,49 @@ function App() {
   const main = useRef(null);
   useWindowEvent("unauthorized", session.reload);
 
+  function follow(change) {
+    if (change === "signed out") dropAllDrafts();
+    session.reload();
+  }
+  otherTabs.onmessage = ({ data }) => follow(data);
+  const announce = (change) => () => {
+    otherTabs.postMessage(change);
+    follow(change);
+  };
+  const user = session.value?.user;
+  // Before the page is drawn, since it reads its drafts and starts its requests then.
+  useMemo(() => {
+    actAs(user);
+    if (user) keepDraftsOf(user);
+  }, [user]);
+
   function switchLanguage() {
     setLanguage(language() === "en" ? "zh-CN" : "en");
     redraw(language());
   }
 
-  const signedIn = Boolean(session.value?.user);
+  const signedIn = Boolean(user);
   return html`<button class="button skip" onClick=${() => main.current.focus()}>${t("Skip to content")}</button>
     <header class="top-bar">
       <a class="brand" href="#/"><img src="logo.svg" alt="" />trioflow</a>
-      ${signedIn && html`<${Navigation} segments=${route.segments} />`}
+      ${signedIn && html`<${Navigation} key=${user} segments=${route.segments} />`}
       <div class="row">
         ${signedIn && session.value.simulatedModel && html`<span class="badge simulated"><${Icon} name="flask-conical" />${t("Simulated model")}</span>`}
         <${Button} look="quiet" onClick=${switchLanguage}>${language() === "en" ? "中文" : "English"}<//>
         <${ThemeSwitch} />
-        ${signedIn && html`<${Account} session=${session.value} onSignedOut=${session.reload} />`}
+        ${signedIn && html`<${Account} session=${session.value} onSignedOut=${announce("signed out")} />`}
       </div>
     </header>
     <main ref=${main} tabindex="-1">
       <${Loaded} from=${session}>
         ${(value) =>
           signedIn
-            ? html`<${Session.Provider} value=${value}><${Page} key=${route.segments.join("/")} ...${route} /><//>`
-            : html`<${SignInPage} onSignedIn=${session.reload} />`}
+            ? html`<${Session.Provider} value=${value}><${Page} key=${[user, ...route.segments].join("/")} ...${route} /><//>`
+            : html`<${SignInPage} onSignedIn=${announce("signed in")} />`}
       <//>
     </main>`;
 }
 
-render(html`<${App} />`, document.getElementById("app"));
+const root = document.getElementById("app");
+keepFocusWithin(root);
+render(html`<${App} />`, root);

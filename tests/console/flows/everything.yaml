@@ -28,6 +28,7 @@ activities:
     name: Ask the model
     type: LLM_AGENT
     config: {prompt: Use the tool, tools: [{skill: double}]}
+    retry: {backoff: 10ms}
     set: [{variable: answer, value: "{{ output.text }}"}]
     eventDisplayConfigs:
       completed: {icon: query, template: plain_text, detailKey: historyVfsPath}

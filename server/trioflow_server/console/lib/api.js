@@ -4,12 +4,17 @@ import { parseJson } from "./json.js";
 
 export class ApiError extends Error {
   /** `status` is 0 when no reply came. */
-  constructor(status, { detail, problems = [] }) {
+  constructor(status, { detail, code, problems = [], errors = [] }) {
     super(detail);
-    this.status = status;
-    this.problems = problems;
+    Object.assign(this, { status, code, problems, errors });
   }
 }
+
+let shownUser = null;
+
+/** All tabs share one cookie. Naming the user that this page shows makes the server refuse to act as another. */
+export const actAs = (user) => (shownUser = user);
+const expectation = () => (shownUser ? { "X-Trioflow-Expected-User": encodeURIComponent(shownUser) } : {});
 
 const unreachable = () => new ApiError(0, { detail: t("The server cannot be reached.") });
 
@@ -28,11 +33,10 @@ function decode(status, contentType, text) {
 }
 
 /** A `body` that is text is a definition, and goes as it is. */
-export async function request(method, url, body, idempotencyKey) {
+export async function request(method, url, body, moreHeaders) {
   const isText = typeof body === "string";
-  const headers = { Accept: "application/json" };
+  const headers = { Accept: "application/json", ...(url !== "session" && expectation()), ...moreHeaders };
   if (body !== undefined) headers["Content-Type"] = isText ? "application/yaml" : "application/json";
-  if (idempotencyKey) headers["Idempotency-Key"] = idempotencyKey;
   let response, text;
   try {
     response = await fetch(`v1/${url}`, { method, headers, body: isText ? body : JSON.stringify(body) });
@@ -68,6 +72,7 @@ export async function upload(file, onProgress, signal) {
   sending.upload.onprogress = ({ loaded, total }) => onProgress((100 * loaded) / total);
   signal.onabort = () => sending.abort();
   sending.open("POST", "v1/files");
+  for (const header of Object.entries(expectation())) sending.setRequestHeader(...header);
   await new Promise((resolve) => {
     sending.onloadend = resolve;
     sending.send(form);
@@ -79,10 +84,10 @@ export async function upload(file, onProgress, signal) {
 /** A signed link starts with the server's public address, which need not be the one that this page uses. */
 export const ownLink = (url) => url.slice(url.lastIndexOf("v1/files/"));
 
-/** The bytes of one of an instance's own files. */
-export async function readFile(instanceId, name) {
-  const url = `v1/${virtualUrl(`process-inst/${instanceId}/files/${name}`)}`;
-  const response = await fetch(url).catch(() => Promise.reject(unreachable()));
+/** The bytes of one of an instance's own files, as one run of an activity left it. */
+export async function readFile(instanceId, activityInstId, name) {
+  const url = `v1/${virtualUrl(`process-inst/${instanceId}/runs/${activityInstId}/files/${name}`)}`;
+  const response = await fetch(url, { headers: expectation() }).catch(() => Promise.reject(unreachable()));
   if (!response.ok) decode(response.status, response.headers.get("Content-Type"), await response.text());
   return response.arrayBuffer();
 }

@@ -12,7 +12,7 @@ const formats = new Map();
 
 // A formatter takes far longer to make than to use.
 function format(Kind, options) {
-  const key = JSON.stringify([language(), options]);
+  const key = JSON.stringify([Kind.name, language(), options]);
   if (!formats.has(key)) formats.set(key, new Kind(language(), options));
   return formats.get(key);
 }
@@ -32,11 +32,18 @@ export function ago(timestamp) {
   return format(Intl.RelativeTimeFormat, { numeric: "auto" }).format(amount, unit);
 }
 
+/** How far a time is from now, in either direction. */
+export function fromNow(timestamp) {
+  const ms = timestamp - Date.now();
+  const [unit, size] = unitOf(Math.max(Math.abs(ms), 1000));
+  return format(Intl.RelativeTimeFormat, {}).format(Math.round(ms / size), unit);
+}
+
 export const clock = (at) => format(Intl.DateTimeFormat, { timeStyle: "medium", hour12: false }).format(at);
 export const dateTime = (at) =>
   format(Intl.DateTimeFormat, { dateStyle: "medium", timeStyle: "medium" }).format(at);
 export const count = (number) => format(Intl.NumberFormat, {}).format(number);
-export const sentenceCase = (name) => name.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
+export const sentenceCase = (name) => name.replaceAll("_", " ").replace(/(?<=[a-z])[A-Z](?=[a-z])/g, (letter) => ` ${letter.toLowerCase()}`).replace(/^./, (first) => first.toUpperCase());
 
 /** Ids begin with the time, so it is their end that tells them apart. */
 export const shortId = (id) => id.replace(/^[^.]*([^.]{8})/, "$1");

@@ -38,7 +38,7 @@ export function useCommand() {
     if (last.unanswered !== text) last.key = crypto.getRandomValues(new Uint32Array(4)).join("-");
     last.unanswered = text;
     try {
-      const reply = await request("POST", url, body, last.key);
+      const reply = await request("POST", url, body, { "Idempotency-Key": last.key });
       last.unanswered = null;
       return reply;
     } catch (error) {

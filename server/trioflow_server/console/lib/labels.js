@@ -1,5 +1,6 @@
 // What the engine's names are called on the page.
-import { t } from "./i18n.js";
+import { sentenceCase } from "./format.js";
+import { language, t } from "./i18n.js";
 
 export function statusLabel(status, pausedReason) {
   const labels = {
@@ -20,7 +21,7 @@ export function statusLabel(status, pausedReason) {
   return labels[pausedReason ?? status];
 }
 
-export const stateLabel = (state) => ({ paused: t("Waiting"), escalated: t("Escalated") })[state] ?? statusLabel(state);
+export const stateLabel = (state) => ({ paused: t("Waiting"), held: t("Paused"), retrying: t("Waiting to retry"), escalated: t("Escalated") })[state] ?? statusLabel(state);
 
 export const reasonLabel = (reasonCode) =>
   ({
@@ -53,12 +54,18 @@ export const operationLabel = (operation) =>
     DELEGATE_H2T: t("Hand to skill"),
   })[operation];
 
+const commonAction = (action) => new Map([["approve", t("Approve")], ["reject", t("Reject")], ["confirm", t("Confirm")]]).get(action);
+export const actionLabel = (action) => commonAction(action) ?? sentenceCase(action);
+
+export const artifactLabel = (type) => new Map([["page", t("page")], ["report", t("report")], ["file", t("file")]]).get(type) ?? type;
+
 export const actorName = (user, impersonator) => (impersonator ? t("{user} (through {impersonator})", { user, impersonator }) : user);
 
 /** What a `human_operation` event says, as a sentence. */
-export function operationSentence({ operation, by: user, impersonator, action, target }, nameOf) {
+export function operationSentence({ operation, by: user, impersonator, action, target }, nameOf, isEscalation) {
   const by = actorName(user, impersonator);
-  const values = { by, action, target: target && nameOf(target) };
+  const values = { by, action: (language() !== "en" && commonAction(action)) || action, target: target && nameOf(target) };
+  if (isEscalation && operation === "SEND") return target ? t("{by} moved on to {target}", values) : t("{by} moved on", values);
   return {
     SEND: action ? t("{by} answered: {action}", values) : t("{by} answered", values),
     PAUSE: t("{by} paused the run", values),
@@ -71,6 +78,6 @@ export function operationSentence({ operation, by: user, impersonator, action, t
     DELEGATE_H2H: t("{by} delegated it to {target}", { by, target }),
     DELEGATE_H2A: t("{by} handed it to an agent", values),
     DELEGATE_H2T: t("{by} handed it to a skill", values),
-    INTERVENE_EXCEPTION: t("{by} stepped in", values),
+    INTERVENE_EXCEPTION: target ? t("{by} stepped in, and went on at {target}", values) : t("{by} stepped in", values),
   }[operation];
 }

@@ -1,12 +1,14 @@
 // A definition as text. The server checks it as it is typed, and deploys it as a new version.
-import { get, path, request } from "../lib/api.js";
+import { get, getPages, path, request } from "../lib/api.js";
+import { useDraft } from "../lib/drafts.js";
 import { versionOf } from "../lib/format.js";
 import { useCommand, useLoad, useTitle } from "../lib/hooks.js";
 import { t } from "../lib/i18n.js";
 import { go, link } from "../lib/router.js";
 import { useIsAdmin } from "../lib/session.js";
 import { html, useEffect, useRef, useState } from "../lib/view.js";
-import { Button, Icon, Loaded, PageHead, Problem } from "../ui/basics.js";
+import { Button, Dialog, Icon, Loaded, PageHead, Problem } from "../ui/basics.js";
+import { Difference } from "../ui/changes.js";
 import { CodeArea, selectLine } from "../ui/code-area.js";
 import { Graph } from "../ui/graph.js";
 
@@ -56,31 +58,53 @@ function Verdict({ error, flowId, area }) {
   </ul>`;
 }
 
-function Editor({ flow, onDeployed }) {
+/** Someone else's deployment stands in the way. Replacing it takes a decision of its own. */
+const Overtaken = ({ theirs, text, replace, onClose }) =>
+  html`<${Dialog} wide title=${t("Someone has deployed this flow since you began.")} onClose=${onClose}>
+    <p class="hint">${t("Nothing was deployed. Your text would take out the lines marked −, and put in those marked +.")}</p>
+    <${Difference} before=${theirs.source} after=${text} />
+    <div class="row">
+      <${Button} look="primary" autofocus onClick=${onClose}>${t("Keep editing")}<//>
+      <${Button} look="danger" onClick=${replace}>${t("Replace their version")}<//>
+    </div>
+  <//>`;
+
+function Editor({ flow, onDeployed, onOvertaken }) {
   const { flowId } = flow;
-  // A draft outlives a reload and a visit to another page.
-  const draftKey = `draft ${flowId}`;
-  const [draft, setDraft] = useState(sessionStorage.getItem(draftKey));
+  // A draft remembers the `etag` of the text that it was begun from. A new flow has none.
+  const [draft, setDraft] = useDraft(`flow ${flowId}`, null);
+  const [discarded, setDiscarded] = useState(null);
+  const [theirs, setTheirs] = useState(null);
   const [deployed, setDeployed] = useState(false);
-  const text = draft ?? flow.source;
+  const text = draft?.text ?? flow.source;
+  const begunFrom = draft ? draft.etag : flow.etag;
   const check = useCheck(flow, text);
   const command = useCommand();
   const area = useRef(null);
   const isAdmin = useIsAdmin();
 
-  function edit(typed) {
-    setDraft(typed);
+  function keep(next, dropped = null) {
+    setDraft(next);
+    setDiscarded(dropped);
     setDeployed(false);
-    if (typed === null) sessionStorage.removeItem(draftKey);
-    else sessionStorage.setItem(draftKey, typed);
   }
+  const edit = (typed) => keep(typed === flow.source ? null : { text: typed, etag: begunFrom });
 
-  const deploy = () =>
+  const deploy = (etag) =>
     command.perform(async () => {
-      const saved = await request("PUT", path`flows/${flowId}`, text);
-      if (area.current.value === text) edit(null);
-      setDeployed(true);
-      onDeployed(saved);
+      setTheirs(null);
+      try {
+        const saved = await request("PUT", path`flows/${flowId}`, text, etag ? { "If-Match": etag } : { "If-None-Match": "*" });
+        keep(area.current.value === text ? null : { text: area.current.value, etag: saved.etag });
+        setDeployed(true);
+        onDeployed(saved);
+      } catch (error) {
+        if (error.code !== "flow_changed") throw error;
+        const current = await get(path`flows/${flowId}`);
+        keep({ text: area.current.value, etag: begunFrom });
+        setTheirs(current);
+        onOvertaken(current);
+      }
     });
 
   const changed = text !== flow.source;
@@ -91,10 +115,12 @@ function Editor({ flow, onDeployed }) {
     ? t("Version {version} is deployed. Runs under way stay on their own version.", { version })
     : version && t("Version {version}", { version });
   return html`<${PageHead} title=${t("Definition")} lead=${lead} parent=${{ title: flow.name ?? flowId, href: flow.definition ? link("flows", flowId) : link("flows") }}>
-      ${changed && html`<${Button} look="quiet" onClick=${() => edit(null)}>${t("Discard changes")}<//>`}
-      ${isAdmin && html`<${Button} icon="rocket" look="primary" disabled=${!ready || command.busy} onClick=${deploy}>${t("Deploy")}<//>`}
+      ${changed && html`<${Button} look="quiet" onClick=${() => keep(null, draft)}>${t("Discard changes")}<//>`}
+      ${isAdmin && html`<${Button} icon="rocket" look="primary" disabled=${!ready || command.busy} onClick=${() => deploy(begunFrom)}>${t("Deploy")}<//>`}
     <//>
     <${Problem} error=${command.error} />
+    ${discarded && html`<p class="note" role="status">${t("Your changes were discarded.")}<${Button} icon="undo-2" look="small" onClick=${() => keep(discarded)}>${t("Undo")}<//></p>`}
+    ${theirs && html`<${Overtaken} theirs=${theirs} text=${text} replace=${() => deploy(theirs.etag)} onClose=${() => setTheirs(null)} />`}
     <div class="split editor">
       <section class="panel"><${CodeArea} area=${area} text=${text} change=${edit} marked=${marked} readOnly=${!isAdmin} /></section>
       <section class="panel" data-stale=${Boolean(check.error)}>
@@ -104,12 +130,18 @@ function Editor({ flow, onDeployed }) {
     </div>`;
 }
 
+/** The address of a new flow stays in the browser's history after the flow has been deployed. */
+async function readFlow(id, isNew) {
+  const exists = !isNew || (await getPages("flows")).items.some(({ flowId }) => flowId === id);
+  return exists ? get(path`flows/${id}`) : { flowId: id, source: outline(id) };
+}
+
 export function EditorPage({ id, isNew }) {
-  const loaded = useLoad(async () => (isNew ? { flowId: id, source: outline(id) } : get(path`flows/${id}`)), [id]);
+  const loaded = useLoad(() => readFlow(id, isNew), [id]);
   const [saved, setSaved] = useState(null);
   useTitle(id);
   const onDeployed = isNew ? () => go(link("flows", id)) : setSaved;
   return html`<div class="page filling wide">
-    <${Loaded} from=${loaded}>${(flow) => html`<${Editor} flow=${saved ?? flow} onDeployed=${onDeployed} />`}<//>
+    <${Loaded} from=${loaded}>${(flow) => html`<${Editor} flow=${saved ?? flow} onDeployed=${onDeployed} onOvertaken=${setSaved} />`}<//>
   </div>`;
 }

@@ -50,18 +50,26 @@ export function FlowsPage() {
   </div>`;
 }
 
-function StartForm({ flow }) {
-  const fields = useFields(Object.fromEntries(inputsOf(flow)));
+const shapeOf = (flow) => JSON.stringify(inputsOf(flow).map(([key, { type, items }]) => [key, type, items]));
+
+function StartForm({ flow, reload }) {
   const command = useCommand();
+  const fields = useFields(Object.fromEntries(inputsOf(flow)), { error: command.error });
   const start = () =>
     command.perform(async (post) => {
+      // Defaults are sent too, so that those of a newer version cannot take the place of what is shown.
+      const variables = fields.read();
+      if (shapeOf(await get(path`flows/${flow.flowId}`)) !== shapeOf(flow)) {
+        reload();
+        throw new Error(t("This flow was deployed again, with other fields. Check them, and start again."));
+      }
       const timezone = Intl.DateTimeFormat().resolvedOptions().timeZone;
-      const { processInstId } = await post("instances", { flowId: flow.flowId, variables: fields.read(), timezone });
+      const { processInstId } = await post("instances", { flowId: flow.flowId, variables, timezone });
       go(link("runs", processInstId));
     });
   return html`<${Form} onSubmit=${start}>
     ${fields.view.length ? fields.view : html`<p class="hint">${t("This flow takes no input.")}</p>`}
-    <${Problem} error=${command.error} />
+    <${Problem} error=${command.error} labelOf=${fields.labelOf} />
     <${Button} type="submit" icon="play" look="primary" disabled=${command.busy}>${t("Start run")}<//>
   <//>`;
 }
@@ -77,7 +85,7 @@ export function FlowPage({ id }) {
     <//>
     <${Loaded} from=${loaded}>
       ${(flow) => flow.broken ? html`<${Problem} error=${{ message: flow.broken }} />` : html`<div class="split start">
-        <section class="panel padded"><h2>${t("Start a run")}</h2><${StartForm} flow=${flow} /></section>
+        <section class="panel padded"><h2>${t("Start a run")}</h2><${StartForm} flow=${flow} reload=${loaded.reload} /></section>
         <section class="panel"><${Graph} definition=${flow.definition} /></section>
       </div>`}
     <//>

@@ -18,7 +18,7 @@ export function InboxPage() {
   return html`<div class="page narrow">
     <${PageHead} title=${t("Inbox")} lead=${t("Your tasks and escalations, oldest first.")} />
     <${Loaded} from=${tasks}>
-      ${({ items }) => html`<${TaskList} tasks=${items} origin=${origin} empty=${empty} onAnswered=${tasks.reload} />`}
+      ${({ items }) => html`<${TaskList} tasks=${items} origin=${origin} showsCase empty=${empty} onAnswered=${tasks.reload} />`}
     <//>
     <${More} of=${tasks} />
   </div>`;

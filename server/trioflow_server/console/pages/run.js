@@ -7,7 +7,7 @@ import { actorName } from "../lib/labels.js";
 import { link } from "../lib/router.js";
 import { html, useState } from "../lib/view.js";
 import { ArtifactLink } from "../run/artifacts.js";
-import { Recallable, RunControls } from "../run/controls.js";
+import { Pause, Recallable, RunControls } from "../run/controls.js";
 import { useRun } from "../run/live.js";
 import { Following, Timeline } from "../run/timeline.js";
 import { TaskList } from "../tasks/task-list.js";
@@ -33,6 +33,7 @@ function Side({ run, instance, transcript, reload }) {
   const artifacts = [...transcript.artifacts.values()];
   const origin = ({ processInstId, flowId }) => processInstId !== run.processInstId && html`<a href=${link("runs", processInstId)}>${flowId}</a>`;
   return html`<aside class="run-side">
+    <${Windowed} items=${run.pauses} size=${5}>${(pause) => html`<${Pause} key=${pause.processInstId} run=${run} pause=${pause} onDone=${reload} />`}<//>
     <${TaskList} tasks=${run.tasks} size=${20} origin=${origin} onAnswered=${reload} />
     ${run.recallable.map((task) => html`<${Recallable} key=${task.confirmId} run=${run} task=${task} onDone=${reload} />`)}
     ${artifacts.length > 0 &&
@@ -69,7 +70,7 @@ function Run({ run, transcript, connection, reload }) {
     <span><${Icon} name="clock" /><${Ago} at=${run.startedAt} /></span>
     ${run.endedAt && html`<span><${Icon} name="timer" />${duration(run.endedAt - run.startedAt)}</span>`}
   </span>`;
-  return html`<${PageHead} parent=${parent} title=${html`<span>${name}</span><${Status} ...${run} />`} lead=${facts}>
+  return html`<${PageHead} parent=${parent} title=${html`<span>${name}</span><${Status} ...${run} escalated=${run.tasks.some((task) => task.escalation)} />`} lead=${facts}>
       <${RunControls} run=${run} onDone=${reload} />
     <//>
     <${Problem} error=${connection.error} />

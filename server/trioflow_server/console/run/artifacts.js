@@ -2,6 +2,7 @@
 import { readFile } from "../lib/api.js";
 import { useLoad } from "../lib/hooks.js";
 import { t } from "../lib/i18n.js";
+import { artifactLabel } from "../lib/labels.js";
 import { html, useEffect, useMemo, useState } from "../lib/view.js";
 import { Button, Dialog, Empty, Icon, Loaded } from "../ui/basics.js";
 import { Markdown } from "../ui/markdown.js";
@@ -36,8 +37,8 @@ function Preview({ name, bytes }) {
     <div class="preview"><${Content} name=${name} bytes=${bytes} url=${url} asSource=${asSource} /></div>`;
 }
 
-function Opened({ event: { processInstId, artifact }, onClose }) {
-  const file = useLoad(() => readFile(processInstId, artifact.path), []);
+function Opened({ event: { processInstId, activityInstId, artifact }, onClose }) {
+  const file = useLoad(() => readFile(processInstId, activityInstId, artifact.path), []);
   return html`<${Dialog} wide title=${artifact.path} onClose=${onClose}>
     <${Loaded} from=${file}>${(bytes) => html`<${Preview} name=${artifact.path} bytes=${bytes} />`}<//>
   <//>`;
@@ -47,7 +48,7 @@ export function ArtifactLink({ event }) {
   const [open, setOpen] = useState(false);
   const { path, type } = event.artifact;
   return html`<button type="button" class="artifact" onClick=${() => setOpen(true)}>
-      <${Icon} name=${event.toolName === "page_ready" ? "app-window" : "file-text"} /><span>${path}</span><span class="tag">${type}</span>
+      <${Icon} name=${event.toolName === "page_ready" ? "app-window" : "file-text"} /><span>${path}</span><span class="tag">${artifactLabel(type)}</span>
     </button>
     ${open && html`<${Opened} event=${event} onClose=${() => setOpen(false)} />`}`;
 }

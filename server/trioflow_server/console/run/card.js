@@ -5,7 +5,16 @@ import { Bar, Icon } from "../ui/basics.js";
 import { Value } from "../ui/value.js";
 import { detailOf, displayOf, ICONS, percentOf } from "./display.js";
 
-export const DisplayIcon = ({ display }) => html`<${Icon} name=${ICONS.get(display.icon) ?? ICONS.get("default")} />`;
+const REMIX_NAME = /^ri-[a-z0-9-]+$/;
+// Most flows name none of these icons, so their font is loaded only when one is drawn.
+const remixStyles = Object.assign(document.createElement("link"), { rel: "stylesheet", href: "vendor/remixicon/remixicon.css" });
+
+export function DisplayIcon({ display: { icon } }) {
+  if (!REMIX_NAME.test(icon)) return html`<${Icon} name=${ICONS.get(icon) ?? ICONS.get("default")} />`;
+  if (!remixStyles.isConnected) document.head.append(remixStyles);
+  return html`<i class="icon remix ${icon}" aria-hidden="true" />`;
+}
+
 export const displayAttributes = ({ template, status, icon }) => ({ "data-template": template, "data-status": status, "data-icon": icon });
 
 export function Detail({ event, display }) {

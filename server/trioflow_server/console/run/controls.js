@@ -3,11 +3,11 @@ import { path } from "../lib/api.js";
 import { useCommand } from "../lib/hooks.js";
 import { t } from "../lib/i18n.js";
 import { operationLabel } from "../lib/labels.js";
+import { link } from "../lib/router.js";
 import { useIsAdmin } from "../lib/session.js";
 import { html, useState } from "../lib/view.js";
 import { OPERATION_ICONS, operationsUrl, SendButton, terminateWarning, TextField } from "../tasks/operating.js";
 import { Button, Dialog, Form, Icon, Problem } from "../ui/basics.js";
-import { useFields } from "../ui/fields.js";
 
 function Terminating({ run, onClose }) {
   const command = useCommand();
@@ -50,22 +50,18 @@ export function Recallable({ run, task: { confirmId, activityName }, onDone }) {
   </section>`;
 }
 
-function Signalling({ event: { event: name, processInstId }, onClose }) {
+/** A pause that holds this run or a part of it, whether it was put on the run, on an ancestor or on a child. */
+export function Pause({ run, pause: { processInstId, flowId, by, canResume }, onDone }) {
   const command = useCommand();
-  const fields = useFields({ payload: { type: "any", label: t("Payload") } });
-  const send = () => command.perform((post) => post("signals", { name, processInstId, ...fields.read() }).then(onClose));
-  return html`<${Dialog} title=${t("Send the signal {name}", { name })} onClose=${onClose}>
-    <${Form} onSubmit=${send}>
-      ${fields.view}
-      <${Problem} error=${command.error} />
-      <${Button} type="submit" icon="send" look="primary" disabled=${command.busy}>${operationLabel("SEND")}<//>
-    <//>
-  <//>`;
-}
-
-/** `event` is the `flow_hook` that registered the subscription. */
-export function SignalButton({ event }) {
-  const [open, setOpen] = useState(false);
-  return html`<${Button} icon="send" look="small" onClick=${() => setOpen(true)}>${t("Send signal")}<//>
-    ${open && html`<${Signalling} event=${event} onClose=${() => setOpen(false)} />`}`;
+  const isOwn = processInstId === run.processInstId;
+  const isChild = processInstId?.startsWith(`${run.processInstId}.`);
+  const resume = () => command.perform((post) => post(operationsUrl(processInstId), { operation: "RESUME" }).then(onDone));
+  const who = isOwn ? t("{by} paused this run.", { by }) : isChild ? t("{by} paused the sub-process {flowId}.", { by, flowId }) : t("{by} paused the run that this one is part of.", { by });
+  return html`<section class="panel recallable" data-section="pause">
+    <${Icon} name="pause" />
+    <span><strong>${who}</strong> ${t("Work under way finishes, and nothing new starts.")} ${!canResume && t("{by} or an admin can resume it.", { by })}</span>
+    ${!isOwn && processInstId && html`<${Button} look="quiet small" href=${link("runs", processInstId)}>${t("Open it")}<//>`}
+    ${!isOwn && canResume && html`<${SendButton} icon="play" look="small" disabled=${command.busy} send=${resume}>${operationLabel("RESUME")}<//>`}
+    <${Problem} error=${command.error} />
+  </section>`;
 }

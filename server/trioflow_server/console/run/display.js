@@ -16,7 +16,7 @@ const WORK = {
   save: /save|stor|writ|persist/i,
 };
 
-/** The nine names that `meta.icon` can have, and the drawing for each. */
+/** The names that `meta.icon` can have besides Remix Icon's, and the drawing for each. */
 export const ICONS = new Map([
   ["done", "check"],
   ["failed", "x"],

@@ -4,9 +4,21 @@ import { moveKey } from "./transcript.js";
 
 export const SCENE_EVENT = "scene";
 
+function countChild({ caller, status }, change) {
+  if (caller) caller.childCounts[status] = (caller.childCounts[status] ?? 0) + change;
+}
+
+function closeTask(task) {
+  if (!task.closed && task.kind === "escalation") task.step.countEscalation(-1);
+  task.closed = true;
+}
+
 function setStatus(transcript, event) {
   const instance = transcript.instanceOf(event);
+  for (const step of instance.liveSteps) step.touch(event.timestamp);
+  countChild(instance, -1);
   instance.status = event.status;
+  countChild(instance, 1);
   instance.pausedReason = event.pausedReason;
   return instance;
 }
@@ -38,7 +50,8 @@ const LISTENERS = {
     instance.processDefId = event.processDefId;
     instance.caller = transcript.instances.get(event.parentInstId)?.steps.get(event.parentActivityInstId);
     instance.caller?.update("children", "", event, { children: [] }).children.push(instance);
-    instance.caller?.touch();
+    instance.caller?.touch(event.timestamp);
+    countChild(instance, 1);
   },
   flow_plan(transcript, event) {
     const instance = transcript.instanceOf(event);
@@ -62,15 +75,22 @@ const LISTENERS = {
 
   flow_step(transcript, event) {
     const step = transcript.stepOf(event);
-    if (step.phase === "failed" && event.phase === "executing") step.add("retry", step.event);
-    Object.assign(step, { event, phase: event.phase, heartbeat: null });
-    if (step.escalation && event.phase !== "paused") step.escalation.closed = true;
-    if (!step.isLive) for (const task of step.tasks) task.closed = true;
+    if (step.phase === "failed" && event.phase === "executing" && !step.retry) step.add("retry", step.event);
+    const retry = event.phase === "failed" && event.resumesAt ? step.add("retry", event).event : null;
+    Object.assign(step, { event, phase: event.phase, heartbeat: null, retry });
+    if (step.escalation && event.phase !== "paused") closeTask(step.escalation);
+    if (!step.isLive || retry) step.tasks.forEach(closeTask);
+    step.instance.liveSteps[step.isLive ? "add" : "delete"](step);
+  },
+  flow_retry(transcript, event) {
+    const step = transcript.stepOf(event);
+    step.retry = step.add("retry", event).event;
   },
   flow_heartbeat(transcript, event) {
     // Heartbeats are not stored, so one must never be what creates a step.
     const step = transcript.instances.get(event.processInstId)?.steps.get(event.activityInstId);
-    if (step?.phase === "executing") transcript.stepOf(event).heartbeat = event;
+    if (step?.phase !== "executing") return;
+    transcript.stepOf(event).heartbeat = event;
   },
   flow_artifact(transcript, event) {
     transcript.stepOf(event).add("artifact", event);
@@ -80,12 +100,14 @@ const LISTENERS = {
   human_operation(transcript, event) {
     const task = transcript.tasks.get(event.confirmId);
     if (!task) return transcript.instanceOf(event).notice("operation", event);
-    task.closed = true;
+    task.step.touch(event.timestamp);
+    closeTask(task);
     task.operations.push(event);
-    task.step.touch();
   },
   guard_escalation(transcript, event) {
-    transcript.stepOf(event).escalation = openTask(transcript, event, "escalation");
+    const task = openTask(transcript, event, "escalation");
+    task.step.escalation = task;
+    task.step.countEscalation(1);
   },
   flow_hook(transcript, event) {
     transcript.stepOf(event).update("hook", "", event, { stages: new Map() }).stages.set(event.stage, event);

@@ -5,13 +5,15 @@ import { t } from "../lib/i18n.js";
 import { isCollection, parseJson } from "../lib/json.js";
 import { operationSentence, reasonLabel } from "../lib/labels.js";
 import { html } from "../lib/view.js";
-import { Disclosure, Icon } from "../ui/basics.js";
+import { causeSentence } from "../tasks/escalation-wording.js";
+import { Disclosure, Due, Icon } from "../ui/basics.js";
+import { Changes } from "../ui/changes.js";
 import { Markdown } from "../ui/markdown.js";
 import { Value } from "../ui/value.js";
 import { ArtifactLink } from "./artifacts.js";
 import { Card } from "./card.js";
-import { SignalButton } from "./controls.js";
 import { displayOf, stemOf } from "./display.js";
+import { SignalButton } from "./signals.js";
 
 const HOOK_STAGES = ["onRegistered", "onMatched", "onEvent", "onComplete"];
 const BRIEF_LENGTH = 120;
@@ -20,15 +22,16 @@ const BRIEF_LENGTH = 120;
 const bare = (event, content) => (event.meta ? html`<${Card} event=${event}>${content}<//>` : content);
 const underWay = (step, percent) => (percent < 100 && step.isLive ? "running" : step.phase === "completed" || percent === 100 ? "done" : "cancelled");
 
-export const Operation = ({ event, nameOf }) =>
+export const Operation = ({ event, nameOf, isEscalation }) =>
   html`<div class="operation">
-    <${Icon} name="user-check" /><span>${operationSentence(event, nameOf)}</span><small>${clock(event.timestamp)}</small>
+    <${Icon} name="user-check" /><span>${operationSentence(event, nameOf, isEscalation)}</span><small>${clock(event.timestamp)}</small>
+    <${Changes} changes=${event.changes} />
     ${event.comment && html`<q>${event.comment}</q>`}
   </div>`;
 
-function operationsOf({ operations }, nameOf) {
+function operationsOf({ operations, kind }, nameOf) {
   // A second operation on one task can only be its recall.
-  return operations.map((event, index) => html`<${Operation} event=${index ? { ...event, operation: "RECALL" } : event} nameOf=${nameOf} />`);
+  return operations.map((event, index) => html`<${Operation} event=${index ? { ...event, operation: "RECALL" } : event} nameOf=${nameOf} isEscalation=${kind === "escalation"} />`);
 }
 
 const taskStatus = ({ closed, operations }) => (!closed ? "paused" : operations.length ? "done" : "cancelled");
@@ -65,7 +68,8 @@ function Hook({ part: { event, stages }, step, activity }) {
   const canSignal = step.isLive && event.stage === "onRegistered" && activity.subMode !== "TIMER";
   // A LISTEN registers once, in a step of its own, for all its matches.
   const reached = HOOK_STAGES.indexOf(event.stage);
-  return html`<${Card} event=${event} icon="radio" title=${html`<code>${event.event}</code>`} aside=${canSignal && html`<${SignalButton} event=${event} />`}>
+  return html`<${Card} event=${event} icon="radio" title=${activity.subMode === "TIMER" ? t("Timer") : html`<code>${event.event}</code>`}
+    aside=${html`<${SignalButton} offered=${canSignal} event=${event} activity=${activity} />`}>
     <ol class="hook">
       ${HOOK_STAGES.map(
         (stage, index) => html`<li data-stage=${stage} data-reached=${index <= reached} title=${stages.has(stage) ? `${stage} ${clock(stages.get(stage).timestamp)}` : stage}>${labels[index]}</li>`,
@@ -74,11 +78,25 @@ function Hook({ part: { event, stages }, step, activity }) {
   <//>`;
 }
 
-function Scene({ part: { event }, activity }) {
+/** A scene event's step in words, with how it went. */
+function sceneTitle(event, name) {
+  const ending = { _done: t("Done"), _wait: t("Waiting"), _fail: t("Failed") }[event.crudEventType.slice(stemOf(event).length)];
+  return ending ? `${name} · ${ending}` : name;
+}
+
+function Retry({ part: { event }, step }) {
+  const title = event.attempts ? t("Attempt {attempt} of {attempts} failed", event) : t("Attempt {attempt} failed", event);
+  const isHeld = step.instance.pausedReason === "OPERATOR";
+  return html`<${Card} event=${event} status="failed" title=${title} aside=${event.eventType === "flow_retry" && (event.toolName ?? t("Model"))}>
+    ${step.retry === event && html`<${Due} at=${event.resumesAt}>${(when) => (isHeld ? t("Tries again once resumed, and not before {when}", { when }) : t("Tries again {when}", { when }))}<//>`}
+  <//>`;
+}
+
+function Scene({ part: { event }, activity, nameOf }) {
   const isOwn = stemOf(event) === event.activityId;
-  if (isOwn && !event.meta) return !isTerminal(activity) && html`<code class="scene" data-event=${event.eventType} data-status=${displayOf(event).status}>${event.eventType}</code>`;
+  if (isOwn && !event.meta) return !isTerminal(activity) && html`<small class="scene" title=${event.eventType} data-event=${event.eventType} data-status=${displayOf(event).status}>${sceneTitle(event, nameOf(activity.group))}</small>`;
   const { [displayOf(event).detailKey]: _, percent, ...rest } = event.data ?? {};
-  return html`<${Card} event=${event} title=${sentenceCase(event.crudEventType)} aside=${percent !== undefined && `${percent}%`}>
+  return html`<${Card} event=${event} title=${sceneTitle(event, isOwn ? activity.name : sentenceCase(stemOf(event)))} aside=${percent !== undefined && `${percent}%`}>
     ${Object.keys(rest).length > 0 && html`<${Value} value=${rest} open=${0} />`}
   <//>`;
 }
@@ -90,7 +108,7 @@ export const PARTS = {
   tool: Tool,
   hook: Hook,
   scene: Scene,
-  retry: ({ part: { event } }) => html`<${Card} event=${event} title=${t("Attempt {attempt} failed", event)} />`,
+  retry: Retry,
   stage: ({ part: { event } }) => html`<${Card} event=${event} title=${event.name} />`,
   progress: ({ part: { event }, step }) =>
     html`<${Card} event=${event} status=${underWay(step, event.percent)} title=${event.message || t("Progress")} aside=${`${Math.round(event.percent)}%`} />`,
@@ -108,8 +126,8 @@ export const PARTS = {
       ${operationsOf(part, nameOf)}
     <//>`,
   escalation: ({ part, part: { event }, nameOf }) =>
-    html`<${Card} event=${event} status=${part.closed ? taskStatus(part) : "failed"} icon="triangle-alert" title=${reasonLabel(event.reasonCode)} aside=${html`<code>${event.reasonCode}</code>`}>
-      <p class="text">${event.message}</p>
+    html`<${Card} event=${event} status=${part.closed ? taskStatus(part) : "failed"} icon="triangle-alert" title=${reasonLabel(event.reasonCode)}>
+      <p class="text" title=${event.message}>${causeSentence(event.reasonCode, event.failedActivityName)}</p>
       ${operationsOf(part, nameOf)}
     <//>`,
 };

@@ -1,34 +1,21 @@
 // An instance's steps and notices, in order, with its children nested inside the steps that started them.
-import { readPath } from "../lib/api.js";
 import { activityIn, describe, namesIn, useDefinition } from "../lib/definitions.js";
-import { clock, duration, shortId } from "../lib/format.js";
-import { useLoad } from "../lib/hooks.js";
+import { clock, count, duration, shortId } from "../lib/format.js";
 import { language, t } from "../lib/i18n.js";
-import { isCollection } from "../lib/json.js";
 import { reasonLabel, stateLabel, statusLabel } from "../lib/labels.js";
 import { link } from "../lib/router.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "../lib/view.js";
-import { Bar, Button, Disclosure, Empty, Loaded, Status, Windowed } from "../ui/basics.js";
+import { Bar, Button, Disclosure, Due, Empty, Loaded, Status, Windowed } from "../ui/basics.js";
 import { Markdown } from "../ui/markdown.js";
 import { Value } from "../ui/value.js";
 import { Card, Detail, displayAttributes, DisplayIcon } from "./card.js";
 import { displayOf } from "./display.js";
 import { Operation, PARTS } from "./parts.js";
+import { StepDetails } from "./step-details.js";
 
 const ENTRIES_SHOWN = 40;
 const PARTS_SHOWN = 60;
 const NEAR_END_PX = 40;
-const SAID_ELSEWHERE = ["activityId", "activityInstId", "name", "startedAt", "endedAt"];
-
-function History({ step }) {
-  const history = useLoad(() => readPath(step.event.historyVfsPath), [step.event]);
-  const isWorthShowing = ([key, value]) => !SAID_ELSEWHERE.includes(key) && (isCollection(value) ? Object.keys(value).length : value !== null);
-  function ownRecord({ runs, ...latest }) {
-    const record = runs.find(({ activityInstId }) => activityInstId === step.id) ?? latest;
-    return html`<${Value} value=${Object.fromEntries(Object.entries(record).filter(isWorthShowing))} open=${2} />`;
-  }
-  return html`<div class="history"><${Loaded} from=${history}>${ownRecord}<//></div>`;
-}
 
 function Heartbeat({ elapsedMs, estimatedMs }) {
   const elapsed = duration(elapsedMs);
@@ -44,11 +31,24 @@ function ChildTimeline({ child }) {
     <${Button} icon="arrow-up-right" look="quiet small" href=${link("runs", child.id)}>${t("Open this run")}<//>`;
 }
 
+/** How a child stands, the ones that most need a person first. */
+const STANDINGS = ["escalated", "failed", "terminated", "held", "paused", "running", "completed"];
+const standingOf = ({ escalations, status, pausedReason }) => (escalations ? "escalated" : pausedReason === "OPERATOR" ? "held" : status);
+
 function Children({ part: { children } }) {
-  const summary = (child) => html`<strong>${child.flowId}</strong><code>${shortId(child.id)}</code><${Status} status=${child.status} pausedReason=${child.pausedReason} />`;
-  return html`<${Windowed} items=${children} size=${20}>
-    ${(child, index) => html`<${Disclosure} key=${child.id} class="child" open=${index === 0} summary=${summary(child)}><${ChildTimeline} child=${child} /><//>`}
-  <//>`;
+  const groups = Map.groupBy(children, standingOf);
+  const present = [...groups.keys()].sort((one, other) => STANDINGS.indexOf(one) - STANDINGS.indexOf(other));
+  const isTrouble = (child) => STANDINGS.indexOf(standingOf(child)) <= STANDINGS.indexOf("held");
+  // The rest keep the order in which they started, so that rows do not jump as each one ends.
+  const ordered = [...present.flatMap((standing) => groups.get(standing)).filter(isTrouble), ...children.filter((child) => !isTrouble(child))];
+  const tone = (standing) => ({ escalated: "failed", held: "paused" })[standing] ?? standing;
+  const counts = present.map((each) => html`<span class="badge" data-tone=${tone(each)}>${stateLabel(each)} ${count(groups.get(each).length)}</span>`);
+  const summary = (child) =>
+    html`<strong>${child.flowId}</strong><code>${shortId(child.id)}</code><${Status} status=${child.status} pausedReason=${child.pausedReason} escalated=${child.escalations > 0} />`;
+  return html`${children.length > 1 && html`<div class="row counts">${counts}</div>`}
+    <${Windowed} items=${ordered} size=${20}>
+      ${(child) => html`<${Disclosure} key=${child.id} class="child" open=${child === children[0]} summary=${summary(child)}><${ChildTimeline} child=${child} /><//>`}
+    <//>`;
 }
 
 function Step({ step, definition }) {
@@ -56,22 +56,25 @@ function Step({ step, definition }) {
   const draw = () => {
     const { event } = step;
     const activity = activityIn(definition, step.activityId);
-    const display = displayOf(event, { escalated: "failed", paused: "paused" }[step.state]);
+    const state = step.stateAs(activity);
+    const display = displayOf(event, { escalated: "failed", paused: "paused", held: "paused", retrying: "paused" }[state]);
     const nameOf = namesIn(definition);
     const part = (each) => html`<${each.kind === "children" ? Children : PARTS[each.kind]} key=${each.id} part=${each} step=${step} activity=${activity} nameOf=${nameOf} />`;
-    return html`<li class="entry" data-activity=${step.activityId} data-phase=${step.phase} ...${displayAttributes(display)}>
+    return html`<li class="entry" data-activity=${step.activityId} data-phase=${step.phase} data-state=${state} ...${displayAttributes(display)}>
       <span class="marker"><${DisplayIcon} display=${display} /></span>
       <div class="entry-head">
-        <h3>${activity.name}</h3>
+        <h3 onClick=${() => showHistory(!showsHistory)}>${activity.name}</h3>
         ${[event.domain, event.displayAnnotation].map((text) => text && html`<span class="tag">${text}</span>`)}
-        <small class="caption">${step.phase === "completed" ? describe(activity).caption : stateLabel(step.state)}</small>
+        <small class="caption">${step.phase === "completed" ? describe(activity).caption : stateLabel(state)}</small>
         <small class="when">${event.duration > 0 && html`<span>${duration(event.duration)}</span>`}${clock(step.startedAt)}</small>
-        ${event.historyVfsPath && html`<${Button} icon="history" look="quiet small" label=${t("History")} aria-expanded=${showsHistory} onClick=${() => showHistory(!showsHistory)} />`}
+        <${Button} icon="history" look="quiet small" label=${t("History")} aria-expanded=${showsHistory} onClick=${() => showHistory(!showsHistory)} />
       </div>
+      ${showsHistory && html`<${StepDetails} step=${step} activity=${activity} nameOf=${nameOf} />`}
+      ${event.resumesAt && !step.retry && html`<${Due} at=${event.resumesAt}>${(when) => t("Goes on {when}", { when })}<//>`}
+      ${event.deadline && html`<${Due} at=${event.deadline}>${(when) => t("Due {when}", { when })}<//>`}
       <${Windowed} items=${step.parts} size=${PARTS_SHOWN} fromEnd>${part}<//>
       ${step.heartbeat ? html`<${Heartbeat} ...${step.heartbeat} />` : display.template === "progress_card" && html`<${Bar} percent=${event.progress} label=${activity.name} />`}
-      <${Detail} event=${event} display=${display} />
-      ${showsHistory && event.historyVfsPath && html`<${History} step=${step} />`}
+      ${!step.retry && html`<${Detail} event=${event} display=${display} />`}
     </li>`;
   };
   return useMemo(draw, [step.revision, showsHistory, language()]);

@@ -13,26 +13,77 @@ class Step {
   phase = "executing";
   escalation = null;
   heartbeat = null;
+  /** The failure that another attempt will follow, until that starts. */
+  retry = null;
+  /** Of its own open escalations and its descendants'. */
+  escalations = 0;
+  /** How many of its children have each status. */
+  childCounts = { running: 0, paused: 0 };
+  #spent = { worked: 0, waited: 0, paused: 0 };
+  #countedTo;
 
   constructor(instance, event) {
     this.instance = instance;
     this.event = event;
     this.id = event.activityInstId;
     this.activityId = event.activityId;
-    this.startedAt = event.timestamp;
+    this.startedAt = this.#countedTo = event.timestamp;
   }
 
   get isLive() {
-    return this.phase === "executing" || this.phase === "paused";
+    return this.phase === "executing" || this.phase === "paused" || this.retry !== null;
   }
 
-  get state() {
-    if (this.escalation && !this.escalation.closed) return "escalated";
-    return this.tasks.some(({ closed }) => !closed) ? "paused" : this.phase;
+  get #state() {
+    if (!this.isLive) return this.phase;
+    if (this.escalations) return "escalated";
+    if (this.retry) return "retrying";
+    const { running, paused } = this.childCounts;
+    return (paused && !running) || this.tasks.some(({ closed }) => !closed) ? "paused" : this.phase;
   }
 
-  touch() {
-    for (let step = this; step; step = step.instance.caller) step.revision++;
+  /** In a paused instance a TASK finishes its call, while any other activity stands still. */
+  stateAs({ type }) {
+    const [state, { status, pausedReason }] = [this.#state, this.instance];
+    const standsStill = status === "paused" && type !== "TASK" && this.phase === "executing" && ["executing", "paused"].includes(state);
+    return !standsStill ? state : pausedReason === "OPERATOR" ? "held" : "paused";
+  }
+
+  #spentBy(time) {
+    const spent = { ...this.#spent };
+    if (!this.isLive) return spent;
+    let elapsed = Math.max(time - this.#countedTo, 0);
+    // No event marks the next attempt at a model's turn or a tool call. It starts when it is due.
+    const early = this.retry?.eventType === "flow_retry" && Math.min(Math.max(this.retry.resumesAt - this.#countedTo, 0), elapsed);
+    spent.waited += early;
+    elapsed -= early;
+    const works = early !== false || this.#state === "executing";
+    spent[!works ? "waited" : this.instance.status === "paused" ? "paused" : "worked"] += elapsed;
+    return spent;
+  }
+
+  times({ type }, now) {
+    const { worked, waited, paused } = this.#spentBy(now);
+    return type === "TASK" ? { worked: worked + paused, waited } : { worked, waited: waited + paused };
+  }
+
+  /** Call it before whatever happens at that time changes the step. */
+  touch(time) {
+    for (let step = this; step; step = step.instance.caller) {
+      step.revision++;
+      if (time <= step.#countedTo) continue;
+      step.#spent = step.#spentBy(time);
+      step.#countedTo = time;
+      if (step.retry?.eventType === "flow_retry" && time >= step.retry.resumesAt && step.instance.status !== "paused") step.retry = null;
+    }
+  }
+
+  /** Counts an escalation that opens (1) or closes (-1), here and in every caller. */
+  countEscalation(change) {
+    for (let step = this; step; step = step.instance.caller) {
+      step.escalations += change;
+      step.instance.escalations += change;
+    }
   }
 
   add(kind, event, fields) {
@@ -61,6 +112,8 @@ class Step {
 class Instance {
   status = "running";
   pausedReason = null;
+  escalations = 0;
+  liveSteps = new Set();
   /** Steps and notices, in order. */
   entries = [];
   steps = new Map();
@@ -97,10 +150,10 @@ export class Transcript {
   /** Counts the events after which the API would give other tasks, variables or operations. */
   stateChanges = 0;
 
-  instanceOf({ processInstId }) {
+  instanceOf({ processInstId, timestamp = 0 }) {
     if (!this.instances.has(processInstId)) this.instances.set(processInstId, new Instance(processInstId));
     const instance = this.instances.get(processInstId);
-    instance.caller?.touch();
+    instance.caller?.touch(timestamp);
     return instance;
   }
 
@@ -114,7 +167,7 @@ export class Transcript {
       if (!instance.stepsOf.has(step.activityId)) instance.stepsOf.set(step.activityId, []);
       instance.stepsOf.get(step.activityId).push(step);
     }
-    step.touch();
+    step.touch(event.timestamp);
     return step;
   }
 }

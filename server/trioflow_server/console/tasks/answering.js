@@ -1,20 +1,18 @@
 // The controls of a task: its form, its actions, and exactly the other operations that the engine offers.
 import { activityIn, useDefinition } from "../lib/definitions.js";
-import { sentenceCase } from "../lib/format.js";
+import { useDraft } from "../lib/drafts.js";
 import { t } from "../lib/i18n.js";
-import { operationLabel } from "../lib/labels.js";
-import { html, useState } from "../lib/view.js";
+import { actionLabel, operationLabel } from "../lib/labels.js";
+import { html } from "../lib/view.js";
 import { Button, Problem } from "../ui/basics.js";
-import { declarationsFor, useFields } from "../ui/fields.js";
+import { declarationsFor } from "../ui/field-types.js";
+import { useFields } from "../ui/fields.js";
 import { Value } from "../ui/value.js";
-import { OPERATION_ICONS, Picker, SendButton, TargetPicker, terminateWarning, TextField } from "./operating.js";
+import { AssigneeField, draftKeyOf, OPERATION_ICONS, Picker, SendButton, TargetPicker, terminateWarning, TextField } from "./operating.js";
 import { EarlierArguments } from "./repeated-call.js";
 
 const AT_ONCE = ["PAUSE", "RESUME"];
 const ON_THE_RUN = [...AT_ONCE, "TERMINATE"];
-
-const actionLabel = (action) =>
-  new Map([["approve", t("Approve")], ["reject", t("Reject")], ["confirm", t("Confirm")]]).get(action) ?? sentenceCase(action);
 
 const explanation = (operation, task) =>
   ({
@@ -28,10 +26,10 @@ const explanation = (operation, task) =>
   })[operation];
 
 /** Asks for the arguments of an operation other than SEND, or just for confirmation. */
-function OtherOperation({ task, operation, operations, readData, onCancel }) {
+function OtherOperation({ task, operation, operations, readData, labelOf, onCancel }) {
   const { specialTargets = [], actions } = task.config;
   const definition = useDefinition(task.processInstId);
-  const [chosen, setChosen] = useState({});
+  const [chosen, setChosen] = useDraft(draftKeyOf(task, operation), {});
   const targets = operation === "RETURN" ? task.returnTargets : specialTargets;
   const nearestPerson = operation === "RETURN" ? targets.findLast((id) => activityIn(definition.value, id)?.type === "HUMAN") : undefined;
   const values = { target: nearestPerson ?? targets.at(-1), action: actions[0], to: "", instruction: "", ...chosen };
@@ -42,15 +40,15 @@ function OtherOperation({ task, operation, operations, readData, onCancel }) {
   const actionPicker = actions.length > 1 && html`<${Picker} label=${t("Answer")} options=${actions.map((each) => [each, actionLabel(each)])} ...${bind("action")} />`;
   const [controls, readArguments] = {
     RETURN: [picker, () => ({ target })],
-    SPECIAL_SEND: [[picker, actionPicker], () => ({ target, action, data: readData() })],
-    DELEGATE_H2H: [html`<${TextField} label=${t("To")} placeholder=${t("A user, or role:NAME")} ...${bind("to")} />`, () => ({ to })],
+    SPECIAL_SEND: [[picker, actionPicker], () => ({ target, action, data: readData(action) })],
+    DELEGATE_H2H: [html`<${AssigneeField} task=${task} ...${bind("to")} />`, () => ({ to })],
     DELEGATE_H2A: [html`<${TextField} label=${t("Instruction")} ...${bind("instruction")} />`, () => ({ instruction: instruction || undefined })],
   }[operation] ?? [];
 
   return html`<div class="other-operation form">
     <p class="hint">${explanation(operation, task)}</p>
     ${controls}${operations.commentBox}
-    <${Problem} error=${operations.error ?? definition.error} />
+    <${Problem} error=${operations.error ?? definition.error} labelOf=${labelOf} />
     <div class="row">
       <${SendButton} icon=${OPERATION_ICONS[operation]} look=${operation === "TERMINATE" ? "danger" : "primary"} disabled=${operations.busy || !definition.value} send=${() => operations.send(operation, readArguments)}>
         ${operationLabel(operation)}
@@ -62,14 +60,22 @@ function OtherOperation({ task, operation, operations, readData, onCancel }) {
 
 export function Answering({ task, operations }) {
   const { config, availableOperations } = task;
-  const fields = useFields(config.toolName ? declarationsFor(config.arguments) : config.fields, config.arguments);
-  const [other, setOther] = useState(null);
+  const fields = useFields(config.toolName ? declarationsFor(config.arguments) : config.fields, {
+    values: config.arguments,
+    error: operations.error,
+    draftKey: draftKeyOf(task, "fields"),
+  });
+  const readData = (action) => {
+    if (config.toolName) return action === "approve" ? fields.changes() : undefined;
+    return fields.read({ checksRequired: !config.actionsWithoutData?.includes(action) });
+  };
+  const [other, setOther] = useDraft(draftKeyOf(task, "other"), null);
   const canSend = availableOperations.includes("SEND");
   const others = availableOperations.filter((operation) => operation !== "SEND").sort((a, b) => ON_THE_RUN.includes(a) - ON_THE_RUN.includes(b));
   const isAsking = others.includes(other);
 
   const actionButton = (action, index) =>
-    html`<${SendButton} look=${index ? "" : "primary"} data-operation="SEND" disabled=${operations.busy} send=${() => operations.send("SEND", () => ({ action, data: fields.read() }))}>
+    html`<${SendButton} look=${index ? "" : "primary"} data-operation="SEND" disabled=${operations.busy} send=${() => operations.send("SEND", () => ({ action, data: readData(action) }))}>
       ${action ? actionLabel(action) : operationLabel("SEND")}
     <//>`;
   const otherButton = (operation) =>
@@ -83,9 +89,9 @@ export function Answering({ task, operations }) {
     ${canSend ? fields.view : config.toolName && html`<${Value} value=${config.arguments} />`}
     ${!canSend && html`<p class="hint">${t("Waiting for {names}", { names: task.assignees.join(", ") })}</p>`}
     ${!isAsking && canSend && operations.commentBox}
-    ${!isAsking && html`<${Problem} error=${operations.error} />`}
+    ${!isAsking && html`<${Problem} error=${operations.error} labelOf=${fields.labelOf} />`}
     ${!isAsking && canSend && html`<div class="row actions">${(config.actions.length ? config.actions : [undefined]).map(actionButton)}</div>`}
-    ${isAsking && html`<${OtherOperation} key=${other} task=${task} operation=${other} operations=${operations} readData=${fields.read} onCancel=${() => setOther(null)} />`}
+    ${isAsking && html`<${OtherOperation} key=${other} task=${task} operation=${other} operations=${operations} readData=${readData} labelOf=${fields.labelOf} onCancel=${() => setOther(null)} />`}
     ${others.length > 0 && html`<footer>${others.map(otherButton)}</footer>`}
   </div>`;
 }

@@ -1,96 +1,88 @@
-// The four answers to a tripped guard.
+// The four answers to a tripped guard, and an admin's delegation of it.
 import { get, path } from "../lib/api.js";
-import { activityIn, useDefinition } from "../lib/definitions.js";
+import { activityIn, namesIn, useDefinition } from "../lib/definitions.js";
+import { useDraft } from "../lib/drafts.js";
 import { useLoad } from "../lib/hooks.js";
 import { t } from "../lib/i18n.js";
-import { operationLabel } from "../lib/labels.js";
-import { html, useState } from "../lib/view.js";
+import { actionLabel } from "../lib/labels.js";
+import { useIsAdmin } from "../lib/session.js";
+import { html } from "../lib/view.js";
 import { Loaded, Problem } from "../ui/basics.js";
 import { useFields } from "../ui/fields.js";
-import { OPERATION_ICONS, Picker, SendButton, TargetPicker, terminateWarning } from "./operating.js";
-import { RepeatedCall } from "./repeated-call.js";
+import { answerWording, isBackwardLimit } from "./escalation-wording.js";
+import { AssigneeField, draftKeyOf, OPERATION_ICONS, Picker, SendButton, TargetPicker } from "./operating.js";
 
+const ANSWERS = ["INTERVENE_EXCEPTION", "RESUME", "SEND", "TERMINATE"];
 const WORTH_RETRYING = ["activity_failed", "outcome_unknown"];
+const REFRESH_MS = 2000;
 
-const repeatWording = (operation) =>
-  ({
-    RESUME: [t("Call"), t("Make the call"), t("Makes this call as well. The earlier one is not reversed.")],
-    SEND: [t("Skip"), t("Move on"), t("Goes on with the earlier call's result, unless you give another.")],
-  })[operation];
-
-const wording = (operation, task) =>
-  (task.escalation.reasonCode === "repeated_effect" && repeatWording(operation)) ||
-  {
-    INTERVENE_EXCEPTION: [t("Edit"), t("Apply and continue"), t("Change variables, then try again or go on at another step.")],
-    RESUME: [t("Retry"), t("Resume"), t("Tries again what tripped the guard.")],
-    SEND: [t("Move on"), t("Move on"), t("Goes on as if the step had completed.")],
-    TERMINATE: [operationLabel("TERMINATE"), operationLabel("TERMINATE"), terminateWarning(task)],
-  }[operation];
-
-function firstChoice({ limitSize, reasonCode }) {
+function firstChoice({ limitSize, reasonCode, hasOutput }) {
   if (["join_unreachable", "repeated_effect"].includes(reasonCode)) return "SEND";
-  return limitSize !== null || WORTH_RETRYING.includes(reasonCode) ? "RESUME" : "INTERVENE_EXCEPTION";
+  return limitSize !== null || (WORTH_RETRYING.includes(reasonCode) && !hasOutput) ? "RESUME" : "INTERVENE_EXCEPTION";
 }
 
-function Answers({ task, operations, definition, values }) {
-  const { limitSize, reasonCode, sendTargets, interveneTargets } = task.escalation;
-  const [operation, setOperation] = useState(firstChoice(task.escalation));
-  const [targets, setTargets] = useState({});
-  const [action, setAction] = useState("");
-  const variables = useFields(definition.variables ?? {}, values);
-  const grant = useFields(limitSize === null ? {} : { grant: { type: "number", label: t("Raise the limit by"), default: Math.max(limitSize, 1) } });
-  const output = useFields(reasonCode === "join_unreachable" ? {} : { data: { type: "any", label: t("Use this as its output") } });
+function Answers({ task, operations, definition, closed }) {
+  const { escalation } = task;
+  const { limitSize, reasonCode, sendTargets, interveneTargets } = escalation;
+  const isJoin = reasonCode === "join_unreachable";
+  const [chosen, setChosen] = useDraft(draftKeyOf(task, "choices"), {});
+  const bind = (name, otherwise = "") => ({ value: chosen[name] ?? otherwise, change: (value) => setChosen({ ...chosen, [name]: value }) });
+  const operation = chosen.operation ?? firstChoice(escalation);
+
+  // Other branches go on meanwhile, so the variables are kept fresh for as long as they can be edited.
+  const isEditing = operation === "INTERVENE_EXCEPTION" && !closed;
+  const instance = useLoad(() => get(path`instances/${task.processInstId}`), [isEditing], isEditing && REFRESH_MS);
+  const options = (name) => ({ error: operations.error, draftKey: draftKeyOf(task, name) });
+  const values = instance.value?.variables ?? {};
+  const editable = Object.entries(definition.variables ?? {}).filter(([key]) => Object.hasOwn(values, key));
+  const variables = useFields(Object.fromEntries(editable), { values, ...options("variables") });
+  const grant = useFields(limitSize === null ? {} : { grant: { type: "number", label: t("Raise the limit by"), default: Math.max(limitSize, 1) } }, options("grant"));
+  const output = useFields(isJoin ? {} : { data: { type: "any", label: t("Use this as its output") } }, options("output"));
   const { actions = [] } = activityIn(definition, task.activityId).config;
 
-  const target = targets[operation] || undefined;
-  const picker = (options, none) =>
-    options.length > 0 &&
-    html`<${TargetPicker} task=${task} targets=${options} none=${none} value=${target ?? ""} change=${(id) => setTargets({ ...targets, [operation]: id })} />`;
+  const [targets, needsTarget, noTarget] = {
+    INTERVENE_EXCEPTION: [interveneTargets, isJoin, t("Stay at this step")],
+    SEND: [sendTargets, isBackwardLimit(escalation), t("Follow its routes")],
+  }[operation] ?? [[]];
+  const picked = bind(`${operation} target`, needsTarget ? targets[0] : "");
+  const target = picked.value || undefined;
+  const picker = targets.length > 0 && html`<${TargetPicker} task=${task} targets=${targets} none=${!needsTarget && noTarget} ...${picked} />`;
   const actionPicker =
-    actions.length > 0 && output.view.length > 0 &&
-    html`<${Picker} label=${t("Answer")} options=${[["", t("Unchanged")], ...actions.map((each) => [each, each])]} value=${action} change=${setAction} />`;
+    actions.length > 0 && !isJoin &&
+    html`<${Picker} label=${t("Answer")} options=${[["", t("Unchanged")], ...actions.map((each) => [each, actionLabel(each)])]} ...${bind("action")} />`;
+  const grants = reasonCode === "step_limit_exceeded" || (operation !== "SEND" && !target);
+  const [grantView, readGrant] = grants ? [grant.view, grant.read] : [null, () => ({})];
   const [controls, readArguments] = {
     INTERVENE_EXCEPTION: [
-      [variables.view, grant.view, picker(interveneTargets, t("Try the same step again"))],
-      () => ({ variables: variables.read(), ...grant.read(), target }),
+      [html`<${Loaded} from=${instance}>${() => variables.view}<//>`, grantView, picker],
+      () => ({ variables: variables.changes(), ...readGrant(), target }),
     ],
-    RESUME: [grant.view, grant.read],
-    SEND: [
-      [actionPicker, output.view, picker(sendTargets, t("Follow its routes"))],
-      () => ({ ...output.read(), action: action || undefined, target }),
-    ],
+    RESUME: [grantView, readGrant],
+    SEND: [[actionPicker, output.view, grantView, picker], () => ({ ...output.changes(), ...readGrant(), action: chosen.action || undefined, target })],
     TERMINATE: [],
+    DELEGATE_H2H: [html`<${AssigneeField} task=${task} ...${bind("to")} />`, () => ({ to: chosen.to ?? "" })],
   }[operation];
 
-  const [, verb, explanation] = wording(operation, task);
-  const offered = ["INTERVENE_EXCEPTION", "RESUME", "SEND", "TERMINATE"].filter((each) => task.availableOperations.includes(each));
+  const [, verb, explanation] = answerWording(operation, task, target && namesIn(definition)(target));
+  const offered = [...ANSWERS.filter((each) => task.availableOperations.includes(each)), ...(useIsAdmin() ? ["DELEGATE_H2H"] : [])];
+  const labelOf = (key) => [variables, grant, output].map((each) => each.labelOf(key)).find((label) => label !== key) ?? key;
   return html`<div class="form">
     <div class="segments stretched" role="group" aria-label=${t("Answer")}>
-      ${offered.map((each) => html`<button type="button" data-operation=${each} aria-pressed=${each === operation} onClick=${() => setOperation(each)}>${wording(each, task)[0]}</button>`)}
+      ${offered.map((each) => html`<button type="button" data-operation=${each} aria-pressed=${each === operation} onClick=${() => bind("operation").change(each)}>${answerWording(each, task)[0]}</button>`)}
     </div>
-    <p class="hint">${explanation}</p>
+    <p class="hint explanation">${explanation}</p>
     ${controls}${operations.commentBox}
-    <${Problem} error=${operations.error} />
+    <${Problem} error=${operations.error} labelOf=${labelOf} />
     <div class="row actions">
-      <${SendButton} icon=${OPERATION_ICONS[operation]} look=${operation === "TERMINATE" ? "danger" : "primary"} disabled=${operations.busy} send=${() => operations.send(operation, readArguments)}>${verb}<//>
+      <${SendButton} icon=${OPERATION_ICONS[operation]} look=${operation === "TERMINATE" ? "danger" : "primary"} disabled=${operations.busy || (isJoin && operation === "RESUME")}
+        send=${() => operations.send(operation, readArguments)}>${verb}<//>
     </div>
   </div>`;
 }
 
-function LoadedAnswers({ task, operations }) {
-  const definition = useDefinition(task.processInstId);
-  const instance = useLoad(() => get(path`instances/${task.processInstId}`), []);
-  return html`<${Loaded} from=${definition}>
-    ${(flow) => html`<${Loaded} from=${instance}>
-      ${({ variables }) => html`<${Answers} task=${task} operations=${operations} definition=${flow} values=${variables} />`}
-    <//>`}
-  <//>`;
-}
-
 export function ExceptionPanel(properties) {
-  const { escalation, availableOperations, assignees } = properties.task;
-  const answers = availableOperations.length
-    ? html`<${LoadedAnswers} ...${properties} />`
-    : html`<p class="hint">${t("Waiting for {names}", { names: assignees.join(", ") })}</p>`;
-  return html`${escalation.earlierCall && html`<${RepeatedCall} earlier=${escalation.earlierCall} input=${escalation.input} />`}${answers}`;
+  const { availableOperations, assignees, processInstId } = properties.task;
+  const definition = useDefinition(processInstId);
+  if (!availableOperations.length) return html`<p class="hint">${t("Waiting for {names}", { names: assignees.join(", ") })}</p>`;
+  return html`<${Loaded} from=${definition}>${(flow) => html`<${Answers} definition=${flow} ...${properties} />`}<//>`;
 }

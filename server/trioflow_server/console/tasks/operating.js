@@ -1,9 +1,10 @@
 // What task cards and exception panels share: sending an operation, and the controls for its arguments.
-import { path } from "../lib/api.js";
+import { get, path } from "../lib/api.js";
 import { namesIn, useDefinition } from "../lib/definitions.js";
-import { useCommand } from "../lib/hooks.js";
+import { dropDrafts, useDraft } from "../lib/drafts.js";
+import { useCommand, useLoad } from "../lib/hooks.js";
 import { t } from "../lib/i18n.js";
-import { html, useState } from "../lib/view.js";
+import { html } from "../lib/view.js";
 import { Button, Select } from "../ui/basics.js";
 import { Field } from "../ui/fields.js";
 
@@ -29,16 +30,19 @@ export const terminateWarning = ({ processInstId }) =>
 
 export const operationsUrl = (instanceId) => path`instances/${instanceId}/operations`;
 
+export const draftKeyOf = ({ confirmId }, part) => `task ${confirmId} ${part}`;
+
 /** `send` takes a function for the arguments, so that a field that cannot be read is shown as an error. */
 export function useOperations(task, onAnswered) {
   const command = useCommand();
-  const [comment, setComment] = useState("");
+  const [comment, setComment] = useDraft(draftKeyOf(task, "comment"), "");
 
   const send = (operation, readArguments) =>
     command.perform(async (post) => {
       const closesTask = Boolean(task.escalation) || !["PAUSE", "RESUME"].includes(operation);
       const body = { operation, confirmId: closesTask ? task.confirmId : undefined, comment: comment.trim() || undefined };
       await post(operationsUrl(task.processInstId), { ...body, ...readArguments?.() });
+      if (closesTask) dropDrafts(draftKeyOf(task, ""));
       onAnswered(closesTask);
     });
 
@@ -60,3 +64,13 @@ export function TargetPicker({ task, targets, none, ...rest }) {
 
 export const TextField = ({ label, value, change, ...rest }) =>
   html`<${Field} label=${label}>${(id) => html`<input id=${id} type="text" value=${value} onInput=${(event) => change(event.target.value)} ...${rest} />`}<//>`;
+
+/** Any name is accepted, since a user whom a proxy signs in has no token. One that is not known gets a warning. */
+export function AssigneeField({ task, value, change }) {
+  const known = useLoad(() => get(path`instances/${task.processInstId}/assignees`), []);
+  const listId = `assignees-${task.confirmId}`;
+  const isUnknown = value.trim() && known.value && !known.value.includes(value.trim());
+  return html`<${TextField} label=${t("To")} placeholder=${t("A user, or role:NAME")} list=${listId} autocomplete="off" value=${value} change=${change} />
+    <datalist id=${listId}>${known.value?.map((name) => html`<option value=${name} />`)}</datalist>
+    ${isUnknown && html`<p class="note" role="status">${t("Nobody is known as “{name}”. Check the spelling, or only an admin may ever see this task.", { name: value.trim() })}</p>`}`;
+}

@@ -1,7 +1,8 @@
 // Small pieces that every page uses.
-import { ago, count, dateTime } from "../lib/format.js";
+import { ago, count, dateTime, fromNow } from "../lib/format.js";
 import { t } from "../lib/i18n.js";
 import { statusLabel } from "../lib/labels.js";
+import { refusalOf } from "../lib/refusals.js";
 import { html, useEffect, useId, useLayoutEffect, useRef, useState } from "../lib/view.js";
 
 const AGO_EVERY_MS = 10_000;
@@ -17,17 +18,27 @@ export function Button({ icon, label, look = "", children, ...rest }) {
   <//>`;
 }
 
-export const Status = ({ status, pausedReason }) =>
-  html`<span class="badge" data-tone=${pausedReason === "HUMAN_ESCALATION" || status === "set_aside" ? "failed" : status}>
-    <i class="dot" />${statusLabel(status, pausedReason)}
-  </span>`;
+/** One branch can be escalated while others run or are paused, and then both are said. */
+export function Status({ status, pausedReason, escalated }) {
+  const badge = (tone, label) => html`<span class="badge" data-tone=${tone}><i class="dot" />${label}</span>`;
+  const saysSo = pausedReason === "HUMAN_ESCALATION";
+  return [
+    badge(saysSo || status === "set_aside" ? "failed" : status, statusLabel(status, pausedReason)),
+    escalated && !saysSo && badge("failed", statusLabel("paused", "HUMAN_ESCALATION")),
+  ];
+}
 
-export const Problem = ({ error, retry }) =>
-  error &&
-  html`<div class="problem" role="alert">
-    <${Icon} name="triangle-alert" /><span>${error.message}</span>
+/** With `labelOf`, the fields that the error names are on the page, and each says its own problem. */
+export function Problem({ error, retry, labelOf }) {
+  if (!error) return null;
+  const fields = labelOf && error.errors?.map(({ field }) => labelOf(field)).join(", ");
+  const { text, detail } = fields ? { text: t("Nothing was sent. Check: {fields}", { fields }) } : refusalOf(error);
+  return html`<div class="problem" role="alert">
+    <${Icon} name="triangle-alert" />
+    <div><span>${text}</span>${detail && html`<${Disclosure} class="detail-of" summary=${t("The server's message")}><p class="text">${detail}</p><//>`}</div>
     ${retry && html`<${Button} look="small" onClick=${retry}>${t("Try again")}<//>`}
   </div>`;
+}
 
 /** Shows `children(value)` of a `useLoad`, its error, or both if a later load failed. */
 export const Loaded = ({ from: { value, error, reload }, children }) => [
@@ -43,13 +54,24 @@ export const Empty = ({ icon, title, children }) =>
 export const Bar = ({ percent, label }) =>
   html`<progress class="bar" max="100" value=${percent} aria-label=${label} />`;
 
-export function Ago({ at }) {
+/** Redraws the component at that interval, if there is one. */
+export function useTick(everyMs) {
   const [, tick] = useState();
   useEffect(() => {
-    const timer = setInterval(() => tick(Date.now()), AGO_EVERY_MS);
+    const timer = everyMs && setInterval(() => tick(Date.now()), everyMs);
     return () => clearInterval(timer);
-  }, []);
+  }, [everyMs]);
+}
+
+export function Ago({ at }) {
+  useTick(AGO_EVERY_MS);
   return html`<time title=${dateTime(at)}>${ago(at)}</time>`;
+}
+
+/** A time to come. `children` makes the sentence from how far off it is. */
+export function Due({ at, children }) {
+  useTick(Math.abs(at - Date.now()) < 2 * 60_000 ? 1000 : AGO_EVERY_MS);
+  return html`<time class="due" datetime=${new Date(at).toISOString()}><${Icon} name="timer" /><span>${children(fromNow(at))} · ${dateTime(at)}</span></time>`;
 }
 
 /** Draws `size` items of a list of any length, and more on request. With `fromEnd`, the latest. */
@@ -76,7 +98,11 @@ export function Disclosure({ summary, open: startsOpen = false, class: look = ""
 export function Dialog({ title, onClose, wide, children }) {
   const element = useRef(null);
   const titleId = useId();
-  useLayoutEffect(() => element.current.showModal(), []);
+  useLayoutEffect(() => {
+    const opener = document.activeElement;
+    element.current.showModal();
+    return () => queueMicrotask(() => opener.focus({ preventScroll: true }));
+  }, []);
   return html`<dialog ref=${element} class=${wide && "wide"} aria-labelledby=${titleId} onClose=${onClose}>
     <h2 id=${titleId}>${title}</h2>
     ${children}

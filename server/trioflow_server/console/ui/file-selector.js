@@ -1,6 +1,7 @@
 // Choosing files. Progress, errors and previews stay in the selection; only store values leave it.
 import { ownLink, upload } from "../lib/api.js";
 import { t } from "../lib/i18n.js";
+import { refusalOf } from "../lib/refusals.js";
 import { html, useEffect, useRef, useState } from "../lib/view.js";
 import { Bar, Button, Icon, Problem } from "./basics.js";
 import { fileIcon } from "./value.js";
@@ -10,7 +11,8 @@ const EXTENSIONS = {
   audio: /\.(mp3|wav|flac|m4a|ogg|opus|aac|wma|amr)$/i,
   video: /\.(mp4|mov|webm|mkv|m4v|ogv|avi|wmv|flv|mpe?g)$/i,
 };
-let lastId = 0;
+const newId = () => Math.random();
+const isTyped = (entry) => "typed" in entry;
 
 function external(address) {
   const url = URL.parse(address.trim());
@@ -28,7 +30,13 @@ export const selectionOf = (files) =>
     return { id: `given-${index}`, name, stored, preview: key && url && type === "image" && ownLink(url) };
   });
 
-export function storeValues(selection) {
+/** An upload that is under way cannot be taken up again on another page. */
+export const storableSelection = (selection) =>
+  selection.filter((entry) => entry.stored || isTyped(entry)).map(({ id, name, stored, typed }) => ({ id, name, stored, typed }));
+
+/** A link that is still in its box counts, whether or not Add was pressed. */
+export function storeValues(entries) {
+  const selection = entries.flatMap((entry) => (!isTyped(entry) ? [entry] : entry.typed.trim() ? [{ stored: external(entry.typed) }] : []));
   for (const { name, stored, error } of selection) {
     if (error) throw new Error(t("{name} was not uploaded; remove it or choose it again", { name }));
     if (!stored) throw new Error(t("{name} is still uploading", { name }));
@@ -49,23 +57,26 @@ function Thumbnail({ entry: { file, preview, stored } }) {
   </span>`;
 }
 
-function LinkInput({ add }) {
+function LinkInput({ typed, type, add }) {
   const input = useRef(null);
-  useEffect(() => input.current.focus(), []);
+  useEffect(() => void (typed || input.current.focus()), []);
   function addOnEnter(event) {
     if (event.key !== "Enter") return;
     event.preventDefault();
     add(input.current.value);
   }
   return html`<div class="row">
-    <input ref=${input} type="url" placeholder="https://" aria-label=${t("Link to a file")} onKeyDown=${addOnEnter} />
+    <input ref=${input} type="url" placeholder="https://" aria-label=${t("Link to a file")} value=${typed} onInput=${(event) => type(event.target.value)} onKeyDown=${addOnEnter} />
     <${Button} onClick=${() => add(input.current.value)}>${t("Add")}<//>
   </div>`;
 }
 
-export function FileSelector({ selection, change, maxFiles, ...rest }) {
+export function FileSelector({ selection: entries, change, maxFiles, ...rest }) {
   const [error, setError] = useState(null);
-  const [linking, setLinking] = useState(false);
+  const selection = entries.filter((entry) => !isTyped(entry));
+  const link = entries.find(isTyped);
+  /** Null closes the box. */
+  const typeLink = (typed) => change((all) => [...all.filter((entry) => !isTyped(entry)), ...(typed === null ? [] : [{ typed }])]);
   const update = (id, fields) => change((all) => all.map((each) => (each.id === id ? { ...each, ...fields } : each)));
 
   function hasRoomFor(more) {
@@ -77,7 +88,7 @@ export function FileSelector({ selection, change, maxFiles, ...rest }) {
   function addFiles(files) {
     if (!hasRoomFor(files.length)) return;
     for (const file of files) {
-      const entry = { id: ++lastId, name: file.name, file, percent: 0, sending: new AbortController() };
+      const entry = { id: newId(), name: file.name, file, percent: 0, sending: new AbortController() };
       change((all) => [...all, entry]);
       upload(file, (percent) => update(entry.id, { percent }), entry.sending.signal).then(
         ({ key, name, type }) => update(entry.id, { stored: { key, name, type } }),
@@ -90,8 +101,8 @@ export function FileSelector({ selection, change, maxFiles, ...rest }) {
     if (!hasRoomFor(1)) return;
     try {
       const stored = external(address);
-      change((all) => [...all, { id: ++lastId, name: stored.name, stored }]);
-      setLinking(false);
+      change((all) => [...all, { id: newId(), name: stored.name, stored }]);
+      typeLink(null);
     } catch (error) {
       setError(error);
     }
@@ -113,7 +124,7 @@ export function FileSelector({ selection, change, maxFiles, ...rest }) {
       <${Thumbnail} entry=${entry} />
       <div>
         <span class="file-name">${entry.name}</span>
-        ${entry.error && html`<small role="alert">${entry.error.message}</small>`}
+        ${entry.error && html`<small role="alert">${refusalOf(entry.error).text}</small>`}
         ${entry.stored && html`<small>${entry.stored.url ?? t("Uploaded")}</small>`}
         ${!entry.error && !entry.stored && html`<${Bar} percent=${entry.percent} label=${entry.name} />`}
       </div>
@@ -126,9 +137,9 @@ export function FileSelector({ selection, change, maxFiles, ...rest }) {
     <div class="drop-zone">
       <input type="file" multiple=${maxFiles > 1} onChange=${choose} ...${rest} />
       <${Icon} name="upload" /><span>${t("Drop or choose a file")}</span>
-      <${Button} icon="link" look="quiet small" aria-expanded=${linking} onClick=${() => setLinking(!linking)}>${t("Use a link")}<//>
+      <${Button} icon="link" look="quiet small" aria-expanded=${Boolean(link)} onClick=${() => typeLink(link ? null : "")}>${t("Use a link")}<//>
     </div>
-    ${linking && html`<${LinkInput} add=${addLink} />`}
+    ${link && html`<${LinkInput} typed=${link.typed} type=${typeLink} add=${addLink} />`}
     <${Problem} error=${error} />
   </div>`;
 }

@@ -10,7 +10,7 @@ import { arcBetween, layOut } from "./graph-layout.js";
 const MOST_ACTIVITIES = 300;
 const SMALLEST_FITTED_ZOOM = 0.62;
 const ARROWS = ["idle", "predicted", "taken", "moved"];
-const STATE_ICONS = { completed: "check", failed: "x", escalated: "triangle-alert", executing: "loader-circle", paused: "clock" };
+const STATE_ICONS = { completed: "check", failed: "x", escalated: "triangle-alert", executing: "loader-circle", paused: "clock", held: "pause", retrying: "repeat" };
 
 const box = ({ x, y, width, height }) => ({
   left: `${x - width / 2}px`,
@@ -23,12 +23,12 @@ function Node({ node, instance, selected, onSelect }) {
   const { activity } = node;
   const steps = instance?.stepsOf.get(activity.id) ?? [];
   const step = steps.findLast((each) => each.isLive) ?? steps.at(-1);
-  const state = step?.state ?? (instance?.expects(activity.id) ? "predicted" : "idle");
+  const state = step?.stateAs(activity) ?? (instance?.expects(activity.id) ? "predicted" : "idle");
   const { icon, caption } = describe(activity);
   const shape = activity.type === "SCENE_GROUP" ? "group" : isTerminal(activity) ? "terminal" : "step";
   const press = onSelect && { type: "button", "aria-pressed": selected, onClick: () => onSelect(selected ? null : activity.id) };
   return html`<${onSelect ? "button" : "div"} class="node ${shape}" style=${box(node)} data-activity=${activity.id} data-state=${state} data-type=${activity.type}
-    title=${[activity.name, step && stateLabel(step.state)].filter(Boolean).join(" · ")} ...${press}>
+    title=${[activity.name, step && stateLabel(state)].filter(Boolean).join(" · ")} ...${press}>
     <span class="node-icon"><${Icon} name=${icon} /></span>
     <span class="node-text"><strong>${activity.name}</strong>${shape === "step" && html`<small>${caption}</small>`}</span>
     ${shape === "step" && STATE_ICONS[state] && html`<span class="node-state">${steps.length > 1 ? steps.length : html`<${Icon} name=${STATE_ICONS[state]} />`}</span>`}

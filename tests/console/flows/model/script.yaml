@@ -2,7 +2,8 @@ replies:
   - when: Use the tool
     turns:
       - {thinking: A tool knows this., toolCalls: [{name: double, arguments: {number: 21}}]}
-      - text: "It is **42**.\n\n| Number | Doubled |\n|---|---|\n| 21 | 42 |"
+      - faults: [server_error]
+        text: "It is **42**.\n\n| Number | Doubled |\n|---|---|\n| 21 | 42 |"
   - when: Reply with markup
     turns:
       - thinking: <img src="/canary" onerror="window.ran = true">
@@ -10,3 +11,10 @@ replies:
           <script>window.ran = true</script><img src="/canary" onerror="window.ran = true">
 
           [a link](javascript:window.ran=true) ![a picture](/canary) **bold**
+  - when: Be busy
+    turns:
+      - {text: At last., faults: [rate_limit]}
+  - when: Refund both
+    turns:
+      - toolCalls: [{name: double, arguments: {number: 40}}, {name: double, arguments: {number: 120}}]
+      - text: Both are settled.
