@@ -57,7 +57,9 @@ async def take_turn(
             bound, takes = work.node.tool_input(place), schema.parameters.get("properties", {})
             given = tool.input if tool.mcp is None or tool.tool else {}
             lacks = tuple(each for each in bound if each not in takes and each not in given)
-            offers[name] = _Offer(place, _without(schema, bound), idempotent, read_only, lacks, tool.confirm)
+            offers[name] = _Offer(
+                place, _without(schema, bound), idempotent, read_only, lacks, bool(tool.confirm)
+            )
     tools = tuple(msgspec.structs.replace(offer.schema, name=name) for name, offer in offers.items())
     tokens = TokenStream(work, job.input["turn"])
     turn = await model.complete(

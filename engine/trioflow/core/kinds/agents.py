@@ -1,6 +1,5 @@
 """LLM_AGENT. Every turn and every tool call is a job of its own, so recovery repeats none that finished."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import msgspec
