@@ -44,6 +44,8 @@ CASES = [
     (TEXT + routes("t != u"), GAP),
     (TEXT + routes("t is matches('(?i)^urgent|asap')", "'x' in u", "true"), ""),
     (LIST + routes("rows | length > 3", "rows | length < 3"), GAP),
+    (routes("output | length > 0", "true", a="each {flow: child, items: '{{ rows }}'}") + LIST + "---h = choice; start > h > end " + YES + "; h > end2 " + ELSE, ""),
+    (COUNT + "; ".join(f"{n} = work {{set: [{{variable: k, op: add, value: '{{{{ output }}}}'}}]}}; start > {n} > a" for n in "pqr") + "; a = pass; a > end {when: k > 0}", GAP),
     (LIST + routes("rows | sum(attribute='v') > 90", "rows | sum(attribute='v') < 90"), GAP),
     (routes("output.grade == 'a'", "output.grade == 'b'", a="rate"), ""),
     (routes("output.grade == 'a'", a="rate"), GAP),
@@ -85,6 +87,8 @@ CASES = [
     (PAY_ONE + f"r = choice; start > p > r > end {YES}; r < p {{otherwise: true, rework: false}}", ""),
     (PAY_ONE + f"r = choice; start > p > r > end {YES}; r < p {{otherwise: true, rework: false}}; properties: [{{atMostOnce: p}}]", "property_broken p"),
     ("a = chat {tools: [{skill: pay, confirm: true}]}; start > a > end; properties: [{atMostOnce: a}]", "property_broken a"),
+    (AMOUNT + PAY + "r = ask {operations: [RETURN]}; start > f > p {when: output.data.v > 0}; f > end {otherwise: true}; p > r > end", "repeated_effect p"),
+    ("p = post; start > p > end; p !< p {when: error.type == 'Timeout'}", ""),
     # Properties
     (PAY_ONE + f"r = choice {{timeout: 1d}}; start > r > p {YES}; r > end {ELSE}; r ! p > end; properties: [{{before: p, holds: outputs.r.action == 'yes'}}]", "property_broken p"),
     (PAY_ONE + "l = listen {event: e}; w = ask; start > l > p > end; start > w > end2; properties: [{atEnd: effects.pay | length <= 1}]", "property_broken"),

@@ -15,6 +15,10 @@ UPDATES = [
     "{variable: seen, op: append, value: NAME}",
     "{variable: other, value: '{{ 1 / (k - 2) }}'}",
 ]
+GROUP = (
+    "activities: [{id: NAMEs, type: START}, {id: NAMEh, type: HUMAN, set: [{variable: k, op: add, value: 1}]}, "
+    "{id: NAMEe, type: END}], routes: [{from: NAMEs, to: NAMEh}, {from: NAMEh, to: NAMEe}]"
+)
 PROPERTIES = [
     "{atEnd: variables.k != 3}",
     "{atEnd: result != 'b'}",
@@ -33,13 +37,22 @@ def random_flow(dice):
     ]
     join = dice.choice(["", "", "", "{join: ALL}", "{join: 1}", "{join: EACH}", "{join: ARRIVING}"])
     lines += [f"j = pass {join}", "j > end"]
+    lines.append(f"guards: {{maxBackward: 1, onTrip: {dice.choice(['ESCALATE'] * 5 + ['FAIL'])}}}")
     branches = "abc"[: dice.choice([2, 2, 3])]
     for branch in branches:
         previous = "start"
         for index in range(dice.choice([1, 2]) if len(branches) == 2 else 1):
             name = f"{branch}{index}"
-            kind = dice.choice(["work", "work", "post", "ask", "ask", "choice", "timer", "wait", "call"])
+            kind = dice.choice(
+                ["work", "work", "post", "ask", "ask", "choice", "timer", "wait", "call", "each", "group"]
+            )
             keys = {"timer": ["duration: 90m"], "wait": ["event: e"], "call": ["flow: child"]}.get(kind, [])
+            if kind == "each":
+                keys = ["flow: child, items: [1, 2]"] if branch == "a" else ["flow: child, items: [1]"]
+            elif kind == "group":
+                keys = [GROUP.replace("NAME", name), *["timeout: 100m"] * (dice.random() < 0.3)]
+            elif kind == "wait" and branch == "b" and dice.random() < 0.5:
+                kind = "listen"
             if dice.random() < 0.4:
                 keys.append(f"set: [{dice.choice(UPDATES).replace('NAME', name)}]")
             if kind == "ask" and dice.random() < 0.25:
@@ -50,6 +63,10 @@ def random_flow(dice):
             if previous == "start":
                 lines[-1] = f"start > {name}"
             previous, way_out = f"{name} > NEXT", f"{name}x"
+            if kind == "choice" and branch == "a" and dice.random() < 0.4:
+                previous += " {when: output.action == 'yes'}"
+                lines += [f"{name} < a0 {{otherwise: true}}"]
+                continue
             if kind == "choice":
                 previous += " {when: output.action == 'yes'}"
                 lines.append(f"{name} > {way_out} {{otherwise: true}}")

@@ -58,7 +58,8 @@ def bounds_in_words(report: Report) -> str:
     if cause == "values":
         return "One input, form or output has too many combinations of values, so only some were tried."
     covered = "" if done is None else f" It had tried {stories(done)}."
-    return f"The search stopped at --{cause} {bounds[cause]:g}, so there may be more to find.{covered}"
+    when = "soon after its first error" if cause == "errors" else f"at --{cause} {bounds[cause]:g}"
+    return f"The search stopped {when}, so there may be more to find.{covered}"
 
 
 def page(report: Report, program: Program) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from trioflow.sim.scenario.shapes import INVENTED_FILES_URL
-from trioflow.sim.values.scalars import numbers, texts
+from trioflow.sim.values.scalars import COMPARISONS, neighbours, numbers, texts
 from trioflow.sim.values.slots import KINDS, Schema, Slot, member_schema
 
 MAX_COMBINATIONS = 512
@@ -64,16 +64,7 @@ class Candidates:
         elif kind in ("array", "file"):
             values = self._lists(slot, schema)
         elif kind in ("number", "integer"):
-            tests = [*slot.tests, *[("eq", 0)] * slot.is_tested_for_truth]
-            usual = slot.number + 100 * again
-            values = numbers(tests, schema | {"type": kind}, usual) or [usual]
-            if again and len(values) == 1:
-                values = numbers([*tests, ("eq", values[0])], schema | {"type": kind}, usual)
-            values += [
-                each
-                for each in slot.samples
-                if numbers([("eq", each)], schema | {"type": kind}, 0).count(each)
-            ]
+            values = _numbers(slot, schema | {"type": kind}, again)
         elif kind == "link":
             values = [f"{INVENTED_FILES_URL}{slot.name}{'-2' * again}.txt"]
         elif kind == "password":
@@ -137,6 +128,11 @@ class Candidates:
         tests = [*slot.length_tests, *[("gt", 0)] * slot.is_tested_for_truth]
         usual = min(max(least, 1), most)
         lengths = [usual, *numbers(tests, {"type": "integer", "minimum": least, "maximum": most}, usual)]
+        # The shortest list will do for each way in which the tests come out, and costs the least.
+        outcomes = {
+            tuple(COMPARISONS[name](n, c) for name, c in tests): n for n in sorted(lengths, reverse=True)
+        }
+        lengths = [usual, *outcomes.values()]
         if self._is_bare and (slot.is_used or element.is_used or element.keys):
             lengths.append(least)
         lists = [[each] * int(length) for length in dict.fromkeys(lengths) for each in elements]
@@ -145,6 +141,17 @@ class Candidates:
             lists.append([elements[0], elements[1] if len(slot.sought) > 1 else self._of(element)[-1]])
             self._is_again = was_again
         return lists + [each for each in slot.samples if type(each) is list and least <= len(each) <= most]
+
+
+def _numbers(slot: Slot, schema: Schema, again: bool) -> list[float]:
+    """A second pass needs a different number that still takes the same routes."""
+    tests = [*slot.tests, *[("eq", 0)] * slot.is_tested_for_truth]
+    values = numbers(tests, schema, slot.number) or [slot.number]
+    values += [each for each in slot.samples if each in numbers([("eq", each)], schema, 0)]
+    if again:
+        nearby = [each for value in values for each in neighbours(value, tests, schema)]
+        return nearby if tests and nearby else nearby[-1:] or values
+    return values
 
 
 def _steers(slot: Slot) -> bool:

@@ -31,7 +31,7 @@ def limited(terms: Iterable[Term]) -> Terms:
     distinct = {
         (type(each.value), repr(each.value)) if type(each) is Constant else each: each for each in terms
     }
-    return sorted(distinct.values(), key=lambda each: type(each) is not Slot)[:_MAX_TERMS]
+    return sorted(distinct.values(), key=lambda each: (_size(each), type(each) is not Slot))[:_MAX_TERMS]
 
 
 def slots(terms: Iterable[Term]) -> list[Slot]:
@@ -245,7 +245,7 @@ class Reader:
     def _filter(self, name: str, subject: Terms, given: list[Terms], keywords: dict[str, Terms]) -> Terms:
         if name in ("default", "d"):
             for slot in slots(subject):
-                slot.has_fallback = slot.is_tested_for_presence = True
+                slot.has_fallback = slot.is_used = True
             return limited(subject + (given[0] if given else []))
         if name in ("string", "tojson", "escape", "urlencode"):
             return subject if name == "string" else []

@@ -57,7 +57,8 @@ def numbers(tests: Iterable[Test], schema: Schema, usual: float) -> list[float]:
     ]
     points = [*pivots]
     for low, high in pairwise([-math.inf, *sorted({*pivots, *limits}), math.inf]):
-        beside = [low + 1] if high == math.inf else [high - 1, low + 1, (low + high) / 2, high / 2]
+        beside = [high - 1, low + 1] if high in pivots else [low + 1, high - 1]
+        beside += [(low + high) / 2, high / 2]
         points += [each for each in beside if low < each < high]
     if step := schema.get("multipleOf", 1 if is_whole else None):
         points = [
@@ -70,6 +71,17 @@ def numbers(tests: Iterable[Test], schema: Schema, usual: float) -> list[float]:
     for point in (_tidy(each) for each in ordered if _is_within(each, schema)):
         by_outcome.setdefault(tuple(COMPARISONS[name](point, constant) for name, constant in numeric), point)
     return list(by_outcome.values())
+
+
+def neighbours(number: float, tests: Iterable[Test], schema: Schema) -> list[float]:
+    """Numbers just beside this one, for which every test comes out the same."""
+    numeric = [(COMPARISONS[name], constant) for name, constant in tests if is_number(constant)]
+    step = schema.get("multipleOf", 1 if schema.get("type") == "integer" else 0.5)
+    return [
+        _tidy(each)
+        for each in (number - step, number + step)
+        if _is_within(each, schema) and all(test(each, c) == test(number, c) for test, c in numeric)
+    ]
 
 
 def _tidy(number: float) -> float:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from itertools import count
 from typing import Any
 
@@ -238,7 +239,10 @@ class Values:
             current = variables[update.variable] if update.variable else member(outputs[activity], key)
             terms = reader.template(update.value)
             if update.op in _SIGNS:
-                terms = reader.calculate(_SIGNS[update.op], current, terms)
+                # Unless the flow can repeat the update, an earlier pass's result is not its starting point.
+                operands = set() if _can_repeat(graph) else set(slots_within(terms))
+                current = [each for each in current if operands.isdisjoint(slots_within([each]))]
+                terms = reader.calculate(_SIGNS[update.op], current or [Constant(0)], terms)
             elif update.op == "append":
                 terms = [Series(terms, [])]
             elif update.op == "assign" and writers[update.variable] > 1:
@@ -282,6 +286,14 @@ def _working_variables(graph: Graph) -> set[str]:
         if path[0] in writers and not any(_precedes(writer, node) for writer in writers[path[0]])
     }
     return counted | (writers.keys() - read_first)
+
+
+@lru_cache(maxsize=64)
+def _can_repeat(graph: Graph) -> bool:
+    return bool(graph.backward_edges) or any(
+        node.kind == "LISTEN" or node.definition.join == "EACH" or "RETURN" in node.config.operations
+        for node in graph.nodes.values()
+    )
 
 
 def _precedes(one: Node, other: Node) -> bool:

@@ -19,9 +19,11 @@ from trioflow.sim.verify.flows.keys import state_key
 from trioflow.sim.verify.flows.reduction import independent_run
 from trioflow.sim.verify.flows.stepper import Saved, Stepper
 from trioflow.sim.verify.flows.steps import Step
-from trioflow.sim.verify.flows.watcher import Fault, WatchedDecision
+from trioflow.sim.verify.flows.watcher import SEVERITIES, Fault, WatchedDecision
 
 _MAX_STEPS_TO_SHORTEN = 40
+_STATES_AFTER_AN_ERROR = 5_000
+"""The verdict is known by then, and the author should not have to wait for it."""
 _STATES_PER_PROGRESS = 100
 Progress = Callable[[int, int], None]
 """It is told how many states are done, and how many more are known."""
@@ -74,8 +76,9 @@ class Search:
         self._found: dict[tuple[Any, ...], tuple[Fault, Story]] = {}
         self._stop_at = 0.0
         self.states = 0
+        self.has_error = False
         self.cut_short: str | None = None
-        """`states`, `seconds` or `values`."""
+        """`states`, `seconds`, `values` or `errors`."""
         self.reached: set[tuple[str, str]] = set()
         self.taken: set[tuple[str, str, str, bool]] = set()
         self.unusual_done = -1
@@ -106,6 +109,8 @@ class Search:
             self.cut_short = "states"
         elif time.thread_time() > self._stop_at:
             self.cut_short = "seconds"
+        elif self.has_error and self.states >= _STATES_AFTER_AN_ERROR:
+            self.cut_short = "errors"
         return self.cut_short is not None
 
     def _start(self) -> None:
@@ -162,6 +167,7 @@ class Search:
         self.reached |= decision.reached
         self.taken |= decision.taken
         for fault in decision.faults:
+            self.has_error |= SEVERITIES[fault.kind] == "error"
             known = self._found.get(fault.identity)
             if known is None or story.rank < known[1].rank:
                 self._found[fault.identity] = fault, story

@@ -38,7 +38,9 @@ def verify(
     if search.cut_short is None:
         met = [fault for fault, _ in found]
         found += [(each, []) for graph in program.graphs.values() for each in _unreached(search, graph, met)]
-        found += [(each, []) for each in _never_applied(project, search, bounds)]
+        # An error may be what keeps a property from applying.
+        if not search.has_error:
+            found += [(each, []) for each in _never_applied(project, search, bounds)]
     findings = [_finding(program, lines, fault, story, search) for fault, story in found]
     findings.sort(key=lambda each: each["severity"])
     has_error = any(each["severity"] == "error" for each in findings)
@@ -117,6 +119,8 @@ def _unreached(search: Search, graph: Graph, faults: list[Fault]) -> Iterator[Fa
     flow_id, seen = graph.flow.id, set()
     for node in graph.nodes.values():
         if (flow_id, node.id) not in search.reached or (flow_id, node.id) in broken:
+            continue
+        if broken and (node.start or node.config.flow):
             continue
         for edge in node.routes + node.error_routes:
             is_error, target = edge in node.error_routes, edge.target
