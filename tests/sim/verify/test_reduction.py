@@ -16,7 +16,8 @@ UPDATES = [
     "{variable: other, value: '{{ 1 / (k - 2) }}'}",
 ]
 GROUP = (
-    "activities: [{id: NAMEs, type: START}, {id: NAMEh, type: HUMAN, set: [{variable: k, op: add, value: 1}]}, "
+    "activities: [{id: NAMEs, type: START}, "
+    "{id: NAMEh, type: HUMAN, set: [{variable: k, op: add, value: 1}]}, "
     "{id: NAMEe, type: END}], routes: [{from: NAMEs, to: NAMEh}, {from: NAMEh, to: NAMEe}]"
 )
 PROPERTIES = [

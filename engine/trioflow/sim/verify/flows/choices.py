@@ -20,7 +20,6 @@ from trioflow.core.state.tasks import Task
 from trioflow.definition.expressions.compiling import is_template
 from trioflow.definition.graph import Node
 from trioflow.definition.kinds import actions_of
-from trioflow.definition.structs import Tool
 from trioflow.sim.values import Slot, Values
 from trioflow.sim.verify.flows.futures import Futures
 from trioflow.sim.verify.flows.steps import Step, label_of, open_tasks, recallable_tasks
@@ -85,13 +84,13 @@ class Choices:
                     "do": "call",
                     "name": tool.skill or tool.flow or tool.tool or tool.mcp,
                 }
-                for arguments in self._of(ctx, self._arguments(tool)):
+                for arguments in self._of(ctx, self._arguments(tool.skill, tool.flow)):
                     yield Choice(Step(**call, value=arguments), ctx.ids, has_called)
 
-    def _arguments_slot(self, tool: Tool) -> Slot:
-        if tool.flow is not None:
-            return self._values.inputs[tool.flow]
-        schema = self._skills[tool.skill].tool_schema.parameters if tool.skill else {"type": "object"}
+    def _arguments_slot(self, skill: str | None, flow: str | None) -> Slot:
+        if flow is not None:
+            return self._values.inputs[flow]
+        schema = self._skills[skill].tool_schema.parameters if skill else {"type": "object"}
         return self._values.slot_for("arguments", schema)
 
     def _failures(
