@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
+from itertools import groupby
 from typing import Any
 
 from trioflow import charts
@@ -11,6 +12,7 @@ from trioflow.sim.reports.sheets import Sheet, as_markup, duration
 from trioflow.sim.scenario.plan import UNWRITTEN, Plan
 
 _UNITS = (("days", 86_400), ("hours", 3_600), ("minutes", 60), ("seconds", 1))
+_SAMPLES = 900
 _ROUGH_MARGIN = 0.15
 
 
@@ -76,6 +78,8 @@ class CapacityReport:
             if self.is_search and run is not runs[0][1]:
                 continue
             for text, count in run.unmet.items():
+                if not count and self.parameter and not self.is_search:
+                    continue  # A sweep would say the same of every run.
                 cases = f"is broken by {count:,} of" if count else "holds for all"
                 yield f"{when}`{text}` {cases} {run.measured:,} instances.", not count
             for text, count in run.sometimes.items():
@@ -151,12 +155,16 @@ class CapacityReport:
             )
         ]
         drawn.append(
-            _over_time("Instances in progress", {label: run.in_progress for label, run in runs.items()})
+            _over_time(
+                "Instances in progress", {label: _sampled(run.in_progress) for label, run in runs.items()}
+            )
         )
         for pool in dict.fromkeys(name for run in runs.values() for name in run.queues):
             queues = {label: run.queues[pool] for label, run in runs.items()}
             drawn.append(
-                _over_time(f"Queue for {pool}", {label: each.lengths for label, each in queues.items()})
+                _over_time(
+                    f"Queue for {pool}", {label: _sampled(each.lengths) for label, each in queues.items()}
+                )
             )
         busy = {
             label: [charts.Bar(name, 100 * queue.utilisation) for name, queue in run.queues.items()]
@@ -196,6 +204,17 @@ def _over_time(title: str, series: Mapping[str, Sequence[Point]]) -> str:
     unit, size = _unit(max(points[-1][0] for points in series.values()))
     scaled = {label: [(x / size, y) for x, y in points] for label, points in series.items()}
     return charts.line_chart(title, scaled, x_label=unit)
+
+
+def _sampled(levels: Sequence[Point]) -> list[Point]:
+    """The highest level in each of many equal spans. A line between changes would slope through a night."""
+    span, points, level = levels[-1][0] / _SAMPLES or 1, [], 0.0
+    spans = {at: [value for _, value in each] for at, each in groupby(levels, lambda point: point[0] // span)}
+    for at in range(_SAMPLES + 1):
+        within = [level, *spans.get(at, ())]
+        points.append((at * span, max(within)))
+        level = within[-1]
+    return points
 
 
 def _ended_within(run: Capacity) -> list[Point]:

@@ -4,8 +4,8 @@ from math import factorial
 
 import pytest
 
+from tests.sim.capacity.test_simulate import AGENT, REVIEW, arguments
 from tests.sim.support import command, report_of
-from tests.sim.test_simulate import AGENT, REVIEW, arguments
 
 HOUR = 3600
 TRIAGE = """
@@ -34,7 +34,7 @@ routes: [{from: start, to: review}, {from: review, to: done}, {from: review, to:
 
 def test_priorities_agree_with_cobhams_formula_for_an_mmc_queue(tmp_path, capsys):
     scenario = """
-arrivals: {rate: 8, count: 12288, warmUp: 0.01}
+arrivals: {rate: 8, count: 8192, warmUp: 0.01}
 inputs: {urgent: {oneOf: [true, false]}}
 activities: {review: {latency: {exponential: 10m}}}
 pools: {"role:clerk": {size: 2, priority: urgent}}

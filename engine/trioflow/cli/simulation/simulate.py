@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 from msgspec.structs import replace
 
-from trioflow.cli import sim_output
 from trioflow.cli.options import Repeated
-from trioflow.cli.sim_output import FlowFile, JsonOption, ReportOption, SkillsOption
+from trioflow.cli.simulation import sim_output
+from trioflow.cli.simulation.sim_output import FlowFile, JsonOption, ReportOption, SkillsOption
 from trioflow.definition.reading.documents import read_document
 from trioflow.definition.spelling import unknown
 from trioflow.errors import InvalidInput

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import msgspec
 
-from trioflow.cli import sim_output
 from trioflow.cli.key import DEFAULT_DATA
-from trioflow.cli.sim_output import DatabaseOption, DataOption, JsonOption, SkillsOption
+from trioflow.cli.simulation import sim_output
+from trioflow.cli.simulation.sim_output import DatabaseOption, DataOption, JsonOption, SkillsOption
 from trioflow.core.decision import CoreServices
 from trioflow.core.state.ids import root_id
 from trioflow.core.state.log import replay as state_of

@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from trioflow.cli import sim_output
 from trioflow.cli.key import DEFAULT_DATA
-from trioflow.cli.sim_output import DatabaseOption, DataOption, FlowFile, SkillsOption
+from trioflow.cli.simulation import sim_output
+from trioflow.cli.simulation.sim_output import DatabaseOption, DataOption, FlowFile, SkillsOption
 from trioflow.definition.reading.documents import read_document
 from trioflow.errors import Conflict, InvalidInput, NotFound
 from trioflow.sim.capacity.figures import statistic

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from trioflow.cli import sim_output
-from trioflow.cli.sim_output import FlowFile, JsonOption, ReportOption, SkillsOption
+from trioflow.cli.simulation import sim_output
+from trioflow.cli.simulation.sim_output import FlowFile, JsonOption, ReportOption, SkillsOption
 from trioflow.errors import InvalidInput
 from trioflow.sim.chaos.campaign import Findings, explain, spread
 from trioflow.sim.chaos.timeline import timeline

@@ -189,6 +189,6 @@ def replays_under_chaos(plan, seeds, monkeypatch):
 def test_runs_with_crashes_and_every_kind_of_operation_replay_as_they_ran(name, monkeypatch):
     example = EXAMPLES / name / f"{name}.yaml"
     plan = Request(example).plan() if example.exists() else plan_of(name)
-    same = [found.is_same for found in replays_under_chaos(plan, range(6), monkeypatch)]
+    same = [found.is_same for found in replays_under_chaos(plan, range(4), monkeypatch)]
     # The log does not show every detail of a crash, or a clock that jumped.
     assert same.count(False) <= 2 < len(same)

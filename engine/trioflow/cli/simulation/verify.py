@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from trioflow.cli import sim_output
 from trioflow.cli.options import Flag
+from trioflow.cli.simulation import sim_output
 from trioflow.errors import InvalidInput
 from trioflow.runtime.opening import Project
 from trioflow.sim.reports.verify import bounds_in_words, headline, lines_of, page, title_of
