@@ -34,7 +34,7 @@ routes: [{from: start, to: review}, {from: review, to: done}, {from: review, to:
 
 def test_priorities_agree_with_cobhams_formula_for_an_mmc_queue(tmp_path, capsys):
     scenario = """
-arrivals: {rate: 8, count: 8192, warmUp: 0.01}
+arrivals: {rate: 8, count: 12288, warmUp: 0.01}
 inputs: {urgent: {oneOf: [true, false]}}
 activities: {review: {latency: {exponential: 10m}}}
 pools: {"role:clerk": {size: 2, priority: urgent}}

@@ -67,6 +67,10 @@ class CapacityReport:
                 yield f"The smallest size that meets the limits is {self.parameter}={self.found[0]}.", True
                 at = self.runs.index(self.found)
                 runs = runs[max(at - 1, 0) : at + 1][::-1]
+        elif self.parameter:
+            for text in runs[0][1].unmet:
+                if not any(run.unmet.get(text) for _, run in runs):
+                    yield f"`{text}` holds in every run.", True
         for label, run in runs:
             when = label and f"With {label}, "
             for limit in self.limits:
@@ -79,7 +83,7 @@ class CapacityReport:
                 continue
             for text, count in run.unmet.items():
                 if not count and self.parameter and not self.is_search:
-                    continue  # A sweep would say the same of every run.
+                    continue
                 cases = f"is broken by {count:,} of" if count else "holds for all"
                 yield f"{when}`{text}` {cases} {run.measured:,} instances.", not count
             for text, count in run.sometimes.items():
