@@ -23,6 +23,7 @@ def test_a_second_tap_pays_nothing_more_and_an_edit_is_checked_and_recorded(visi
     assert page.locator(".task").evaluate_all(places) == before
 
     card = task(page, "agent")
+    expect(card.locator('[data-part="bound"]')).to_contain_text("DE-42")
     card.get_by_label("number").fill("")
     button(card, "Approve").click()
     expect(card.locator(".field-problem")).to_have_text("This is required.")
@@ -30,8 +31,10 @@ def test_a_second_tap_pays_nothing_more_and_an_edit_is_checked_and_recorded(visi
     assert still_open["config"]["arguments"] == {"number": 120}
 
     card.get_by_label("number").fill("60")
+    height = card.bounding_box()["height"]
     button(card, "Approve").click()
     expect(page.get_by_text("Nothing is waiting for you")).to_be_visible()
+    assert page.locator(".task").last.bounding_box()["height"] >= height - 1
     page.goto(f"/#/runs/{run}")
     expect_status(page, "Completed")
     expect(page.locator(".changes").locator("del, ins")).to_have_text(["120", "60"])

@@ -39,6 +39,11 @@ async def double(number: int) -> int:
 
 
 @trioflow.skill
+async def refund(number: int, account: str) -> str:
+    return f"{number} to {account}"
+
+
+@trioflow.skill
 async def approve(prompt: str) -> str:
     return "approve"
 

@@ -88,7 +88,7 @@ function Retry({ part: { event }, step }) {
   const title = event.attempts ? t("Attempt {attempt} of {attempts} failed", event) : t("Attempt {attempt} failed", event);
   const isHeld = step.instance.pausedReason === "OPERATOR";
   return html`<${Card} event=${event} status="failed" title=${title} aside=${event.eventType === "flow_retry" && (event.toolName ?? t("Model"))}>
-    ${step.retry === event && html`<${Due} at=${event.resumesAt}>${(when) => (isHeld ? t("Tries again once resumed, and not before {when}", { when }) : t("Tries again {when}", { when }))}<//>`}
+    ${step.retry === event && html`<${Due} at=${event.resumesAt}>${(when) => (isHeld ? t("Tries again {when}, if the run has been resumed", { when }) : t("Tries again {when}", { when }))}<//>`}
   <//>`;
 }
 

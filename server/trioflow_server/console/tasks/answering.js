@@ -8,6 +8,7 @@ import { Button, Problem } from "../ui/basics.js";
 import { declarationsFor } from "../ui/field-types.js";
 import { useFields } from "../ui/fields.js";
 import { Value } from "../ui/value.js";
+import { Part } from "./cause.js";
 import { AssigneeField, draftKeyOf, OPERATION_ICONS, Picker, SendButton, TargetPicker, terminateWarning, TextField } from "./operating.js";
 import { EarlierArguments } from "./repeated-call.js";
 
@@ -86,6 +87,8 @@ export function Answering({ task, operations }) {
 
   return html`<div class="form">
     ${config.earlierArguments && html`<${EarlierArguments} value=${config.earlierArguments} />`}
+    ${config.conditionError && html`<p class="note">${t("You are asked because the rule for approval could not be checked: {cause}", { cause: config.conditionError })}</p>`}
+    ${config.boundArguments && html`<${Part} name="bound" title=${t("Set by the flow")}><${Value} value=${config.boundArguments} /><//>`}
     ${canSend ? fields.view : config.toolName && html`<${Value} value=${config.arguments} />`}
     ${!canSend && html`<p class="hint">${t("Waiting for {names}", { names: task.assignees.join(", ") })}</p>`}
     ${!isAsking && canSend && operations.commentBox}

@@ -34,7 +34,7 @@ function resuming(escalation) {
       repeated_effect: t("Makes this call as well. The earlier one is not reversed."),
       join_unreachable: t("The join cannot start by itself. Move on, or go to another step under Edit."),
     }[reasonCode] ??
-    (hasOutput ? t("Tries its updates and routes again with the saved output. The step does not run again.") : t("Runs the step again."))
+    (hasOutput ? t("Tries its updates and routes again with the saved output. The step does not run again.") : t("Tries again the work that failed."))
   );
 }
 

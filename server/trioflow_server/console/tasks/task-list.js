@@ -43,6 +43,11 @@ function Case({ task: { variables, processInstId } }) {
   return rows.length > 0 && html`<dl class="value case">${rows}</dl>`;
 }
 
+/** Sending clears the last attempt's problems. The card must not shrink by them, or the next would move up. */
+function holdHeight({ target, currentTarget: card }) {
+  if (target.closest(".actions .button, .other-operation .button")) card.style.minHeight = `${card.offsetHeight}px`;
+}
+
 /** `sent` says that this page gave the answer. Its controls then only hold the card's place. */
 function TaskCard({ task, closed, sent, origin, showsCase, onAnswered, dismiss }) {
   const { escalation, config } = task;
@@ -55,7 +60,7 @@ function TaskCard({ task, closed, sent, origin, showsCase, onAnswered, dismiss }
     return () => clearInterval(timer);
   }, [closed]);
   const kind = escalation ? "exception_panel" : "task";
-  return html`<article class="panel task" data-kind=${kind} data-activity=${task.activityId} data-closed=${closed} aria-label=${task.activityName}>
+  return html`<article class="panel task" data-kind=${kind} data-activity=${task.activityId} data-closed=${closed} aria-label=${task.activityName} onClickCapture=${holdHeight}>
     <header>
       <span class="tile"><${Icon} name=${escalation ? "triangle-alert" : config.toolName ? "wrench" : "user"} /></span>
       <div>

@@ -16,5 +16,5 @@ replies:
       - {text: At last., faults: [rate_limit]}
   - when: Refund both
     turns:
-      - toolCalls: [{name: double, arguments: {number: 40}}, {name: double, arguments: {number: 120}}]
+      - toolCalls: [{name: refund, arguments: {number: 40}}, {name: refund, arguments: {number: 120}}]
       - text: Both are settled.
