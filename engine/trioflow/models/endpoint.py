@@ -8,6 +8,9 @@ is worth making. Retrying is the engine's job, where the wait survives a restart
 import logging
 import os
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 import httpx2
@@ -28,7 +31,7 @@ from trioflow.models.protocols.reader import MAX_TURN_CHARACTERS, ReplyReader
 from trioflow.models.protocols.responses import Responses
 from trioflow.models.schemas import tool_parameters
 from trioflow.models.settings import DEFAULT_MODEL, ApiName, ModelSettings, fits_a_header
-from trioflow.models.short_reads import shorten_reads
+from trioflow.models.short_reads import short_reads
 from trioflow.proxies import async_client
 
 CONNECT_TIMEOUT_SECONDS = 10
@@ -79,14 +82,29 @@ class ModelEndpoint:
             value.split()[-1:] for name, value in settings.headers.items() if _SECRET_HEADER.search(name)
         ]
         self._secrets = sorted(filter(None, [key, *(word for words in given for word in words)]), key=len)
-        self._client = async_client(
-            headers=headers,
-            timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT_SECONDS),
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
+        timeout = httpx2.Timeout(None, connect=CONNECT_TIMEOUT_SECONDS)
+        self._new_client = partial(
+            async_client, headers=headers, timeout=timeout, verify=httpx2.create_ssl_context()
         )
+        self._clients: list[httpx2.AsyncClient] = []
+        self._idle_clients: list[httpx2.AsyncClient] = []
 
     async def aclose(self) -> None:
-        await self._client.aclose()
+        for client in self._clients:
+            await client.aclose()
+
+    @asynccontextmanager
+    async def _post(self, body: bytes) -> AsyncIterator[httpx2.Response]:
+        """Each call has a client to itself, since a shared pool looks at all its connections at each call."""
+        if self._idle_clients:
+            client = self._idle_clients.pop()
+        else:
+            self._clients.append(client := self._new_client())
+        try:
+            async with client.stream("POST", self._url, content=body) as response:
+                yield response
+        finally:
+            self._idle_clients.append(client)
 
     async def complete(self, request: ModelRequest, on_text: Emit, on_thinking: Emit) -> Turn:
         named = None if request.model == DEFAULT_MODEL else request.model
@@ -140,31 +158,37 @@ class ModelEndpoint:
     ) -> Turn:
         patience_seconds = self._settings.stall_timeout_seconds
         deadline = 0.0
+
+        async def take(data: str) -> None:
+            nonlocal deadline
+            try:
+                progress = reader.add(data) if data and data != "[DONE]" else None
+            except msgspec.DecodeError as error:
+                problem = f"sent a frame that is not {reader.FRAME}: {explained(error, data)}"
+                raise ModelError(problem, retryable=True) from None
+            if progress:
+                # Moving a deadline costs more than reading a token, so it moves in strides.
+                if (due := trio.current_time() + patience_seconds) > deadline:
+                    stall.deadline = deadline = due + patience_seconds * _STALL_SLACK
+                thinking, text = progress
+                if thinking:
+                    await on_thinking(thinking)
+                if text:
+                    await on_text(text)
+            elif reader.closed or data == "[DONE]":
+                reader.closed = True
+                stall.deadline = min(stall.deadline, trio.current_time() + _END_OF_RESPONSE_SECONDS)
+
         try:
             with trio.move_on_after(patience_seconds) as stall:
-                async with self._client.stream("POST", self._url, content=body) as response:
+                async with self._post(body) as response:
                     if not response.is_success:
                         raise await _error_of(response)
                     self._remember(dropped)
-                    shorten_reads(response)
                     async with unwinding(aiter(httpx2.EventSource(response, _MAX_FRAME_BYTES))) as frames:
-                        async for frame in frames:
-                            if (data := frame.data) == "[DONE]":
-                                reader.closed = True
-                            elif data and (progress := reader.add(data)):
-                                # Moving a deadline costs more than reading a token, so it moves in strides.
-                                if (due := trio.current_time() + patience_seconds) > deadline:
-                                    stall.deadline = deadline = due + patience_seconds * _STALL_SLACK
-                                thinking, text = progress
-                                if thinking:
-                                    await on_thinking(thinking)
-                                if text:
-                                    await on_text(text)
-                                continue
-                            if reader.closed:
-                                stall.deadline = min(
-                                    stall.deadline, trio.current_time() + _END_OF_RESPONSE_SECONDS
-                                )
+                        with short_reads(response, take):
+                            async for frame in frames:
+                                await take(frame.data)
             if stall.cancelled_caught and not (reader.ending or reader.closed):
                 raise ModelError(f"sent no token for {patience_seconds:g} s", retryable=True)
         except httpx2.SSEError as error:
@@ -173,9 +197,6 @@ class ModelEndpoint:
             if not reader.ending:
                 problem = "cannot be reached" if isinstance(error, httpx2.ConnectError) else "broke off"
                 raise ModelError(f"{problem}: {str(error) or type(error).__name__}", retryable=True) from None
-        except msgspec.DecodeError as error:
-            problem = f"sent a frame that is not {reader.FRAME}: {explained(error, data)}"
-            raise ModelError(problem, retryable=True) from None
         thinking, text = reader.flush()
         turn = reader.turn()
         if thinking:

@@ -1,15 +1,20 @@
-"""A shorter way from a model's socket to its HTTP parser, since each token is a read of its own.
+"""A shorter way from a model's socket to its frames, since each token is a read of its own.
 
-httpcore2 and trio put a cancel scope, a failing first attempt and, with TLS, locks around every read. Here
-the usual case is one wait and one system call. The rest, such as a read with a time-out or TLS having
-something to send, is left to their own read.
+httpcore2 and trio put a cancel scope, a failing first attempt and, with TLS, locks around every read, and two
+parsers and a stack of generators come after it. But nearly every read is one HTTP chunk that holds one frame.
+Such a read takes one wait, one system call and one match here, and the parsers never see it. They get
+everything else, and so remain the judges of what is well formed.
 
 This reaches the private `_stream` of httpcore2 and the buffers of `trio.SSLStream`, on one connection at a
 time. `test_short_reads.py` fails if an upgrade moves them.
 """
 
 import os
+import re
 import ssl
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import httpcore2
@@ -17,58 +22,77 @@ import httpx2
 import trio
 from trio.lowlevel import wait_readable
 
-_RECORD_BYTES = 64 * 1024
+_READ_BYTES = 64 * 1024
+_CHUNK_OF_ONE_FRAME = re.compile(rb"([0-9a-fA-F]{1,4})\r\n((?:event: [\w.]*\n)?data: (.*)\n\n)\r\n")
+_END_OF_FRAME_AND_CHUNK = b"\n\n\r\n"
 
 
-def shorten_reads(response: httpx2.Response) -> None:
-    """This lasts as long as the response's connection."""
-    network = response.extensions["network_stream"]
-    if "read" in vars(network):
-        return
-    if isinstance(network._stream, trio.SocketStream):
-        network.read = _PlainReads(network).read
-    elif isinstance(network._stream.transport_stream, trio.SocketStream):  # Not so inside a proxy's TLS.
-        network.read = _TlsReads(network).read
+@contextmanager
+def short_reads(response: httpx2.Response, take: Callable[[str], Awaitable[None]]) -> Iterator[None]:
+    """While the response is being read, some frames' data goes straight to `take`, each in its turn.
 
+    The response's client must make no other request meanwhile, and have no time-out for reads.
+    """
+    network, headers = response.extensions["network_stream"], response.headers
+    usual, stream = network.read, network._stream
+    if isinstance(stream, trio.SocketStream):
+        receive = partial(_receive, stream.socket)
+    elif isinstance(stream.transport_stream, trio.SocketStream):
+        receive = partial(_receive_tls, stream, network.get_extra_info("ssl_object"), usual)
+    else:  # TLS inside a proxy's TLS.
+        receive = partial(usual, _READ_BYTES)
+    is_plain = (
+        headers.get("Transfer-Encoding") == "chunked"
+        and "Content-Encoding" not in headers
+        and response.encoding == "utf-8"
+    )
+    parsers_are_idle = False
 
-class _PlainReads:
-    def __init__(self, network: Any) -> None:
-        self._socket = network.get_extra_info("socket")
-        # A second wrapper of the same stream, since a reference to the first would make a cycle.
-        self._usual: httpcore2.AsyncNetworkStream = type(network)(network._stream)
-
-    async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
-        if timeout is None and (descriptor := self._socket.fileno()) >= 0:
-            try:
-                await wait_readable(descriptor)
-                return os.read(self._socket.fileno(), max_bytes)
-            except BlockingIOError:
-                pass
-            except (OSError, trio.ClosedResourceError) as error:
-                # A socket reports a reset only once, so a second read would take it for a clean end.
-                raise httpcore2.ReadError(error) from error
-        return await self._usual.read(max_bytes, timeout)
-
-
-class _TlsReads:
-    def __init__(self, network: Any) -> None:
-        tls = network._stream
-        self._incoming: ssl.MemoryBIO = tls._incoming
-        self._outgoing: ssl.MemoryBIO = tls._outgoing
-        self._tls: ssl.SSLObject = network.get_extra_info("ssl_object")
-        self._usual: httpcore2.AsyncNetworkStream = type(network)(tls)
-        self._below = _PlainReads(type(network)(tls.transport_stream))
-
-    async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
-        while timeout is None and not self._outgoing.pending:
-            if not (self._incoming.pending or self._tls.pending()):
-                if not (records := await self._below.read(_RECORD_BYTES)):
+    async def read(max_bytes: int, timeout: float | None = None) -> bytes:
+        # The parser asks for more only once every frame that it has given has been taken.
+        nonlocal parsers_are_idle
+        while True:
+            data, at = await receive(), 0
+            while parsers_are_idle and (found := _CHUNK_OF_ONE_FRAME.match(data, at)):
+                size, frame, content = found.groups()
+                if int(size, 16) != len(frame) or b"\r" in content:
                     break
-                self._incoming.write(records)
-            try:
-                return self._tls.read(max_bytes)
-            except ssl.SSLWantReadError:
-                continue
-            except ssl.SSLError as error:
-                raise httpcore2.ReadError(error) from error
-        return await self._usual.read(max_bytes, timeout)
+                await take(content.decode(errors="replace"))
+                if (at := found.end()) == len(data):
+                    break
+            if at < len(data) or not data:
+                parsers_are_idle = is_plain and data.endswith(_END_OF_FRAME_AND_CHUNK)
+                return data[at:]
+
+    network.read = read
+    try:
+        yield
+    finally:
+        del network.read
+
+
+async def _receive(socket: Any) -> bytes:
+    while True:
+        try:
+            await wait_readable(socket.fileno())
+            return os.read(socket.fileno(), _READ_BYTES)
+        except BlockingIOError:
+            continue
+        except (OSError, ValueError, trio.ClosedResourceError) as error:  # A closed socket's number is -1.
+            raise httpcore2.ReadError(error) from error
+
+
+async def _receive_tls(stream: Any, tls: ssl.SSLObject, usual: Callable[[int], Awaitable[bytes]]) -> bytes:
+    """The usual read deals with the connection's end, and with TLS having something to send."""
+    while not stream._outgoing.pending:
+        if not (stream._incoming.pending or tls.pending()):
+            if not (records := await _receive(stream.transport_stream.socket)):
+                break
+            stream._incoming.write(records)
+        try:
+            return tls.read(_READ_BYTES)
+        except ssl.SSLWantReadError:
+            continue
+        except ssl.SSLError as error:
+            raise httpcore2.ReadError(error) from error
+    return await usual(_READ_BYTES)
