@@ -7,7 +7,8 @@ variables:
   tags: {type: array, items: string, default: [a], internal: true}
   winner: {type: string, merge: LAST}
   scan: {type: file, maxFiles: 1, default: ["https://files.test/scan.png"]}
-guards: {maxBackward: 2, maxGlobalBackward: 5, maxSteps: 500, onTrip: ESCALATE, assignees: [kim]}
+guards: {maxBackward: 2, maxGlobalBackward: 5, maxSteps: 500, maxSignalChain: 5, onTrip: ESCALATE, assignees: [kim]}
+schedule: {cron: 0 0 * * *, timezone: Europe/Berlin, variables: {round: 0}, overlap: ALLOW}
 eventDisplayConfigs:
   flow_step: {icon: save, template: plain_text, status: running, detailKey: error}
 activities:
@@ -89,7 +90,9 @@ activities:
   - {id: each, type: SUBPROCESS, subMode: EACH, config: {flow: child, items: [1], input: {}, concurrency: 2}}
   - {id: loop, type: SUBPROCESS, subMode: LOOP, config: {flow: child, until: index > 0, maxIterations: 3}}
   - {id: timer, type: AGENT_EVENT, subMode: TIMER, config: {duration: 1s}}
-  - {id: listen, type: AGENT_EVENT, subMode: LISTEN, config: &signal {event: go, filter: payload, senders: [kim]}}
+  - {id: tick, type: AGENT_EVENT, subMode: TIMER, config: {every: 50s, until: 2100-01-01}}
+  - {id: emit, type: AGENT_EVENT, subMode: EMIT, config: {event: tick, payload: 1, to: ALL}}
+  - {id: listen, type: AGENT_EVENT, subMode: LISTEN, config: &signal {event: go, filter: payload, senders: [kim], source: flaky, input: {seconds: 600}}}
   - {id: wait, type: AGENT_EVENT, config: *signal}
   - {id: heard, type: END}
   - {id: stop, type: END, subMode: STOP, config: {output: "{{ outputs.group }}"}}
@@ -98,6 +101,9 @@ routes:
   - {from: start, to: request}
   - {from: start, to: listen}
   - {from: listen, to: heard}
+  - {from: start, to: tick}
+  - {from: tick, to: emit}
+  - {from: emit, to: heard}
   - {from: skill, to: count}
   - {from: request, to: count}
   - {from: count, to: count, when: round == 1, backward: true, rework: false}

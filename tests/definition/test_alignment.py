@@ -134,6 +134,10 @@ async def test_every_field_is_stored_and_consumed(autojump_clock, monkeypatch):
     async with everything() as lab:
         reads = watch(monkeypatch)
         run = await play(lab)
+        for _ in range(2):
+            with trio.move_on_after(1):
+                await lab.engine.run_schedules()
+            await lab.crash(down_for_seconds=86_400)
         program = lab.engine.flows.program("everything")
         assert unread(reads, program) == set()
         assert (await run.state()).result == ["b", 7]

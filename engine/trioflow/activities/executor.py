@@ -1,6 +1,6 @@
 """Doing a job, whatever its kind."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from trioflow.activities.agents.turns import ToolServers, take_turn
@@ -8,12 +8,16 @@ from trioflow.activities.http.request import Http, build_request, exchange, file
 from trioflow.activities.skills.runner import SkillRunner
 from trioflow.activities.skills.skill import Skill
 from trioflow.activities.work import Work
+from trioflow.core.commands import Signal
 from trioflow.core.limits import Limits
 from trioflow.errors import NotCalled
 from trioflow.models.interface import Model
 
 
 class Executor:
+    send_signal: Callable[[Signal, str], Awaitable[Any]]
+    """Delivers an EMIT's signal once under its key. The host sets it, since it is made after the executor."""
+
     def __init__(
         self,
         skills: Mapping[str, Skill[..., Any]],
@@ -33,13 +37,15 @@ class Executor:
     async def execute(self, work: Work) -> Any:
         job = work.job
         given = work.secrets.unseal(job.input)
-        if job.kind == "skill":
+        if job.kind in ("skill", "source"):
             if (called := self._skills.get(job.name)) is None:
                 raise NotCalled(f"The skill {job.name!r} is no longer loaded.")
             return await self.runner.run(called, work, given)
         if job.kind == "model":
             return await take_turn(work, self._model, self._skills, self._tool_servers)
         key = work.hand_out_key()
+        if job.kind == "signal":
+            return await self.send_signal(work.signal_to_send(), key)
         if job.kind == "mcp":
             return await self._tool_servers.call(given["server"], job.name, given["arguments"], key)
         request = build_request(

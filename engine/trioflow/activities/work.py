@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import trio
 
+from trioflow.core.commands import Signal
 from trioflow.core.limits import Limits
 from trioflow.core.state.conversations import Conversation
 from trioflow.core.state.jobs import Job
@@ -68,6 +69,12 @@ class Work(Protocol):
 
     async def emit(self, event: ActivityEvent) -> None:
         """Waits if many of the job's events are still uncommitted."""
+
+    def signal_to_send(self) -> Signal:
+        """Of an EMIT's job."""
+
+    async def deliver(self, payload: Any, key: str | None) -> bool:
+        """Give a source's subscription a signal, and say whether it took it, once that is committed."""
 
     def report_key_read(self) -> None: ...
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 from trioflow.core.state import Plain
 from trioflow.core.state.callers import Caller
 from trioflow.core.state.jobs import Failure
+from trioflow.core.state.signals import Emitter
 from trioflow.events.contract import ActivityEvent
 from trioflow.user_code import Cause
 from trioflow.variables import UploadedFile
@@ -57,6 +58,7 @@ class Signal(Struct, tag=True):
     name: str
     payload: Any
     broadcast: bool = False
+    emitter: Emitter | None = None
 
 
 class Archive(Struct, tag=True):
@@ -117,4 +119,24 @@ class Report(Struct):
     """A skill has read its idempotency key, which makes it an effect."""
 
 
-Command = Operate | Signal | Archive | Tick | Recover | Verify | ChangeTrial | ExpectStop | FinishJob | Report
+class SourceSignal(Struct):
+    """Give a source's own subscription a signal."""
+
+    job: int
+    payload: Plain
+    key: str | None = None
+
+
+Command = (
+    Operate
+    | Signal
+    | SourceSignal
+    | Archive
+    | Tick
+    | Recover
+    | Verify
+    | ChangeTrial
+    | ExpectStop
+    | FinishJob
+    | Report
+)

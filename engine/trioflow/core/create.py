@@ -30,8 +30,9 @@ def create_root(
     flow = program.root.flow
     user, chat_id = plain(start.caller.user), plain(start.chat_id)
     impersonator = plain(start.caller.impersonator)
+    roles = tuple(plain(start.caller.roles)) if program.emits else ()
     origin = Origin(
-        start.instance_id, program.version, user, now_ms, chat_id, [], start.timezone, impersonator
+        start.instance_id, program.version, user, now_ms, chat_id, [], start.timezone, impersonator, roles
     )
     decision = Decision(program, Created(0, origin, flow.id).family(), services, provided, 0)
     decision.secrets.author = Author(user)

@@ -10,6 +10,7 @@ from trioflow.core.commands import (
     Recover,
     Report,
     Signal,
+    SourceSignal,
     Start,
     Tick,
 )
@@ -21,7 +22,7 @@ from trioflow.core.people.operations import operate
 from trioflow.core.queries.views import SignalView
 from trioflow.core.state.facts.instances import Operated, StatusChanged
 from trioflow.core.work import interruptions, results
-from trioflow.core.work.signals import take_signal
+from trioflow.core.work.signals import take_from_source, take_signal
 from trioflow.definition.graph import Program
 from trioflow.errors import Conflict, Forbidden
 from trioflow.events.contract import FlowArchived
@@ -57,6 +58,8 @@ def decide(decision: Decision, command: Command, now_ms: int) -> SignalView | No
             delivered = take_signal(decision, command)
         elif type(command) is Tick:
             results.tick(decision)
+        elif type(command) is SourceSignal:
+            delivered = take_from_source(decision, command)
         elif type(command) is Archive:
             _archive(decision, command)
         elif type(command) is Recover:

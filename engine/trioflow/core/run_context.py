@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 from trioflow.core.decision import Decision
 from trioflow.core.state import Plain, Stored
@@ -60,6 +60,10 @@ class RunContext:
     def deadline(self) -> int | None:
         timers = map(self.decision.family.timers.__getitem__, self.run.timers)
         return next((timer.due_ms for timer in timers if timer.purpose == "deadline"), None)
+
+    @property
+    def timeout_ms(self) -> int | None:
+        return self.node.timeout_ms or self.run.timeout_ms
 
     def group_run(self) -> Run | None:
         return None if self.node.group is None else self.instance.groups_around(self.run)[0]
@@ -145,7 +149,7 @@ class RunContext:
 
 
 class RunNames:
-    """The names that a run's expressions can read: variables, `outputs`, `returned` and any given ones."""
+    """What a run's expressions can read: variables, `outputs`, `errors`, `returned` and any given names."""
 
     __slots__ = ("_ctx", "_names", "variables")
 
@@ -164,6 +168,8 @@ class RunNames:
             return _Outputs(ctx)
         if name == "returned":
             return self._returned()
+        if name == "errors" and name not in ctx.graph.flow.variables:
+            return _Errors(ctx)
         return (self.variables or ctx.decision.variables(ctx.instance)).get(name)
 
     def _returned(self) -> Any:
@@ -183,6 +189,10 @@ class RunNames:
 
 def producer(ctx: RunContext, activity: str) -> Run | None:
     """The run whose output `outputs.<activity>` is."""
+    return _nearest(ctx, activity, "produced")
+
+
+def _nearest(ctx: RunContext, activity: str, having: Literal["produced", "error"]) -> Run | None:
     instance, scope = ctx.instance, ctx.scope
     runs = instance.runs
     # The scopes around the run come first, which spares a search through a LISTEN's other matches.
@@ -190,23 +200,36 @@ def producer(ctx: RunContext, activity: str) -> Run | None:
         scope = instance.scopes[scope.parent]
     nearest = [scope.slots[activity]] if activity in scope.slots else []
     for run_id in chain(nearest, reversed(instance.by_activity.get(activity, {}))):
-        if runs[run_id].produced and descends(ctx.run, runs[run_id]):
+        if getattr(runs[run_id], having) and descends(ctx.run, runs[run_id]):
             return runs[run_id]
     return None
 
 
 class _Outputs(Mapping[str, Any]):
+    _having: Literal["produced", "error"] = "produced"
+
     def __init__(self, ctx: RunContext) -> None:
         self._ctx = ctx
 
     def __getitem__(self, activity: str) -> Any:
-        run = producer(self._ctx, activity)
+        run = _nearest(self._ctx, activity, self._having)
         if run is None:
             raise KeyError(activity)
-        return self._ctx.decision.secrets.read(run.output)
+        return self._ctx.decision.secrets.read(self._value(run))
+
+    def _value(self, run: Run) -> Any:
+        return run.output
 
     def __iter__(self) -> Iterator[str]:
-        return (activity for activity in self._ctx.instance.by_activity if producer(self._ctx, activity))
+        return (each for each in self._ctx.instance.by_activity if _nearest(self._ctx, each, self._having))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
+
+
+class _Errors(_Outputs):
+    _having = "error"
+
+    def _value(self, run: Run) -> Stored:
+        assert run.error is not None
+        return {"message": run.error.message, "type": run.error.type}

@@ -23,6 +23,13 @@ def seconds(value: object) -> float:
     return float(total)
 
 
+def period_ms(value: object, what: str) -> int:
+    """A duration that cannot be nothing. `what` names it in the error."""
+    if (length := seconds(value)) < 0.001:
+        raise InvalidInput(f"{what} is at least 1ms")
+    return round(length * 1000)
+
+
 def _read_text(text: str) -> float | None:
     if re.fullmatch(_NUMBER, text):
         return float(text)

@@ -13,7 +13,8 @@ from typing import Any
 import msgspec
 
 from trioflow.definition.durations import seconds
-from trioflow.definition.expressions.compiling import Names, compile_condition, compile_template
+from trioflow.definition.expressions.compiling import Names, compile_condition, compile_template, is_template
+from trioflow.definition.kinds import opens_matches
 from trioflow.definition.structs import ActivityDefinition, FlowDefinition, Route
 
 SCENE_ENDINGS = {"executing": "", "completed": "_done", "paused": "_wait", "failed": "_fail"}
@@ -66,13 +67,16 @@ class Node:
         self.quorum = activity.join if isinstance(activity.join, int) else 0
         self.is_strict = activity.join == "ALL" or bool(self.quorum)
         """Whether the guard asks when inputs are missing, however they were lost."""
-        self.is_in_timed_group: bool = group is not None and (
-            group.timeout_ms is not None or group.is_in_timed_group
-        )
+        self.is_in_timed_group: bool = group is not None and (group.has_timeout or group.is_in_timed_group)
         self.updates = [(update, compile_template(update.value)) for update in activity.set]
         self.display = flow.event_display_configs | activity.event_display_configs
         self.own_display = activity.event_display_configs
-        self.timeout_ms: int | None = None if activity.timeout is None else milliseconds(activity.timeout)
+        self.has_timeout: bool = activity.timeout is not None
+        is_fixed = self.has_timeout and not is_template(activity.timeout)
+        self.timeout_ms: int | None = milliseconds(activity.timeout) if is_fixed else None
+        """None too if it is an expression. `RunContext.timeout_ms` gives either."""
+        self.opens_matches = opens_matches(activity)
+        self.awaited_event = None if self.kind == "EMIT" else activity.config.event
         self.estimate_ms = None if activity.estimate is None else milliseconds(activity.estimate)
         self._compiled: dict[str, Callable[[Names], Any]] = {}
 
@@ -165,6 +169,7 @@ class Program:
         self.root = self.graphs[flow_id]
         self.encoded = msgspec.json.encode([graph.flow for graph in self.graphs.values()])
         self.version = _digest(self.encoded)
+        self.emits = any(node.kind == "EMIT" for node in self.nodes())
 
     @classmethod
     def decode(cls, encoded: bytes) -> "Program":

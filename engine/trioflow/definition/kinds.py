@@ -14,7 +14,7 @@ SUB_MODES: dict[str, tuple[SubMode, ...]] = {
     "HUMAN": ("CONFIRM", "CHOICE", "FORM"),
     "SUBPROCESS": ("CALL", "EACH", "LOOP"),
     "SCENE_GROUP": (),
-    "AGENT_EVENT": ("WAIT", "LISTEN", "TIMER"),
+    "AGENT_EVENT": ("WAIT", "LISTEN", "TIMER", "EMIT"),
 }
 """The first of each type is its default."""
 
@@ -63,9 +63,10 @@ KINDS = {
     "EACH": Kind(("flow", "items"), ("input", "concurrency")),
     "LOOP": Kind(("flow", "until"), ("input", "maxIterations")),
     "SCENE_GROUP": Kind(("activities", "routes"), ("scene", "humanStrategy", "sceneEvents")),
-    "WAIT": Kind(("event",), ("filter", "senders")),
-    "LISTEN": Kind(("event",), ("filter", "senders")),
-    "TIMER": Kind(("duration",)),
+    "WAIT": Kind(("event",), ("filter", "senders", "source", "input")),
+    "LISTEN": Kind(("event",), ("filter", "senders", "source", "input")),
+    "TIMER": Kind((), ("duration", "until", "every")),
+    "EMIT": Kind(("event",), ("payload", "to"), ("delivered", "filtered", "kept")),
 }
 
 
@@ -89,3 +90,13 @@ def fields_of(activity: ActivityDefinition, action: str | None) -> dict[str, Var
     if action not in config.actions_without_data:
         return config.fields
     return {key: replace(field, required=False) for key, field in config.fields.items()}
+
+
+def opens_matches(activity: ActivityDefinition) -> bool:
+    """Whether it stays open, and starts a new branch each time: a LISTEN, or a TIMER with `every`."""
+    return activity.sub_mode == "LISTEN" or activity.config.every is not None
+
+
+def is_broadcast(to: str | None) -> bool:
+    """Of an EMIT's `to` as it is written, so that no value of a variable can widen it to everyone."""
+    return to is not None and to.upper() == "ALL"

@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from trioflow.definition.checks import check_flow
+from trioflow.definition.checks.joins import check_joins
 from trioflow.definition.checks.subject import CheckDefault, CoreServices, SkillSignature, Subject
 from trioflow.definition.kinds import SUB_MODES
 from trioflow.definition.problems import (
@@ -72,11 +73,12 @@ def load_flows(
     mcp_servers: Collection[str] | None = None,
     event_names: Collection[str] | None = None,
     limits: DefinitionLimits = DEFAULT_LIMITS,
+    are_stored: bool = False,
 ) -> dict[str, LoadedFlow]:
     """The flows by id, in the order given. A file brings along, last, the flows beside it that it calls.
 
     `known` are flows that may be called without being among the sources. `event_names` are the engine's event
-    types and phases.
+    types and phases. Flows that `are_stored` may have a join that no path can satisfy.
     """
     problems: list[Problem] = []
     drafts: list[_Draft] = []
@@ -96,6 +98,8 @@ def load_flows(
     for subject, _, _ in drafts:
         try:
             check_flow(subject, services)
+            if not are_stored:
+                check_joins(subject)
             subject.document.raise_problems()
         except DefinitionError as error:
             problems += error.problems

@@ -14,7 +14,7 @@ SubMode = Literal[
     "CHAT", "INTENT",
     "CONFIRM", "CHOICE", "FORM",
     "CALL", "EACH", "LOOP",
-    "WAIT", "LISTEN", "TIMER",
+    "WAIT", "LISTEN", "TIMER", "EMIT",
 ]  # fmt: skip
 VariableType = Literal["string", "number", "boolean", "object", "array", "any", "file", "password"]
 UpdateOperator = Literal["assign", "add", "subtract", "multiply", "divide", "negate", "append", "clear"]
@@ -33,6 +33,7 @@ ReasonCode = Literal[
     "join_unreachable",
     "write_conflict",
     "step_limit_exceeded",
+    "signal_chain_exceeded",
     "loop_limit_exceeded",
     "tool_rounds_exhausted",
     "token_budget_exceeded",
@@ -174,6 +175,10 @@ class ActivityConfig(Part, frozen=True):
     filter: str | None = None
     senders: tuple[str, ...] = ()
     duration: Duration | None = None
+    every: Duration | None = None
+    source: str | None = None
+    payload: Any = None
+    to: str | None = None
 
 
 class ActivityDefinition(Part, frozen=True):
@@ -200,6 +205,16 @@ class Guards(Part, frozen=True):
     max_steps: Positive = 10_000
     on_trip: Literal["ESCALATE", "FAIL"] = "ESCALATE"
     assignees: tuple[str, ...] = ("role:admin",)
+    max_signal_chain: Positive = 100
+
+
+class Schedule(Part, frozen=True):
+    """When a server starts the flow by itself."""
+
+    cron: str
+    timezone: str = "UTC"
+    variables: dict[str, Any] = {}
+    overlap: Literal["SKIP", "ALLOW"] = "SKIP"
 
 
 class Property(Part, frozen=True):
@@ -225,3 +240,4 @@ class FlowDefinition(Part, frozen=True):
     guards: Guards = Guards()
     event_display_configs: dict[str, Meta] = {}
     properties: tuple[Property, ...] = ()
+    schedule: Schedule | None = None

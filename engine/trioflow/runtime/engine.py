@@ -1,29 +1,24 @@
 """The engine as a program uses it."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import msgspec
 import trio
 
 from trioflow.core.commands import Signal, Start
 from trioflow.core.queries.views import InstanceSummary, Page, StartedView, TaskView
 from trioflow.core.state.callers import ADMIN, Caller
-from trioflow.errors import Forbidden, InvalidInput, NotFound, Refused, Unavailable
-from trioflow.runtime.actor.loader import Broken
+from trioflow.errors import Forbidden, InvalidInput
 from trioflow.runtime.actor.mailbox import receipt_key
 from trioflow.runtime.delivery import Delivery
 from trioflow.runtime.host import Host
 from trioflow.runtime.instance import Instance
 from trioflow.runtime.queries import list_instances, list_tasks, read_path
-from trioflow.runtime.services.lookup import store_needed
-from trioflow.runtime.services.retention import BROADCASTS, Broadcast
+from trioflow.runtime.schedules import Scheduler
 from trioflow.runtime.settings import Settings
 from trioflow.variables import Vault, plain
 
 MAX_SIGNAL_NAME_CHARS = 1024
-_BROADCAST_WIDTH = 256
 
 
 class Engine:
@@ -101,47 +96,15 @@ class Engine:
             raise InvalidInput(f"A signal needs a name of 1 to {MAX_SIGNAL_NAME_CHARS:,} characters.")
         payload = plain(payload, self.settings.limits.value_bytes)
         key = receipt_key(caller.user, idempotency_key)
-        if instance_id is not None:
-            return Delivery.of([await self.host.deliver(Signal(caller, instance_id, name, payload), key)])
-        if not caller.is_admin:
+        if instance_id is None and not caller.is_admin:
             raise Forbidden("Only an admin can broadcast. Give the id of an instance.")
-        return await self._broadcast(name, payload, caller, key)
+        return await self.host.signals.send(
+            Signal(caller, instance_id or "", name, payload, instance_id is None), key
+        )
 
-    async def _broadcast(self, name: str, payload: Any, caller: Caller, key: str | None) -> Delivery:
-        remaining = iter(roots := await self._audience(name, key))
-        delivered, missed = [], []
-
-        async def deliver_some() -> None:
-            for root in remaining:
-                try:
-                    request = Signal(caller, root, name, payload, broadcast=True)
-                    delivered.append(await self.host.deliver(request, key and f"{root}/{key}"))
-                except (Refused, Unavailable) as error:
-                    if not isinstance(error, NotFound) and error.code != Broken.code:
-                        missed.append(error)
-
-        async with trio.open_nursery() as nursery:
-            for _ in roots[:_BROADCAST_WIDTH]:
-                nursery.start_soon(deliver_some)
-        if missed:
-            raise Unavailable(
-                f"The signal may not have reached {len(missed)} of {len(roots)} instances: {missed[0]}"
-            )
-        return Delivery.of(delivered)
-
-    async def _audience(self, name: str, key: str | None) -> list[str]:
-        with store_needed():
-            roots = await self.store.subscribers(name)
-            if key is None:
-                return roots
-            record = msgspec.json.encode(Broadcast(self.host.now_ms(), name, roots))
-            digest = hashlib.sha256(key.encode()).hexdigest()
-            stored = await self.store.put_record(BROADCASTS, digest, record, replace=False)
-        if (first := msgspec.json.decode(stored, type=Broadcast)).name != name:
-            raise InvalidInput(
-                "This idempotency key was used for another request.", code="idempotency_key_reused"
-            )
-        return first.roots
+    async def run_schedules(self) -> None:
+        """Start flows as their `schedule` says, until this is cancelled. `serve` does so."""
+        await Scheduler(self.flows, self.store, self.start, self.host.now_ms).run()
 
     async def finish_unrepeatable_work(self, seconds: float) -> None:
         """Before closing: wait a while for the work that a restart would have to ask a person about."""

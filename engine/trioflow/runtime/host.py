@@ -36,6 +36,7 @@ from trioflow.runtime.services.lookup import roots_with
 from trioflow.runtime.services.publisher import Publisher
 from trioflow.runtime.services.timers import TimerService
 from trioflow.runtime.settings import Settings
+from trioflow.runtime.signals import Signals
 from trioflow.runtime.wakers import Future
 from trioflow.store.interface import StoreError
 
@@ -70,6 +71,8 @@ class Host:
         self.committer = Committer(store)
         self.publisher = Publisher(seams)
         self.timers = TimerService(seams, self._tick)
+        self.signals = Signals(store, self.deliver, now_ms)
+        executor.send_signal = self.signals.emit
         jobs = JobServices(
             execute=seams.execute or executor.execute,
             files=self.files,

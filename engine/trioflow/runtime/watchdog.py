@@ -81,7 +81,7 @@ class _Watchdog:
             for job, worker in list(supervisor.jobs.values()) if supervisor else ():
                 task, work = worker.task, worker.work
                 if task is not None and work is not None and _runs_within(task, task_frame):
-                    kind = "skill" if job.kind == "skill" else f"{job.kind} call"
+                    kind = "skill" if job.kind in ("skill", "source") else f"{job.kind} call"
                     return f"The {kind} {job.name} of instance {work.instance_id}"
         return "Code outside any skill"
 

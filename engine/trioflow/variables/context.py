@@ -7,7 +7,9 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
+from trioflow.definition.dates import zone_of
 from trioflow.definition.expressions.compiling import SYSTEM_NAMES
+from trioflow.errors import InvalidInput
 from trioflow.variables.secrets.sealing import Sealer
 from trioflow.variables.values import MAX_VALUE_BYTES, VariableError
 
@@ -29,11 +31,9 @@ class VariableContext(Struct):
 
 def check_timezone(name: str) -> None:
     try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise VariableError(
-            f"unknown timezone {name[:80]!r}; use an IANA name such as Asia/Shanghai"
-        ) from None
+        zone_of(name)
+    except InvalidInput as error:
+        raise VariableError(str(error)) from None
 
 
 class _SystemValues(Mapping[str, Any]):

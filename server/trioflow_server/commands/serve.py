@@ -123,6 +123,7 @@ async def _run(
 
     async with opening as engine:
         _tune_process(engine.settings.limits.open_streams)
+        engine.host.start_soon(engine.run_schedules)
         with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
             serving = partial(serve_engine, auth=auth, simulated_model=simulated_model)
             async with trio.open_nursery() as nursery:

@@ -124,6 +124,16 @@ class Context:
             group = group.group
         raise InvalidInput(f"No group around {self.activity_id!r} lists {step!r} under `sceneEvents`.")
 
+    async def signal(self, payload: Any = None, *, key: str | int | None = None) -> bool:
+        """From a `source`: deliver to its WAIT or LISTEN, and return once that is committed.
+
+        False if the filter passed the payload over, or the activity has already taken one with this key.
+        """
+        if self._work.job.kind != "source":
+            raise InvalidInput("Only the `source` of a WAIT or a LISTEN can signal. Elsewhere use an EMIT.")
+        payload = plain(payload, self._work.limits.value_bytes)
+        return await self._work.deliver(payload, None if key is None else _text(key))
+
     async def note(self, **fields: Any) -> None:
         """Add keys, such as `summary`, to this run's history."""
         if taken := sorted(ENGINE_KEYS.intersection(fields)):

@@ -106,21 +106,24 @@ class Attendant:
 
     def _standing_of(self, decision: Decision) -> Standing:
         family, horizon_ms = decision.family, self._host.now_ms() + _NEAR_MS
+        subscriptions = family.subscriptions.values()
+        waits = (RunContext.at(decision, each.instance, each.run) for each in subscriptions)
+        awaits_signal = any(not (ctx.is_listening or ctx.node.config.source) for ctx in waits)
+        is_paused = any(each.paused_by for each in family.instances.values())
+        needs_someone = bool(family.tasks or awaits_signal or is_paused)
+        # A source or a repeating TIMER never ends, so neither may put off asking whoever is needed.
         timer_is_near = any(
-            timer.due_ms <= horizon_ms and not (family.tasks and timer.purpose == "deadline")
+            timer.due_ms <= horizon_ms
+            and (timer.is_work or not (family.tasks if timer.purpose == "deadline" else needs_someone))
             for timer in family.running_timers()
         )
-        subscriptions = family.subscriptions.values()
-        awaits_signal = any(
-            not RunContext.at(decision, each.instance, each.run).is_listening for each in subscriptions
-        )
-        is_paused = any(each.paused_by for each in family.instances.values())
+        has_jobs = any(job.kind != "source" or not needs_someone for job in family.jobs.values())
         return Standing(
             seq=decision.seq,
             has_ended=family.root.ended_at_ms is not None,
-            is_working=bool(family.jobs or family.postponed),
+            is_working=has_jobs or bool(family.postponed),
             has_near_timer=timer_is_near,
-            needs_someone=bool(family.tasks or awaits_signal or is_paused),
+            needs_someone=needs_someone,
             confirm_ids=list(family.tasks),
             signal_names=list(dict.fromkeys(each.event for each in subscriptions)),
         )

@@ -35,8 +35,8 @@ def return_targets(ctx: RunContext) -> list[str]:
         for run in ancestors(instance, map(instance.runs.__getitem__, parents))
         if run.status not in ("live", "exited") and run.role != "mark"
     )
-    targets = (run.activity for run in earlier if nodes[run.activity].kind not in ("START", "LISTEN"))
-    return list(dict.fromkeys(targets))
+    targets = dict.fromkeys(nodes[run.activity] for run in earlier)
+    return [node.id for node in targets if node.kind != "START" and not node.opens_matches]
 
 
 def move_back(ctx: RunContext, move: MoveBack, *, counted: bool = True) -> None:

@@ -55,7 +55,7 @@ def _move(decision: Decision, instance: InstanceState) -> bool:
         return False
     for run_id in instance.live:
         run = instance.runs[run_id]
-        if run.jobs or run.tasks or _is_work(RunContext(decision, instance, run)):
+        if run.tasks or _is_work(RunContext(decision, instance, run)):
             return False
     if not park_deadlock(decision, instance, instance.scopes[0]):
         _end(decision, instance)

@@ -68,8 +68,8 @@ def clear_group(group: RunContext, why: str) -> None:
 
 
 def _is_listener(decision: Decision, instance: InstanceState, run: Run) -> bool:
-    is_listen = decision.graph(instance).nodes[run.activity].kind == "LISTEN"
-    return is_listen and run.role == "work" and not is_match(instance, run)
+    node = decision.graph(instance).nodes[run.activity]
+    return node.opens_matches and run.role == "work" and not is_match(instance, run)
 
 
 def _drop_late_routes(decision: Decision, instance: InstanceState, race: Run) -> None:
@@ -87,7 +87,11 @@ def _take_out(decision: Decision, instance: InstanceState, fallen: list[Run], wh
     for run in fallen:
         if matches := [match for match in run.heard or () if move == "rework" or match in unfinished]:
             decision.record(SignalsGivenBack(instance.key, run.id, matches))
-        if is_match(instance, run) and run.basis[0] not in fallen_ids:
+        if (
+            is_match(instance, run)
+            and run.basis[0] not in fallen_ids
+            and run.id in (instance.runs[run.basis[0]].heard or ())
+        ):
             decision.record(MatchDropped(instance.key, run.basis[0], run.id))
     effects.undo(decision, instance, fallen, move)
     decision.record(Undone(instance.key, [run.id for run in fallen]))
@@ -109,5 +113,5 @@ def _reopen(ctx: RunContext) -> None:
         defer(ctx)
         return
     ctx.show("executing")
-    if ctx.node.timeout_ms is not None:
-        ctx.set_timer("deadline", ctx.node.timeout_ms)
+    if ctx.timeout_ms is not None:
+        ctx.set_timer("deadline", ctx.timeout_ms)

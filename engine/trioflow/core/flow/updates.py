@@ -106,7 +106,7 @@ def _claim(ctx: RunContext, draft: Draft, names: list[str]) -> list[str]:
 def timed_groups(ctx: RunContext) -> list[Run]:
     """The groups around the run that a time-out can fail, and so that can be tried again."""
     nodes = ctx.graph.nodes
-    return [run for run in ctx.instance.groups_around(ctx.run) if nodes[run.activity].timeout_ms is not None]
+    return [run for run in ctx.instance.groups_around(ctx.run) if nodes[run.activity].has_timeout]
 
 
 def _keep_reversals(ctx: RunContext, reversals: list[Reversal]) -> None:

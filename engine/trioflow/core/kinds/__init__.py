@@ -8,12 +8,16 @@ from trioflow.core.kinds.agent_events import Subscriber, Timer
 from trioflow.core.kinds.agents import Chat, Intent
 from trioflow.core.kinds.base import Behaviour
 from trioflow.core.kinds.children import Call, Each, Loop
+from trioflow.core.kinds.emit import Emit
 from trioflow.core.kinds.ends import End
 from trioflow.core.kinds.groups import Group
 from trioflow.core.kinds.humans import Human
 from trioflow.core.kinds.tasks import Http, Skill
 from trioflow.core.run_context import RunContext
+from trioflow.core.state.facts.runs import TimeoutSet
 from trioflow.core.work import effects
+from trioflow.definition.durations import period_ms
+from trioflow.definition.expressions.compiling import compile_template
 
 CHAT = Chat()
 HUMAN = Human()
@@ -31,6 +35,7 @@ BEHAVIOURS: dict[str, Behaviour] = {
     "SCENE_GROUP": Group(),
     **dict.fromkeys(("WAIT", "LISTEN"), Subscriber()),
     "TIMER": Timer(),
+    "EMIT": Emit(),
 }
 
 
@@ -41,14 +46,23 @@ def attempt(ctx: RunContext) -> None:
     if ctx.run.attempt > 1:
         effects.retry(ctx)
     try:
+        if ctx.node.has_timeout:
+            _begin_timeout(ctx)
         BEHAVIOURS[ctx.node.kind].begin(ctx)
     except EVALUATION_ERRORS as error:
         fail_to_evaluate(ctx, error)
 
 
+def _begin_timeout(ctx: RunContext) -> None:
+    if ctx.node.timeout_ms is None:
+        value = compile_template(ctx.node.definition.timeout)(ctx.names())
+        ctx.decision.record(TimeoutSet(*ctx.ids, period_ms(value, "a time-out")))
+    start_deadline(ctx)
+
+
 def start_deadline(ctx: RunContext) -> None:
-    if ctx.node.timeout_ms is not None and BEHAVIOURS[ctx.node.kind].has_deadline:
-        ctx.set_timer("deadline", ctx.node.timeout_ms)
+    if ctx.timeout_ms is not None and BEHAVIOURS[ctx.node.kind].has_deadline:
+        ctx.set_timer("deadline", ctx.timeout_ms)
 
 
 class Evaluating:

@@ -1,22 +1,39 @@
-"""AGENT_EVENT: waiting for a time, for one signal, or for every signal of a name."""
+"""AGENT_EVENT: waiting for a time or for a signal, once or again and again."""
 
 from typing import Any
 
-from trioflow.core.flow.routes import complete
+from msgspec.structs import replace
+
+from trioflow.core.decision import Decision
+from trioflow.core.flow.routes import EVALUATION_ERRORS, complete, fail
 from trioflow.core.flow.start import open_scope, start
 from trioflow.core.kinds.base import Behaviour
+from trioflow.core.people.guards import trip
 from trioflow.core.people.principals import expand_names
+from trioflow.core.people.senders import Sender
+from trioflow.core.people.visibility import can_see
 from trioflow.core.run_context import RunContext
-from trioflow.core.state.facts.signals import GivenBackTaken, SignalHeard, SignalUnreadable
-from trioflow.core.state.facts.work import SignalTaken, Subscribed, Unsubscribed
+from trioflow.core.state import Stored, jobs
+from trioflow.core.state.callers import Caller
+from trioflow.core.state.facts.signals import EmittedTaken, GivenBackTaken, SignalHeard, SignalUnreadable
+from trioflow.core.state.facts.work import SignalKept, SignalTaken, Subscribed, TimerSet, Unsubscribed
+from trioflow.core.state.jobs import Failure, Job
 from trioflow.core.state.signals import Heard, KeptSignal
+from trioflow.core.state.tasks import Trip
+from trioflow.core.work.cancel import stop_waiting
 from trioflow.core.work.effects import place_of
-from trioflow.definition.expressions.compiling import ExpressionError, is_template
+from trioflow.core.work.jobs import issue
+from trioflow.core.work.retries import backoff_ms
+from trioflow.definition.dates import moment_ms
+from trioflow.definition.durations import period_ms
+from trioflow.definition.expressions.compiling import ExpressionError, is_template, names_in
 from trioflow.definition.expressions.values import as_text
 from trioflow.definition.graph import milliseconds
+from trioflow.errors import InvalidInput, Overloaded
 from trioflow.events.contract import FlowHook
 
 _TIMER = "timer"
+_UNBOUNDED = 2**52
 
 
 def _registered(ctx: RunContext, name: str, resumes_at: int | None = None) -> None:
@@ -35,32 +52,108 @@ class Timer(Behaviour):
     has_deadline = True
 
     def begin(self, ctx: RunContext) -> None:
-        wait_ms = milliseconds(ctx.render("duration"))
-        ctx.set_timer("advance", wait_ms)
-        _registered(ctx, _TIMER, ctx.decision.now_ms + wait_ms)
+        config, now_ms = ctx.node.config, ctx.decision.now_ms
+        if config.every is not None:
+            first_ms = _period_ms(ctx) if config.duration is None else milliseconds(ctx.render("duration"))
+            _registered(ctx, _TIMER, now_ms + first_ms)
+            if not _set_next(ctx, now_ms + first_ms, 1):
+                _run_out(ctx)
+            return
+        delay_ms = milliseconds(ctx.render("duration")) if config.until is None else _until_ms(ctx) - now_ms
+        ctx.set_timer("advance", max(delay_ms, 0))
+        _registered(ctx, _TIMER, now_ms + delay_ms)
 
     def advance(self, ctx: RunContext) -> None:
         _fired(ctx, _TIMER, None)
 
 
+def _period_ms(ctx: RunContext) -> int:
+    return period_ms(ctx.render("every"), "`every`")
+
+
+def _until_ms(ctx: RunContext) -> int:
+    return moment_ms(ctx.render("until"), ctx.decision.family.origin.timezone)
+
+
+def _set_next(ctx: RunContext, due_ms: int, count: int) -> bool:
+    """False if that time lies past the TIMER's `until`."""
+    if ctx.node.config.until is not None and due_ms > _until_ms(ctx):
+        return False
+    timer = jobs.Timer(ctx.decision.next_id(), *ctx.ids, due_ms, "repeat", count=count)
+    ctx.decision.record(TimerSet(ctx.instance.key, timer))
+    return True
+
+
+def _run_out(ctx: RunContext) -> None:
+    """Only its matches take the routes of a repeating TIMER."""
+    stop_waiting(ctx)
+    ctx.finish("completed")
+
+
+def repeat(ctx: RunContext, timer: jobs.Timer) -> None:
+    """A TIMER with `every` is due. The times that an outage or a pause has missed count as one."""
+    period, now_ms = _period_ms(ctx), ctx.decision.now_ms
+    goes_on = _set_next(ctx, now_ms + period - (now_ms - timer.due_ms) % period, timer.count + 1)
+    match = _open_match(ctx, ctx.decision.next_id())
+    if not goes_on:
+        _run_out(ctx)
+    match.show("executing")
+    _fired(match, _TIMER, {"count": timer.count})
+
+
+def _open_match(ctx: RunContext, number: int) -> RunContext:
+    decision, instance = ctx.decision, ctx.instance
+    scope = open_scope(decision, instance, ctx.scope, "match", f"{ctx.place}{ctx.run.activity}/{number}/")
+    return start(decision, instance, scope, ctx.node, (ctx.run.id,))
+
+
+def event_name(ctx: RunContext) -> str:
+    name = as_text(ctx.render("event"))
+    if not name or ctx.decision.stored(name) != name:
+        raise ExpressionError("`event` must be a name that is not empty and holds no password")
+    return name
+
+
 class Subscriber(Behaviour):
-    """WAIT and LISTEN."""
+    """WAIT and LISTEN. The only job that they have is their source."""
 
     has_deadline = True
 
     def begin(self, ctx: RunContext) -> None:
-        decision, name = ctx.decision, as_text(ctx.render("event"))
-        if not name or decision.stored(name) != name:
-            raise ExpressionError("`event` must be a name that is not empty and holds no password")
+        decision, name = ctx.decision, event_name(ctx)
         written = ctx.node.config.senders
         senders = expand_names(ctx, "senders", written) if any(map(is_template, written)) else ()
         decision.record(Subscribed(*ctx.ids, name, senders))
         _registered(ctx, name)
         for _, heard in sorted(decision.family.given_back.get(listener_name(ctx), {}).items()):
-            if ctx.is_listening and heard.signal.name == name and _passes_filter(ctx, heard.signal):
+            if ctx.is_listening and heard.signal.name == name and passes_filter(ctx, heard.signal):
                 decision.record(GivenBackTaken(0, heard.listener, heard.number))
                 deliver(ctx, heard.signal, heard.number)
         _take_kept(ctx)
+        if ctx.node.config.source is not None and ctx.run.id in decision.family.subscriptions:
+            _start_source(ctx, ctx.node.config.source)
+
+    def job_done(self, ctx: RunContext, job: Job, output: Stored) -> None:
+        ctx.set_timer("job", backoff_ms(ctx.node, 1), replace(job, attempt=job.attempt + 1, failures=0))
+
+    # Neither escalation keeps the job, since RESUME must subscribe again before the source starts.
+
+    def job_failed(self, ctx: RunContext, job: Job, failure: Failure) -> None:
+        fail(ctx, replace(failure, retryable=False))
+
+    def job_in_doubt(self, ctx: RunContext, cause: Trip) -> None:
+        stop_waiting(ctx)
+        trip(ctx, replace(cause, job=None))
+
+
+def _start_source(ctx: RunContext, skill: str) -> None:
+    """It has no time-out of its own, and by default no last attempt: it ends with the subscription."""
+    job_id, arguments = ctx.decision.next_id(), ctx.decision.stored(ctx.render("input"))
+    attempts = ctx.node.definition.retry.attempts or _UNBOUNDED
+    issue(
+        ctx,
+        Job(job_id, *ctx.ids, "source", skill, arguments, str(job_id), True, _UNBOUNDED, attempts, "source"),
+    )
 
 
 def _take_kept(ctx: RunContext) -> None:
@@ -93,16 +186,19 @@ def is_addressed(ctx: RunContext, signal: KeptSignal) -> bool:
     return (
         subscription.event == signal.name
         and ctx.instance.within(signal.instance_id)
-        and signal.sender.among(subscription.senders or ctx.node.config.senders)
+        and Sender.of(ctx.decision, signal.sender, signal.emitter).among(
+            subscription.senders or ctx.node.config.senders
+        )
+        and not (signal.emitter and signal.emitter.is_repeat and ctx.node.opens_matches)
     )
 
 
-def _passes_filter(ctx: RunContext, signal: KeptSignal) -> bool:
+def passes_filter(ctx: RunContext, signal: KeptSignal) -> bool:
     return ctx.node.config.filter is None or ctx.node.condition("filter")(ctx.names(payload=signal.payload))
 
 
 def wants(ctx: RunContext, signal: KeptSignal) -> bool:
-    return is_addressed(ctx, signal) and _passes_filter(ctx, signal)
+    return is_addressed(ctx, signal) and passes_filter(ctx, signal)
 
 
 def deliver(ctx: RunContext, signal: KeptSignal, number: int = 0) -> None:
@@ -112,12 +208,49 @@ def deliver(ctx: RunContext, signal: KeptSignal, number: int = 0) -> None:
         decision.record(Unsubscribed(*ctx.ids))
     else:
         heard = Heard(listener_name(ctx), number or decision.next_id(), signal)
-        match = open_scope(
-            decision, instance, ctx.scope, "match", f"{ctx.place}{run.activity}/{heard.number}/"
-        )
-        ctx = start(decision, instance, match, ctx.node, (run.id,))
-        decision.record(SignalHeard(instance.key, run.id, match.id, heard))
+        ctx = _open_match(ctx, heard.number)
+        decision.record(SignalHeard(instance.key, run.id, ctx.run.id, heard))
         ctx.show("executing")
     decision.record(SignalTaken(*ctx.ids, signal.id))
     ctx.note({"signal": signal.name, **signal.sender.credit})
+    if (emitter := signal.emitter) is not None:
+        decision.record(EmittedTaken(*ctx.ids, emitter.chain, "" if ctx.node.opens_matches else emitter.key))
+        ctx.note({"emittedBy": emitter.instance_id})
     _fired(ctx, signal.name, signal.payload)
+
+
+def addressed(decision: Decision, signal: KeptSignal) -> list[RunContext]:
+    steps = [
+        RunContext.at(decision, each.instance, each.run) for each in decision.family.subscriptions.values()
+    ]
+    return [ctx for ctx in steps if is_addressed(ctx, signal)]
+
+
+def takers(steps: list[RunContext], signal: KeptSignal) -> list[RunContext]:
+    """Those whose filter the signal passes. It is refused if one cannot read it."""
+    found = []
+    for ctx in steps:
+        try:
+            found += [ctx] * passes_filter(ctx, signal)
+        except EVALUATION_ERRORS as error:
+            raise InvalidInput(unsuitable(ctx, signal.sender, error), code="invalid_payload") from None
+    return found
+
+
+def keep(decision: Decision, signal: KeptSignal) -> None:
+    limit = decision.services.limits.kept_signals
+    if len(decision.family.signals) >= limit:
+        raise Overloaded(f"This instance already keeps {limit:,} signals (limits.kept_signals).")
+    decision.record(SignalKept(0, replace(signal, id=decision.next_id())))
+
+
+def unsuitable(ctx: RunContext, sender: Caller, error: Exception) -> str:
+    """An expression's error can quote the instance's data, which a sender need not have the right to see."""
+    decision, condition = ctx.decision, ctx.node.config.filter
+    if not can_see(decision.family, ctx.instance.id, sender) and names_in(condition, "condition") - {
+        "payload"
+    }:
+        return f"The payload does not suit the activity's filter, `{condition}`."
+    return str(
+        decision.secrets.mask(decision.message(f"The payload does not suit the activity's filter, {error}"))
+    )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from trioflow.core.commands import Command, FinishJob, Report, Signal
+from trioflow.core.commands import Command, FinishJob, Report, Signal, SourceSignal
 from trioflow.core.decision import Decision
 from trioflow.core.state.jobs import Job
 from trioflow.variables import Author
@@ -11,7 +11,7 @@ from trioflow.variables import Author
 def author_of(decision: Decision, command: Command) -> Author | None:
     """None for an operation, whose `OperationContext` sets the author."""
     family = decision.family
-    if isinstance(command, FinishJob | Report) and (job := family.jobs.get(command.job)):
+    if isinstance(command, FinishJob | Report | SourceSignal) and (job := family.jobs.get(command.job)):
         return job_author(decision, job)
     if isinstance(command, Signal):
         # Any other sender cannot look for the mask, and may be a service that echoes a password.

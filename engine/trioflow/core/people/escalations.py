@@ -12,6 +12,7 @@ from trioflow.core.flow.reversals import keep_settled
 from trioflow.core.flow.routes import complete, route
 from trioflow.core.flow.updates import change_variables
 from trioflow.core.kinds import BEHAVIOURS, Evaluating, attempt, start_deadline
+from trioflow.core.kinds.emit import WITHIN_FAMILY
 from trioflow.core.kinds.humans import answer_of
 from trioflow.core.people.guards import STEP_LIMIT, allowance
 from trioflow.core.people.operation_context import OperationContext
@@ -186,8 +187,10 @@ def _try_again(ctx: RunContext, cause: Trip, changed: list[str]) -> None:
         repeats.permit_answer(ctx, cause)
         decision.record(Retried(*ctx.ids, True))
         # A conversation that has had a turn goes on, since its tools have already had their effects.
-        if job is not None and (
-            not changed or (run.conversation is not None and run.conversation.rounds > 0)
+        if (
+            job is not None
+            and job.kind != WITHIN_FAMILY
+            and (not changed or (run.conversation is not None and run.conversation.rounds > 0))
         ):
             ctx.show("executing")
             issue(ctx, replace(job, attempt=job.attempt + 1, failures=0))

@@ -12,6 +12,7 @@ from trioflow.core.people.tasks import open_task
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.callers import Caller
 from trioflow.core.state.facts.routing import Begun, Deferred
+from trioflow.core.state.facts.runs import TimeoutSet
 from trioflow.core.state.family import InstanceState
 from trioflow.core.state.lineage import descendants
 from trioflow.errors import Conflict, Forbidden
@@ -65,6 +66,8 @@ def recall(op: OperationContext, within: InstanceState) -> None:
     decision.record(Deferred(*reopened.ids, run.returned))
     decision.record(Begun(*reopened.ids))
     reopened.show("executing")
+    if run.timeout_ms is not None:
+        decision.record(TimeoutSet(*reopened.ids, run.timeout_ms))
     start_deadline(reopened)
     open_task(reopened, task.mode, task.config, task.assignees)
 

@@ -61,7 +61,7 @@ class Past:
                 record = records[job.run]
                 if not job.part:
                     record.update(input=job.input, attempt=job.attempt)
-                if job.kind in ("skill", "mcp"):
+                if job.kind in ("skill", "source", "mcp"):
                     calls = record["skillExecutionSummary"]
                     calls[job.name] = {"attempts": calls.get(job.name, {"attempts": 0})["attempts"] + 1}
             case ConversationBegun():

@@ -27,6 +27,8 @@ class Origin(Value, frozen=True):
     histories: list[Any]
     timezone: str | None
     impersonator: str | None = None
+    roles: tuple[str, ...] = ()
+    """Those that `user` had at the start, with which an EMIT sends."""
 
 
 def _main_scope() -> dict[int, Scope]:
@@ -44,7 +46,7 @@ class Waits(Struct, omit_defaults=True, gc=False):
     """Counts of what an instance's runs wait for, so that its status needs no look at each of them."""
 
     moving: int = 0
-    """What goes on without a person: jobs, timers other than deadlines, and children that are not paused."""
+    """What goes on without a person: jobs and timers that are work, and children that are not paused."""
     people: int = 0
     """Tasks, and children that are paused for one."""
     escalations: int = 0
@@ -175,6 +177,8 @@ class Family(Struct, omit_defaults=True):
     signals: dict[int, KeptSignal] = {}
     given_back: dict[str, dict[int, Heard]] = {}
     """The signals that each LISTEN is to take again, since their matches were undone."""
+    source_keys: dict[str, dict[str, None]] = {}
+    """Digests of the keys under which each WAIT or LISTEN has taken a signal from its source."""
     viewers: dict[str, dict[str, None]] = {}
     """By the id of an instance, all who have been given one of its own tasks."""
     ledger: Ledger = field(default_factory=Ledger)
@@ -189,8 +193,10 @@ class Family(Struct, omit_defaults=True):
         return self.instances[0]
 
     def is_listening(self, node: Node, run: Run) -> bool:
-        """Whether the run is a subscribed LISTEN, which holds no join and keeps nothing alive."""
-        return node.kind == "LISTEN" and run.id in self.subscriptions
+        """Whether it is an open LISTEN or repeating TIMER, which holds no join and keeps nothing alive."""
+        return node.opens_matches and (
+            run.id in self.subscriptions or any(self.timers[each].purpose == "repeat" for each in run.timers)
+        )
 
     def latest_start_ms(self) -> int:
         latest = self.origin.started_at_ms

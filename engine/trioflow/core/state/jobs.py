@@ -55,7 +55,7 @@ class Job(Value, frozen=True):
     """For an effect, where the call is made and what it calls: see `ledger`."""
 
 
-TimerPurpose = Literal["job", "advance", "retry", "deadline"]
+TimerPurpose = Literal["job", "advance", "retry", "deadline", "repeat"]
 
 
 class Timer(Value, frozen=True):
@@ -65,3 +65,10 @@ class Timer(Value, frozen=True):
     due_ms: int
     purpose: TimerPurpose
     job: Job | None = None
+    count: int = 0
+    """Which of a repeating TIMER's times it is, from 1."""
+
+    @property
+    def is_work(self) -> bool:
+        """Whether the instance goes on by itself when it fires, and so neither ends nor counts as paused."""
+        return self.purpose not in ("deadline", "repeat") and (self.job is None or self.job.kind != "source")

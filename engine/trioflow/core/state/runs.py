@@ -66,6 +66,10 @@ class Run(Struct, omit_defaults=True, gc=False):
     status: RunStatus = "live"
     attempt: int = 1
     failures: int = 0
+    timeout_ms: int | None = None
+    """What its `timeout` came to, if that is an expression."""
+    chain: int = 0
+    """The `Emitter.chain` of the signal that it took."""
 
     output: Any = None
     produced: bool = False

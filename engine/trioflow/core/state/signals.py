@@ -14,6 +14,19 @@ class Subscription(Value, frozen=True):
     """Who may send the signal, if the activity's `senders` hold a template. Otherwise empty."""
 
 
+class Emitter(Value, frozen=True):
+    """The EMIT that a signal came from."""
+
+    instance_id: str
+    flow_id: str
+    chain: int
+    """How many signals of flows, each caused by the one before, end with this one."""
+    key: str = ""
+    """Its idempotency key, if it was sent within the family."""
+    is_repeat: bool = False
+    """It is sent again for a WAIT that rework undid. A LISTEN has been given the first one back."""
+
+
 class KeptSignal(Value, frozen=True):
     id: int
     instance_id: str
@@ -22,6 +35,7 @@ class KeptSignal(Value, frozen=True):
     sender: Caller
     was_unreadable: bool = False
     """A filter has failed on it, and so has failed its activity once."""
+    emitter: Emitter | None = None
 
 
 class Heard(Value, frozen=True):

@@ -24,6 +24,7 @@ from trioflow.core.work.jobs import issue
 
 CRASHES_BEFORE_TRIAL = 2
 _SHORTEST_TRIAL_MS = 1_000
+_STEADY_SOURCE_MS = 60_000
 
 
 def goes_on_unchanged(decision: Decision, job: Job) -> bool:
@@ -39,6 +40,8 @@ def goes_on_unchanged(decision: Decision, job: Job) -> bool:
 def counted(ctx: RunContext, job: Job) -> Job | Trip:
     """The next attempt at interrupted work, or why a person must decide first."""
     past, now_ms = job.interruptions or Interruptions(), ctx.decision.now_ms
+    if job.kind == "source" and now_ms - past.restarted_at_ms > _STEADY_SOURCE_MS:
+        past = Interruptions(stop=past.stop)  # A source never ends, so every crash interrupts it.
     count, trial_ms = past.count + (past.stop is None), past.trial_ms
     if past.stop is None and past.stage == "alone":
         work = f"The work of {ctx.node.name!r} ({job.name or job.kind})"

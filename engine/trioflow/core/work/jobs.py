@@ -29,7 +29,7 @@ def request(
     node, job_id = ctx.node, ctx.decision.next_id()
     is_effect = traits.effect is not False
     # A human task's time-out is a deadline for the answer, not for a delegate's work.
-    timeout_ms = None if node.definition.type == "HUMAN" else node.timeout_ms
+    timeout_ms = None if node.definition.type == "HUMAN" else node.timeout_ms or ctx.run.timeout_ms
     job = Job(
         job_id,
         ctx.instance.key,

@@ -6,6 +6,7 @@ from trioflow.core.commands import FinishJob, Report
 from trioflow.core.decision import Decision
 from trioflow.core.flow.routes import EVALUATION_ERRORS, fail, fail_to_evaluate
 from trioflow.core.kinds import BEHAVIOURS, Evaluating, attempt
+from trioflow.core.kinds.agent_events import repeat
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.instances import Postponed
 from trioflow.core.state.facts.runs import ArtifactKept, FilesWritten, Retried
@@ -119,8 +120,11 @@ def _fire(ctx: RunContext, timer: Timer) -> None:
         decision.record(Retried(*ctx.ids, False))
         attempt(ctx)
     elif timer.purpose == "deadline":
-        assert ctx.node.timeout_ms is not None
-        fail(ctx, timed_out(ctx.node.timeout_ms))
+        assert ctx.timeout_ms is not None
+        fail(ctx, timed_out(ctx.timeout_ms))
+    elif timer.purpose == "repeat":
+        with Evaluating(ctx):
+            repeat(ctx, timer)
     else:
         with Evaluating(ctx) as behaviour:
             behaviour.advance(ctx)

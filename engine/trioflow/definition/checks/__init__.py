@@ -1,6 +1,7 @@
 """Everything that loading refuses in a flow whose keys and types are right."""
 
 from trioflow.definition.checks.activities import check_activities
+from trioflow.definition.checks.agent_events import check_agent_events, check_schedule
 from trioflow.definition.checks.declarations import check_declarations
 from trioflow.definition.checks.mentions import check_expressions
 from trioflow.definition.checks.people import check_human_tasks
@@ -16,5 +17,7 @@ def check_flow(subject: Subject, services: CoreServices) -> None:
         return
     for check in (check_declarations, check_activities, check_human_tasks, check_expressions):
         check(subject, services)
+    check_agent_events(subject, services)
+    check_schedule(subject, services)
     check_routes(subject)
     check_properties(subject, services)

@@ -6,12 +6,11 @@ from collections.abc import Collection
 import msgspec
 
 from trioflow.definition.checks.subject import CoreServices, Entry, Subject
-from trioflow.definition.durations import seconds
+from trioflow.definition.durations import period_ms, seconds
 from trioflow.definition.expressions.compiling import is_template
 from trioflow.definition.kinds import KINDS, SUB_MODES
 from trioflow.definition.reading.documents import Place
 from trioflow.definition.structs import ActivityConfig, ActivityDefinition, Duration, Retry, Tool, Update
-from trioflow.errors import InvalidInput
 
 _CONFIG_FIELDS = {field.encode_name: field.name for field in msgspec.structs.fields(ActivityConfig)}
 _EMPTY_CONFIG = ActivityConfig()
@@ -70,7 +69,7 @@ def _check_common_keys(subject: Subject, entry: Entry) -> None:
             "estimate": activity.estimate,
             "retry": activity.retry != Retry(),
         }
-    elif activity.retry != Retry() and activity.retry.attempts is None and not _asks_a_model(activity):
+    elif activity.retry != Retry() and activity.retry.attempts is None and not _retries_anyway(activity):
         subject.report(
             (*entry.place, "retry", "attempts"), "give the number of attempts, or nothing is retried"
         )
@@ -80,8 +79,9 @@ def _check_common_keys(subject: Subject, entry: Entry) -> None:
         subject.report((*entry.place, "split"), "no route leaves an END, so nothing reads this key")
 
 
-def _asks_a_model(activity: ActivityDefinition) -> bool:
-    return activity.type == "LLM_AGENT" or activity.config.delegate_agent is not None
+def _retries_anyway(activity: ActivityDefinition) -> bool:
+    config = activity.config
+    return activity.type == "LLM_AGENT" or (config.delegate_agent, config.source, config.to) != (None,) * 3
 
 
 def _check_lists(subject: Subject, entry: Entry) -> None:
@@ -124,18 +124,22 @@ def _title(entry: Entry) -> str:
 def _check_durations(subject: Subject, entry: Entry) -> None:
     activity = entry.activity
     durations: dict[Place, Duration | None] = {
-        ("timeout",): activity.timeout,
         ("estimate",): activity.estimate,
         ("retry", "backoff"): activity.retry.backoff,
         ("retry", "maxBackoff"): activity.retry.max_backoff,
         ("config", "duration"): None if is_template(activity.config.duration) else activity.config.duration,
     }
     for steps, duration in durations.items():
-        try:
-            if duration is not None and seconds(duration) < 0.001 and steps == ("timeout",):
-                raise InvalidInput("a time-out is at least 1ms")
-        except InvalidInput as error:
-            subject.report((*entry.place, *steps), str(error))
+        if duration is not None:
+            with subject.reporting((*entry.place, *steps)):
+                seconds(duration)
+    for place, period, what in (
+        ((*entry.place, "timeout"), activity.timeout, "a time-out"),
+        (entry.config_place("every"), activity.config.every, "`every`"),
+    ):
+        if period is not None and not is_template(period):
+            with subject.reporting(place):
+                period_ms(period, what)
 
 
 def _check_callees(subject: Subject, services: CoreServices, entry: Entry) -> None:
@@ -144,12 +148,16 @@ def _check_callees(subject: Subject, services: CoreServices, entry: Entry) -> No
     named = {at("tools", index, "skill"): tool.skill for index, tool in enumerate(config.tools)}
     for place, name in {
         at("skill"): config.skill,
+        at("source"): config.source,
         at("delegateSkill"): config.delegate_skill,
         **named,
     }.items():
         if name and name in services.skills and (problem := services.skills[name].problem):
             subject.report(place, problem)
     _check_callee(subject, services, at(), config)
+    if subject.require_known(at("source"), "skill", config.source, services.skills) and config.source:
+        skill = services.skills[config.source]
+        _check_input(subject, at(), config, f"skill {config.source!r}", skill.parameters, skill.required, {})
 
 
 def _check_callee(

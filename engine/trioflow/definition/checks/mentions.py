@@ -19,12 +19,12 @@ from trioflow.definition.structs import Tool
 
 _TEMPLATED_KEYS = (
     "output", "message", "headers", "query", "json", "system", "prompt", "files", "assignees", "items",
-    "event", "senders", "duration", "form", "body",
+    "event", "senders", "duration", "form", "body", "every", "payload", "to",
 )  # fmt: skip
 _CHILD_NAMES: dict[str | None, tuple[str, ...]] = {"EACH": ("item", "index"), "LOOP": ("last", "index")}
 _WHERE_IN_SCOPE = {
     "output": "an activity's `set` and its routes; elsewhere write outputs.ACTIVITY",
-    "error": "the `when` of an onError route",
+    "error": "the `when` of an onError route; behind that route write errors.ACTIVITY",
     "payload": "a `filter`",
     "arguments": "a tool's `confirm`",
     "item": "the `input` of an EACH",
@@ -76,7 +76,11 @@ def _sites(subject: Subject, services: CoreServices) -> Iterator[Site]:
             yield Site(at(key), getattr(config, key))
         child_names = _CHILD_NAMES.get(entry.kind, ())
         yield Site(at("input"), config.input, "template", child_names)
-        yield Site(at("until"), config.until, "condition", _CHILD_NAMES["LOOP"])
+        if entry.activity.type == "AGENT_EVENT":
+            yield Site(at("until"), config.until)
+        else:
+            yield Site(at("until"), config.until, "condition", _CHILD_NAMES["LOOP"])
+        yield Site((*entry.place, "timeout"), entry.activity.timeout)
         yield Site(at("filter"), config.filter, "condition", ("payload",))
         yield Site(at("url"), config.url, "url")
         for index, tool in enumerate(config.tools):
@@ -102,7 +106,7 @@ class Checker:
         """`names` replace those that are in scope everywhere in a flow."""
         self._subject = subject
         self._max_chars = max_chars
-        self._names = names or {*subject.flow.variables, *SYSTEM_NAMES, "outputs", "returned"}
+        self._names = names or {*subject.flow.variables, *SYSTEM_NAMES, "outputs", "errors", "returned"}
         self._rewritten = {update.output for entry in subject.entries for update in entry.activity.set}
         self._outputs_read: set[KeyPath] = set()
         self.saw_everything = True
@@ -151,6 +155,9 @@ class Checker:
             subject.require_known(place, "argument", path[1], site.arguments)
         elif name in _FIXED_KEYS and len(path) > 1:
             subject.require_known(place, f"key of {name}:", path[1], _FIXED_KEYS[name])
+        elif name == "errors" and name not in subject.flow.variables and len(path) > 1:
+            if subject.require_known(place, "activity", path[1], subject.by_id) and len(path) > 2:
+                subject.require_known(place, "key of an error:", path[2], _FIXED_KEYS["error"])
         elif (read := _output_path(site, path)) is not None:
             self._outputs_read.add(read[:2])
             if read and subject.require_known(place, "activity", read[0], subject.by_id):

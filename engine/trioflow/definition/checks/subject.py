@@ -1,12 +1,14 @@
 """The flow under check, with the place of each part, and what it may refer to."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple, Protocol
 
 from trioflow.definition.kinds import kind_name
 from trioflow.definition.problems import DefinitionLimits
 from trioflow.definition.reading.documents import Document, Place
 from trioflow.definition.structs import ActivityDefinition, FlowDefinition, Route, VariableDefinition
+from trioflow.errors import InvalidInput
 
 CheckDefault = Callable[[str, VariableDefinition], None]
 """Raises `InvalidInput` if the default of the named declaration does not fit its type."""
@@ -19,6 +21,9 @@ class SkillSignature(Protocol):
 
     @property
     def required(self) -> frozenset[str]: ...
+
+    @property
+    def context_parameter(self) -> str | None: ...
 
     @property
     def problem(self) -> str | None:
@@ -82,6 +87,14 @@ class Subject:
         """Does nothing where a problem is already known, since what stands there now is only a blank."""
         if not self.document.is_faulty(place):
             self.document.report(place, message)
+
+    @contextmanager
+    def reporting(self, place: Place) -> Iterator[None]:
+        """Within this, `InvalidInput` is a problem at the place."""
+        try:
+            yield
+        except InvalidInput as error:
+            self.report(place, str(error))
 
     def require_known(self, place: Place, kind: str, name: str | None, valid: Collection[str] | None) -> bool:
         if name is None or valid is None:

@@ -56,6 +56,8 @@ def check_flows(
     skills: Skills,
     settings: Settings,
     known: Mapping[str, FlowDefinition] = {},
+    *,
+    are_stored: bool = False,
 ) -> dict[str, LoadedFlow]:
     return load_flows(
         sources,
@@ -66,6 +68,7 @@ def check_flows(
         mcp_servers=settings.mcp_servers,
         event_names=[*EVENT_TYPES, *get_args(Phase)],
         limits=settings.limits.definition,
+        are_stored=are_stored,
     )
 
 
@@ -152,18 +155,20 @@ class Catalogue:
         """What deploying this text would give. The flows that call it must still load."""
         others = {other: flow for other, flow in self._flows.items() if other != flow_id}
         callers = [other for other in others if flow_id in (self._reach(other) or ())]
-        [(written_id, flow)] = (await self._load([FlowText(flow_id, text)], others)).items()
+        [(written_id, flow)] = (await self._load([FlowText(flow_id, text)], others, are_stored=False)).items()
         if written_id != flow_id:
             raise InvalidInput(f"The text defines the flow {written_id!r}, and not {flow_id!r}.")
         texts = [FlowText(other, others[other].source) for other in callers]
         await self._load(texts, others | {flow_id: flow})
         return flow
 
-    async def _load(self, texts: list[FlowText], beside: Mapping[str, LoadedFlow]) -> dict[str, LoadedFlow]:
+    async def _load(
+        self, texts: list[FlowText], beside: Mapping[str, LoadedFlow], *, are_stored: bool = True
+    ) -> dict[str, LoadedFlow]:
         """A large flow takes seconds to read, and the instances must go on meanwhile."""
         known = {flow_id: flow.definition for flow_id, flow in beside.items()}
         loaded: dict[str, LoadedFlow] = await self._run_blocking(
-            lambda: check_flows(texts, self._skills, self._settings, known)
+            lambda: check_flows(texts, self._skills, self._settings, known, are_stored=are_stored)
         )
         return loaded
 

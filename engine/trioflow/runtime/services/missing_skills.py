@@ -40,7 +40,12 @@ async def warn_of_missing_skills(
 
 def _skills_of(activities: Iterable[ActivityDefinition]) -> Iterator[str | None]:
     for config in (activity.config for activity in activities):
-        yield from (config.skill, config.delegate_skill, *(tool.skill for tool in config.tools))
+        yield from (
+            config.skill,
+            config.source,
+            config.delegate_skill,
+            *(tool.skill for tool in config.tools),
+        )
         yield from _skills_of(config.activities)
 
 

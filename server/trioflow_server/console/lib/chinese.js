@@ -202,6 +202,8 @@ export const CHINESE = {
   "Starts the join with what has arrived, and cancels the work that could only have led there.": "以已到达的分支启动汇聚节点，并取消只通向它的工作。",
   "Status": "状态",
   "Stay at this step": "留在当前步骤",
+  "Every {period}": "每 {period}",
+  "Signal chain limit reached": "已达信号链上限",
   "Step limit reached": "已达步骤上限",
   "Taken": "已走过",
   "Terminate": "终止",

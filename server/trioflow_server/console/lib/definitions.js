@@ -41,6 +41,7 @@ export const namesIn = (definition) => (id) => activityIn(definition, id)?.name 
 
 /** An activity's icon, and a few words on what it does. */
 export function describe({ type, subMode, config }) {
+  const signalCaption = config.source ? `${config.event} ← ${config.source}` : config.event;
   const [icon, caption] = {
     START: ["play"],
     BRANCH: ["flag"],
@@ -58,9 +59,10 @@ export function describe({ type, subMode, config }) {
     EACH: ["layers", config.flow],
     LOOP: ["repeat", config.flow],
     SCENE_GROUP: ["group", config.scene ?? t("Group")],
-    WAIT: ["radio", config.event],
-    LISTEN: ["radio", config.event],
-    TIMER: ["timer", String(config.duration)],
+    WAIT: ["radio", signalCaption],
+    LISTEN: ["radio", signalCaption],
+    EMIT: ["send", config.event],
+    TIMER: config.every == null ? ["timer", String(config.duration ?? config.until)] : ["repeat", t("Every {period}", { period: config.every })],
   }[subMode ?? type];
   return { icon, caption };
 }

@@ -34,6 +34,7 @@ export const reasonLabel = (reasonCode) =>
     repeatedly_interrupted: t("The step keeps being interrupted"),
     join_unreachable: t("A join can never start"),
     write_conflict: t("Parallel branches disagree"),
+    signal_chain_exceeded: t("Signal chain limit reached"),
     step_limit_exceeded: t("Step limit reached"),
     loop_limit_exceeded: t("Loop limit reached"),
     tool_rounds_exhausted: t("Tool rounds used up"),

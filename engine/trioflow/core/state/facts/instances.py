@@ -101,6 +101,7 @@ class Ended(Fact, tag="Ended"):
         instance.paused_by = instance.hold = None
         if instance.parent is None:
             family.signals.clear()
+            family.source_keys.clear()
             family.ledger = Ledger()
             family.postponed = ()
         else:

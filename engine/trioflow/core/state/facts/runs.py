@@ -105,6 +105,14 @@ class Retried(Fact, tag="Retried"):
             run.failures = 0
 
 
+class TimeoutSet(Fact, tag="TimeoutSet"):
+    run: int
+    timeout_ms: int
+
+    def apply(self, family: Family, instance: InstanceState) -> None:
+        instance.runs[self.run].timeout_ms = self.timeout_ms
+
+
 class Noted(Fact, tag="Noted"):
     """Keys for the run's history. Those in `appended` add one entry to a list."""
 

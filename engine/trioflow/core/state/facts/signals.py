@@ -1,9 +1,10 @@
-"""Facts about signals that a filter could not read, and those of LISTENs, which rework gives back."""
+"""Facts about signals from flows and sources, unreadable ones, and those that rework gives back."""
 
 from msgspec.structs import replace
 
 from trioflow.core.state.facts import Fact
 from trioflow.core.state.family import Family, InstanceState
+from trioflow.core.state.ledger import Effect
 from trioflow.core.state.signals import Heard
 
 
@@ -53,3 +54,44 @@ class SignalUnreadable(Fact, tag="SignalUnreadable"):
 
     def apply(self, family: Family, instance: InstanceState) -> None:
         family.signals[self.signal] = replace(family.signals[self.signal], was_unreadable=True)
+
+
+def taking_of(key: str) -> str:
+    """The `work` under which the ledger holds that a WAIT took the family's own signal with this key."""
+    return f"taken:{key}"
+
+
+class EmittedTaken(Fact, tag="EmittedTaken"):
+    """A run took the signal of an EMIT. With a `key` the ledger holds that, to tell when rework undoes it."""
+
+    run: int
+    chain: int
+    key: str
+
+    def apply(self, family: Family, instance: InstanceState) -> None:
+        instance.runs[self.run].chain = self.chain
+        if self.key:
+            taking = Effect(f"{self.key}/{self.run}", taking_of(self.key), None, outcome="done")
+            family.ledger.effects[taking.key] = taking
+            family.ledger.hold(taking, (self.run,))
+
+
+class EmittedAgain(Fact, tag="EmittedAgain"):
+    takings: list[str]
+
+    def apply(self, family: Family, instance: InstanceState) -> None:
+        for key in self.takings:
+            family.ledger.forget(family.ledger.effects[key])
+
+
+class SourceHeard(Fact, tag="SourceHeard"):
+    """A source has delivered, so its failures and interruptions are counted anew."""
+
+    job: int
+    listener: str
+    key: str | None
+
+    def apply(self, family: Family, instance: InstanceState) -> None:
+        family.jobs[self.job] = replace(family.jobs[self.job], failures=0, interruptions=None)
+        if self.key is not None:
+            family.source_keys.setdefault(self.listener, {})[self.key] = None

@@ -24,6 +24,8 @@ class JobAdded(Fact, tag="JobAdded"):
         family.jobs[job.id] = job
         run = instance.runs[job.run]
         run.jobs += (job.id,)
+        if job.kind == "source":
+            return  # It is part of a subscription, which alone says whether the run is work.
         instance.waits.moving += 1
         if not job.part:
             run.attempt = job.attempt
@@ -41,7 +43,7 @@ class JobEnded(Fact, tag="JobEnded"):
         job = family.jobs.pop(self.job)
         run = instance.runs[job.run]
         run.jobs = _without(run.jobs, self.job)
-        instance.waits.moving -= 1
+        instance.waits.moving -= job.kind != "source"
         if job.key in family.ledger.effects:
             interrupt_call(family.ledger, job)
 
@@ -53,7 +55,10 @@ class TimerSet(Fact, tag="TimerSet"):
         family.last_id = self.timer.id
         family.timers[self.timer.id] = self.timer
         instance.runs[self.timer.run].timers += (self.timer.id,)
-        instance.waits.moving += self.timer.purpose != "deadline"
+        instance.waits.moving += self.timer.is_work
+
+    def scopes_changed(self, instance: InstanceState) -> Iterable[int]:
+        return (instance.runs[self.timer.run].scope,) if self.timer.purpose == "repeat" else ()
 
 
 class TimerEnded(Fact, tag="TimerEnded"):
@@ -61,7 +66,7 @@ class TimerEnded(Fact, tag="TimerEnded"):
 
     def apply(self, family: Family, instance: InstanceState) -> None:
         timer = family.timers.pop(self.timer)
-        instance.waits.moving -= timer.purpose != "deadline"
+        instance.waits.moving -= timer.is_work
         run = instance.runs[timer.run]
         run.timers = _without(run.timers, self.timer)
 

@@ -5,7 +5,8 @@ from typing import Any
 import msgspec
 import trio
 
-from trioflow.core.commands import Report
+from trioflow.core.commands import Report, Signal, SourceSignal
+from trioflow.core.kinds.emit import signal_of
 from trioflow.core.limits import Limits
 from trioflow.core.people.authors import job_author, shown_from
 from trioflow.core.state.callers import Caller
@@ -13,10 +14,12 @@ from trioflow.core.state.conversations import Conversation
 from trioflow.core.state.jobs import Failure, Job
 from trioflow.core.work.effects import hand_out_key, key_of
 from trioflow.definition.structs import FlowDefinition
+from trioflow.errors import InvalidInput
 from trioflow.events.contract import ActivityEvent, FlowThinking, FlowToken
 from trioflow.runtime.actor.jobs.dependencies import JobServices
 from trioflow.runtime.actor.jobs.owner import Owner
 from trioflow.runtime.actor.mailbox import Envelope
+from trioflow.runtime.wakers import Future
 from trioflow.variables import Author, Sealer
 
 EVENTS_PER_REPORT = 1024
@@ -166,6 +169,18 @@ class RunningJob:
         else:
             return
         self._slice_ends = trio.current_time() + _SLICE_SECONDS
+
+    def signal_to_send(self) -> Signal:
+        return signal_of(self._actor.decision, self.job)
+
+    async def deliver(self, payload: Any, key: str | None) -> bool:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        self._actor.post(Envelope(SourceSignal(self.job.id, payload, key), committed := Future()))
+        reply = await committed.result()
+        if reply.error is not None:
+            await trio.lowlevel.checkpoint_if_cancelled()
+            raise InvalidInput(reply.error, code="invalid_payload")
+        return bool(reply.delivered)
 
     def report_key_read(self) -> None:
         self._open_report().read_key = True

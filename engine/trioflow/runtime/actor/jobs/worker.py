@@ -88,7 +88,7 @@ class Worker:
                 # Only trio can tell its own cancellation from a `Cancelled` that a skill raised.
                 await trio.lowlevel.checkpoint_if_cancelled()
                 result = FinishJob(job.id, None, _failure(error))
-                if job.kind == "skill":
+                if job.kind in ("skill", "source"):
                     result.causes = causes_of(error)
                     _log_failure(work, error)
             finally:

@@ -78,6 +78,13 @@ class TrueEscalations(Invariant):
                 )
             case "step_limit_exceeded":
                 return instance.steps > graph.guards.max_steps + granted
+            case "signal_chain_exceeded":
+                taken = (
+                    each.chain
+                    for other in self.trace.family.instances.values()
+                    for each in other.runs.values()
+                )
+                return max(taken) >= graph.guards.max_signal_chain + granted
             case "loop_limit_exceeded":
                 return run.batch is not None and max(run.batch.results) + 1 >= config.max_iterations + granted
             case "tool_rounds_exhausted":
