@@ -58,7 +58,7 @@ class Journal:
         write = Write(
             family.origin.root, self.number, decision.seq, encode_facts(facts), encode_events(events)
         )
-        if (row := row_of(family)) != self.row:
+        if (facts or self.row is None) and (row := row_of(family)) != self.row:
             write.row = self.row = row
         if (
             receipts
