@@ -104,3 +104,24 @@ async def test_a_websocket_gets_the_bounded_buffer(monkeypatch):
         await socket.send_message("hello")
         await extended.wait()
         nursery.cancel_scope.cancel()
+
+
+@pytest.mark.parametrize("version", ["1.1", "1.0"])
+async def test_pieces_written_at_once_arrive_whole_though_the_socket_takes_only_part_of_some(version):
+    pieces = [b"%06d" % number * 9_000 for number in range(60)]
+    at_once = []
+
+    async def application(scope, receive, send):
+        await send({"type": "http.response.start", "status": 200})
+        for piece in pieces:
+            at_once.append(scope["extensions"][adapter.WRITE_AT_ONCE](piece))
+            if not at_once[-1]:
+                await send({"type": "http.response.body", "body": piece, "more_body": True})
+        await send({"type": "http.response.body"})
+
+    async with connected(application) as stream:
+        await stream.send_all(f"GET / HTTP/{version}\r\nHost: any\r\nConnection: close\r\n\r\n".encode())
+        body = b"".join([data async for data in stream]).partition(b"\r\n\r\n")[2]
+    chunked = b"".join(b"%x\r\n%b\r\n" % (len(piece), piece) for piece in [*pieces, b""])
+    assert body == (chunked if version == "1.1" else b"".join(pieces))
+    assert set(at_once) == {True, False}

@@ -14,10 +14,12 @@ import trio
 from cyclopts import Parameter
 
 import trioflow
+from trioflow.errors import InvalidInput
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.opening import Project
 from trioflow.runtime.settings import SETTINGS_FILE_NAME, read_settings
 from trioflow_server.auth.tokens import ADMIN_TOKEN_FILE_NAME, Tokens
+from trioflow_server.commands.processes import Announce, run_nodes
 from trioflow_server.http.transport import listen, tls_context
 from trioflow_server.logs import configure_logs
 from trioflow_server.settings import read_server_settings
@@ -40,6 +42,7 @@ def serve(
     no_auth: Annotated[bool, Parameter(negative="", show_default=False)] = False,
     skills: Annotated[list[str] | None, Parameter(negative="")] = None,
     settings: Path | None = None,
+    processes: int = 1,
 ) -> int:
     """Serve a folder of flows over HTTP.
 
@@ -59,25 +62,52 @@ def serve(
         A module or a file of skills, in place of skills.py. Can be repeated.
     settings
         A settings file, in place of trioflow.toml.
+    processes
+        How many nodes to run on this port, one for each core. More than one needs --database.
     """
-
-    async def announce(engine: Engine, url: str) -> None:
-        path = data.absolute() / ADMIN_TOKEN_FILE_NAME
-        if not no_auth and await Tokens(engine.store).create_first(path):
-            print(f"The first admin token is in {path}")
-        print(f"Listening on {url}", flush=True)
-
+    if processes < 1:
+        raise InvalidInput(f"--processes takes a number from 1, and not {processes}.")
+    if processes > 1 and database is None:
+        raise InvalidInput("--processes needs --database, since only one process can use a data folder.")
     if settings is None and (folder / SETTINGS_FILE_NAME).is_file():
         settings = folder / SETTINGS_FILE_NAME
     chosen = trioflow.Settings() if settings is None else read_settings(settings)
     own = read_server_settings(chosen.server)
     tls_context(own)  # A mistake is named before the engine has begun any work.
+    node = partial(_serve_node, folder, skills, chosen, data, database, not no_auth)
     with listen(bind, loopback_only=no_auth) as listener:
-        project = Project(folder, skills, chosen)
-        configure_logs(own.log_format, own.log_level)
-        opening = trioflow.open_engine(project, data, database=database)
-        trio.run(partial(_run, opening, listener, announce, auth=not no_auth, simulated_model=False))
+        if processes == 1:
+            node(listener, _say_where)
+        else:
+            configure_logs(own.log_format, own.log_level)
+            run_nodes(node, processes, listener, _say_where)
     return 0
+
+
+def _say_where(url: str) -> None:
+    print(f"Listening on {url}", flush=True)
+
+
+def _serve_node(
+    folder: Path,
+    skills: list[str] | None,
+    settings: trioflow.Settings,
+    data: Path,
+    database: str | None,
+    auth: bool,
+    listener: socket.socket,
+    say_where: Announce,
+) -> None:
+    async def announce(engine: Engine, url: str) -> None:
+        path = data.absolute() / ADMIN_TOKEN_FILE_NAME
+        if auth and await Tokens(engine.store).create_first(path):
+            print(f"The first admin token is in {path}", flush=True)
+        say_where(url)
+
+    project, own = Project(folder, skills, settings), read_server_settings(settings.server)
+    configure_logs(own.log_format, own.log_level)
+    opening = trioflow.open_engine(project, data, database=database)
+    trio.run(partial(_run, opening, listener, announce, auth=auth, simulated_model=False))
 
 
 def demo(*, data: Path = DEFAULT_DATA / "demo", bind: str = DEFAULT_BIND) -> int:
