@@ -89,6 +89,10 @@ CASES = [
     ("a = chat {tools: [{skill: pay, confirm: true}]}; start > a > end; properties: [{atMostOnce: a}]", "property_broken a"),
     (AMOUNT + PAY + "r = ask {operations: [RETURN]}; start > f > p {when: output.data.v > 0}; f > end {otherwise: true}; p > r > end", "repeated_effect p"),
     ("p = post; start > p > end; p !< p {when: error.type == 'Timeout'}", ""),
+    ("a = chat {tools: [{skill: pay, confirm: arguments.amount > 100}]}; start > a > end; properties: [{sometimes: effects.pay and not operations}, {atEnd: \"operations or effects.pay | selectattr('amount', 'gt', 100) | list is empty\"}]", ""),
+    ("a = chat {tools: [{skill: pay, confirm: arguments.amount > 100}]}; start > a > end; properties: [{atEnd: \"operations or effects.pay | selectattr('amount', 'gt', 50) | list is empty\"}]", "property_broken"),
+    (N + "a = chat {tools: [{skill: pay, input: {amount: '{{ 1 / n }}'}}]}; start > a > end", FAILS),
+    (N + "c = chat {tools: [{flow: child, input: {m: 1}}]}; start > c > end---" + N + routes("n < 9", "n > 9"), GAP),
     # Properties
     (PAY_ONE + f"r = choice {{timeout: 1d}}; start > r > p {YES}; r > end {ELSE}; r ! p > end; properties: [{{before: p, holds: outputs.r.action == 'yes'}}]", "property_broken p"),
     (PAY_ONE + "l = listen {event: e}; w = ask; start > l > p > end; start > w > end2; properties: [{atEnd: effects.pay | length <= 1}]", "property_broken"),

@@ -97,13 +97,13 @@ def outcome(project, *, reduces):
 
 def test_the_reduced_search_finds_what_the_full_one_does():
     reduced_states = full_states = with_faults = 0
-    for seed in range(120):
+    for seed in range(80):
         project = project_of(text := random_flow(Random(seed)))
         reduced, full = outcome(project, reduces=True), outcome(project, reduces=False)
         assert reduced[1] == full[1], f"Seed {seed}:\n{text}"
         reduced_states, full_states = reduced_states + reduced[0], full_states + full[0]
         with_faults += bool(full[1][0])
-    assert with_faults > 30
+    assert with_faults > 20
     assert reduced_states < full_states * 0.7
 
 

@@ -12,6 +12,7 @@ from trioflow.activities.skills.loading import Skills
 from trioflow.definition.expressions.compiling import Form, KeyPath, is_template, mentions_in, strings_in
 from trioflow.definition.graph import Graph, Node, Program
 from trioflow.definition.kinds import actions_of
+from trioflow.definition.structs import Tool
 from trioflow.sim.values.boundaries import Boundaries
 from trioflow.sim.values.candidates import Candidates
 from trioflow.sim.values.reading import (
@@ -53,6 +54,10 @@ def expressions_of(node: Node) -> Iterator[tuple[str, str, Form]]:
             for _, text in strings_in(value):
                 if key in _CONDITIONS or is_template(text):
                     yield key, text, "condition" if key in _CONDITIONS else "template"
+    for tool in node.config.tools:
+        yield from (("tools", text, "template") for _, text in strings_in(tool.input) if is_template(text))
+        if isinstance(tool.confirm, str):
+            yield "tools", tool.confirm, "condition"
     for update in node.definition.set:
         yield from (("set", text, "template") for _, text in strings_in(update.value) if is_template(text))
     yield from (
@@ -71,6 +76,8 @@ class Values:
         self._program, self._skills, self._numbers = program, skills, count(2)
         self.outputs: dict[Node, Slot] = {}
         """A skill's or request's output, a form's `data`, a model's `text` and `data`, or a payload."""
+        self.arguments: dict[tuple[Node, int], Slot] = {}
+        """What a model gives each of its tools."""
         self.people: dict[Node, Slot] = {}
         """Who answers a task."""
         self.errors: dict[Node, Slot] = defaultdict(lambda: self._slot("error", {}))
@@ -104,7 +111,7 @@ class Values:
         return any(each.is_sampled for each in self._candidates.values())
 
     def slot_for(self, name: str, schema: Schema) -> Slot:
-        """For a value that no expression reads, such as a tool's arguments."""
+        """For a value that no expression reads, such as a tool's result."""
         slot = self._slot(name, schema)
         slot.is_in_call = True
         return slot
@@ -170,6 +177,8 @@ class Values:
         writers = Counter(update.variable for node in graph.nodes.values() for update in node.definition.set)
         for node in sorted(graph.nodes.values(), key=lambda node: -node.onward.bit_count()):
             self._trace_work(graph, node)
+            for index, tool in enumerate(node.config.tools):
+                self._trace_tool(graph, node, index, tool)
             output = self._outputs[graph.flow.id][node.id]
             self._trace_updates(graph, node, self._reader(graph, output=output), writers)
             for edge in node.routes + node.error_routes:
@@ -188,7 +197,7 @@ class Values:
         for key, text, form in expressions_of(node):
             if key in _CONDITIONS:
                 reader.condition(text)
-            elif key not in ("set", "when") and form == "template":
+            elif key not in ("set", "when", "tools") and form == "template":
                 terms = reader.template(text)
                 if key in ("url", "duration", "assignees", "senders", "event"):
                     use(terms + reader.inserted, "number" if key == "duration" else None)
@@ -216,6 +225,36 @@ class Values:
             outputs[node.id] = reader.template(config.output)
             table, key = (outputs, node.group.id) if node.group else (self._results, graph.flow.id)
             table[key] = limited(outputs[node.id] + table[key])
+
+    def _trace_tool(self, graph: Graph, node: Node, index: int, tool: Tool) -> None:
+        if (node, index) not in self.arguments:
+            self.arguments[node, index] = self._arguments_of(tool)
+        reader = self._reader(graph)
+        bound = {name: reader.template(value) for name, value in tool.input.items()}
+        for slot in slots_within([*reader.inserted, Record(bound)]):
+            slot.is_in_call = True
+        arguments: Terms = [self.arguments[node, index], Record(bound)]
+        if isinstance(tool.confirm, str):
+            self._reader(graph, arguments=arguments).condition(tool.confirm)
+        if tool.skill is not None:
+            self._calls[tool.skill] = limited(arguments + self._calls[tool.skill])
+        elif tool.flow is not None:
+            for name in bound.keys() & self._program.graphs[tool.flow].flow.variables.keys():
+                self._assign(tool.flow, name, bound[name])
+
+    def _arguments_of(self, tool: Tool) -> Slot:
+        """Without those that the flow gives. A flow's share their slots with its input."""
+        if tool.flow is not None:
+            whole = self.inputs[tool.flow]
+        else:
+            parameters = self._skills[tool.skill].tool_schema.parameters if tool.skill else {"type": "object"}
+            whole = self._slot("arguments", parameters)
+        [schema] = whole.schemas
+        properties = {k: v for k, v in schema.get("properties", {}).items() if k not in tool.input}
+        required = [name for name in schema.get("required", ()) if name not in tool.input]
+        slot = Slot("arguments", [schema | {"properties": properties, "required": required}], self._numbers)
+        slot.keys, slot.is_in_call = {name: whole.key(name) for name in properties}, True
+        return slot
 
     def _trace_arguments(self, skill: str, given: Mapping[str, Terms]) -> None:
         [parameters] = options_of(self._skills[skill].tool_schema.parameters)

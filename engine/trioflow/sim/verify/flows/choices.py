@@ -40,8 +40,7 @@ class Choice(NamedTuple):
 
 class Choices:
     def __init__(self, values: Values, skills: Skills, futures: Mapping[str, Futures]) -> None:
-        self._values, self._skills, self._futures = values, skills, futures
-        self._arguments = cache(self._arguments_slot)
+        self._values, self._futures = values, futures
         self._result = cache(lambda name: values.slot_for(name, skills[name].result_schema if name else {}))
 
     def in_state(self, decision: Decision, failed: frozenset[str]) -> Iterator[Choice]:
@@ -79,19 +78,13 @@ class Choices:
         yield from (Choice(Step(**base | own, value=output), ctx.ids) for output in outputs)
         if job.kind == "model" and node.config.tools:
             has_called = ctx.run.conversation is not None and ctx.run.conversation.rounds > 0
-            for tool in node.config.tools:
+            for index, tool in enumerate(node.config.tools):
                 call: dict[str, Any] = base | {
                     "do": "call",
                     "name": tool.skill or tool.flow or tool.tool or tool.mcp,
                 }
-                for arguments in self._of(ctx, self._arguments(tool.skill, tool.flow)):
+                for arguments in self._of(ctx, self._values.arguments[node, index]):
                     yield Choice(Step(**call, value=arguments), ctx.ids, has_called)
-
-    def _arguments_slot(self, skill: str | None, flow: str | None) -> Slot:
-        if flow is not None:
-            return self._values.inputs[flow]
-        schema = self._skills[skill].tool_schema.parameters if skill else {"type": "object"}
-        return self._values.slot_for("arguments", schema)
 
     def _failures(
         self, ctx: RunContext, job: Job, base: dict[str, Any], *, is_unusual: bool
