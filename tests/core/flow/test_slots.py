@@ -152,6 +152,7 @@ async def test_rework_pays_no_finished_match_twice(autojump_clock):
             await run.signal("order", order)
         await run.answer("hold", "RETURN", target="setup")
         await run.answer("setup")
+        assert [each["undone"] for each in (await run.history("check"))["runs"]] == [True] * 4 + [False] * 3
         keys = calls.keys("check")
         assert (len(set(keys)), sorted(keys[:4]), await open_tasks(run)) == (4, sorted(keys[4:]), ["hold"])
 

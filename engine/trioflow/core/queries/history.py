@@ -6,7 +6,15 @@ from typing import Any
 from trioflow.core.state.facts import Fact, apply
 from trioflow.core.state.facts.conversations import ConversationBegun
 from trioflow.core.state.facts.instances import ChildReleased, Operated
-from trioflow.core.state.facts.routing import Finished, GroupLeft, Parked, Reopened, Started, Undone
+from trioflow.core.state.facts.routing import (
+    Finished,
+    GroupLeft,
+    MatchesFolded,
+    Parked,
+    Reopened,
+    Started,
+    Undone,
+)
 from trioflow.core.state.facts.runs import (
     ArtifactKept,
     Failed,
@@ -33,15 +41,26 @@ class Past:
         """By `activityInstId` and path, the upload that a run last wrote, or reported as an artifact."""
         self._key = key
         self._by_id: dict[int, Record] = {}
+        self._folded: dict[int, list[int]] = {}
+        """By LISTEN, the runs of finished matches that have left the state, and that fall with it."""
         self._at_release: dict[int, InstanceState] = {}
 
     def take(self, facts: Iterable[Fact]) -> None:
         for fact in facts:
             if isinstance(fact, ChildReleased) and fact.key == self._key:
                 self._at_release = dict(self.family.instances)
+            elif isinstance(fact, MatchesFolded) and fact.instance == self._key:
+                self._keep_folded(fact, self.family.instances[self._key])
             apply(self.family, fact)
             if fact.instance == self._key:
                 self._note(fact, self.family.instances[self._key])
+
+    def _keep_folded(self, fact: MatchesFolded, instance: InstanceState) -> None:
+        listeners: dict[int, int] = {}
+        for run_id in sorted(fact.runs):
+            parent = instance.runs[run_id].parents[0]
+            listeners[run_id] = listeners.get(parent, parent)
+            self._folded.setdefault(listeners[run_id], []).append(run_id)
 
     def put_back(self) -> None:
         """An ended child has left the state. It returns, with its ancestors, so that it can be viewed."""
@@ -78,7 +97,8 @@ class Past:
             case Reopened():
                 records[fact.run].update(status="live", endedAt=None, undone=False)
             case Undone():
-                for run_id in records.keys() & fact.runs:
+                folded = [each for run_id in fact.runs for each in self._folded.pop(run_id, ())]
+                for run_id in records.keys() & {*fact.runs, *folded}:
                     records[run_id]["undone"] = True
             case ArtifactKept():
                 records[fact.run]["artifacts"].append(fact.artifact)

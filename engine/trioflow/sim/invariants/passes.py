@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from trioflow.core.queries.history import Record
 from trioflow.definition.graph import Graph, Node
+from trioflow.definition.reach import onward_avoiding
 
 History = Mapping[str, Sequence[Record]]
 
@@ -80,7 +81,17 @@ class _Passes:
         matches = frozenset(run["activityInstId"] for run in runs if "signal" in run)
         # A subscription that fails, or that a person moves on from, goes on in the pass that opened it.
         goes_on = any(run["status"] != "live" and "signal" not in run for run in runs)
-        return matches | self._reaching(node) if goes_on or self._is_jumped_over(node) else matches
+        is_bypassed = self._is_jumped_over(node) or self._is_gone_back_behind(node)
+        return matches | self._reaching(node) if goes_on or is_bypassed else matches
+
+    def _is_gone_back_behind(self, listen: Node) -> bool:
+        """A backward route from outside the matches starts its target in its own pass."""
+        start = self._graph.start if listen.group is None else listen.group.start
+        assert start is not None
+        outside = onward_avoiding(start, listen.bit)
+        return any(
+            each.source.bit & outside and listen.leads_to(each.target) for each in self._graph.backward_edges
+        )
 
     def _is_jumped_over(self, node: Node) -> bool:
         nodes = self._graph.nodes
