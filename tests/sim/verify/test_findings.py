@@ -74,7 +74,7 @@ CASES = [
     (N + "a = wait {event: e, filter: payload.v > x}; start > a > end", FAILS),
     (N + "guards: {onTrip: FAIL}\n" + routes("n < 500", "n > 500"), GAP),
     # Joins and conflicts
-    (N + "j = pass {join: ALL}; start > a {when: n > 1}; start > b {otherwise: true}; a > j; b > j > end", "join_unreachable j"),
+    (N + "j = pass {join: ALL}; start > a {when: n > 1}; start > b; a > j; b > j > end", "join_unreachable j"),
     (f"a = choice; start > a; start > b > j > end; a > j {YES}; a > end2 {ELSE}", "join_unreachable j"),
     (f"a = choice; no = fail; start > a; start > b > j > end; a > j {YES}; a > no {ELSE}", ""),
     (N + "a = work {set: [{variable: x, value: '{{ output }}'}]}; b = work {set: [{variable: x, value: '{{ output }}'}]}; start > a > end; start > b > end", "write_conflict a, write_conflict b"),
