@@ -7,6 +7,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from tests.sim.verify.support import assert_stories_replay
+from trioflow.definition.loading import DefinitionError
 from trioflow.runtime.opening import Project
 from trioflow.sim.verify.flows import verdict
 from trioflow.sim.verify.flows.search import Bounds
@@ -41,6 +42,11 @@ def test_the_set_is_whole():
 
 @pytest.mark.parametrize(("folder", "mistake"), MISTAKES)
 def test_a_mistake_is_found_and_its_story_replays(folder, mistake, tmp_path):
+    if mistake["name"] == "join_all_after_options":
+        # Loading can see this one, so `verify` stops before its search.
+        with pytest.raises(DefinitionError, match=r"activities\[badge\].join: no path can satisfy"):
+            planted(folder, mistake, tmp_path)
+        return
     project = planted(folder, mistake, tmp_path)
     report = verdict.verify(project, None, Bounds(states=3_000))
     places = {each["activityId"] for each in report["findings"] if each["severity"] == mistake["expect"]}
