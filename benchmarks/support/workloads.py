@@ -94,11 +94,11 @@ def data_folder(durable: bool) -> Iterator[object]:
         yield folder if durable else None
 
 
-def measured(flows, measure, *arguments, durable=True, **options):
+def measured(flows, measure, *arguments, durable=True, skills=SKILLS, **options):
     """What `measure(engine, *arguments)` returns, on a new engine with an empty store."""
 
     async def main(folder):
-        async with trioflow.open_engine(flows, folder, skills=SKILLS, **options) as engine:
+        async with trioflow.open_engine(flows, folder, skills=skills, **options) as engine:
             return await measure(engine, *arguments)
 
     with data_folder(durable) as folder:

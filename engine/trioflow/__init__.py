@@ -2,6 +2,7 @@
 
 from trioflow.activities.mcp.settings import McpServerSettings
 from trioflow.activities.skills.context import Context, ThreadContext
+from trioflow.activities.skills.lifespans import lifespan
 from trioflow.activities.skills.skill import skill
 from trioflow.core.commands import Operation
 from trioflow.core.limits import Limits
@@ -82,6 +83,7 @@ __all__ = [
     "Update",
     "VariableDefinition",
     "WorkflowVariableState",
+    "lifespan",
     "open_engine",
     "skill",
 ]

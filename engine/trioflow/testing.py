@@ -19,6 +19,7 @@ from typing import Any
 import trio
 import trio.testing
 
+from trioflow.activities.skills.lifespans import open_resources
 from trioflow.activities.skills.loading import SkillSources, load_skills
 from trioflow.core.queries.views import InstanceView, TaskView
 from trioflow.core.state.callers import ADMIN, Caller
@@ -30,7 +31,7 @@ from trioflow.runtime.engine import Engine
 from trioflow.runtime.instance import Instance
 from trioflow.runtime.opening import Project
 from trioflow.runtime.seams import Seams
-from trioflow.runtime.services.catalogue import FlowSources, flow_sources
+from trioflow.runtime.services.catalogue import FlowSources
 from trioflow.runtime.settings import Settings
 from trioflow.sim.virtual.ledger import Ledger, record_effect, recorder
 from trioflow.sim.virtual.machine import EPOCH_MS, Machine, virtual_seams
@@ -58,6 +59,7 @@ class Lab:
         self.crashes = 0
         self._machine = Machine(_for_this_clock(project), seams)
         self._fatal_effect: str | None = None
+        self._token = trio.lowlevel.current_trio_token()
 
     @property
     def engine(self) -> Engine:
@@ -69,7 +71,7 @@ class Lab:
 
     def _record(self, name: str, key: str | None, details: dict[str, Any]) -> bool:
         if not trio.lowlevel.in_trio_task():
-            return trio.from_thread.run_sync(self._record, name, key, details)
+            return trio.from_thread.run_sync(self._record, name, key, details, trio_token=self._token)
         is_new = self.ledger.record(name, key, details)
         if name == self._fatal_effect:
             self._fatal_effect = None
@@ -188,16 +190,17 @@ async def open_lab(
     seed: int = 0,
     **seams: Any,
 ) -> AsyncIterator[Lab]:
-    """`stand_ins` replace skills by name. Other keywords, such as `model`, are fields of `Seams`."""
-    loaded = load_skills(skills, [source for source in flow_sources(flows) if isinstance(source, Path)])
-    replacements = load_skills(stand_ins, ())
-    for name, stand_in in replacements.items():
-        if name in loaded and stand_in is not stand_ins[name]:
-            stand_in.idempotent, stand_in.effect = loaded[name].idempotent, loaded[name].effect
-    project = Project(flows, loaded | replacements, settings)
+    """`stand_ins` replace skills by name. Other keywords, such as `model`, are fields of `Seams`.
+
+    The lifespans are entered once, and outlast crashes. `resources` takes their place.
+    """
+    project = Project(flows, skills, settings, stand_ins)
     lab = Lab(project, virtual_seams(seed, **seams))
     raised: BaseException | None = None
-    async with trio.open_nursery() as nursery:
+    lifespans = project.lifespans if lab.seams.resources is None else []
+    # A virtual clock would reach any limit on closing before the asyncio loop had done anything.
+    async with open_resources(lifespans, math.inf) as resources, trio.open_nursery() as nursery:
+        lab.seams.resources = lab.seams.resources or resources
         nursery.start_soon(lab._run)
         try:
             await lab.settle()

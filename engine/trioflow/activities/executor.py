@@ -26,13 +26,14 @@ class Executor:
         tool_servers: ToolServers,
         allowed_hosts: Sequence[str],
         limits: Limits,
+        resources: Mapping[str, Any] | None = None,
     ) -> None:
         self._skills = skills
         self._model = model
         self._http = http
         self._tool_servers = tool_servers
         self._allowed_hosts = allowed_hosts
-        self.runner = SkillRunner(limits)
+        self.runner = SkillRunner(limits, resources)
 
     async def execute(self, work: Work) -> Any:
         job = work.job

@@ -14,6 +14,7 @@ from trioflow.definition.loading import DefinitionError
 from trioflow.definition.schemas import flow_schema
 from trioflow.errors import InvalidInput
 from trioflow.runtime.opening import Project
+from trioflow.runtime.python_flows import is_reference
 
 
 def check(
@@ -28,7 +29,7 @@ def check(
     Parameters
     ----------
     paths
-        Flow files, or folders of them.
+        Flow files, folders of them, or MODULE:NAME for flows built in Python.
     graph
         Print each flow as a Mermaid flowchart.
     schema
@@ -68,7 +69,7 @@ def _by_folder(paths: tuple[Path, ...]) -> list[list[Path]]:
     """Each folder is a project of its own, with its own skills and settings, as it is to `serve`."""
     groups: dict[Path, list[Path]] = {}
     for path in paths:
-        if not path.exists():
+        if not path.exists() and not is_reference(path):
             raise InvalidInput(f"{path}: there is no such file or folder")
         groups.setdefault((path if path.is_dir() else path.parent).resolve(), []).append(path)
     return list(groups.values())

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -19,7 +19,7 @@ from trioflow.definition.problems import (
     Problem,
     unreadable,
 )
-from trioflow.definition.reading.documents import Document, read_document, read_text
+from trioflow.definition.reading.documents import Document, Place, read_document, read_text
 from trioflow.definition.reading.shapes import fit_document, read_typed
 from trioflow.definition.structs import ActivityDefinition, FlowDefinition
 
@@ -162,11 +162,32 @@ def _read_struct(flow: FlowDefinition, limits: DefinitionLimits) -> tuple[Docume
         document = read_document(name, json.dumps(value, ensure_ascii=False, separators=(",", ":")), limits)
     except DefinitionError as error:
         raise DefinitionError(replace(problem, line=None) for problem in error.problems) from None
-    except (TypeError, ValueError, RecursionError) as error:
+    except TypeError:
+        strangers: list[tuple[Place, Any]] = []
+        document = Document(name, _without_strangers(flow, (), strangers))
+        for place, stranger in strangers:
+            document.report(place, f"JSON cannot hold this: {stranger!r:.80}")
+        raise DefinitionError(document.problems) from None
+    except (ValueError, RecursionError) as error:
         raise unreadable(name, None, f"JSON cannot hold this: {error}") from None
     document.lines.clear()
     document.problems = [replace(problem, line=None) for problem in document.problems]
     return document, json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def _without_strangers(value: Any, place: Place, strangers: list[tuple[Place, Any]]) -> Any:
+    """Takes out what JSON cannot hold, with its place, which msgspec's own error does not give."""
+    if isinstance(value, msgspec.Struct):
+        value = {each.encode_name: getattr(value, each.name) for each in msgspec.structs.fields(value)}
+    if isinstance(value, list | tuple):
+        return [_without_strangers(each, (*place, index), strangers) for index, each in enumerate(value)]
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        return {key: _without_strangers(each, (*place, key), strangers) for key, each in value.items()}
+    try:
+        return msgspec.to_builtins(value, str_keys=True)
+    except TypeError:
+        strangers.append((place, value))
+        return None
 
 
 def _add_neighbours(

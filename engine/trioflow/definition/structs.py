@@ -1,6 +1,6 @@
 """A flow as data. A file and a Python caller build the same structs, and the JSON Schema comes from them."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -42,6 +42,11 @@ Duration = float | str
 """Seconds, or text such as `250ms`, `30s`, `5m`, `2h` or `3d`."""
 Count = Annotated[int, msgspec.Meta(ge=0, le=1_000_000_000)]
 Positive = Annotated[int, msgspec.Meta(ge=1, le=1_000_000_000)]
+if TYPE_CHECKING:
+    Callee = Any
+    """A name. A flow built in Python may hold the function or the flow itself, until it is loaded."""
+else:
+    Callee = str
 
 
 class Part(Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
@@ -92,8 +97,8 @@ class Answer(Part, frozen=True):
 class Tool(Part, frozen=True):
     """One of a skill, a flow or an MCP server. `tool` picks one of that server's tools."""
 
-    skill: str | None = None
-    flow: str | None = None
+    skill: Callee | None = None
+    flow: Callee | None = None
     mcp: str | None = None
     tool: str | None = None
     confirm: bool | str = False
@@ -127,7 +132,7 @@ class ActivityConfig(Part, frozen=True):
     output: Any = None
     message: str | None = None
     # TASK
-    skill: str | None = None
+    skill: Callee | None = None
     input: dict[str, Any] = {}
     idempotent: bool | None = None
     effect: bool | None = None
@@ -157,9 +162,9 @@ class ActivityConfig(Part, frozen=True):
     special_targets: tuple[str, ...] = ()
     default: Answer | None = None
     delegate_agent: DelegateAgent | None = None
-    delegate_skill: str | None = None
+    delegate_skill: Callee | None = None
     # SUBPROCESS
-    flow: str | None = None
+    flow: Callee | None = None
     items: Any = None
     concurrency: Positive = 8
     until: str | None = None
@@ -176,7 +181,7 @@ class ActivityConfig(Part, frozen=True):
     senders: tuple[str, ...] = ()
     duration: Duration | None = None
     every: Duration | None = None
-    source: str | None = None
+    source: Callee | None = None
     payload: Any = None
     to: str | None = None
 

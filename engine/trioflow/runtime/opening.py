@@ -3,10 +3,11 @@
 import inspect
 import logging
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import trio
@@ -14,7 +15,8 @@ import trio
 from trioflow.activities.executor import Executor
 from trioflow.activities.http.client import HttpClient
 from trioflow.activities.mcp.servers import McpServers
-from trioflow.activities.skills.loading import Skills, SkillSources, load_skills
+from trioflow.activities.skills.lifespans import open_resources
+from trioflow.activities.skills.loading import Skills, SkillSources, find_lifespans, load_skills
 from trioflow.core.decision import CoreServices
 from trioflow.definition.loading import LoadedFlow
 from trioflow.errors import Unavailable
@@ -22,11 +24,12 @@ from trioflow.models.interface import Model
 from trioflow.models.registry import Models
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.host import Host
+from trioflow.runtime.python_flows import PythonFlows
 from trioflow.runtime.seams import Listener, Provider, Seams
 from trioflow.runtime.services.catalogue import Catalogue, FlowSources, check_flows, flow_sources
 from trioflow.runtime.services.files import Files
 from trioflow.runtime.services.lookup import store_needed
-from trioflow.runtime.services.missing_skills import warn_of_missing_skills
+from trioflow.runtime.services.missing_skills import skills_of, warn_of_missing_skills
 from trioflow.runtime.services.shutdown import record_shutdown
 from trioflow.runtime.settings import SETTINGS_FILE_NAME, Settings, read_settings
 from trioflow.runtime.watchdog import watching_the_loop
@@ -49,7 +52,9 @@ class Project:
         flows: FlowSources,
         skills: SkillSources | None = None,
         settings: Settings | str | os.PathLike[str] | None = None,
+        stand_ins: Mapping[str, Callable[..., Any]] = {},
     ) -> None:
+        """`stand_ins` replace skills by name. A plain function takes on the traits of the one it replaces."""
         sources = flow_sources(flows)
         paths = [source for source in sources if isinstance(source, Path)]
         if settings is None and paths:
@@ -58,8 +63,24 @@ class Project:
         self.settings = (
             settings or Settings() if isinstance(settings, Settings | None) else read_settings(Path(settings))
         )
-        self.skills: Skills = load_skills(skills, paths)
-        self.flows: dict[str, LoadedFlow] = check_flows(sources, self.skills, self.settings)
+        built = PythonFlows(sources)
+        if isinstance(skills, Iterator):
+            skills = list(skills)
+        loaded, held = (
+            load_skills(skills, paths, built.modules),
+            load_skills(list(dict.fromkeys(built.functions)), ()),
+        )
+        real = loaded | held if skills is None else held | loaded
+        replacements = load_skills(stand_ins, ())
+        for name, stand_in in replacements.items():
+            if name in real and stand_in is not stand_ins[name]:
+                stand_in.idempotent, stand_in.effect = real[name].idempotent, real[name].effect
+        self.skills: Skills = real | replacements
+        self.flows: dict[str, LoadedFlow] = check_flows(built.sources, self.skills, self.settings)
+        used = (name for flow in self.flows.values() for name in skills_of(flow.definition.activities))
+        self.lifespans = find_lifespans(
+            skills, paths, built.modules, [real[name] for name in used if name in real]
+        )
 
 
 @asynccontextmanager
@@ -88,8 +109,11 @@ async def open_engine(
             seams, make_host = await _open_storage(stack, None if data is None else Path(data), database)
         seams.model, seams.listeners = model, listeners
         seams.external, seams.runtime_only = external, runtime_only
+        seams.resources = await stack.enter_async_context(open_resources(project.lifespans))
         engine = await stack.enter_async_context(run_engine(project, seams, make_host))
         stack.enter_context(watching_the_loop(engine.host))
+        if any(each.loop == "asyncio" for each in project.skills.values()):
+            stack.enter_context(watching_the_loop(engine.host, "asyncio"))
         checked = trio.Event()
         engine.host.start_soon(
             partial(warn_of_missing_skills, engine.flows, engine.store, project.skills, checked)
@@ -131,6 +155,7 @@ async def run_engine(
     models = Models(settings.models)
     http = HttpClient(settings.limits.value_bytes, settings.limits.upload_bytes)
     raised: BaseException | None = None
+    executor: Executor | None = None
     stopped: dict[str, tuple[int, ...]] = {}
     try:
         async with trio.open_nursery() as nursery:
@@ -144,6 +169,7 @@ async def run_engine(
                 tool_servers,
                 settings.allowed_hosts,
                 settings.limits,
+                seams.resources,
             )
             services = CoreServices(
                 vault, project.skills if seams.skills is None else seams.skills, settings.limits
@@ -172,6 +198,8 @@ async def run_engine(
         with trio.move_on_after(5, shield=True):
             await models.aclose()
             await http.aclose()
+            if executor is not None and seams.records_shutdown:
+                await executor.runner.wait_for_cancelled()
     if raised is not None:
         raise raised
 

@@ -49,6 +49,8 @@ class Seams(Struct, kw_only=True):
     """Does every job, in place of the executor and so of the three above."""
     skills: Mapping[str, SkillTraits] | None = None
     """The skills that the core takes to be loaded, if not the project's."""
+    resources: Mapping[str, Any] | None = None
+    """What skills read as `ctx.resources`. `run_engine` itself enters no lifespan."""
     now_ms: Callable[[], int] = field(default_factory=lambda: WallClock().now_ms)
     random_bytes: Callable[[int], bytes] = os.urandom
     run_blocking: Callable[[Callable[[], Any]], Awaitable[Any]] = trio.to_thread.run_sync

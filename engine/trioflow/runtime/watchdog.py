@@ -6,12 +6,13 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
 
 import trio
 
+from trioflow.activities.skills.loops import Loop
 from trioflow.runtime.host import Host
 from trioflow.user_code import users_frames
 
@@ -21,8 +22,8 @@ _logger = logging.getLogger("trioflow")
 
 
 @contextmanager
-def watching_the_loop(host: Host) -> Iterator[None]:
-    watchdog = _Watchdog(host)
+def watching_the_loop(host: Host, loop: Loop = "trio") -> Iterator[None]:
+    watchdog = _Watchdog(host) if loop == "trio" else _AsyncioWatchdog(host)
     threading.Thread(target=watchdog.run, name="trioflow watchdog", daemon=True).start()
     try:
         yield
@@ -31,10 +32,14 @@ def watching_the_loop(host: Host) -> Iterator[None]:
 
 
 class _Watchdog:
+    _HELD = "the event loop for over %d s, and all else waits"
+
     def __init__(self, host: Host) -> None:
         self.stop = threading.Event()
         self._host = host
-        self._token = trio.lowlevel.current_trio_token()
+        self._call_soon: Callable[[Callable[[], None]], object] = (
+            trio.lowlevel.current_trio_token().run_sync_soon
+        )
         self._loop_thread = threading.get_ident()
 
     def run(self) -> None:
@@ -47,7 +52,7 @@ class _Watchdog:
             if answered.is_set():
                 answered.clear()
                 with suppress(trio.RunFinishedError):
-                    self._token.run_sync_soon(answered.set)
+                    self._call_soon(answered.set)
                 holder, is_reported, held_since = None, False, now
                 # Code that keeps the interpreter's lock holds this thread up too, and is seen as it ends.
                 if now - before < LIMIT_SECONDS:
@@ -68,7 +73,7 @@ class _Watchdog:
         self._host.loop_stalls += 1
         place = " > ".join(users_frames(stack[[each for each, _ in stack].index(task_frame) :]))
         _logger.warning(
-            "%s has held the event loop for over %d s, and all else waits. It is at %s.",
+            f"%s has held {self._HELD}. It is at %s.",
             self._name(task_frame),
             LIMIT_SECONDS,
             place or f"{stack[-1][0].f_code.co_filename}:{stack[-1][1]}",
@@ -84,6 +89,23 @@ class _Watchdog:
                     kind = "skill" if job.kind in ("skill", "source") else f"{job.kind} call"
                     return f"The {kind} {job.name} of instance {work.instance_id}"
         return "Code outside any skill"
+
+
+class _AsyncioWatchdog(_Watchdog):
+    _HELD = "the asyncio loop for over %d s, and all asyncio skills wait"
+
+    def __init__(self, host: Host) -> None:
+        from trioflow.activities.skills.asyncio_loop import shared_loop
+
+        super().__init__(host)
+        self._shared = shared_loop()
+        self._call_soon, self._loop_thread = self._shared.post, self._shared.thread.ident or 0
+
+    def _name(self, task_frame: FrameType) -> str:
+        for task in list(self._shared.tasks):
+            if getattr(task.get_coro(), "cr_frame", None) is task_frame:
+                return task.get_name()
+        return "A task that a skill or a lifespan started"
 
 
 def _runs_within(task: trio.lowlevel.Task, task_frame: FrameType) -> bool:

@@ -13,8 +13,10 @@ import msgspec
 from trioflow.definition.reading.documents import read_document, read_text
 from trioflow.definition.reading.json_errors import must_be_json, read_json
 from trioflow.definition.spelling import unknown
+from trioflow.definition.structs import FlowDefinition
 from trioflow.errors import InvalidInput, Unavailable
 from trioflow.events.contract import ReasonCode
+from trioflow.runtime.python_flows import PythonFlows
 from trioflow_load.api import TOKEN_VARIABLE, Api, Broken, Rejected
 from trioflow_load.cli.options import Options, pairs
 from trioflow_load.profiles import BUNDLED_FLOWS, MODEL_FLOW, PROFILES, ProfileName
@@ -40,8 +42,11 @@ def choose_profiles(options: Options, *, own_flow: bool) -> list[ProfileName]:
 
 
 def flow_id_in(file: Path) -> str:
-    """Only the server loads the flow, since its skills may not be installed here."""
-    content = read_document(str(file), read_text(file)).value
+    """Only the server loads a flow's file, since its skills may not be installed here."""
+    source = PythonFlows([file]).sources[0]
+    if isinstance(source, FlowDefinition):
+        return source.id
+    content = read_document(str(file), read_text(source) if isinstance(source, Path) else source.text).value
     if not isinstance(content, dict) or not isinstance(content.get("id"), str):
         raise InvalidInput(f"{file} is not a flow: it has no `id`.")
     return str(content["id"])

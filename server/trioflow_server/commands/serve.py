@@ -43,13 +43,14 @@ def serve(
     skills: Annotated[list[str] | None, Parameter(negative="")] = None,
     settings: Path | None = None,
     processes: int = 1,
+    reload: Annotated[bool, Parameter(negative="", show_default=False)] = False,
 ) -> int:
     """Serve a folder of flows over HTTP.
 
     Parameters
     ----------
     folder
-        The flows, with their skills.py and trioflow.toml.
+        The flows, with their skills.py and trioflow.toml. Or MODULE:NAME, for flows built in Python.
     data
         Where instances, files and keys are kept.
     database
@@ -64,13 +65,22 @@ def serve(
         A settings file, in place of trioflow.toml.
     processes
         How many nodes to run on this port, one for each core. More than one needs --database.
+    reload
+        Start again whenever a flow, a Python file or the settings change. For development.
     """
+    options = {name: value for name, value in locals().items() if name not in ("folder", "reload")}
     if processes < 1:
         raise InvalidInput(f"--processes takes a number from 1, and not {processes}.")
     if processes > 1 and database is None:
         raise InvalidInput("--processes needs --database, since only one process can use a data folder.")
-    if settings is None and (folder / SETTINGS_FILE_NAME).is_file():
-        settings = folder / SETTINGS_FILE_NAME
+    home = folder if folder.is_dir() else folder.parent
+    if reload:
+        from trioflow_server.commands.reloading import serve_reloading
+
+        return serve_reloading(partial(serve, folder, **options), home, skills or (), settings)
+
+    if settings is None and (home / SETTINGS_FILE_NAME).is_file():
+        settings = home / SETTINGS_FILE_NAME
     chosen = trioflow.Settings() if settings is None else read_settings(settings)
     own = read_server_settings(chosen.server)
     tls_context(own)  # A mistake is named before the engine has begun any work.

@@ -43,8 +43,9 @@ def own_path(path: str) -> str:
 class Context:
     """A skill gets one through a parameter named `ctx`. `meta` says how a page should show an event."""
 
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: Work, resources: Mapping[str, Any]) -> None:
         self._work = work
+        self._resources = resources
         self._tokens: TokenStream | None = None
         self._is_over = False
         self._loop, self._loop_thread = trio.lowlevel.current_trio_token(), threading.get_ident()
@@ -60,9 +61,14 @@ class Context:
         if work.job.effect is None:
             if threading.get_ident() == self._loop_thread:
                 work.report_key_read()
-            else:  # An async skill has passed its context to a thread.
+            else:  # An asyncio skill, or a thread to which a skill has passed its context.
                 self._loop.run_sync_soon(work.report_key_read)
         return key
+
+    @property
+    def resources(self) -> Mapping[str, Any]:
+        """What the lifespans have yielded."""
+        return self._resources
 
     @property
     def attempt(self) -> int:

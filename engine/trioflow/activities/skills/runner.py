@@ -1,17 +1,23 @@
-"""Calling skills: an async one on the event loop, a plain one in a thread."""
+"""Calling skills: an async one on its event loop, a plain one in a thread."""
 
 import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
 
 import trio
 
 from trioflow.activities.skills.context import Context, ThreadContext
+from trioflow.activities.skills.lifespans import Resources
+from trioflow.activities.skills.loops import blame_loop
 from trioflow.activities.skills.skill import Skill
 from trioflow.activities.work import Work
 from trioflow.core.limits import Limits
+
+if TYPE_CHECKING:
+    from trioflow.activities.skills.asyncio_loop import Call
 
 _logger = logging.getLogger("trioflow")
 
@@ -21,7 +27,10 @@ class NoThread(Exception):
 
 
 class SkillRunner:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, resources: Mapping[str, Any] | None = None) -> None:
+        self._resources = MappingProxyType(Resources(resources or {}))
+        self._cancelled: dict[tuple[str, str], Call] = {}
+        """For each piece of work, an asyncio skill that was cancelled and may not have ended yet."""
         self._max_abandoned = limits.abandoned_threads
         self._limiter = trio.CapacityLimiter(limits.skill_threads)
         self._threads: dict[tuple[str, str], trio.Event] = {}
@@ -33,19 +42,54 @@ class SkillRunner:
         arguments = called.checked(given)
         context = None
         if called.context_parameter is not None:
-            context = Context(work)
+            context = Context(work, self._resources)
             arguments[called.context_parameter] = context if called.is_async else ThreadContext(context)
         try:
-            if called.is_async:
+            if called.loop == "asyncio":
+                output = await self._run_on_asyncio(called, work, arguments)
+            elif called.is_async:
                 output = await called.function(**arguments)
             else:
                 output = await self._run_in_thread(work, partial(called.function, **arguments))
+        except Exception as error:
+            if called.is_async:
+                blame_loop(error, called.loop, "skill", called.name)
+            raise
         finally:
             if context is not None:
                 context._is_over = True
         if context is not None:
             await context._end()
         return called.checked_result(output)
+
+    async def _run_on_asyncio(self, called: Skill[..., Any], work: Work, arguments: dict[str, Any]) -> Any:
+        """An asyncio skill can ignore its cancellation. The attempt ends at once, and a later one waits."""
+        from trioflow.activities.skills import asyncio_context, asyncio_loop
+
+        slot = (work.root_id, work.job.key)
+        if (earlier := self._cancelled.get(slot)) is not None:
+            work.stop_timeout()
+            await earlier.ended()
+            work.start_timeout()
+        call = asyncio_loop.Call(f"The skill {called.name} of instance {work.instance_id}")
+        if (name := called.context_parameter) is not None:
+            arguments[name] = asyncio_context.AsyncioContext(arguments[name], call)
+        try:
+            return await call.run(partial(called.function, **arguments))
+        finally:
+            if not call.has_ended:
+                self._cancelled[slot] = call
+                trio.lowlevel.spawn_system_task(self._forget_when_ended, slot, call)
+
+    async def _forget_when_ended(self, slot: tuple[str, str], call: "Call") -> None:
+        await call.ended()
+        if self._cancelled.get(slot) is call:
+            del self._cancelled[slot]
+
+    async def wait_for_cancelled(self) -> None:
+        """Cancelled asyncio skills may still be giving back what they took from a lifespan."""
+        for call in list(self._cancelled.values()):
+            await call.ended()
 
     async def _run_in_thread(self, work: Work, call: Callable[[], Any]) -> Any:
         """A thread cannot be cancelled. It gives up its place, and a later attempt waits for its end."""

@@ -8,6 +8,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from trioflow.activities.skills.checking import AnnotationError, Arguments, Result, resolved
 from trioflow.activities.skills.context import Context, ThreadContext
+from trioflow.activities.skills.loops import Loop, check_loop
 from trioflow.errors import NotCalled
 from trioflow.models.interface import ToolSchema
 
@@ -27,11 +28,14 @@ class Skill(Generic[P, R]):
         name: str | None = None,
         idempotent: bool = True,
         effect: bool | None = None,
+        loop: Loop = "trio",
     ) -> None:
         self.function = function
         self.name = name or function.__name__
         self.idempotent = idempotent
         self.effect = effect
+        self.loop = loop
+        check_loop(function, loop, f"The skill {self.name}")
         if effect is False and not idempotent:
             raise TypeError(f"The skill {self.name} is not idempotent, so it cannot have `effect=False`.")
         self.is_async = inspect.iscoroutinefunction(function)
@@ -116,17 +120,24 @@ def _is_context(function: Callable[..., Any], parameter: inspect.Parameter) -> b
 def skill(function: Callable[P, R], /) -> Skill[P, R]: ...
 @overload
 def skill(
-    *, name: str | None = None, idempotent: bool = True, effect: bool | None = None
+    *, name: str | None = None, idempotent: bool = True, effect: bool | None = None, loop: Loop = "trio"
 ) -> Callable[[Callable[P, R]], Skill[P, R]]: ...
 def skill(
-    function: Any = None, /, *, name: str | None = None, idempotent: bool = True, effect: bool | None = None
+    function: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    idempotent: bool = True,
+    effect: bool | None = None,
+    loop: Loop = "trio",
 ) -> Any:
     """Declare a skill. One that must not run twice for the same idempotency key says `idempotent=False`.
 
     `effect` says whether it changes the world. Left out, it does if it is not idempotent or reads its key.
+    One that uses asyncio's libraries says `loop="asyncio"`.
     """
     if function is None:
-        return partial(skill, name=name, idempotent=idempotent, effect=effect)
-    made = Skill(function, name, idempotent, effect)
+        return partial(skill, name=name, idempotent=idempotent, effect=effect, loop=loop)
+    made = Skill(function, name, idempotent, effect, loop)
     declared.setdefault(made.name, {})[function.__module__] = made
     return made

@@ -27,7 +27,7 @@ async def warn_of_missing_skills(
                 flows = msgspec.json.decode(encoded, type=list[FlowDefinition])
             except (msgspec.DecodeError, UnicodeError):
                 continue  # Its instances are set aside when they are loaded.
-            used = {name for flow in flows for name in _skills_of(flow.activities) if name}
+            used = {name for flow in flows for name in skills_of(flow.activities) if name}
             if missing := [name for name in used if name not in loaded]:
                 lacking.setdefault(flows[0].id, {})[version] = missing
             await trio.lowlevel.checkpoint()
@@ -38,7 +38,7 @@ async def warn_of_missing_skills(
     done.set()
 
 
-def _skills_of(activities: Iterable[ActivityDefinition]) -> Iterator[str | None]:
+def skills_of(activities: Iterable[ActivityDefinition]) -> Iterator[str | None]:
     for config in (activity.config for activity in activities):
         yield from (
             config.skill,
@@ -46,7 +46,7 @@ def _skills_of(activities: Iterable[ActivityDefinition]) -> Iterator[str | None]
             config.delegate_skill,
             *(tool.skill for tool in config.tools),
         )
-        yield from _skills_of(config.activities)
+        yield from skills_of(config.activities)
 
 
 async def _warn(store: Store, flow_id: str, versions: dict[str, list[str]]) -> None:

@@ -33,6 +33,10 @@ def run_virtually(main: Callable[[], Awaitable[T]], seed: int) -> T:
 
 def in_lockstep(called: Skill[..., Any]) -> Skill[..., Any]:
     """A virtual clock jumps past a running thread. So the engine stands still while a plain `def` runs."""
+    if called.loop == "asyncio":
+        from trioflow.sim.virtual.asyncio_lockstep import on_asyncio_in_lockstep
+
+        return on_asyncio_in_lockstep(called)
     if called.is_async:
         return called
 

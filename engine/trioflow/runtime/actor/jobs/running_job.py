@@ -209,6 +209,7 @@ class RunningJob:
         return self._written.get(path) or self._actor.decision.family.files.get(f"{self.instance_id}/{path}")
 
     def files(self) -> dict[str, str]:
-        prefix, stored = self.instance_id + "/", self._actor.decision.family.files
+        """An asyncio skill calls this from its own thread, so it walks a copy."""
+        prefix, stored = self.instance_id + "/", self._actor.decision.family.files.copy()
         own = {name.removeprefix(prefix): key for name, key in stored.items() if name.startswith(prefix)}
         return own | self._written
