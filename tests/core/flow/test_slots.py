@@ -463,3 +463,15 @@ async def test_a_branch_that_waits_at_the_join_in_another_pass_has_not_gone_else
         for task in (await run.state()).tasks:
             await run.operate("SEND", confirm_id=task.confirm_id, action="short")
         assert [task.escalation for task in (await run.state()).tasks] == [None, None]
+
+
+async def test_going_back_to_a_target_at_which_a_match_is_working_does_not_start_it_beside_that(
+    autojump_clock,
+):
+    routes = """start > listen, last; listen > check > last
+        last < check if output.action == 'back'; last > end else"""
+    activities = {"listen": LISTEN, "check": human(), "last": human("back", "on") | {"join": "ARRIVING"}}
+    async with started(flow(routes, activities)) as (run, _):
+        await run.signal("order")
+        await run.answer("last", action="back")
+        assert await open_tasks(run) == ["check"]

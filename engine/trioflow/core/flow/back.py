@@ -1,7 +1,6 @@
 """Going back: the target's run is replaced by a new one on the same basis, and its descendants fall."""
 
 from collections.abc import Iterable
-from operator import or_
 
 from trioflow.core.flow.joins import concerned_runs
 from trioflow.core.flow.jumps import shorten_jump
@@ -197,4 +196,5 @@ def _is_on_its_way(ctx: RunContext, scope: Scope, target: Node) -> bool:
     scopes = list(meeting_scopes(ctx.instance, scope))
     if any(is_waiting(other, target) for other in scopes[1:]):
         return True
-    return bool(or_(*work_ahead(ctx.decision.family, ctx.graph, ctx.instance, scopes)) & target.inputs)
+    moving, waiting = work_ahead(ctx.decision.family, ctx.graph, ctx.instance, scopes)
+    return bool(moving & target.bit or waiting & target.inputs)
