@@ -11,6 +11,7 @@ from trioflow.definition.loading import DefinitionError, FlowText
 from trioflow.definition.structs import (
     ActivityConfig,
     ActivityDefinition,
+    Chat,
     FlowDefinition,
     Guards,
     Meta,
@@ -48,6 +49,7 @@ __all__ = [
     "ActivityConfig",
     "ActivityDefinition",
     "Caller",
+    "Chat",
     "Conflict",
     "Context",
     "DefinitionError",

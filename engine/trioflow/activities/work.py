@@ -56,7 +56,10 @@ class Work(Protocol):
         """Of the job's own run, if that is an agent's and is still in the state."""
 
     def histories(self) -> Any:
-        """The chat messages that the root instance was started with, sealed."""
+        """As many of the earlier messages as the job's agent is sent, unsealed."""
+
+    @property
+    def chat_id(self) -> str | None: ...
 
     def tool_flow(self, flow_id: str) -> FlowDefinition:
         """A flow that the job's agent has as a tool, in the version that this instance runs."""

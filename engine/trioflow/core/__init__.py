@@ -5,6 +5,7 @@ flow         routes, joins, jumps and going back
 kinds        what each kind of activity does
 people       tasks, operations, guards and who may see what
 work         jobs, retries, effects, signals and cancelling
+chats        a turn's transcript, and what it takes over from earlier turns
 queries      views, history and plans, which change nothing
 run_context  one run, with what its expressions can read
 decision     one family in memory, with the facts and events to commit

@@ -97,6 +97,15 @@ class ExpectStop(Struct):
     """The jobs under way may soon be stopped, to go on at another node."""
 
 
+class AdvanceTurn(Struct):
+    """The turns before this one in its chat have ended. Begin it, unless it has begun."""
+
+    earlier: list[bytes]
+    """The records of the latest of them."""
+    interrupt: bool
+    """A later turn wants this one stopped."""
+
+
 class FinishJob(Struct, gc=False):
     job: int
     output: Plain
@@ -139,4 +148,5 @@ Command = (
     | ExpectStop
     | FinishJob
     | Report
+    | AdvanceTurn
 )

@@ -6,24 +6,41 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from trioflow.core.chats.records import (
+    FIRST_TURN,
+    ChatPosition,
+    chat_variables,
+    opening_variables,
+    recall_messages,
+    recall_variables,
+)
 from trioflow.core.commands import Start
 from trioflow.core.decision import CoreServices, Decision, Provided
 from trioflow.core.flow.start import defer, start
 from trioflow.core.queries.plans import plan_of
 from trioflow.core.run_context import RunContext
+from trioflow.core.state.facts.chats import ChatJoined
 from trioflow.core.state.facts.instances import ChildCreated, Created, HoldChanged, VariablesChanged
 from trioflow.core.state.family import InstanceState, Origin, Parent
 from trioflow.core.state.ids import depth_of
 from trioflow.core.state.messages import Message
 from trioflow.core.work.effects import child_place
+from trioflow.definition.expressions.values import as_text
 from trioflow.definition.graph import Program
+from trioflow.definition.structs import MESSAGE_VARIABLE
 from trioflow.errors import Forbidden, InvalidInput, TooLarge
 from trioflow.events.contract import FlowRoute, FlowStart
 from trioflow.variables import Author, WorkflowVariableState, check_timezone, plain
+from trioflow.variables.inputs import Declarations, by_key
 
 
 def create_root(
-    program: Program, start: Start, services: CoreServices, provided: Provided, now_ms: int
+    program: Program,
+    start: Start,
+    services: CoreServices,
+    provided: Provided,
+    now_ms: int,
+    position: ChatPosition,
 ) -> Decision:
     if start.timezone is not None:
         check_timezone(start.timezone)
@@ -36,16 +53,45 @@ def create_root(
     )
     decision = Decision(program, Created(0, origin, flow.id).family(), services, provided, 0)
     decision.secrets.author = Author(user)
+    declarations = flow.variables if flow.chat is None else _recall_chat(decision, start, position)
     state = WorkflowVariableState.create(
-        flow.variables, start.variables, decision.variable_context(flow.id, None)
+        declarations, start.variables, decision.variable_context(flow.id, None)
     )
     if start.histories:
         # Sealed only now, when the passwords that they might quote are known.
         origin = decision.family.origin = replace(origin, histories=decision.stored(_checked(start)))
         decision.variable_states.clear()
     decision.facts.append(Created(0, origin, flow.id))
-    _begin(decision, decision.family.root, state.store, None)
+    if flow.chat is None:
+        begin_instance(decision, decision.family.root, state.store, None)
+    else:
+        _join_chat(decision, start, state.store, position)
     return decision
+
+
+def _recall_chat(decision: Decision, start: Start, position: ChatPosition) -> Declarations:
+    """Learn the chat's passwords before the start's text is sealed. Returns what the start must fit."""
+    if position.stage == "begun":
+        recall_messages(decision, position.earlier)
+    for record in position.earlier[-1:] if position.stage == "begun" else position.earlier:
+        recall_variables(decision, record)
+    declarations = decision.program.root.flow.variables
+    given = by_key(declarations, start.variables, "variable")
+    carried = [key for key in chat_variables(decision) if position.number > 1 and key not in given]
+    return declarations | {key: replace(declarations[key], required=False) for key in carried}
+
+
+def _join_chat(decision: Decision, start: Start, variables: dict[str, Any], position: ChatPosition) -> None:
+    given = by_key(decision.program.root.flow.variables, start.variables, "variable")
+    own = tuple(key for key in chat_variables(decision) if key in given)
+    decision.record(
+        ChatJoined(0, position.number, position.stage, own, as_text(variables.get(MESSAGE_VARIABLE)))
+    )
+    if position.stage == "begun":
+        variables = opening_variables(decision, variables, position.earlier)
+        begin_instance(decision, decision.family.root, variables, None)
+    else:
+        decision.record(VariablesChanged(0, variables, {}))
 
 
 def _checked(start: Start) -> list[Any]:
@@ -84,10 +130,10 @@ def start_child(
     )
     if instance.hold:
         decision.record(HoldChanged(key, instance.hold))
-    _begin(decision, decision.family.instances[key], state.store, ctx.run.inst_id)
+    begin_instance(decision, decision.family.instances[key], state.store, ctx.run.inst_id)
 
 
-def _begin(
+def begin_instance(
     decision: Decision, instance: InstanceState, variables: dict[str, Any], parent_step: str | None
 ) -> None:
     graph = decision.graph(instance)

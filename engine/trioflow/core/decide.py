@@ -1,6 +1,9 @@
 """The core's entry point. A command adds facts and events to a `Decision`, or is refused and adds none."""
 
+from trioflow.core.chats.records import FIRST_TURN, ChatPosition
+from trioflow.core.chats.turns import advance_turn
 from trioflow.core.commands import (
+    AdvanceTurn,
     Archive,
     ChangeTrial,
     Command,
@@ -32,9 +35,14 @@ _CLOCK_SKEW_MS = 1_000
 
 
 def open_decision(
-    program: Program, start: Start, services: CoreServices, provided: Provided, now_ms: int
+    program: Program,
+    start: Start,
+    services: CoreServices,
+    provided: Provided,
+    now_ms: int,
+    position: ChatPosition = FIRST_TURN,
 ) -> Decision:
-    decision = create_root(program, start, services, provided, now_ms)
+    decision = create_root(program, start, services, provided, now_ms, position)
     settle(decision)
     decision.secrets.author = None
     return decision
@@ -68,6 +76,8 @@ def decide(decision: Decision, command: Command, now_ms: int) -> SignalView | No
             interruptions.change_trial(decision, command)
         elif type(command) is ExpectStop:
             interruptions.expect_stop(decision)
+        elif type(command) is AdvanceTurn:
+            advance_turn(decision, command)
         settle(decision)
     finally:
         secrets.author = None

@@ -64,6 +64,8 @@ class Decision:
         self.seq = seq
         self.now_ms = family.latest_start_ms()
         self.secrets = Sealer(services.vault, family.secrets)
+        self.earlier_messages: list[Any] = []
+        """Of a chat's earlier turns. They are not in the log, and are read each time the family is loaded."""
         self.facts: list[Fact] = []
         self.events: list[Event] = []
         self.uploads: list[str] = []
@@ -81,6 +83,10 @@ class Decision:
             # A provided secret must be known before any text that might quote it is shown.
             for instance in family.instances.values():
                 self.variables(instance)
+
+    @property
+    def histories(self) -> list[Any]:
+        return self.earlier_messages or self.family.origin.histories
 
     def record(self, fact: Fact) -> None:
         """Apply the fact, and mark for settling its instance and the scopes whose routing it changes."""
@@ -167,7 +173,7 @@ class Decision:
             flow_id=None if parent is not None and parent.as_tool else flow_id,
             chat_id=origin.chat_id,
             response_id=origin.root,
-            histories=origin.histories,
+            histories=self.histories,
             started_at_ms=origin.started_at_ms,
             timezone=origin.timezone,
         )
@@ -206,5 +212,6 @@ class Decision:
         """The same family in another state. It knows every secret that this one does."""
         family.secrets = self.family.secrets + self.secrets.unsaved_secrets()
         other = Decision(self.program, family, self.services, self.provided, seq)
-        other.now_ms = self.now_ms
+        other.now_ms, other.earlier_messages = self.now_ms, self.earlier_messages
+        other.variable_states.clear()
         return other

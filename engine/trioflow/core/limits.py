@@ -29,4 +29,6 @@ class Limits(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Starts that may wait their turn once `executing_instances` is reached."""
     waiting_commands: Positive = 1_000
     """For one instance and its descendants."""
+    queued_turns: Positive = 100
+    """That may wait in one chat."""
     definition: DefinitionLimits = DefinitionLimits()

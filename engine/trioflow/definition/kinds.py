@@ -52,10 +52,13 @@ KINDS = {
     ),
     "CHAT": Kind(
         ("prompt",),
-        ("model", "system", "files", "tools", "outputSchema", "maxRounds", "maxTokens", "assignees"),
+        (
+            *("model", "system", "files", "tools", "outputSchema", "maxRounds", "maxTokens", "assignees"),
+            *("history", "historyTokens", "transcript"),
+        ),
         ("text", "data", "usage"),
     ),
-    "INTENT": Kind(("prompt", "intents"), ("model", "system"), ("intent",)),
+    "INTENT": Kind(("prompt", "intents"), ("model", "system", "history", "historyTokens"), ("intent",)),
     "CONFIRM": Kind((), _TASK_KEYS, _ANSWER_KEYS),
     "CHOICE": Kind(("actions",), _TASK_KEYS, _ANSWER_KEYS),
     "FORM": Kind(("fields",), ("actions", "actionsWithoutData", *_TASK_KEYS), _ANSWER_KEYS),

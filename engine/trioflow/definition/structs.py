@@ -38,6 +38,8 @@ ReasonCode = Literal[
     "tool_rounds_exhausted",
     "token_budget_exceeded",
 ]
+MESSAGE_VARIABLE = "message"
+"""It holds what the user says in a turn. A chat that does not declare it has it all the same."""
 Duration = float | str
 """Seconds, or text such as `250ms`, `30s`, `5m`, `2h` or `3d`."""
 Count = Annotated[int, msgspec.Meta(ge=0, le=1_000_000_000)]
@@ -62,6 +64,7 @@ class VariableDefinition(Part, frozen=True):
     internal: bool = False
     max_files: Positive = 5
     merge: Literal["LAST"] | None = None
+    scope: Literal["turn", "chat"] = "turn"
 
 
 class Update(Part, frozen=True):
@@ -152,6 +155,9 @@ class ActivityConfig(Part, frozen=True):
     output_schema: dict[str, Any] | None = None
     max_rounds: Positive = 10
     max_tokens: Positive | None = None
+    history: Count | None = None
+    history_tokens: Positive | None = None
+    transcript: bool | None = None
     intents: dict[str, str] = {}
     # HUMAN
     actions: tuple[str, ...] = ()
@@ -235,6 +241,14 @@ class Property(Part, frozen=True):
     reason: ReasonCode | None = None
 
 
+class Chat(Part, frozen=True):
+    """Starts that share a `chatId` are turns of one chat. An agent may have its own `history`."""
+
+    if_busy: Literal["ENQUEUE", "INTERRUPT", "REJECT"] = "ENQUEUE"
+    history: Count = 20
+    history_tokens: Positive = 16_000
+
+
 class FlowDefinition(Part, frozen=True):
     id: str
     activities: tuple[ActivityDefinition, ...]
@@ -244,5 +258,16 @@ class FlowDefinition(Part, frozen=True):
     variables: dict[str, VariableDefinition] = {}
     guards: Guards = Guards()
     event_display_configs: dict[str, Meta] = {}
+    chat: Chat | None = None
+
+    def __post_init__(self) -> None:
+        if (
+            self.chat is not None
+            and isinstance(self.variables, dict)
+            and MESSAGE_VARIABLE not in self.variables
+        ):
+            message = {MESSAGE_VARIABLE: VariableDefinition(type="string", required=True)}
+            msgspec.structs.force_setattr(self, "variables", message | self.variables)
+
     properties: tuple[Property, ...] = ()
     schedule: Schedule | None = None

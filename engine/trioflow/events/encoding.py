@@ -11,6 +11,7 @@ from trioflow.events.contract import EVENT_TYPES, Event, scene_event
 _AnyEvent: Any = Union[tuple(EVENT_TYPES.values())]  # noqa: UP007
 _decoder = msgspec.json.Decoder(_AnyEvent)
 _HEAD = re.compile(rb'\{"eventType":"([^"]*)",(?:"seq":(\d+),)?"processInstId":"([^"]*)"')
+_SEQ = re.compile(rb'^(\{"eventType":"[^"]*","seq":)(\d+)', re.MULTILINE)
 
 encode_events: Callable[[Sequence[Event]], bytes] = msgspec.json.Encoder().encode_lines
 
@@ -33,6 +34,11 @@ def head(line: bytes) -> tuple[bytes, bytes | None, bytes]:
     match = _HEAD.match(line)
     assert match is not None
     return match[1], match[2], match[3]
+
+
+def renumbered(lines: bytes, offset: int) -> bytes:
+    """The same events, with `offset` added to each `seq`."""
+    return _SEQ.sub(lambda match: b"%b%d" % (match[1], int(match[2]) + offset), lines)
 
 
 def sse_frames(lines: bytes) -> bytes:

@@ -10,11 +10,14 @@ from trioflow.core.queries.views import InstanceSummary, Page, StartedView, Task
 from trioflow.core.state.callers import ADMIN, Caller
 from trioflow.errors import Forbidden, InvalidInput
 from trioflow.runtime.actor.mailbox import receipt_key
+from trioflow.runtime.chats.handle import ChatHandle
+from trioflow.runtime.chats.views import ChatSummary, list_chats
 from trioflow.runtime.delivery import Delivery
 from trioflow.runtime.host import Host
 from trioflow.runtime.instance import Instance
 from trioflow.runtime.queries import list_instances, list_tasks, read_path
 from trioflow.runtime.schedules import Scheduler
+from trioflow.runtime.services.chat_turns import check_chat_id
 from trioflow.runtime.settings import Settings
 from trioflow.variables import Vault, plain
 
@@ -46,9 +49,15 @@ class Engine:
         """Returns once the start is committed."""
         host, program = self.host, self.flows.program(flow_id)
         await self.flows.pin(program)
+        is_turn, root = program.root.flow.chat is not None, host.new_id()
+        if is_turn and chat_id is not None:
+            check_chat_id(chat_id)
+            root = host.new_turn_id(chat_id)
+        elif is_turn:
+            chat_id = root
         request = Start(
             caller,
-            host.new_id(),
+            root,
             flow_id,
             program.version,
             dict(variables or {}),
@@ -56,7 +65,12 @@ class Engine:
             list(histories),
             timezone,
         )
-        started: StartedView = await host.deliver(request, receipt_key(caller.user, idempotency_key))
+        key = receipt_key(caller.user, idempotency_key)
+        if is_turn and chat_id:
+            async with host.chat_lock(chat_id):
+                started: StartedView = await host.deliver(request, key)
+        else:
+            started = await host.deliver(request, key)
         return Instance(host, started.process_inst_id, caller, started.status)
 
     def instance(self, instance_id: str, caller: Caller = ADMIN) -> Instance:
@@ -73,6 +87,20 @@ class Engine:
     ) -> Page[InstanceSummary]:
         """Root instances, newest first."""
         return await list_instances(self.host, caller, status, flow_id, cursor, limit)
+
+    def chat(self, chat_id: str, caller: Caller = ADMIN) -> ChatHandle:
+        return ChatHandle(self.host, chat_id, caller)
+
+    async def chats(
+        self,
+        *,
+        flow_id: str | None = None,
+        cursor: str | None = None,
+        limit: int = 50,
+        caller: Caller = ADMIN,
+    ) -> Page[ChatSummary]:
+        """The caller's chats, or for an admin everyone's. The one with the latest message is first."""
+        return await list_chats(self.host, caller, flow_id, cursor, limit)
 
     async def tasks(
         self, *, cursor: str | None = None, limit: int = 50, caller: Caller = ADMIN

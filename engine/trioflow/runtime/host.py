@@ -7,14 +7,16 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import trio
 
 from trioflow.activities.executor import Executor
-from trioflow.core.commands import Operate, Operation, Start, Tick, Verify
+from trioflow.core.commands import AdvanceTurn, Operate, Operation, Start, Tick, Verify
 from trioflow.core.decision import CoreServices, Decision
 from trioflow.core.state.callers import ADMIN
 from trioflow.core.state.ids import root_id
+from trioflow.definition.graph import Program
 from trioflow.errors import Refused, Unavailable, no_such_instance
 from trioflow.runtime.actor.actor import LONGEST_PAUSE_SECONDS, Actor
 from trioflow.runtime.actor.admission import Admission
@@ -30,6 +32,7 @@ from trioflow.runtime.actor.registry import Registry
 from trioflow.runtime.actor.token_batches import TokenBatches
 from trioflow.runtime.seams import Seams
 from trioflow.runtime.services.catalogue import Catalogue
+from trioflow.runtime.services.chat_turns import TurnQueue
 from trioflow.runtime.services.committer import Committer
 from trioflow.runtime.services.files import Files
 from trioflow.runtime.services.lookup import roots_with
@@ -38,7 +41,8 @@ from trioflow.runtime.services.timers import TimerService
 from trioflow.runtime.settings import Settings
 from trioflow.runtime.signals import Signals
 from trioflow.runtime.wakers import Future
-from trioflow.store.interface import StoreError
+from trioflow.store.interface import StoreError, TurnRow
+from trioflow.store.sql.batch import digest
 
 T = TypeVar("T")
 _VERIFYING_SECONDS = 2
@@ -68,7 +72,10 @@ class Host:
         self.files = Files(store, seams.blobs, services.vault, limits, now_ms, seams.random_bytes)
         self.loader = Loader(seams, catalogue, self.files, services)
         self.admission = Admission(self.actors, limits)
-        self.committer = Committer(store)
+        self.vault = services.vault
+        self.turn_queue = TurnQueue(nursery, store, self.owns, self._program_of, self._advance_turn)
+        self._chat_locks: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
+        self.committer = Committer(store, self._turn_written)
         self.publisher = Publisher(seams)
         self.timers = TimerService(seams, self._tick)
         self.signals = Signals(store, self.deliver, now_ms)
@@ -121,6 +128,28 @@ class Host:
         """Ids sort by the time of their start."""
         return f"{self.now_ms():011x}{self._seams.random_bytes(7).hex()}"
 
+    def new_turn_id(self, chat_id: str) -> str:
+        return self.new_id()
+
+    def chat_feed_key(self, chat_id: str) -> str:
+        return digest(chat_id)
+
+    def chat_lock(self, chat_id: str) -> trio.Lock:
+        """It keeps messages in the order of their arrival, and spares them a race for the next number."""
+        return self._chat_locks.setdefault(chat_id, trio.Lock())
+
+    def _turn_written(self, turn: TurnRow, is_new: bool) -> None:
+        if is_new:
+            self.publisher.announce_turn(self.chat_feed_key(turn.chat_id), turn.number)
+        if not is_new or turn.state != "begun":
+            self.turn_queue.look_at(turn.chat_id)
+
+    async def _program_of(self, root: str) -> Program:
+        return await self.inspect(root, lambda decision: decision.program)
+
+    async def _advance_turn(self, root: str, command: AdvanceTurn) -> None:
+        await self.registry.ask(root, Envelope(command, Future()))
+
     def owns(self, root: str) -> bool:
         """Whether this process is the one to run the family."""
         return True
@@ -130,6 +159,7 @@ class Host:
         while True:
             try:
                 roots = await self.store.executing()
+                await self.turn_queue.recover()
                 break
             except StoreError as error:
                 _logger.error("Recovery waits for the store: %s", error)

@@ -148,7 +148,7 @@ async def open_reader(host: Host, instance_id: str, after: int, caller: Caller) 
     return reader
 
 
-def _check_limit(limit: int) -> None:
+def check_limit(limit: int) -> None:
     if not 0 < limit <= MAX_PAGE:
         raise InvalidInput(f"`limit` must be from 1 to {MAX_PAGE:,}.")
 
@@ -156,7 +156,7 @@ def _check_limit(limit: int) -> None:
 async def list_instances(
     host: Host, caller: Caller, status: str | None, flow_id: str | None, cursor: str | None, limit: int
 ) -> Page[InstanceSummary]:
-    _check_limit(limit)
+    check_limit(limit)
     if status is not None and status not in get_args(Status):
         raise InvalidInput(f"`status` must be one of {', '.join(get_args(Status))}.")
     if cursor is not None and not re.fullmatch("[0-9a-f]{1,64}", cursor):
@@ -186,7 +186,7 @@ async def list_instances(
 
 async def list_tasks(host: Host, caller: Caller, cursor: str | None, limit: int) -> Page[TaskView]:
     """Oldest first. An admin may answer any task, and so sees them all."""
-    _check_limit(limit)
+    check_limit(limit)
     after = None
     if cursor is not None:
         if (match := re.fullmatch(r"([0-9]{1,18})\.(.+)", cursor)) is None:

@@ -7,11 +7,11 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct, field
 
-from trioflow.definition.structs import FlowDefinition
-from trioflow.errors import InvalidInput
+from trioflow.definition.structs import MESSAGE_VARIABLE, FlowDefinition
+from trioflow.errors import InvalidInput, NotFound
+from trioflow.runtime.chats.views import last_turn
 from trioflow_server.http.endpoints import Call
 
-MESSAGE_VARIABLE = "message"
 FILES_VARIABLE = "files"
 
 
@@ -55,7 +55,11 @@ async def start_arguments(
     """A client sends back the state that it was last shown, which holds the internal variables too."""
     props = given.forwarded_props if isinstance(given.forwarded_props, ForwardedProps) else ForwardedProps()
     internal = {name for name, variable in flow.variables.items() if variable.internal}
-    variables = {name: value for name, value in (given.state or {}).items() if name not in internal}
+    is_known = flow.chat is not None and await _is_known(call, given.thread_id)
+    # A client's copy of a chat's variables may be stale or masked, and attachments are one message's.
+    kept = {name for name, each in flow.variables.items() if each.scope == "chat"} | {FILES_VARIABLE}
+    ignored = internal | kept if is_known else internal
+    variables = {name: value for name, value in (given.state or {}).items() if name not in ignored}
     said = [
         (message["role"], _parts(message["content"]))
         for message in given.messages
@@ -66,12 +70,21 @@ async def start_arguments(
             variables[FILES_VARIABLE] = files
         if MESSAGE_VARIABLE in flow.variables.keys() - internal:
             variables[MESSAGE_VARIABLE] = _text(said.pop()[1])
+    histories = [{"role": role, "content": text} for role, parts in said if (text := _text(parts))]
     return {
         "variables": variables | props.variables,
         "chat_id": given.thread_id,
-        "histories": [{"role": role, "content": text} for role, parts in said if (text := _text(parts))],
+        "histories": [] if is_known else histories,
         "timezone": props.timezone,
     }
+
+
+async def _is_known(call: Call, chat_id: str) -> bool:
+    try:
+        await last_turn(call.engine.host, chat_id, call.caller)
+    except NotFound:
+        return False
+    return True
 
 
 def _parts(content: Any) -> list[_Part]:

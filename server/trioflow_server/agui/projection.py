@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from trioflow.core.chats.transcript import is_helper
 from trioflow.definition.graph import Graph, Program
 from trioflow.events import contract as native
 
@@ -37,6 +38,8 @@ class Projection:
     def __init__(self, program: Program, messages: list[dict[str, Any]]) -> None:
         self._program = program
         self._graphs: dict[str, Graph] = {}
+        self._tools: set[str] = set()
+        """The instances that run as an agent's tool, or within one."""
         self._given = messages
         self._transcript: dict[str, dict[str, Any]] = {}
         """The messages made here. A text's content is kept in pieces."""
@@ -58,6 +61,9 @@ class Projection:
         is_root = event.parent_inst_id is None
         if isinstance(event, native.FlowStart):
             self._graphs[event.process_inst_id] = self._program.graphs[event.flow_id]
+            caller = event.parent_inst_id or "", event.parent_activity_inst_id or ""
+            if caller[0] in self._tools or any(run == caller for run, _ in self._calls):
+                self._tools.add(event.process_inst_id)
         match event:
             case native.FlowToken() if self._is_chat(event):
                 yield from self._say(event, "assistant", event.text)
@@ -84,6 +90,8 @@ class Projection:
     def _is_chat(self, token: native.FlowToken) -> bool:
         """An INTENT, a delegate and an agent with a schema write JSON for the flow, and not chat."""
         node = self._graphs[token.process_inst_id].nodes[token.activity_id]
+        if self._program.root.flow.chat is not None:
+            return not is_helper(node, in_tool=token.process_inst_id in self._tools)
         return node.kind == "CHAT" and node.config.output_schema is None
 
     def close_all(self) -> Iterator[AguiEvent]:

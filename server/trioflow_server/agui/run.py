@@ -10,10 +10,11 @@ from trioflow.core.queries.views import view_tasks
 from trioflow.definition.graph import Program
 from trioflow.events.contract import GuardEscalation, HumanConfirm
 from trioflow.events.encoding import decode_events
+from trioflow.runtime.services.streams import Reader
 from trioflow_server.agui.inputs import RunAgentInput
 from trioflow_server.agui.interrupts import InterruptId, OpenTask, interrupt, open_tasks
 from trioflow_server.agui.projection import AguiEvent, Projection
-from trioflow_server.http.endpoints import Call, Subscription
+from trioflow_server.http.endpoints import Call
 
 PROTOCOL_VERSION = "1.0"
 
@@ -35,7 +36,7 @@ class Opening(Struct):
 
 class Run:
     def __init__(
-        self, call: Call, given: RunAgentInput, program: Program, source: Subscription, opening: Opening
+        self, call: Call, given: RunAgentInput, program: Program, source: tuple[str, Reader], opening: Opening
     ) -> None:
         self._call = call
         self._root, self._reader = source

@@ -12,7 +12,7 @@ from trioflow.runtime.instance import Instance
 from trioflow_server.agui.inputs import ResumeEntry, RunAgentInput, start_arguments
 from trioflow_server.agui.interrupts import InterruptId, answer
 from trioflow_server.agui.run import Opening, Run
-from trioflow_server.http.endpoints import Call, Input, Subscription, endpoint
+from trioflow_server.http.endpoints import Call, Input, endpoint
 from trioflow_server.http.streams import EVENT_STREAM, event_stream
 
 
@@ -41,7 +41,7 @@ async def run_agent(call: Call, params: Agent, body: RunAgentInput) -> Response:
             params.flow_id, **arguments, caller=call.caller, idempotency_key=key
         )
     program = await call.engine.host.inspect(instance.id, lambda decision: decision.program)
-    run = Run(call, body, program, Subscription(instance.id, await instance.reader()), opening)
+    run = Run(call, body, program, (instance.id, await instance.reader()), opening)
     return event_stream(call.service.streams.server_sent(call.identity, run.frames, run.last_frame))
 
 

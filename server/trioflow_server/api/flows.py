@@ -23,6 +23,8 @@ class FlowSummary(View, kw_only=True):
     variables: dict[str, VariableDefinition]
     scene_events: list[str]
     """Of this flow and of every flow that it can call."""
+    chat: bool = False
+    """Starts that share a `chatId` are turns of one chat."""
     broken: str | None = None
     """Why it cannot be started. Such a flow has no `processDefId`, `variables` or `definition`."""
 
@@ -64,6 +66,7 @@ def _summary(program: Program) -> FlowSummary:
         description=flow.description,
         process_def_id=program.root.process_def_id,
         variables=flow.variables,
+        chat=flow.chat is not None,
         scene_events=list(dict.fromkeys(names)),
     )
 

@@ -27,6 +27,7 @@ from trioflow.core.state.callers import Caller
 from trioflow.errors import InstanceFailed, Overloaded, Unavailable
 from trioflow.events.contract import Event
 from trioflow.proxies import async_client
+from trioflow.runtime.chats.views import ChatSummary, ChatView, DeletedChat
 from trioflow.runtime.delivery import Delivery
 from trioflow.variables import UploadedFile
 from trioflow_server.api.flows import FlowSummary, FlowView
@@ -165,6 +166,22 @@ class Client:
             kind, "listInstances", status=status, flowId=flow_id, cursor=cursor, limit=limit
         )
 
+    async def chats(
+        self, *, flow_id: str | None = None, cursor: str | None = None, limit: int = 50
+    ) -> Page[ChatSummary]:
+        return await self._ask(Page[ChatSummary], "listChats", flowId=flow_id, cursor=cursor, limit=limit)
+
+    async def chat(self, chat_id: str, *, cursor: str | None = None, limit: int = 50) -> ChatView:
+        """With its latest turns. The view's `next` is the cursor of those before."""
+        return await self._ask(ChatView, "getChat", id=chat_id, cursor=cursor, limit=limit)
+
+    async def delete_chat(self, chat_id: str) -> DeletedChat:
+        return await self._ask(DeletedChat, "deleteChat", id=chat_id)
+
+    def chat_events(self, chat_id: str, after: int = 0) -> AbstractAsyncContextManager[AsyncIterator[Event]]:
+        """Every turn's events whose `seq` is past `after`, once each and in order, while the chat lasts."""
+        return aclosing(self._events("followChat", chat_id, after))
+
     async def tasks(self, *, cursor: str | None = None, limit: int = 50) -> Page[TaskView]:
         return await self._ask(Page[TaskView], "listTasks", cursor=cursor, limit=limit)
 
@@ -187,7 +204,7 @@ class Client:
 
     def events(self, instance_id: str, after: int = 0) -> AbstractAsyncContextManager[AsyncIterator[Event]]:
         """Every event whose `seq` is past `after`, once each and in order, until the instance has ended."""
-        return aclosing(self._events(instance_id, after))
+        return aclosing(self._events("subscribe", instance_id, after))
 
     async def result(self, instance_id: str) -> Any:
         """Waits for the end, and raises `InstanceFailed` unless the instance completed."""
@@ -199,11 +216,12 @@ class Client:
             raise InstanceFailed(state.error, state.status, state.reason_code)
         return state.result
 
-    async def _events(self, instance_id: str, after: int) -> AsyncGenerator[Event]:
+    async def _events(self, command: str, source_id: str, after: int) -> AsyncGenerator[Event]:
         patience = Patience(self._patience_seconds)
         while True:
+            request = Request(command, {"id": source_id, "after": after})
             try:
-                async with aclosing(self._channel.follow(instance_id, after)) as batches:
+                async with aclosing(self._channel.follow(request)) as batches:
                     async for batch in batches:
                         if batch is None:
                             return

@@ -27,7 +27,7 @@ class Channel(Protocol):
 
     async def ask(self, request: Request) -> Any: ...
 
-    def follow(self, instance_id: str, after: int) -> AsyncGenerator[list[Event] | None]:
+    def follow(self, request: Request) -> AsyncGenerator[list[Event] | None]:
         """Batches of events, and None at the instance's end. If it stops sooner, ask again."""
 
 

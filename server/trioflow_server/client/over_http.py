@@ -56,10 +56,9 @@ class HttpChannel:
                 Request("upload", {}, None, idempotency_key), files={"file": (path.name, file)}
             )
 
-    async def follow(self, instance_id: str, after: int) -> AsyncGenerator[list[Event] | None]:
-        request = self._build(Request("subscribe", {"id": instance_id, "after": after}))
+    async def follow(self, request: Request) -> AsyncGenerator[list[Event] | None]:
         with _reaching():
-            async with aclosing(await self._http.send(request, stream=True)) as response:
+            async with aclosing(await self._http.send(self._build(request), stream=True)) as response:
                 if response.status_code == 204:
                     yield None
                 elif response.status_code != 200:

@@ -71,7 +71,7 @@ class _Link:
         if self.is_lost:
             raise Unavailable("The connection to the server was lost.")
         command_id = self._post(request)
-        if request.command == "subscribe":
+        if request.command in ("subscribe", "followChat"):
             self._subscribing.add(command_id)
         inbox = self._inboxes[command_id] = _Inbox()
         try:
@@ -150,9 +150,9 @@ class WebSocketChannel:
         assert isinstance(reply, Reply)
         return reply.body
 
-    async def follow(self, instance_id: str, after: int) -> AsyncGenerator[list[Event] | None]:
+    async def follow(self, request: Request) -> AsyncGenerator[list[Event] | None]:
         link = await self._connected()
-        with link.expecting(Request("subscribe", {"id": instance_id, "after": after})) as inbox:
+        with link.expecting(request) as inbox:
             while not isinstance(message := await inbox.take(), End):
                 if isinstance(message, Events):
                     inbox.unread_bytes -= len(message.events)

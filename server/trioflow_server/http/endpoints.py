@@ -16,7 +16,7 @@ from trioflow.core.state.callers import Caller
 from trioflow.errors import InvalidInput
 from trioflow.json_input import explained
 from trioflow.runtime.engine import Engine
-from trioflow.runtime.services.streams import Reader
+from trioflow.runtime.services.streams import EventSource
 from trioflow_server.auth.access import Identity
 from trioflow_server.http.problems import Malformed
 from trioflow_server.service import Service
@@ -48,7 +48,7 @@ class Call(NamedTuple):
 
 class Subscription(NamedTuple):
     instance_id: str
-    reader: Reader
+    reader: EventSource
 
 
 class Endpoint:

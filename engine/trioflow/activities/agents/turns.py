@@ -89,8 +89,7 @@ async def _messages(work: Work, conversation: Conversation) -> tuple[Message, ..
         messages[prompt_at] = {"role": "user", "content": parts}
     if work.node.definition.type == "LLM_AGENT":
         # An `original` is sent unread, so a caller's could carry instructions, which only admins may give.
-        histories = secrets.unseal(work.histories())
-        messages[prompt_at:prompt_at] = [{**message, "original": None} for message in histories]
+        messages[prompt_at:prompt_at] = [{**message, "original": None} for message in work.histories()]
     return msgspec.convert(messages, tuple[Message, ...])
 
 

@@ -87,6 +87,10 @@ class Context:
         """Whoever started the root instance."""
         return self._work.user
 
+    @property
+    def chat_id(self) -> str | None:
+        return self._work.chat_id
+
     def _meta(self, given: Display) -> Meta | None:
         return None if given is None else msgspec.convert(self._work.shown(plain(given)), Meta)
 

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from trioflow.core.chats.transcript import transcribe
 from trioflow.core.create import start_child
 from trioflow.core.flow.routes import EVALUATION_ERRORS, complete, fail
 from trioflow.core.kinds.base import Behaviour
@@ -164,6 +165,8 @@ class Chat(Behaviour):
             _answer(ctx, _index(job.part), output)
         else:
             result = take_turn(ctx, output)
+            if ctx.decision.family.turn is not None:
+                transcribe(ctx, result)
             if not result.calls and result.miss is None:
                 complete(ctx, {**self.output_so_far(ctx), "data": result.data})
                 return

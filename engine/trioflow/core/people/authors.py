@@ -36,5 +36,5 @@ def job_author(decision: Decision, job: Job) -> Author:
             secrets.read(job.input)
             if job.kind == "model" and run is not None and run.conversation is not None:
                 secrets.read(run.conversation.messages)
-                secrets.read(decision.family.origin.histories)
+                secrets.read(decision.histories)
     return author

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from trioflow.core.state import Value
+from trioflow.core.state.chats import ChatTurn
 from trioflow.core.state.ids import is_within
 from trioflow.core.state.jobs import Job, Timer
 from trioflow.core.state.ledger import Ledger
@@ -187,6 +188,7 @@ class Family(Struct, omit_defaults=True):
     """The instances whose settling was cut off after `MOVES_PER_DECISION`. The next `Tick` goes on."""
     files: dict[str, str] = {}
     """The upload behind each `{instance id}/{path}` that a skill wrote."""
+    turn: ChatTurn | None = None
 
     @property
     def root(self) -> InstanceState:

@@ -8,6 +8,7 @@ import msgspec
 from trioflow.core.state.facts import (
     Fact,
     apply,
+    chats,
     conversations,
     effects,
     instances,
@@ -20,7 +21,7 @@ from trioflow.core.state.family import Family
 
 FACT_TYPES = [
     kind
-    for module in (effects, instances, routing, runs, signals, conversations, work)
+    for module in (effects, instances, routing, runs, signals, conversations, work, chats)
     for kind in vars(module).values()
     if isinstance(kind, type) and issubclass(kind, Fact) and kind is not Fact
 ]

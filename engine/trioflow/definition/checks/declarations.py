@@ -6,7 +6,7 @@ from unicodedata import normalize
 from trioflow.definition.checks.subject import CoreServices, Subject
 from trioflow.definition.expressions.compiling import KEYWORDS, SYSTEM_NAMES
 from trioflow.definition.reading.documents import Place
-from trioflow.definition.structs import Meta, VariableDefinition
+from trioflow.definition.structs import MESSAGE_VARIABLE, Meta, VariableDefinition
 from trioflow.errors import InvalidInput
 
 _RESERVED_NAMES = KEYWORDS | {*SYSTEM_NAMES, "output", "outputs", "error", "returned"}
@@ -29,6 +29,7 @@ def check_declarations(subject: Subject, services: CoreServices) -> None:
                 "a variable's name is letters, digits and _, with no digit first; use `label` for other text",
             )
     _check_variables(subject, services, ("variables",), flow.variables)
+    _check_chat(subject)
     _check_displays(subject, services, (), flow.event_display_configs)
     for entry in subject.entries:
         activity, config = entry.activity, entry.activity.config
@@ -40,7 +41,8 @@ def check_declarations(subject: Subject, services: CoreServices) -> None:
             subject.report((*entry.place, "id"), f"duplicate id {activity.id!r}{where}")
         _check_variables(subject, services, entry.config_place("fields"), config.fields)
         for key, field in config.fields.items():
-            for unread in ["merge"] * (field.merge is not None) + ["internal"] * field.internal:
+            given = {"merge": field.merge, "internal": field.internal, "scope": field.scope != "turn"}
+            for unread in filter(given.get, given):
                 subject.report(
                     entry.config_place("fields", key, unread), "nothing reads this in a form's field"
                 )
@@ -56,6 +58,20 @@ def check_declarations(subject: Subject, services: CoreServices) -> None:
             subject.report(entry.config_place("scene"), "`sceneEvents` needs a scene")
         for index, step in enumerate(config.scene_events):
             _check_id(subject, entry.config_place("sceneEvents", index), step)
+
+
+def _check_chat(subject: Subject) -> None:
+    flow = subject.flow
+    for key, variable in flow.variables.items():
+        if variable.scope == "chat" and flow.chat is None:
+            subject.report(("variables", key, "scope"), "`scope: chat` needs `chat: {}` in the flow")
+    if flow.chat is not None:
+        message = flow.variables[MESSAGE_VARIABLE]
+        if message.type not in ("string", "any") or message.internal or message.scope == "chat":
+            subject.report(
+                ("variables", MESSAGE_VARIABLE),
+                "this is each turn's text, so it is a string, not internal and not `scope: chat`",
+            )
 
 
 def _check_id(subject: Subject, place: Place, name: str, forbidden: str = "/\\.") -> None:

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 import trio
 
-from trioflow.core.commands import ChangeTrial, Recover, Report, SourceSignal, Start, Tick, Verify
+from trioflow.core.commands import AdvanceTurn, ChangeTrial, Recover, Report, SourceSignal, Start, Tick, Verify
 from trioflow.core.decide import decide
 from trioflow.core.decision import Decision
 from trioflow.core.state.callers import ADMIN
@@ -286,7 +286,7 @@ class Actor:
             return envelope, None, None
         if not self.is_loaded and not isinstance(command, Start):
             return envelope, None, no_such_instance(self.root)
-        if isinstance(command, Tick | ChangeTrial | SourceSignal):
+        if isinstance(command, Tick | ChangeTrial | SourceSignal | AdvanceTurn):
             return envelope, decide(self.decision, command, services.now_ms()), None
         assert isinstance(command, Request)
         asked, recorded = command, len(self.decision.facts) if self.is_loaded else 0

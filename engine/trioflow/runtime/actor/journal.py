@@ -1,5 +1,8 @@
 """From what the core has decided to the next entry of its log, with the index rows that go along."""
 
+import msgspec
+
+from trioflow.core.chats.records import record_of
 from trioflow.core.decision import Decision
 from trioflow.core.state.facts import Fact
 from trioflow.core.state.facts.work import Subscribed, TaskClosed, TaskOpened, Unsubscribed
@@ -7,7 +10,7 @@ from trioflow.core.state.family import Family
 from trioflow.core.state.log import encode_facts, encode_snapshot
 from trioflow.core.state.tasks import Task
 from trioflow.events.encoding import encode_events
-from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, TaskRow, Write
+from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, TaskRow, TurnRow, TurnState, Write
 
 MIN_TAIL_BYTES = 16 * 1024
 
@@ -35,6 +38,21 @@ def _signal_names(family: Family) -> list[str]:
     return sorted({subscription.event for subscription in family.subscriptions.values()})
 
 
+def _turn_state(family: Family) -> TurnState | None:
+    if (turn := family.turn) is None:
+        return None
+    if family.root.ended_at_ms is None:
+        return turn.stage
+    return "ended" if turn.stage == "begun" else "dropped"
+
+
+def _turn_row(decision: Decision, state: TurnState) -> TurnRow:
+    family, origin = decision.family, decision.family.origin
+    assert family.turn is not None and origin.chat_id is not None
+    place = (origin.chat_id, family.turn.number, origin.root, family.root.flow_id)
+    return TurnRow(*place, origin.user, origin.started_at_ms, state, msgspec.json.encode(record_of(decision)))
+
+
 class Journal:
     """What the store already holds of one family."""
 
@@ -45,6 +63,7 @@ class Journal:
         self._tail_bytes = sum(map(len, stored.facts)) if stored else 0
         self._has_tasks = bool(family and family.tasks)
         self._signal_names = _signal_names(family) if family else []
+        self._turn_state = _turn_state(family) if family else None
 
     @property
     def is_large(self) -> bool:
@@ -71,6 +90,9 @@ class Journal:
             write.indexes = self._index_changes(
                 family, facts, IndexChanges(receipts=list(receipts.items()), uploads=uploads)
             )
+        if family.turn is not None and (state := _turn_state(family)) and state != self._turn_state:
+            write.indexes = write.indexes or IndexChanges()
+            write.indexes.turn, self._turn_state = _turn_row(decision, state), state
         # A snapshot waits until the tail is as large as the last one, so all of them cost linear time.
         self._tail_bytes += len(write.facts)
         if self._tail_bytes > MIN_TAIL_BYTES and self._tail_bytes > self._snapshot_bytes:
@@ -82,7 +104,8 @@ class Journal:
         """The next entry, with a row for every task and subscription, for a store that has dropped them."""
         write, family = self.next_write(decision, {}), decision.family
         rows = [_task_row(family, task) for task in family.tasks.values()]
-        write.indexes = IndexChanges(opened_tasks=rows, subscriptions=_signal_names(family))
+        turn = write.indexes.turn if write.indexes else None
+        write.indexes = IndexChanges(opened_tasks=rows, subscriptions=_signal_names(family), turn=turn)
         return write
 
     def _index_changes(self, family: Family, facts: list[Fact], changes: IndexChanges) -> IndexChanges:

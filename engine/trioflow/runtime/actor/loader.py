@@ -3,6 +3,7 @@
 import msgspec
 import trio
 
+from trioflow.core.chats.records import FIRST_TURN, decode_record, recall_messages
 from trioflow.core.commands import Start
 from trioflow.core.decide import open_decision
 from trioflow.core.decision import CoreServices, Decision, Provided
@@ -13,6 +14,7 @@ from trioflow.errors import Conflict, Unavailable
 from trioflow.runtime.actor.journal import Journal
 from trioflow.runtime.seams import Seams, Subject
 from trioflow.runtime.services.catalogue import Catalogue
+from trioflow.runtime.services.chat_turns import earlier_records, position_of
 from trioflow.runtime.services.files import Files
 from trioflow.runtime.services.lookup import find_log
 from trioflow.runtime.services.providers import NOTHING_PROVIDED, ProviderFailed, ask_provider
@@ -87,11 +89,21 @@ class Loader:
         try:
             if stored.snapshot is None and len(stored.facts) != stored.number:
                 raise LookupError(f"The log has {len(stored.facts)} of its {stored.number} entries.")
-            return await self.decision_of(replay(stored.snapshot, stored.facts), stored.last_seq)
+            decision = await self.decision_of(replay(stored.snapshot, stored.facts), stored.last_seq)
+            if decision.family.turn is not None:
+                await self._recall_chat(decision)
+            return decision
         except Unavailable:
             raise
         except Exception as error:
             raise Broken.by(error, "loaded") from error
+
+    async def _recall_chat(self, decision: Decision) -> None:
+        family = decision.family
+        turn, chat_id = family.turn, family.origin.chat_id
+        if turn and chat_id and turn.stage == "begun" and family.root.ended_at_ms is None:
+            records = await earlier_records(self._seams.store, decision.program, chat_id, turn.number)
+            recall_messages(decision, [*map(decode_record, records)])
 
     async def decision_of(self, family: Family, last_seq: int) -> Decision:
         origin = family.origin
@@ -113,7 +125,10 @@ class Loader:
             start.variables = await self._files.claim(
                 program.root.flow.variables, start.variables, start.caller
             )
-        return open_decision(program, start, self._services, provided, self._seams.now_ms())
+        position = FIRST_TURN
+        if program.root.flow.chat is not None:
+            position = await position_of(self._seams.store, program, start, self._services.limits)
+        return open_decision(program, start, self._services, provided, self._seams.now_ms(), position)
 
     async def _provided(self, subject: Subject) -> Provided:
         external, runtime_only = self._seams.external, self._seams.runtime_only

@@ -8,8 +8,10 @@ an admin tries again.
 import logging
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
+from trioflow.core.chats.records import decode_record
 from trioflow.core.commands import Operate
 from trioflow.core.queries.views import InstanceView, view_instance
 from trioflow.core.state.callers import Caller
@@ -24,7 +26,7 @@ from trioflow.runtime.actor.loader import Broken, mark_of, refusal_of
 from trioflow.runtime.actor.mailbox import Envelope, Inspect, Request
 from trioflow.runtime.services.lookup import find_log, find_row, store_needed
 from trioflow.runtime.services.streams import Chunk
-from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, Write
+from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, TurnRow, Write
 
 _logger = logging.getLogger("trioflow")
 
@@ -109,8 +111,12 @@ class SetAsideFamily:
         event = FlowFailed(
             status="terminated", error=_terminated(mark), reason_code="set_aside", success=False
         )
+        with store_needed():
+            turn = await self._services.store.turn(self._row.root)
+        changes = None if turn is None else IndexChanges(turn=_dropped(turn, event.error))
         self.may_have_changed = True
-        await self._append(mark, event, replace(self._row, status="terminated", ended_at_ms=mark.at_ms), None)
+        row = replace(self._row, status="terminated", ended_at_ms=mark.at_ms)
+        await self._append(mark, event, row, changes)
 
     async def _restore(self, caller: Caller) -> InstanceView:
         services = self._services
@@ -154,6 +160,12 @@ def admins_operation(command: object, root: str) -> str | None:
     if isinstance(command, Operate) and command.instance_id == root and command.caller.is_admin:
         return command.operation.operation
     return None
+
+
+def _dropped(turn: TurnRow, error: str) -> TurnRow:
+    """What the turn did cannot be read, so its chat goes on from the turn before."""
+    record = replace(decode_record(turn.record), status="terminated", error=error, reason_code="set_aside")
+    return replace(turn, state="dropped", record=msgspec.json.encode(record))
 
 
 def _terminated(mark: SetAside) -> str:

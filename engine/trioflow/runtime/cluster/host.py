@@ -2,9 +2,10 @@
 
 import os
 import socket
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import AsyncExitStack, suppress
 from functools import partial
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -109,6 +110,15 @@ class ClusterHost(Host):
             if shard_of(root := super().new_id()) in shards or not shards:
                 return root
 
+    def new_turn_id(self, chat_id: str) -> str:
+        """A chat's turns are in one shard, so that the end of one begins the next without mail."""
+        return _in_shard_of(chat_id, iter(super().new_id, None))
+
+    def chat_feed_key(self, chat_id: str) -> str:
+        """Readers on other nodes then watch the node that starts the chat's turns."""
+        key = super().chat_feed_key(chat_id)
+        return _in_shard_of(chat_id, (f"{key}{number:x}" for number in count()))
+
     async def recover(self) -> None:
         await self._recovery.run()
 
@@ -118,6 +128,7 @@ class ClusterHost(Host):
         for root in await self.store.executing():
             if root not in self.actors and self.owns(root):
                 self.registry.wake(root)
+        await self.turn_queue.recover()
 
     def shards_moved(self) -> None:
         for periodic in (self._recovery, self._transport.polling, self._relay.renewal):
@@ -175,6 +186,11 @@ class ClusterHost(Host):
             async with trio.open_nursery() as nursery:
                 for node in self.leases.other_nodes:
                     nursery.start_soon(tell, node)
+
+
+def _in_shard_of(chat_id: str, names: Iterator[str]) -> str:
+    shard = shard_of(chat_id)
+    return next(name for name in names if shard_of(name) == shard)
 
 
 def _can_repeat(actor: Actor) -> bool:

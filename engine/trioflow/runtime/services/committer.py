@@ -1,12 +1,13 @@
 """Group commit: one transaction carries the entry of every actor that is ready."""
 
 import logging
+from collections.abc import Callable
 
 import trio
 
 from trioflow.runtime.wakers import Future, Waker
-from trioflow.store.interface import Store, StoreError, Write
 from trioflow.store.memory import MemoryStore
+from trioflow.store.interface import Store, StoreError, TurnRow, Write
 
 MAX_GROUP_BYTES = 16 * 1024 * 1024
 _WORTH_SPLITTING = 48
@@ -16,9 +17,11 @@ _logger = logging.getLogger("trioflow")
 
 
 class Committer:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, turn_written: Callable[[TurnRow, bool], None]) -> None:
+        """`turn_written` gets each row of a chat's turn that may now be stored, and whether it is new."""
         self._store = store
         self._never_blocks = type(store) is MemoryStore
+        self._turn_written = turn_written
         self._waiting: list[tuple[Write, Future]] = []
         self._waiting_tokens: list[tuple[Write, Future]] = []
         self._waker = Waker()
@@ -57,13 +60,17 @@ class Committer:
                 if not self.failing:
                     _logger.error("A commit failed: %s", error)
                 self.failing = True
-                for _, future in group:
+                for write, future in group:
                     future.set_exception(StoreError(str(error)))
+                    if write.indexes is not None and write.indexes.turn is not None:
+                        self._turn_written(write.indexes.turn, write.number == 1)
                 continue
             self.failing = False
             self.commits += 1
             for write, future in group:
                 future.set_result(write.root not in left_out)
+                if write.indexes is not None and write.indexes.turn is not None:
+                    self._turn_written(write.indexes.turn, write.number == 1)
 
     def _take_group(self, computing: int) -> list[tuple[Write, Future]]:
         """With many actors, half of them are written while the others compute.

@@ -6,7 +6,7 @@ at the file, and whoever deletes one looks at the holds last. So they need no lo
 """
 
 import hashlib
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Iterable, Mapping
 from contextlib import aclosing
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
@@ -171,6 +171,12 @@ class Files:
 
     async def _hold(self, key: str, used_until_ms: int) -> None:
         await self._store.put_record(_HOLDS, f"{key}.{used_until_ms + COMMIT_GRACE_MS}", b"")
+
+    async def release(self, keys: Iterable[str]) -> None:
+        """Have a later sweep delete these files, unless a family still keeps them then."""
+        with store_needed():
+            for key in keys:
+                await self._hold(key, self._now_ms())
 
     async def _find(self, key: str) -> StoredFile | None:
         record = await self._store.record(_UPLOADS, key) if is_upload_key(key) else None

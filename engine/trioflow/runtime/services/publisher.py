@@ -48,6 +48,13 @@ class Publisher:
         if self.remote is not None:
             self.remote.pass_on(root, chunk, ended)
 
+    def announce_turn(self, chat_feed_key: str, number: int) -> None:
+        """A chat's feed has no events. It only wakes the readers that wait for the next turn."""
+        if (feed := self.feeds.get(chat_feed_key)) is not None:
+            feed.advance(number, False)
+        if self.remote is not None:
+            self.remote.pass_on(chat_feed_key, Chunk(number, number, b""), False)
+
     def publish_heartbeat(self, root: str, feed: Feed, line: bytes) -> None:
         feed.beat(line)
         if self._seams.listeners:

@@ -6,7 +6,7 @@ reader holds only a cursor, and one that has fallen behind the feed catches up f
 
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import Self
+from typing import Protocol, Self
 
 import trio
 from msgspec import Struct
@@ -209,12 +209,25 @@ class Reader:
         return [Chunk(0, 0, b"".join(kept))] if kept else []
 
 
+class EventSource(Protocol):
+    """A `Reader`, or the reader of a whole chat."""
+
+    cursor: int
+
+    @property
+    def finished(self) -> bool: ...
+
+    async def lines(self) -> bytes: ...
+
+    async def frames(self) -> bytes: ...
+
+
 class Events:
     """An async iterator that holds nothing open, so a loop over it can simply be left."""
 
-    def __init__(self, open_reader: Callable[[], Awaitable[Reader]]) -> None:
+    def __init__(self, open_reader: Callable[[], Awaitable[EventSource]]) -> None:
         self._open_reader = open_reader
-        self._reader: Reader | None = None
+        self._reader: EventSource | None = None
         self._decoded: deque[Event] = deque()
 
     def __aiter__(self) -> Self:

@@ -24,6 +24,9 @@ _PROGRESS = """
 SELECT root, (SELECT last_seq FROM entries WHERE root = families.root ORDER BY number DESC LIMIT 1),
     ended_at_ms IS NOT NULL
 FROM families WHERE root = ANY (:roots)
+UNION ALL
+SELECT name, coalesce((SELECT max(number) FROM turns WHERE chat = left(name, 32)), 0), FALSE
+FROM unnest(CAST(:roots AS TEXT[])) name WHERE length(name) > 32
 """
 
 
@@ -76,7 +79,10 @@ class PostgresStore(SqlStore):
         return ("shard_of(root) = ANY (:shards)" if shards else "FALSE"), {"shards": list(shards)}
 
     async def progress(self, roots: list[str]) -> list[tuple[str, int, bool]]:
-        """For each of these families that exists: its root, its last `seq`, and whether it has ended."""
+        """For each of these families that exists: its root, its last `seq`, and whether it has ended.
+
+        A longer name is a chat's feed, which begins with the chat's digest and counts its turns.
+        """
         return await self._reads.read(_PROGRESS, roots=roots)
 
     async def _change(self, statement: str, **values: object) -> list[Any]:

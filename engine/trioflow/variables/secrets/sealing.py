@@ -136,6 +136,32 @@ class Sealer:
     def file(self, key: str) -> UploadedFile | None:
         return self._files.get(key)
 
+    def upload_keys(self) -> list[str]:
+        return list(self._files)
+
+    def adopt(self, value: Any, source: "Sealer") -> Any:
+        """Another family's stored value, as this family's. It learns the secrets and files that are in it."""
+
+        def own_token(kind: str, body: str) -> str:
+            if kind in _LINKS:
+                self.keep_file(source._files[body])
+                return self._token(kind, body)
+            text = source._open(kind, body)
+            for secret in source._secrets.within(text):
+                self.adopt_secret(secret, source)
+            return self._encrypt(kind, text)
+
+        def adopt(each: str | float, whole: bool) -> Any:
+            return source._replace_tokens(each, own_token) if isinstance(each, str) else each
+
+        return source._walk(value, adopt, _RUNTIME)
+
+    def adopt_secret(self, secret: str, source: "Sealer") -> None:
+        if secret:
+            self.watch(secret)
+            for giver in sorted(source._givers.get(secret) or {None}, key=str):
+                self._remember(secret, giver)
+
     def _note(self, content: list[str | None] | UploadedFile | None) -> None:
         self.guarding = True
         self._tag = self._tag or self.vault.random_bytes(12).hex()

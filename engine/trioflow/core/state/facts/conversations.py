@@ -64,6 +64,8 @@ class CallAnswered(Fact, tag="CallAnswered"):
     def apply(self, family: Family, instance: InstanceState) -> None:
         conversation = _conversation(instance, self.run)
         conversation.results[self.index] = self.content
+        if (turn := family.turn) is not None and self.run in turn.first_result:
+            turn.messages[turn.first_result[self.run] + self.index]["content"] = self.content
         if len(conversation.results) == len(conversation.calls):
             conversation.messages += [
                 {"role": "tool", "content": conversation.results[index], "tool_call_id": call.id}

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 import trio
 
+from trioflow.core.chats.history import history_for
 from trioflow.core.commands import Report, Signal, SourceSignal
 from trioflow.core.kinds.emit import signal_of
 from trioflow.core.limits import Limits
@@ -97,7 +98,13 @@ class RunningJob:
         return None if run is None else run.conversation
 
     def histories(self) -> Any:
-        return self._actor.decision.family.origin.histories
+        decision = self._actor.decision
+        histories = decision.secrets.unseal(decision.histories)
+        return history_for(self.node, decision.program.root.flow.chat, histories)
+
+    @property
+    def chat_id(self) -> str | None:
+        return self._actor.decision.family.origin.chat_id
 
     def tool_flow(self, flow_id: str) -> FlowDefinition:
         return self._actor.decision.program.graphs[flow_id].flow
