@@ -222,3 +222,17 @@ async def test_a_picture_becomes_a_file_or_is_skipped_and_never_fails_the_run(ru
         assert (inline["type"], linked["name"]) == ("image", "cat.jpg")
         assert await server.engine.files.read(inline["key"]) == b"\x89PNG"
         assert "Attachment 2 was skipped" in warnings(seen)[0]
+
+
+async def test_a_thread_is_a_chat_that_the_engine_remembers(run):
+    opening = {"flows": EXAMPLES / "support_assistant", "model": demo_model(None)}
+    async with serving(**opening) as server:
+        await run(server, "support_assistant", say="Please refund B-1")
+        seen = await run(say="Please refund B-2")
+        seen = await run(resume=[resolved(seen["interrupts"][0], action="approve")])
+        [listed] = (await server.engine.chats()).items
+        chat = await server.engine.chat(listed.chat_id).read()
+    assert listed.chat_id == seen["threadId"] and seen["state"]["desk"] == "billing"
+    kept = [message for turn in chat.turns for message in turn.messages]
+    for role in ("user", "assistant", "tool"):
+        assert contents({"messages": kept}, role) == contents(seen, role)

@@ -40,7 +40,7 @@ def create_root(
     services: CoreServices,
     provided: Provided,
     now_ms: int,
-    position: ChatPosition,
+    position: ChatPosition = FIRST_TURN,
 ) -> Decision:
     if start.timezone is not None:
         check_timezone(start.timezone)

@@ -6,6 +6,7 @@ the same words. It keeps time by trio's clock, which a simulation makes virtual.
 
 import re
 from collections import OrderedDict
+from collections.abc import Sequence
 from hashlib import sha256
 from random import Random
 
@@ -13,7 +14,7 @@ import msgspec
 import trio
 from msgspec import Struct
 
-from trioflow.core.state.messages import FunctionCall, Message, ToolCall, Turn, Usage
+from trioflow.core.state.messages import MISS_PREFIX, FunctionCall, Message, ToolCall, Turn, Usage
 from trioflow.models.interface import Emit, ModelError, ModelRequest, estimate_tokens
 from trioflow.sim.model_script import Fault, ModelScript, ScriptedTurn
 from trioflow.sim.seeded_replies import seeded_turn
@@ -108,10 +109,18 @@ class SimulatedModel:
                     await trio.sleep_until(due)
 
     def _scripted_turn(self, request: ModelRequest) -> ScriptedTurn | None:
+        """A reply that fits the instructions or the latest prompt wins over one that fits earlier chat."""
+        messages = request.messages
+        is_prompt = [each.role == "user" and not each.text.startswith(MISS_PREFIX) for each in messages]
+        latest = max((index for index, found in enumerate(is_prompt) if found), default=0)
+        instructions = [each for each in messages[:latest] if each.role in ("system", "developer")]
+        return self._turn_for([*instructions, *messages[latest:]]) or self._turn_for(messages)
+
+    def _turn_for(self, messages: Sequence[Message]) -> ScriptedTurn | None:
         """Turns are counted from the latest message that matches, so earlier chat does not shift them."""
         for reply in self.script.replies:
             turns_taken = 0
-            for message in reversed(request.messages):
+            for message in reversed(messages):
                 if message.role == "assistant":
                     turns_taken += 1
                 elif message.role != "tool" and reply.when and reply.when in message.text:

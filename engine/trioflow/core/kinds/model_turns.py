@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.conversations import Conversation, PendingToolCall
 from trioflow.core.state.facts.conversations import ConversationBegun, TurnTaken
-from trioflow.core.state.messages import SCHEMA_INSTRUCTION, TurnResult
+from trioflow.core.state.messages import MISS_PREFIX, SCHEMA_INSTRUCTION, TurnResult
 from trioflow.core.work.jobs import request
 from trioflow.core.work.traits import NO_EFFECT
 
@@ -54,7 +54,7 @@ def take_turn(ctx: RunContext, output: Any) -> TurnResult:
     result = msgspec.convert(ctx.decision.secrets.unseal(output), TurnResult)
     messages = [result.message]
     if result.miss is not None:
-        again = f"That answer cannot be used: {result.miss}\nAnswer again, with JSON that fits the schema."
+        again = f"{MISS_PREFIX}{result.miss}\nAnswer again, with JSON that fits the schema."
         messages.append({"role": "user", "content": again})
     calls = [
         replace(call, **{name: seal(getattr(call, name)) for name in ("id", "name", "arguments", "problem")})

@@ -11,6 +11,8 @@ from msgspec import Struct
 SCHEMA_INSTRUCTION = (
     "Give your final answer as JSON alone, with no other text. It must fit this JSON Schema:\n"
 )
+MISS_PREFIX = "That answer cannot be used: "
+"""How the message begins that asks a model again for an answer that fits."""
 
 
 class FunctionCall(Struct, frozen=True):
