@@ -93,7 +93,7 @@ async def _admit(service: Service) -> None:
 
 async def _answer(service: Service, endpoint: Endpoint, **path_values: str) -> Response:
     asked: Request = request._get_current_object()  # type: ignore[attr-defined]
-    headers, is_subscription = asked.headers, endpoint.handler is api.instances.subscribe
+    headers, is_subscription = asked.headers, endpoint.reply is Subscription
     try:
         identity = NOBODY if endpoint.public else await service.access.identify(headers)
         require_expected_user(headers, identity)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import trio
 
 from trioflow.runtime.wakers import Future, Waker
-from trioflow.store.memory import MemoryStore
 from trioflow.store.interface import Store, StoreError, TurnRow, Write
+from trioflow.store.memory import MemoryStore
 
 MAX_GROUP_BYTES = 16 * 1024 * 1024
 _WORTH_SPLITTING = 48
