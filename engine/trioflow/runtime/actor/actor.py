@@ -13,7 +13,16 @@ from typing import Any, Protocol
 
 import trio
 
-from trioflow.core.commands import AdvanceTurn, ChangeTrial, Recover, Report, SourceSignal, Start, Tick, Verify
+from trioflow.core.commands import (
+    AdvanceTurn,
+    ChangeTrial,
+    Recover,
+    Report,
+    SourceSignal,
+    Start,
+    Tick,
+    Verify,
+)
 from trioflow.core.decide import decide
 from trioflow.core.decision import Decision
 from trioflow.core.state.callers import ADMIN

@@ -30,7 +30,7 @@ class Committer:
 
     async def commit(self, write: Write, only_tokens: bool = False) -> bool:
         """False if the write was left out. Raises `StoreError` if the outcome is unknown."""
-        if self._never_blocks:
+        if self._never_blocks and (write.indexes is None or write.indexes.turn is None):
             # There is no wait to share, so the caller writes. Other instances must still get their turns,
             # and an engine that has stopped must commit no more.
             self.commits += 1
