@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import threading
 import time
+from functools import partial
 
 import pytest
 import trio
@@ -11,7 +12,7 @@ import trio
 import trioflow
 from tests.activities.flows import chain, result_of, spoken, task, until
 from trioflow.activities.skills.skill import Skill
-from trioflow.testing import open_lab, record_effect
+from trioflow.testing import check_chaos, open_lab, record_effect
 
 TWICE = {"retry": {"attempts": 2, "backoff": "1ms"}}
 
@@ -185,3 +186,37 @@ def test_a_loop_that_cannot_apply_is_refused():
         trioflow.skill(loop="asyncio")(lambda: time.sleep(0))
     with pytest.raises(TypeError, match="Choose 'trio' or 'asyncio'"):
         trioflow.skill(loop="uvloop")(asyncio.sleep)
+
+
+@pytest.mark.parametrize("virtual", [False, True])
+def test_it_can_be_a_source_of_signals(virtual):
+    @on_asyncio
+    async def feed(ctx):
+        for price in range(1, 1000):
+            await ctx.signal(price, key=price)
+
+    wait = {
+        "id": "wait",
+        "type": "AGENT_EVENT",
+        "config": {"event": "price", "source": "feed", "filter": "payload == 3"},
+    }
+
+    async def main():
+        async with open_lab(chain(wait), skills=[feed]) as lab:
+            return await result_of(await lab.start("main"))
+
+    assert trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0) if virtual else None) == 3
+
+
+def test_chaos_runs_an_asyncio_stand_in_and_finds_its_double_payment(tmp_path):
+    async def pay(ctx):
+        await asyncio.sleep(0)
+        record_effect("paid", key=ctx.idempotency_key if is_careful else None)
+
+    (flow := tmp_path / "main.json").write_text(chain(task("pay")).text)
+    run = partial(check_chaos, flow, seeds=60, skills=[on_asyncio(pay)], stand_ins={"pay": on_asyncio(pay)})
+    is_careful = True
+    run()
+    is_careful = False
+    with pytest.raises(AssertionError, match="paid"):
+        run()
