@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -13,6 +14,7 @@ import urllib3
 from benchmarks.support.measure import ROOT, WrongResult, scratch_folder
 from benchmarks.support.workloads import line_flow
 from tests.server.process import ServerProcess
+from trioflow import FlowText
 from trioflow_load.profiles import BUNDLED_FLOWS
 from trioflow_load.servers.processes import child, simulated_model
 
@@ -21,6 +23,7 @@ _SKILLS = """
 import trioflow
 from benchmarks.support import workloads
 
+one = trioflow.skill(workloads.one)
 speak = trioflow.skill(workloads.speak)
 """
 SPEAKING_FLOW = line_flow(
@@ -34,14 +37,17 @@ SPEAKING_FLOW = line_flow(
 
 
 @contextmanager
-def speaking_server(data: Path | None = None) -> Iterator[ServerProcess]:
+def serving(flow: FlowText, data: Path | None = None) -> Iterator[ServerProcess]:
     with scratch_folder() as folder:
-        (folder / "main.json").write_text(SPEAKING_FLOW.text)
+        (folder / "main.json").write_text(flow.text)
         (folder / "skills.py").write_text(_SKILLS)
         with ServerProcess(
             "serve", folder, "--data", data or folder / "data", "--no-auth", cwd=ROOT
         ) as server:
             yield server
+
+
+speaking_server = partial(serving, SPEAKING_FLOW)
 
 
 @contextmanager
