@@ -4,11 +4,13 @@ import logging
 import re
 import time
 from collections.abc import AsyncIterable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import msgspec
 from quart import Request, Response, request, websocket
+from quart.ctx import RequestContext
+from quart.sessions import NullSession
 from quart.wrappers import BaseRequestWebsocket
 from quart_trio import QuartTrio
 from werkzeug.exceptions import HTTPException
@@ -38,6 +40,7 @@ _PREFLIGHT = {
     ),
     "Access-Control-Max-Age": "600",
 }
+_NO_SESSION = NullSession()
 _access_logger = logging.getLogger("trioflow.access")
 
 
@@ -49,6 +52,10 @@ class _Application(QuartTrio):
             scope["path"] = "/" + re.sub("^https?://[^/]*/?", "", scope["path"])
         await super().__call__(scope, receive, send)
 
+    def request_context(self, request: Request) -> RequestContext:
+        """Quart's sessions are not used, so none is opened."""
+        return RequestContext(self, request, _NO_SESSION)
+
     def create_url_adapter(self, request: BaseRequestWebsocket | None) -> MapAdapter | None:
         if request is None:
             return None
@@ -58,6 +65,8 @@ class _Application(QuartTrio):
 def create_app(service: Service) -> QuartTrio:
     app = _Application(__name__, static_folder=None)
     app.asgi_http_class = Exchange
+    # Quart would otherwise inspect each handler and hook again at every request.
+    app.ensure_async = lru_cache(app.ensure_async)  # type: ignore[method-assign]
     app.config["BODY_TIMEOUT"] = service.settings.stall_seconds
     app.url_map.merge_slashes = False
     for each in ENDPOINTS.values():

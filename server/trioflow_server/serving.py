@@ -37,7 +37,8 @@ async def serve_engine(
             "Links to files will start with %s. Set public_url to the address that clients use.", url
         )
     service = Service(engine, settings, auth=auth, simulated_model=simulated_model)
-    transport = Transport(create_app(service), settings, service.limits.value_bytes)
+    app = create_app(service)
+    transport = Transport(app, settings, service.limits.value_bytes)
     service.metrics.add("connections", "Open connections.", lambda: len(transport.connections))
     service.metrics.add("stalled_clients_total", "Clients dropped for not reading.", lambda: transport.stalls)
 
@@ -59,6 +60,7 @@ async def serve_engine(
         if settings.retention is not None:
             nursery.start_soon(prune_for_ever, engine.store, engine.files, seconds(settings.retention))
         task_status.started(url)
-        await transport.serve(listener)
+        async with app.app_context():  # Each request would otherwise make one of its own.
+            await transport.serve(listener)
         await engine.finish_unrepeatable_work(settings.shutdown_seconds)
         nursery.cancel_scope.cancel()

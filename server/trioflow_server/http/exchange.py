@@ -4,7 +4,8 @@ Quart-Trio reads a body into memory as fast as it comes, cancels a handler when 
 response off after a minute, and cancels the last write, after which the connection never closes.
 """
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from typing import Any, Self
 
 import trio
@@ -12,7 +13,7 @@ from quart.utils import encode_headers
 from quart.wrappers.response import DataBody
 from quart_trio.asgi import TrioASGIHTTPConnection
 
-from trioflow_server.http.hypercorn_adapter import Receive, Send
+from trioflow_server.http.hypercorn_adapter import HOLD_HEAD, RECEIVE_AT_ONCE, Receive, Send
 from trioflow_server.http.problems import Malformed, TooSlow
 
 WRITE_BYTES = 256 * 1024
@@ -23,9 +24,10 @@ _END = {"type": "http.response.body", "body": b"", "more_body": False}
 class Incoming(AsyncIterator[bytes]):
     """A request's body, which is taken from the socket only as fast as it is used."""
 
-    __slots__ = ("_receive", "_stall_seconds", "is_complete", "is_gone")
+    __slots__ = ("_receive", "_receive_at_once", "_stall_seconds", "is_complete", "is_gone")
 
-    def __init__(self, receive: Receive, stall_seconds: float) -> None:
+    def __init__(self, receive: Receive, receive_at_once: Callable[[], Any], stall_seconds: float) -> None:
+        self._receive_at_once = receive_at_once
         self._receive = receive
         self._stall_seconds = stall_seconds
         self.is_complete = self.is_gone = False
@@ -36,23 +38,36 @@ class Incoming(AsyncIterator[bytes]):
     async def __anext__(self) -> bytes:
         if self.is_complete:
             raise StopAsyncIteration
+        try:
+            chunk = self._read(self._receive_at_once())
+        except trio.WouldBlock:
+            chunk = await self._take_in_time()
+        if self.is_gone:
+            raise Malformed("The client left before the end of the body.")
+        return chunk
+
+    async def _take_in_time(self) -> bytes:
         with trio.move_on_after(self._stall_seconds):
-            chunk = await self._take()
-            if self.is_gone:
-                raise Malformed("The client left before the end of the body.")
-            return chunk
+            return await self._take()
         raise TooSlow(f"No more of the body came for {self._stall_seconds:g} seconds (server.stall_seconds).")
 
     async def _take(self) -> bytes:
-        message = await self._receive()
+        return self._read(await self._receive())
+
+    def _read(self, message: Any) -> bytes:
         self.is_gone = message["type"] == "http.disconnect"
         self.is_complete = not message.get("more_body")
         chunk: bytes = message.get("body", b"")
         return chunk
 
     async def discard(self) -> None:
-        while not self.is_complete:
-            await self._take()
+        """It gives up after the time that one piece may take."""
+        with suppress(trio.WouldBlock):
+            self._read(self._receive_at_once())
+        if not self.is_complete:
+            with trio.move_on_after(self._stall_seconds):
+                while not self.is_complete:
+                    await self._take()
 
     async def wait_until_gone(self) -> None:
         while not self.is_gone:
@@ -61,21 +76,27 @@ class Incoming(AsyncIterator[bytes]):
 
 class Exchange(TrioASGIHTTPConnection):
     async def __call__(self, receive: Receive, send: Send) -> None:
-        stall_seconds = self.app.config["BODY_TIMEOUT"]
-        incoming = self.scope["state"]["body"] = Incoming(receive, stall_seconds)
+        extensions: dict[str, Any] = self.scope["extensions"]
+        incoming = Incoming(receive, extensions[RECEIVE_AT_ONCE], self.app.config["BODY_TIMEOUT"])
+        self.scope["state"]["body"] = incoming
         response: Any = await self.app.handle_request(self._create_request_from_scope(send))
         body = response.response
         head = {"status": response.status_code, "headers": encode_headers(response.headers)}
+        is_short = isinstance(body, DataBody) and incoming.is_complete and len(body.data) <= WRITE_BYTES
+        if is_short and HOLD_HEAD in extensions:
+            extensions[HOLD_HEAD]()
         await send({"type": "http.response.start", **head})
         del response, head  # An idle stream may stay here for days.
+        if is_short:
+            await send({**_END, "body": body.data})
+            return
         if isinstance(body, DataBody):
             await _write(send, body.data)
         elif self.scope["method"] != "HEAD" and not await _stream(send, body, incoming):
             return
         if not incoming.is_complete:
             # Closing on a client that is still sending would reset it before it has read the refusal.
-            with trio.move_on_after(stall_seconds):
-                await incoming.discard()
+            await incoming.discard()
         if incoming.is_complete:
             await send(_END)
             return

@@ -8,6 +8,7 @@ Hypercorn server in the process is not affected. `test_hypercorn_adapter.py` fai
 
 import os
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,9 +16,10 @@ import h11
 import trio
 from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.config import Config
-from hypercorn.events import Event, RawData
+from hypercorn.events import Closed, Event, RawData
 from hypercorn.protocol import h2, ws_stream
-from hypercorn.trio.tcp_server import TCPServer
+from hypercorn.trio.task_group import TaskGroup
+from hypercorn.trio.tcp_server import MAX_RECV, TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ConnectionState
 
@@ -26,6 +28,10 @@ Send = Callable[[Any], Awaitable[None]]
 Application = Callable[[Any, Receive, Send], Awaitable[None]]
 WRITE_AT_ONCE = "trioflow.write_at_once"
 """The ASGI extension of a plain HTTP/1 request: `_PlainServer.write_at_once`, for its response."""
+HOLD_HEAD = "trioflow.hold_head"
+"""Another such extension: after a call, the response's head goes out in one write with what follows it."""
+RECEIVE_AT_ONCE = "trioflow.receive_at_once"
+"""The extension of every HTTP request: `receive`, but it raises `trio.WouldBlock` in place of waiting."""
 
 
 class _BoundedBuffer(h2.StreamBuffer):
@@ -47,13 +53,102 @@ class _BoundedMessage(ws_stream.WebsocketBuffer):
         super().extend(event)
 
 
-class _PlainServer(TCPServer):
+class _IdleTimer:
+    """Closes a connection that stays idle. Hypercorn's own starts and cancels a task for every request."""
+
+    def __init__(self, server: TCPServer) -> None:
+        self._server: Any = server
+        self._deadline: float | None = None
+        self._watching: trio.CancelScope | None = None
+        self._has_had_request = self._has_ended = False
+
+    async def restart(self, tasks: TaskGroup, _: object) -> None:
+        self._deadline = trio.current_time() + self._server.config.keep_alive_timeout
+        if self._watching is None and not self._has_ended:
+            self._watching = trio.CancelScope()
+            tasks.spawn(self._watch, self._watching)
+
+    async def stop(self) -> None:
+        self._deadline = None
+        if not self._has_had_request:
+            # A stream is often its connection's only request, and thousands should not each keep a task.
+            self._has_had_request = True
+            self._stop_watching()
+
+    def end(self) -> None:
+        self._has_ended = True
+        self._stop_watching()
+
+    def _stop_watching(self) -> None:
+        if self._watching is not None:
+            self._watching.cancel()
+            self._watching = None
+
+    async def _watch(self, watching: trio.CancelScope) -> None:
+        terminated = self._server.context.terminated
+        with watching:
+            await trio.lowlevel.checkpoint_if_cancelled()
+            while self._deadline is not None:
+                if terminated.is_set() or trio.current_time() >= self._deadline:
+                    watching.shield = True
+                    self._watching = None
+                    await self._server._initiate_server_close()
+                    return
+                with trio.move_on_at(self._deadline):
+                    await terminated.wait()
+            self._watching = None
+
+
+class _EagerTasks(TaskGroup):
+    """Hypercorn's own lets every other task run after each part of a request that it hands over."""
+
+    async def spawn_app(self, app: Any, config: Config, scope: Any, send: Any) -> Any:
+        put: Any = await super().spawn_app(app, config, scope, send)
+
+        async def put_at_once(message: Any) -> None:
+            try:
+                put.__self__.send_nowait(message)
+            except trio.WouldBlock:
+                await put(message)
+
+        return put_at_once if scope["type"] == "http" and scope["http_version"] != "2" else put
+
+
+class _Server(TCPServer):
+    idle_task: Any
+
+    async def _read_data(self) -> None:
+        """Without Hypercorn's time-out on each read, which the idle timer and `Incoming` make needless."""
+        self._task_group.__class__ = _EagerTasks
+        while True:
+            data = None
+            with suppress(trio.ClosedResourceError, trio.BrokenResourceError):
+                data = bytes(await self.stream.receive_some(MAX_RECV))
+            if data is not None:
+                await self.protocol.handle(RawData(data))
+            if not data:
+                break
+        await self.protocol.handle(Closed())
+        self.idle_task.end()
+
+
+class _PlainServer(_Server):
     """Most writes fit the kernel's buffer. For those, Hypercorn's lock and checkpoints are the main cost."""
 
     _written_ahead = 0
     """How much of the next write `write_at_once` has already made."""
+    _head: bytes | None = None
+    """Empty while the next write is to be held, and then that write."""
+
+    def hold_head(self) -> None:
+        self._head = b""
 
     async def protocol_send(self, event: Event) -> None:
+        if self._head is not None and type(event) is RawData:
+            if not self._head:
+                self._head = event.data
+                return
+            event, self._head = RawData(self._head + event.data), None
         if type(event) is RawData and not self.send_lock.locked():
             sent, self._written_ahead = self._written_ahead or self._write(event.data), 0
             if sent == len(event.data):
@@ -74,7 +169,7 @@ class _PlainServer(TCPServer):
     def _write(self, data: bytes) -> int:
         stream: Any = self.stream
         try:
-            return os.write(stream.socket.fileno(), data)
+            return os.write(stream.socket.fileno(), data) if data else 0
         except OSError:
             return 0  # Hypercorn's own write then waits, or meets the same error and deals with it.
 
@@ -88,26 +183,31 @@ class HttpProtocols:
 
     async def serve(self, stream: trio.abc.Stream, application: Application) -> None:
         """Returns when the connection has closed."""
-        server: Any = TCPServer if isinstance(stream, trio.SSLStream) else _PlainServer
+        kind: Any = _Server if isinstance(stream, trio.SSLStream) else _PlainServer
         wrapped = ASGIWrapper(partial(_call, application))
-        await server(wrapped, self._config, self._context, ConnectionState({}), stream).run()
+        server = kind(wrapped, self._config, self._context, ConnectionState({}), stream)
+        server.idle_task = _IdleTimer(server)
+        await server.run()
 
     async def close_when_idle(self) -> None:
         """From now on, each connection closes as soon as it has no request."""
         await self._context.terminated.set()
 
 
-async def _call(application: Application, scope: Any, receive: Receive, send: Any) -> None:
+async def _call(application: Application, scope: Any, receive: Any, send: Any) -> None:
     # Hypercorn makes its buffers by their global names, so each is given its bounded class afterwards.
     stream = send.__self__
     if scope["type"] == "websocket":
         stream.buffer.__class__ = _BoundedMessage
+    else:
+        scope["extensions"][RECEIVE_AT_ONCE] = receive.__self__.receive_nowait
     if scope["http_version"] == "2":
         buffers = stream.send.__self__.stream_buffers
         if stream.stream_id in buffers:  # The client may already have reset the stream.
             buffers[stream.stream_id].__class__ = _BoundedBuffer
     elif scope["type"] == "http" and isinstance(server := stream.send.__self__.send.__self__, _PlainServer):
         scope["extensions"][WRITE_AT_ONCE] = partial(server.write_at_once, stream.send.__self__.connection)
+        scope["extensions"][HOLD_HEAD] = server.hold_head
     await application(scope, receive, send)
 
 
