@@ -60,14 +60,16 @@ class Incoming(AsyncIterator[bytes]):
         chunk: bytes = message.get("body", b"")
         return chunk
 
+    def discard_ready(self) -> None:
+        with suppress(trio.WouldBlock):
+            while not self.is_complete:
+                self._read(self._receive_at_once())
+
     async def discard(self) -> None:
         """It gives up after the time that one piece may take."""
-        with suppress(trio.WouldBlock):
-            self._read(self._receive_at_once())
-        if not self.is_complete:
-            with trio.move_on_after(self._stall_seconds):
-                while not self.is_complete:
-                    await self._take()
+        with trio.move_on_after(self._stall_seconds):
+            while not self.is_complete:
+                await self._take()
 
     async def wait_until_gone(self) -> None:
         while not self.is_gone:
@@ -82,6 +84,8 @@ class Exchange(TrioASGIHTTPConnection):
         response: Any = await self.app.handle_request(self._create_request_from_scope(send))
         body = response.response
         head = {"status": response.status_code, "headers": encode_headers(response.headers)}
+        if not incoming.is_complete:
+            incoming.discard_ready()
         is_short = isinstance(body, DataBody) and incoming.is_complete and len(body.data) <= WRITE_BYTES
         if is_short and HOLD_HEAD in extensions:
             extensions[HOLD_HEAD]()
