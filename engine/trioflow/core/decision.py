@@ -5,19 +5,21 @@ comes before the command's first fact.
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, Protocol
 
 from msgspec import Struct
 
 from trioflow.core.indexes.effect_inputs import InputIndex
+from trioflow.core.indexes.listings import EndedChildren, Listings
 from trioflow.core.indexes.worklist import Worklist
 from trioflow.core.limits import Limits
 from trioflow.core.state import Plain
+from trioflow.core.state.callers import Caller
 from trioflow.core.state.facts import Fact
 from trioflow.core.state.facts.instances import SecretsKept
 from trioflow.core.state.family import ChildRow, Family, InstanceState, Parent
 from trioflow.core.state.ids import instance_key, parent_id
-from trioflow.core.state.log import encode_snapshot, replay
 from trioflow.definition.graph import Graph, Program
 from trioflow.errors import Conflict, no_such_instance
 from trioflow.events.contract import Event
@@ -77,6 +79,7 @@ class Decision:
         self.jobs_with_key: set[int] = set()
         """The running skills that have read their idempotency key."""
         self._worklists: dict[int, Worklist] = {}
+        self.listings: dict[tuple[int, Caller], Listings] = {}
         self.released: dict[int, InstanceState] = {}
         """The children that have left the state since the last drain, for the replies that show them."""
         if provided.external or provided.runtime_only:
@@ -131,6 +134,9 @@ class Decision:
                 self.record(SecretsKept(0, secrets))
                 self.agenda.clear()  # Settling is over, and a kept secret moves nothing.
             self.uploads += self.secrets.take_uploads()
+        if self.listings:
+            for listings in self.listings.values():
+                listings.note(self.facts)
         drained = self.facts, self.events, self.uploads
         self.facts, self.events, self.uploads = [], [], []
         if self.released:
@@ -139,6 +145,10 @@ class Decision:
                     derived.pop(key, None)
             self.released = {}
         return drained
+
+    @cached_property
+    def ended_children(self) -> EndedChildren:
+        return EndedChildren(self.family)
 
     def next_id(self) -> int:
         return self.family.last_id + 1
@@ -204,14 +214,10 @@ class Decision:
             raise Conflict(f"The instance has already ended: it is {found.status}.", code="instance_ended")
         return found
 
-    def rehearsal(self) -> "Decision":
-        """A copy of the family, on which a command can be tried without effect."""
-        return self.with_state(replay(encode_snapshot(self.family)), self.seq)
-
-    def with_state(self, family: Family, seq: int) -> "Decision":
+    def with_state(self, family: Family, seq: int, kind: "type[Decision] | None" = None) -> "Decision":
         """The same family in another state. It knows every secret that this one does."""
         family.secrets = self.family.secrets + self.secrets.unsaved_secrets()
-        other = Decision(self.program, family, self.services, self.provided, seq)
+        other = (kind or Decision)(self.program, family, self.services, self.provided, seq)
         other.now_ms, other.earlier_messages = self.now_ms, self.earlier_messages
         other.variable_states.clear()
         return other

@@ -1,5 +1,6 @@
 """Answering an escalation with RESUME, INTERVENE_EXCEPTION or SEND."""
 
+from itertools import takewhile
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from trioflow.core.kinds.emit import WITHIN_FAMILY
 from trioflow.core.kinds.humans import answer_of
 from trioflow.core.people.guards import STEP_LIMIT, allowance
 from trioflow.core.people.operation_context import OperationContext
+from trioflow.core.people.rehearsal import rehearsal_of
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.instances import LimitRaised
 from trioflow.core.state.facts.runs import Produced, Retried, Steered, WritersChanged
@@ -53,10 +55,11 @@ def answer_escalation(op: OperationContext, task: Task) -> None:
     cause = task.trip
     assert cause is not None
     _check(op, RunContext.at(op.decision, task.instance, task.run), cause)
-    rehearsal = op.decision.rehearsal()
+    rehearsal = rehearsal_of(op.decision, op.decision.instance(task.instance))
     _answer(OperationContext(rehearsal, op.caller, op.operation), task, cause)
-    for other in rehearsal.family.tasks.values():
-        again = other.trip if other.id > op.decision.family.last_id and other.run == task.run else None
+    newest_first = reversed(rehearsal.family.tasks.values())
+    for other in takewhile(lambda each: each.id > op.decision.family.last_id, newest_first):
+        again = other.trip if other.run == task.run else None
         if again is not None and (again.reason, again.limit) == (cause.reason, cause.limit):
             raise _futile(rehearsal, again)
     _answer(op, task, cause)

@@ -19,17 +19,19 @@ from trioflow.errors import Conflict, Forbidden
 
 
 def sent_tasks(decision: Decision, within: InstanceState) -> Iterator[RunContext]:
+    for instance in decision.family.subtree(within):
+        yield from sent_in(decision, instance)
+
+
+def sent_in(decision: Decision, instance: InstanceState) -> Iterator[RunContext]:
     """The standing runs that a person has answered, of activities that allow WITHDRAW."""
-    for instance in decision.family.instances.values():
-        graph = decision.graph(instance)
-        if graph.allows_recall and instance.ended_at_ms is None and instance.within(within.id):
-            for node in graph.may_ask:
-                if "WITHDRAW" in node.config.operations:
-                    yield from (
-                        RunContext(decision, instance, run)
-                        for run in instance.runs_of(node.id)
-                        if run.sent_by
-                    )
+    graph = decision.graph(instance)
+    if graph.allows_recall and instance.ended_at_ms is None:
+        for node in graph.may_ask:
+            if "WITHDRAW" in node.config.operations:
+                yield from (
+                    RunContext(decision, instance, run) for run in instance.runs_of(node.id) if run.sent_by
+                )
 
 
 def can_recall(ctx: RunContext, caller: Caller) -> bool:

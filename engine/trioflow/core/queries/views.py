@@ -8,20 +8,24 @@ from msgspec import Struct, json
 
 from trioflow.core.decision import Decision
 from trioflow.core.flow.jumps import special_targets
+from trioflow.core.indexes.listings import Listings, parent_key
 from trioflow.core.people.escalations import intervene_targets, send_targets
-from trioflow.core.people.recall import can_recall, sent_tasks
+from trioflow.core.people.recall import can_recall, sent_in
 from trioflow.core.people.tasks import instance_operations, task_operations, task_return_targets
 from trioflow.core.people.visibility import can_see
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.callers import Caller
 from trioflow.core.state.family import InstanceState
-from trioflow.core.state.ids import parent_id
+from trioflow.core.state.ids import is_within, parent_id
 from trioflow.core.state.jobs import Job
 from trioflow.core.state.tasks import Task
 from trioflow.core.work import repeats
 from trioflow.events.contract import FlowHeartbeat, PausedReason, ReasonCode, Status
 
 Item = TypeVar("Item")
+LARGE_FAMILY = 32
+"""From this many instances on, replies share the items that have not changed."""
+_KEPT_LISTINGS = 8
 _TASK_VARIABLES = 8
 _SHORT_BYTES = 1_000
 
@@ -173,7 +177,8 @@ class Page(View, Generic[Item]):
 
 def view_instance(decision: Decision, instance: InstanceState, caller: Caller) -> InstanceView:
     family, show = decision.family, decision.secrets.preview
-    tasks = [task for task in family.tasks.values() if family.instances[task.instance].within(instance.id)]
+    listings = _listings(decision, instance, caller)
+    above = family.ancestors(instance) if instance.ended_at_ms is None else ()
     parent = parent_id(instance.id)
     return InstanceView(
         process_inst_id=instance.id,
@@ -202,61 +207,83 @@ def view_instance(decision: Decision, instance: InstanceState, caller: Caller) -
             )
             for run in instance.live_runs()
         ],
-        children=_children(decision, instance),
-        tasks=view_tasks(decision, tasks, caller),
-        recallable=[
-            SentTaskView(
-                confirm_id=ctx.run.task.confirm_id, activity_id=ctx.node.id, activity_name=ctx.node.name
-            )
-            for ctx in sent_tasks(decision, instance)
-            if ctx.run.task is not None and can_recall(ctx, caller)
-        ],
+        children=listings.children.as_list(),
+        tasks=listings.tasks.as_list(),
+        recallable=listings.recallable.as_list(),
         available_operations=instance_operations(decision, instance, caller),
         last_event_id=decision.seq,
-        pauses=_pauses(decision, instance, caller),
+        pauses=[_view_pause(decision, each, caller) for each in above if each.paused_by]
+        + listings.pauses.as_list(),
     )
 
 
-def _pauses(decision: Decision, instance: InstanceState, caller: Caller) -> list[PauseView]:
-    pauses = []
-    for other in decision.family.instances.values() if instance.ended_at_ms is None else ():
-        if (
-            other.paused_by
-            and other.ended_at_ms is None
-            and (other.within(instance.id) or instance.within(other.id))
-        ):
-            is_seen = can_see(decision.family, other.id, caller)
-            pauses.append(
-                PauseView(
-                    process_inst_id=other.id if is_seen else None,
-                    flow_id=other.flow_id if is_seen else None,
-                    by=other.paused_by,
-                    can_resume="RESUME" in instance_operations(decision, other, caller),
+def _listings(decision: Decision, viewed: InstanceState, caller: Caller) -> Listings:
+    family, kept, known_secrets = decision.family, decision.listings, decision.secrets.preview_version
+    listings = kept.pop((viewed.key, caller), None)
+    if listings is not None and listings.known_secrets == known_secrets:
+        listings.note(decision.facts)
+        keys = listings.take_changed(family)
+    else:
+        listings = Listings(known_secrets)
+        keys = [each.key for each in family.subtree(viewed)]
+        keys += decision.ended_children.of(viewed) if family.ended else ()
+    for key in keys:
+        _list_instance(decision, listings, viewed, key, caller)
+    if max(len(keys), len(listings.children), len(listings.tasks)) >= LARGE_FAMILY:
+        kept[viewed.key, caller] = listings
+        if len(kept) > _KEPT_LISTINGS:
+            del kept[next(iter(kept))]
+    return listings
+
+
+def _list_instance(
+    decision: Decision, listings: Listings, viewed: InstanceState, key: int, caller: Caller
+) -> None:
+    family = decision.family
+    instance = family.instances.get(key)
+    known = instance or family.ended[key]
+    if not is_within(known.id, viewed.id):
+        return
+    if key != viewed.key and parent_key(family, key) == viewed.key:
+        activity = (
+            viewed.runs[instance.parent.run].activity
+            if instance and instance.parent
+            else family.ended[key].activity
+        )
+        child = ChildView(
+            process_inst_id=known.id, flow_id=known.flow_id, activity_id=activity, status=known.status
+        )
+        listings.children.replace(key, {key: child})
+    tasks, sent, pauses = {}, {}, {}
+    if instance is not None:
+        own = [family.tasks[each] for run in instance.live_runs() for each in run.tasks]
+        tasks = dict(zip((task.id for task in own), view_tasks(decision, own, caller), strict=True))
+        for number, ctx in enumerate(sent_in(decision, instance)):
+            if ctx.run.task is not None and can_recall(ctx, caller):
+                sent[key, number] = SentTaskView(
+                    confirm_id=ctx.run.task.confirm_id, activity_id=ctx.node.id, activity_name=ctx.node.name
                 )
-            )
-    return pauses
+        if instance.paused_by:
+            pauses[key] = _view_pause(decision, instance, caller)
+    listings.tasks.replace(key, tasks)
+    listings.recallable.replace(key, sent)
+    listings.pauses.replace(key, pauses)
+
+
+def _view_pause(decision: Decision, paused: InstanceState, caller: Caller) -> PauseView:
+    assert paused.paused_by is not None
+    is_seen = can_see(decision.family, paused.id, caller)
+    return PauseView(
+        process_inst_id=paused.id if is_seen else None,
+        flow_id=paused.flow_id if is_seen else None,
+        by=paused.paused_by,
+        can_resume="RESUME" in instance_operations(decision, paused, caller),
+    )
 
 
 def _is_executing(ctx: RunContext) -> bool:
     run = ctx.run
     return bool(run.jobs or run.children) or (ctx.node.start is not None and not run.tasks)
-
-
-def _children(decision: Decision, instance: InstanceState) -> list[ChildView]:
-    family = decision.family
-    rows = {
-        key: ChildView(
-            process_inst_id=row.id, flow_id=row.flow_id, activity_id=row.activity, status=row.status
-        )
-        for key, row in family.ended.items()
-        if row.parent == instance.key
-    }
-    for run in instance.live_runs():
-        for child in map(family.instances.__getitem__, run.children):
-            rows[child.key] = ChildView(
-                process_inst_id=child.id, flow_id=child.flow_id, activity_id=run.activity, status=child.status
-            )
-    return [rows[key] for key in sorted(rows)]
 
 
 def view_tasks(decision: Decision, tasks: Collection[Task], caller: Caller) -> list[TaskView]:

@@ -194,6 +194,20 @@ class Family(Struct, omit_defaults=True):
     def root(self) -> InstanceState:
         return self.instances[0]
 
+    def subtree(self, instance: InstanceState) -> list[InstanceState]:
+        """The instance and its descendants that are in the state, parents first."""
+        found = [instance]
+        for each in found:
+            found += [self.instances[key] for run in each.live_runs() for key in run.children]
+        return found
+
+    def ancestors(self, instance: InstanceState) -> list[InstanceState]:
+        """The root comes first."""
+        if instance.parent is None:
+            return []
+        parent = self.instances[instance.parent.instance]
+        return [*self.ancestors(parent), parent]
+
     def is_listening(self, node: Node, run: Run) -> bool:
         """Whether it is an open LISTEN or repeating TIMER, which holds no join and keeps nothing alive."""
         return node.opens_matches and (

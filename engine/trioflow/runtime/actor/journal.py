@@ -1,9 +1,12 @@
 """From what the core has decided to the next entry of its log, with the index rows that go along."""
 
+from collections import Counter
+
 import msgspec
 
 from trioflow.core.chats.records import record_of
 from trioflow.core.decision import Decision
+from trioflow.core.indexes.alarms import Alarms
 from trioflow.core.state.facts import Fact
 from trioflow.core.state.facts.work import Subscribed, TaskClosed, TaskOpened, Unsubscribed
 from trioflow.core.state.family import Family
@@ -13,9 +16,10 @@ from trioflow.events.encoding import encode_events
 from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, TaskRow, TurnRow, TurnState, Write
 
 MIN_TAIL_BYTES = 16 * 1024
+MANY_TIMERS = 32
 
 
-def row_of(family: Family) -> FamilyRow:
+def row_of(family: Family, alarms: Alarms | None = None) -> FamilyRow:
     root, origin = family.instances[0], family.origin
     return FamilyRow(
         origin.root,
@@ -26,12 +30,29 @@ def row_of(family: Family) -> FamilyRow:
         origin.started_at_ms,
         root.ended_at_ms,
         bool(family.jobs),
-        family.wake_at_ms(),
+        (alarms or family).wake_at_ms(),
     )
 
 
 def _task_row(family: Family, task: Task) -> TaskRow:
     return TaskRow(task.confirm_id, family.origin.root, task.assignees, task.opened_at_ms, task.instance != 0)
+
+
+class _SignalNames:
+    """The names that a family listens for, counted from its facts."""
+
+    def __init__(self, family: Family) -> None:
+        self._by_run = {run: subscription.event for run, subscription in family.subscriptions.items()}
+        self.counts = Counter(self._by_run.values())
+
+    def note(self, fact: Subscribed | Unsubscribed) -> None:
+        if (name := self._by_run.pop(fact.run, None)) is not None:
+            self.counts[name] -= 1
+            if not self.counts[name]:
+                del self.counts[name]
+        if isinstance(fact, Subscribed):
+            self._by_run[fact.run] = fact.event
+            self.counts[fact.event] += 1
 
 
 def _signal_names(family: Family) -> list[str]:
@@ -64,6 +85,8 @@ class Journal:
         self._has_tasks = bool(family and family.tasks)
         self._signal_names = _signal_names(family) if family else []
         self._turn_state = _turn_state(family) if family else None
+        self._counted_names: _SignalNames | None = None
+        self._alarms: Alarms | None = None
 
     @property
     def is_large(self) -> bool:
@@ -77,7 +100,11 @@ class Journal:
         write = Write(
             family.origin.root, self.number, decision.seq, encode_facts(facts), encode_events(events)
         )
-        if (facts or self.row is None) and (row := row_of(family)) != self.row:
+        if self._alarms is not None:
+            self._alarms.note(facts)
+        elif family.timers and len(family.timers) >= MANY_TIMERS:
+            self._alarms = Alarms(family)
+        if (facts or self.row is None) and (row := row_of(family, self._alarms)) != self.row:
             write.row = self.row = row
         if (
             receipts
@@ -119,8 +146,12 @@ class Journal:
                 changes.closed_tasks.append(fact.confirm_id)
             elif type(fact) is Subscribed or type(fact) is Unsubscribed:
                 resubscribed = True
+                if self._counted_names is not None:
+                    self._counted_names.note(fact)
         changes.opened_tasks = [_task_row(family, task) for task in opened.values()]
         self._has_tasks = bool(family.tasks)
-        if resubscribed and (names := _signal_names(family)) != self._signal_names:
-            changes.subscriptions = self._signal_names = names
+        if resubscribed:
+            self._counted_names = self._counted_names or _SignalNames(family)
+            if (names := sorted(self._counted_names.counts)) != self._signal_names:
+                changes.subscriptions = self._signal_names = names
         return changes

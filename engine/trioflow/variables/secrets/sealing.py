@@ -229,6 +229,12 @@ class Sealer:
         with self.written_by(None):
             return self._walk(value, show, _SHOWN)
 
+    @property
+    def preview_version(self) -> object:
+        """While this stays equal, `preview` gives the same for the same value."""
+        second = self.vault.now_ms() // 1000 if self._files else 0
+        return self._tag, self._secrets.count, len(self._files), second
+
     def preview(self, value: Any) -> Any:
         """As `mask`, with fresh links and a `url` on each uploaded file. For a reply, never for the store."""
         if not self._files:

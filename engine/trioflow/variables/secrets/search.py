@@ -27,6 +27,10 @@ class Secrets:
         self._by_ending: dict[str, list[str]] = {}
         self._ending_lengths: set[int] = set()
 
+    @property
+    def count(self) -> int:
+        return len(self._forms)
+
     def __contains__(self, text: str) -> bool:
         return text in self._forms
 

@@ -1,0 +1,83 @@
+"""A command on a waiting family with 10,000 open children, beside one with 100.
+
+The family is an EACH whose children all wait at once, and it is durable. A figure is the median of the
+commands after the first, which reads the family into memory. Every command goes through Python to the root's
+id, so the reply to an answer lists every child and every open task.
+"""
+
+import statistics
+import time
+from collections.abc import Iterator
+from functools import partial
+
+import trioflow
+from benchmarks.support.measure import Options, Row, expect, medians
+from benchmarks.support.workloads import flow_text, line_flow, measured
+
+COMMANDS = 20
+_EACH = {
+    "id": "each",
+    "type": "SUBPROCESS",
+    "subMode": "EACH",
+    "config": {"flow": "child", "items": "{{ items }}", "concurrency": 10_000},
+}
+MAIN = line_flow([_EACH], variables={"items": {"type": "array"}})
+_ASK = {"id": "ask", "type": "HUMAN", "config": {"prompt": "Go on?"}, "timeout": "1d"}
+_STUCK = flow_text(
+    [{"id": "sort", "type": "TASK", "subMode": "PASS"}],
+    [("start", "sort"), {"from": "sort", "to": "end", "when": "sorted"}],
+    "child",
+    variables={"sorted": {"type": "boolean", "default": False}},
+)
+
+
+async def _answer(engine, family, state, number: int, operation="SEND", **arguments) -> int:
+    reply = await family.operate(operation, confirm_id=state.tasks[number].confirm_id, **arguments)
+    return len(reply.children) - len(reply.tasks)
+
+
+async def _signal(engine, family, state, number: int) -> int:
+    return number + await engine.signal("go", instance_id=state.children[number].process_inst_id)
+
+
+KINDS = {
+    "An answer, with a deadline on each task,": (line_flow([_ASK], "child"), _answer),
+    "An answer to an escalation": (
+        _STUCK,
+        partial(_answer, operation="INTERVENE_EXCEPTION", variables={"sorted": True}),
+    ),
+    "A signal": (
+        line_flow([{"id": "wait", "type": "AGENT_EVENT", "config": {"event": "go"}}], "child"),
+        _signal,
+    ),
+}
+
+
+async def command_ms(engine: trioflow.Engine, children: int, command, clock=time.perf_counter) -> float:
+    family = await engine.start("main", {"items": list(range(children))})
+    waiting = 0
+    async for event in family.events():
+        waiting += event.event_type in ("human_confirm", "guard_escalation") or (
+            event.event_type == "flow_hook" and event.stage == "onRegistered"
+        )
+        if waiting == children:
+            break
+    state, waits = await family.state(), []
+    for number in range(min(COMMANDS, children - 1) + 1):
+        began = clock()
+        ended = await command(engine, family, state, number)
+        waits.append(clock() - began)
+        expect("the children that have ended", ended, number + 1)
+    return statistics.median(waits[1:]) * 1000
+
+
+def run(options: Options) -> Iterator[Row]:
+    few, many = max(2, options.sized(100)), max(2, options.sized(10_000))
+    for title, (child, command) in KINDS.items():
+        contestants = {
+            name: partial(measured, [MAIN, child], command_ms, size, command)
+            for name, size in (("few", few), ("many", many))
+        }
+        figures = medians(contestants, options.rounds)
+        title = f"{title} among {many:,} open children"
+        yield Row(title, figures["many"], "ms", f"among {few:,}", figures["few"], at_most=5)
