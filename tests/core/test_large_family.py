@@ -11,7 +11,7 @@ from trioflow.core.commands import Operate, Operation, Signal, Tick
 from trioflow.core.decide import decide
 from trioflow.core.queries import views
 from trioflow.core.state.callers import ADMIN, Caller
-from trioflow.core.state.log import encode_snapshot, replay
+from trioflow.core.state.log import encode_facts, encode_snapshot, replay
 from trioflow.errors import Refused
 from trioflow.runtime.actor import journal
 
@@ -113,3 +113,20 @@ def test_an_answer_does_no_more_work_among_ten_times_the_children(name):
     first = ASK if name == "SEND" else {"type": "TASK", "subMode": "PASS"}
     leaf = flow(route, {"first": first}, id="child")
     assert calls_of_an_answer(400, leaf, name) <= 1.1 * calls_of_an_answer(40, leaf, name)
+
+
+def test_a_rehearsed_answer_that_emits_to_a_sibling_is_delivered_once():
+    teller = flow(
+        "start > first; first > end if 1 > 2",
+        {"first": event("EMIT", event="go", payload="{{ 1 / divisor }}")},
+        id="teller",
+        variables={"divisor": {"type": "number", "default": 0}},
+    )
+    waiter = flow("start > wait > end", {"wait": event("WAIT", event="go")}, id="child")
+    main = flow("start > one, other > end", {"one": child(flow="teller"), "other": child()})
+    decision = started(main, teller, waiter)
+    (confirm_id,) = decision.family.tasks
+    answer = operate("root", "INTERVENE_EXCEPTION", confirm_id=confirm_id, variables={"divisor": 1})
+    decide(decision, answer, 2000)
+    assert [(row.flow_id, row.status) for row in decision.family.ended.values()] == [("child", "completed")]
+    assert replay(None, [encode_facts(decision.facts)]) == decision.family

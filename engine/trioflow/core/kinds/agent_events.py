@@ -1,5 +1,6 @@
 """AGENT_EVENT: waiting for a time or for a signal, once or again and again."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,8 +18,9 @@ from trioflow.core.state import Stored, jobs
 from trioflow.core.state.callers import Caller
 from trioflow.core.state.facts.signals import EmittedTaken, GivenBackTaken, SignalHeard, SignalUnreadable
 from trioflow.core.state.facts.work import SignalKept, SignalTaken, Subscribed, TimerSet, Unsubscribed
+from trioflow.core.state.ids import instance_key
 from trioflow.core.state.jobs import Failure, Job
-from trioflow.core.state.signals import Heard, KeptSignal
+from trioflow.core.state.signals import Heard, KeptSignal, Subscription
 from trioflow.core.state.tasks import Trip
 from trioflow.core.work.cancel import stop_waiting
 from trioflow.core.work.effects import place_of
@@ -220,8 +222,16 @@ def deliver(ctx: RunContext, signal: KeptSignal, number: int = 0) -> None:
 
 
 def addressed(decision: Decision, signal: KeptSignal) -> list[RunContext]:
+    family = decision.family
+    subscriptions: Iterable[Subscription] = family.subscriptions.values()
+    instance = family.instances.get(instance_key(signal.instance_id))
+    if instance is not None and not any(run.children for run in instance.live_runs()):
+        # Its thousands of siblings, if it has them, need no look.
+        subscriptions = [family.subscriptions[run] for run in instance.waits.subscribed]
     steps = [
-        RunContext.at(decision, each.instance, each.run) for each in decision.family.subscriptions.values()
+        RunContext.at(decision, each.instance, each.run)
+        for each in subscriptions
+        if each.event == signal.name
     ]
     return [ctx for ctx in steps if is_addressed(ctx, signal)]
 

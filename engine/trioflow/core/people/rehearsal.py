@@ -21,9 +21,13 @@ class _Rehearsal(Decision):
 def rehearsal_of(decision: Decision, instance: InstanceState) -> Decision:
     """Until it is settled, an answer changes only its instance and that one's descendants and ancestors.
 
-    So only those are copied, and the thousands of siblings that there may be are shared.
+    So only those are copied, and the thousands of siblings that there may be are shared. An EMIT is the
+    exception, since its signal can move any instance of the family.
     """
     family = decision.family
+    graphs = decision.program.reached_from(instance.flow_id)
+    if any(node.kind == "EMIT" for graph in graphs for node in graph.nodes.values()):
+        return decision.with_state(replay(encode_snapshot(family)), decision.seq)
     kin = [*map(_without_children, family.ancestors(instance)), *family.subtree(instance)]
     part = replace(
         family,
