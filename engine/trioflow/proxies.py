@@ -5,6 +5,7 @@ proxy fails only the requests that would go through it.
 """
 
 import ssl
+from collections.abc import Callable
 from typing import Any
 
 import httpx2
@@ -22,9 +23,16 @@ class _UnusableProxy(httpx2.AsyncBaseTransport):
         )
 
 
-def async_client(
+def async_client(**options: Any) -> httpx2.AsyncClient:
+    return client_factory(**options)()
+
+
+def client_factory(
     *, limits: httpx2.Limits = _DEFAULT_LIMITS, verify: ssl.SSLContext | bool = True, **options: Any
-) -> httpx2.AsyncClient:
+) -> Callable[[], httpx2.AsyncClient]:
+    """The environment is read once, however many clients are made."""
+    proxies = get_environment_proxies()
+
     def through(url: str) -> httpx2.AsyncBaseTransport:
         try:
             proxy = httpx2.Proxy(url)
@@ -32,8 +40,8 @@ def async_client(
             return _UnusableProxy()
         return httpx2.AsyncHTTPTransport(verify=verify, limits=limits, proxy=proxy)
 
-    return httpx2.AsyncClient(
+    return lambda: httpx2.AsyncClient(
         transport=httpx2.AsyncHTTPTransport(verify=verify, limits=limits),
-        mounts={hosts: through(url) if url else None for hosts, url in get_environment_proxies().items()},
+        mounts={hosts: through(url) if url else None for hosts, url in proxies.items()},
         **options,
     )

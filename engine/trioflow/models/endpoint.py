@@ -10,7 +10,6 @@ import os
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
 from typing import Any
 
 import httpx2
@@ -32,7 +31,7 @@ from trioflow.models.protocols.responses import Responses
 from trioflow.models.schemas import tool_parameters
 from trioflow.models.settings import DEFAULT_MODEL, ApiName, ModelSettings, fits_a_header
 from trioflow.models.short_reads import short_reads
-from trioflow.proxies import async_client
+from trioflow.proxies import client_factory
 
 CONNECT_TIMEOUT_SECONDS = 10
 MAX_ERROR_BYTES = 4096
@@ -83,8 +82,8 @@ class ModelEndpoint:
         ]
         self._secrets = sorted(filter(None, [key, *(word for words in given for word in words)]), key=len)
         timeout = httpx2.Timeout(None, connect=CONNECT_TIMEOUT_SECONDS)
-        self._new_client = partial(
-            async_client, headers=headers, timeout=timeout, verify=httpx2.create_ssl_context()
+        self._new_client = client_factory(
+            headers=headers, timeout=timeout, verify=httpx2.create_ssl_context()
         )
         self._clients: list[httpx2.AsyncClient] = []
         self._idle_clients: list[httpx2.AsyncClient] = []
