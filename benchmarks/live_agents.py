@@ -138,7 +138,7 @@ def most_that_hold(holds: Callable[[int], bool], guess: int, ceiling: int) -> in
 
 def _most_agents(load: LiveLoad, server: Server, cpu_microseconds: float, options: Options) -> int:
     def holds(agents: int) -> bool:
-        figures = _measure(load, server, Workload(agents, PACE, 4 * PACE, starting_seconds=2))
+        figures = _measure(load, server, Workload(agents, PACE, 175, starting_seconds=2))
         return figures.all_at_once and figures.p99_lag_ms <= LAG_LIMIT_MS
 
     return most_that_hold(holds, round(1e6 / PACE / max(cpu_microseconds, 1)), options.sized(1000))
