@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from tests.support import PASS, Calls, event, flow, special
-from trioflow import DefinitionError
+from trioflow import DefinitionError, FlowText
 from trioflow.runtime.opening import Project
 from trioflow.runtime.services.catalogue import Deployment
 from trioflow.testing import open_lab
@@ -97,3 +97,9 @@ async def test_a_stored_flow_with_such_a_join_still_opens(autojump_clock):
         await lab.engine.store.put_record("flow", "old", msgspec.json.encode(Deployment(text, "admin", None)))
         await lab.crash()
         assert (await (await lab.start("old")).task("j")).escalation.reason_code == "join_unreachable"
+
+
+@pytest.mark.parametrize("cron", ["* * * * *", "*/5 * * * *"])
+def test_a_cron_line_that_yaml_takes_for_an_alias(cron):
+    with pytest.raises(DefinitionError, match="put quotes around"):
+        Project(FlowText("flow", f"id: main\nschedule:\n  cron: {cron}\n"), {})

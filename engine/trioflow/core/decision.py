@@ -20,6 +20,7 @@ from trioflow.core.state.facts import Fact
 from trioflow.core.state.facts.instances import SecretsKept
 from trioflow.core.state.family import ChildRow, Family, InstanceState, Parent
 from trioflow.core.state.ids import instance_key, parent_id
+from trioflow.definition.dates import moment_ms
 from trioflow.definition.graph import Graph, Program
 from trioflow.errors import Conflict, no_such_instance
 from trioflow.events.contract import Event
@@ -191,6 +192,10 @@ class Decision:
         return VariableContext(
             flow_id, origin.user, self.secrets, system, provided.external, provided.runtime_only, max_bytes
         )
+
+    def moment_ms(self, value: Plain) -> int:
+        """A date and time that the flow gives, on the clock of `now_ms`."""
+        return moment_ms(value, self.family.origin.timezone)
 
     def stored(self, value: Plain) -> Any:
         """The form in which a value from outside, or from an expression, may enter the state."""

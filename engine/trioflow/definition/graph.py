@@ -179,6 +179,14 @@ class Program:
     def nodes(self) -> Iterator[Node]:
         return (node for graph in self.graphs.values() for node in graph.nodes.values())
 
+    def emits_to_itself(self, node: Node) -> bool:
+        """Whether a WAIT or LISTEN seems meant for the family's own EMITs alone."""
+        return not (node.config.senders or node.config.source) and node.awaited_event in self._own_events
+
+    @cached_property
+    def _own_events(self) -> set[str | None]:
+        return {node.config.event for node in self.nodes() if node.kind == "EMIT" and node.config.to is None}
+
     def reached_from(self, flow_id: str) -> Iterable[Graph]:
         """That flow, and every flow that it can call."""
         return _with_callees(flow_id, self.graphs.__getitem__).values()

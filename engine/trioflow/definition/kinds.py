@@ -38,6 +38,11 @@ _TASK_KEYS = (
 )
 _ANSWER_KEYS = ("action", "data", "by")
 
+_COUNT = {"type": "integer", "minimum": 0}
+_DELIVERY_KEYS = {"delivered": _COUNT, "filtered": _COUNT, "kept": {"type": "boolean"}}
+DELIVERY = {"type": "object", "properties": _DELIVERY_KEYS, "required": list(_DELIVERY_KEYS)}
+"""The JSON Schema of an EMIT's output."""
+
 KINDS = {
     "START": Kind(),
     "BRANCH": Kind((), ("output",)),
@@ -69,7 +74,7 @@ KINDS = {
     "WAIT": Kind(("event",), ("filter", "senders", "source", "input")),
     "LISTEN": Kind(("event",), ("filter", "senders", "source", "input")),
     "TIMER": Kind((), ("duration", "until", "every")),
-    "EMIT": Kind(("event",), ("payload", "to"), ("delivered", "filtered", "kept")),
+    "EMIT": Kind(("event",), ("payload", "to"), tuple(_DELIVERY_KEYS)),
 }
 
 

@@ -105,3 +105,20 @@ async def test_only_a_source_can_signal(autojump_clock):
 
     async with started(flow("start > a > end"), skills={"work": work}) as (run, _):
         assert "Only the `source`" in (await run.task("a")).escalation.message
+
+
+@pytest.mark.parametrize("repeater", [event("LISTEN", event="item", source="feed"), event("TIMER", every=1)])
+async def test_the_step_limit_stops_a_feed_or_a_timer_until_it_is_raised(autojump_clock, repeater):
+    async def feed(ctx):
+        while True:
+            await trio.sleep(1)
+            await ctx.signal()
+
+    main = flow("start > r, h > end", {"r": repeater, "h": human()}, guards={"maxSteps": 9})
+    async with started(main, skills={"feed": feed}) as (run, _):
+        await trio.sleep(100)
+        assert [each.activity_id for each in (await run.state()).tasks] == ["h", "end", "r"]
+        before = len((await run.history("r"))["runs"])
+        await run.answer("r", "RESUME", grant=100)
+        await trio.sleep(3.5)
+        assert len((await run.history("r"))["runs"]) == before + 3

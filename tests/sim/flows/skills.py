@@ -21,3 +21,8 @@ async def decide(prompt: str) -> str:
 @trioflow.skill
 async def pay(ctx: trioflow.Context, amount: int = 0, account: str = "") -> str:
     raise AssertionError("A real skill was called")
+
+
+@trioflow.skill
+async def follow(ctx: trioflow.Context) -> None:
+    raise AssertionError("The simulator stands in for a source")

@@ -53,7 +53,7 @@ _KINDS = {
     "group": {"type": "SCENE_GROUP"},
     **{name: {"type": "END", "subMode": name} for name in ("fail", "stop")},
     **{name: {"type": "SUBPROCESS", "subMode": name} for name in ("call", "each", "loop")},
-    **{name: {"type": "AGENT_EVENT", "subMode": name} for name in ("wait", "listen", "timer")},
+    **{name: {"type": "AGENT_EVENT", "subMode": name} for name in ("wait", "listen", "timer", "emit")},
     **{name: {"type": "TASK", "config": {"skill": name}} for name in SKILLS},
 }
 _OWN_KEYS = ("set", "join", "split", "timeout", "retry", "maxBackward")

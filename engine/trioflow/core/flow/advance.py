@@ -16,7 +16,7 @@ from trioflow.core.flow.start import defer, lacks_inputs, scope_for_arrival, sta
 from trioflow.core.flow.undo import undo
 from trioflow.core.kinds import attempt
 from trioflow.core.kinds.groups import leave
-from trioflow.core.people.guards import STEP_LIMIT, allowance, trip
+from trioflow.core.people.guards import spent_steps, trip
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.routing import Begun, LosersKept, Parked, Rerouted
 from trioflow.core.state.family import InstanceState
@@ -146,9 +146,8 @@ def _close_scope(decision: Decision, instance: InstanceState, scope: Scope) -> b
 
 def _begin(ctx: RunContext) -> None:
     size = ctx.graph.guards.max_steps
-    if ctx.instance.steps > size and ctx.instance.steps > (allowed := allowance(ctx, STEP_LIMIT, size)):
-        message = f"{ctx.node.name!r} cannot start: the instance has used its maxSteps of {allowed:,}."
-        trip(ctx, Trip("step_limit_exceeded", message, STEP_LIMIT, size))
+    if ctx.instance.steps > size and (cause := spent_steps(ctx)):
+        trip(ctx, cause)
     else:
         attempt(ctx)
 

@@ -4,7 +4,7 @@ A behaviour starts work and is told how it ended. It then calls `complete` or `f
 """
 
 from trioflow.core.flow.routes import EVALUATION_ERRORS, fail_to_evaluate
-from trioflow.core.kinds.agent_events import Subscriber, Timer
+from trioflow.core.kinds.agent_events import Subscriber
 from trioflow.core.kinds.agents import Chat, Intent
 from trioflow.core.kinds.base import Behaviour
 from trioflow.core.kinds.children import Call, Each, Loop
@@ -13,6 +13,7 @@ from trioflow.core.kinds.ends import End
 from trioflow.core.kinds.groups import Group
 from trioflow.core.kinds.humans import Human
 from trioflow.core.kinds.tasks import Http, Skill
+from trioflow.core.kinds.timers import Timer
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.runs import TimeoutSet
 from trioflow.core.work import effects

@@ -1,4 +1,4 @@
-"""AGENT_EVENT: waiting for a time or for a signal, once or again and again."""
+"""WAIT and LISTEN, and what they share with the other sub-modes of AGENT_EVENT."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,15 +9,15 @@ from trioflow.core.decision import Decision
 from trioflow.core.flow.routes import EVALUATION_ERRORS, complete, fail
 from trioflow.core.flow.start import open_scope, start
 from trioflow.core.kinds.base import Behaviour
-from trioflow.core.people.guards import trip
+from trioflow.core.people.guards import spent_steps, trip
 from trioflow.core.people.principals import expand_names
 from trioflow.core.people.senders import Sender
 from trioflow.core.people.visibility import can_see
 from trioflow.core.run_context import RunContext
-from trioflow.core.state import Stored, jobs
+from trioflow.core.state import Stored
 from trioflow.core.state.callers import Caller
 from trioflow.core.state.facts.signals import EmittedTaken, GivenBackTaken, SignalHeard, SignalUnreadable
-from trioflow.core.state.facts.work import SignalKept, SignalTaken, Subscribed, TimerSet, Unsubscribed
+from trioflow.core.state.facts.work import SignalKept, SignalTaken, Subscribed, Unsubscribed
 from trioflow.core.state.ids import instance_key
 from trioflow.core.state.jobs import Failure, Job
 from trioflow.core.state.signals import Heard, KeptSignal, Subscription
@@ -26,84 +26,35 @@ from trioflow.core.work.cancel import stop_waiting
 from trioflow.core.work.effects import place_of
 from trioflow.core.work.jobs import issue
 from trioflow.core.work.retries import backoff_ms
-from trioflow.definition.dates import moment_ms
-from trioflow.definition.durations import period_ms
 from trioflow.definition.expressions.compiling import ExpressionError, is_template, names_in
 from trioflow.definition.expressions.values import as_text
-from trioflow.definition.graph import milliseconds
 from trioflow.errors import InvalidInput, Overloaded
 from trioflow.events.contract import FlowHook
 
-_TIMER = "timer"
 _UNBOUNDED = 2**52
 
 
-def _registered(ctx: RunContext, name: str, resumes_at: int | None = None) -> None:
+def show_registered(ctx: RunContext, name: str, resumes_at: int | None = None) -> None:
     ctx.show("paused", resumes_at=resumes_at)
     ctx.emit(FlowHook(stage="onRegistered", event=name, state="EVENT_WAITING"))
 
 
-def _fired(ctx: RunContext, name: str, payload: Any) -> None:
+def fire(ctx: RunContext, name: str, payload: Any) -> None:
     ctx.emit(FlowHook(stage="onMatched", event=name, pending_event_inst_id=ctx.run.inst_id))
     ctx.emit(FlowHook(stage="onEvent", event=name))
     ctx.emit(FlowHook(stage="onComplete", event=name))
     complete(ctx, payload)
 
 
-class Timer(Behaviour):
-    has_deadline = True
-
-    def begin(self, ctx: RunContext) -> None:
-        config, now_ms = ctx.node.config, ctx.decision.now_ms
-        if config.every is not None:
-            first_ms = _period_ms(ctx) if config.duration is None else milliseconds(ctx.render("duration"))
-            _registered(ctx, _TIMER, now_ms + first_ms)
-            if not _set_next(ctx, now_ms + first_ms, 1):
-                _run_out(ctx)
-            return
-        delay_ms = milliseconds(ctx.render("duration")) if config.until is None else _until_ms(ctx) - now_ms
-        ctx.set_timer("advance", max(delay_ms, 0))
-        _registered(ctx, _TIMER, now_ms + delay_ms)
-
-    def advance(self, ctx: RunContext) -> None:
-        _fired(ctx, _TIMER, None)
+def stop_at_step_limit(ctx: RunContext) -> bool:
+    """Past `maxSteps`, a TIMER or a source that went on would open one more escalation with each match."""
+    if (cause := spent_steps(ctx)) is not None:
+        stop_waiting(ctx)
+        trip(ctx, cause)
+    return cause is not None
 
 
-def _period_ms(ctx: RunContext) -> int:
-    return period_ms(ctx.render("every"), "`every`")
-
-
-def _until_ms(ctx: RunContext) -> int:
-    return moment_ms(ctx.render("until"), ctx.decision.family.origin.timezone)
-
-
-def _set_next(ctx: RunContext, due_ms: int, count: int) -> bool:
-    """False if that time lies past the TIMER's `until`."""
-    if ctx.node.config.until is not None and due_ms > _until_ms(ctx):
-        return False
-    timer = jobs.Timer(ctx.decision.next_id(), *ctx.ids, due_ms, "repeat", count=count)
-    ctx.decision.record(TimerSet(ctx.instance.key, timer))
-    return True
-
-
-def _run_out(ctx: RunContext) -> None:
-    """Only its matches take the routes of a repeating TIMER."""
-    stop_waiting(ctx)
-    ctx.finish("completed")
-
-
-def repeat(ctx: RunContext, timer: jobs.Timer) -> None:
-    """A TIMER with `every` is due. The times that an outage or a pause has missed count as one."""
-    period, now_ms = _period_ms(ctx), ctx.decision.now_ms
-    goes_on = _set_next(ctx, now_ms + period - (now_ms - timer.due_ms) % period, timer.count + 1)
-    match = _open_match(ctx, ctx.decision.next_id())
-    if not goes_on:
-        _run_out(ctx)
-    match.show("executing")
-    _fired(match, _TIMER, {"count": timer.count})
-
-
-def _open_match(ctx: RunContext, number: int) -> RunContext:
+def open_match(ctx: RunContext, number: int) -> RunContext:
     decision, instance = ctx.decision, ctx.instance
     scope = open_scope(decision, instance, ctx.scope, "match", f"{ctx.place}{ctx.run.activity}/{number}/")
     return start(decision, instance, scope, ctx.node, (ctx.run.id,))
@@ -126,7 +77,7 @@ class Subscriber(Behaviour):
         written = ctx.node.config.senders
         senders = expand_names(ctx, "senders", written) if any(map(is_template, written)) else ()
         decision.record(Subscribed(*ctx.ids, name, senders))
-        _registered(ctx, name)
+        show_registered(ctx, name)
         for _, heard in sorted(decision.family.given_back.get(listener_name(ctx), {}).items()):
             if ctx.is_listening and heard.signal.name == name and passes_filter(ctx, heard.signal):
                 decision.record(GivenBackTaken(0, heard.listener, heard.number))
@@ -210,15 +161,16 @@ def deliver(ctx: RunContext, signal: KeptSignal, number: int = 0) -> None:
         decision.record(Unsubscribed(*ctx.ids))
     else:
         heard = Heard(listener_name(ctx), number or decision.next_id(), signal)
-        ctx = _open_match(ctx, heard.number)
+        ctx = open_match(ctx, heard.number)
         decision.record(SignalHeard(instance.key, run.id, ctx.run.id, heard))
         ctx.show("executing")
     decision.record(SignalTaken(*ctx.ids, signal.id))
-    ctx.note({"signal": signal.name, **signal.sender.credit})
+    credit = signal.sender.credit
     if (emitter := signal.emitter) is not None:
         decision.record(EmittedTaken(*ctx.ids, emitter.chain, "" if ctx.node.opens_matches else emitter.key))
-        ctx.note({"emittedBy": emitter.instance_id})
-    _fired(ctx, signal.name, signal.payload)
+        credit["emittedBy"] = emitter.instance_id
+    ctx.note({"signal": signal.name, **credit})
+    fire(ctx, signal.name, signal.payload)
 
 
 def addressed(decision: Decision, signal: KeptSignal) -> list[RunContext]:

@@ -6,6 +6,7 @@ Each guard is checked beside the rule that it protects:
     flow.advance        join_unreachable, step_limit_exceeded
     flow.back           backward_exhausted, global_backward_exceeded
     kinds.children      loop_limit_exceeded
+    kinds.emit          signal_chain_exceeded
     kinds.agents        tool_rounds_exhausted, token_budget_exceeded
     work.repeats        outcome_unknown, repeated_effect
     work.interruptions  repeatedly_interrupted
@@ -36,6 +37,14 @@ _LIMIT_REASONS = ("backward_exhausted", "global_backward_exceeded")
 def allowance(ctx: RunContext, limit: str, size: int) -> int:
     """A limit of this size, with what people have granted beyond it."""
     return size + ctx.instance.grants.get(limit, 0)
+
+
+def spent_steps(ctx: RunContext) -> Trip | None:
+    size = ctx.graph.guards.max_steps
+    if ctx.instance.steps <= (allowed := allowance(ctx, STEP_LIMIT, size)):
+        return None
+    message = f"{ctx.node.name!r} cannot start: the instance has used its maxSteps of {allowed:,}."
+    return Trip("step_limit_exceeded", message, STEP_LIMIT, size)
 
 
 def trip(

@@ -24,7 +24,8 @@ from trioflow.core.work.jobs import issue
 
 CRASHES_BEFORE_TRIAL = 2
 _SHORTEST_TRIAL_MS = 1_000
-_STEADY_SOURCE_MS = 60_000
+STEADY_SOURCE_MS = 60_000
+"""A source never ends, so every crash interrupts it. One that has run for this long is cleared."""
 
 
 def goes_on_unchanged(decision: Decision, job: Job) -> bool:
@@ -40,8 +41,6 @@ def goes_on_unchanged(decision: Decision, job: Job) -> bool:
 def counted(ctx: RunContext, job: Job) -> Job | Trip:
     """The next attempt at interrupted work, or why a person must decide first."""
     past, now_ms = job.interruptions or Interruptions(), ctx.decision.now_ms
-    if job.kind == "source" and now_ms - past.restarted_at_ms > _STEADY_SOURCE_MS:
-        past = Interruptions(stop=past.stop)  # A source never ends, so every crash interrupts it.
     count, trial_ms = past.count + (past.stop is None), past.trial_ms
     if past.stop is None and past.stage == "alone":
         work = f"The work of {ctx.node.name!r} ({job.name or job.kind})"
@@ -53,6 +52,7 @@ def counted(ctx: RunContext, job: Job) -> Job | Trip:
         return Trip("repeatedly_interrupted", message, job=replace(job, interruptions=suspect))
     if past.stop is None and count == CRASHES_BEFORE_TRIAL:
         trial_ms = max((now_ms - past.restarted_at_ms) * 3 // 2, _SHORTEST_TRIAL_MS)
+        trial_ms = min(trial_ms, STEADY_SOURCE_MS) if job.kind == "source" else trial_ms
     now = Interruptions(count, now_ms, trial_ms, "running" if count < CRASHES_BEFORE_TRIAL else "waiting")
     return replace(job, attempt=job.attempt + 1, interruptions=now if count else None)
 

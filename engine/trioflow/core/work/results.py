@@ -6,7 +6,7 @@ from trioflow.core.commands import FinishJob, Report
 from trioflow.core.decision import Decision
 from trioflow.core.flow.routes import EVALUATION_ERRORS, fail, fail_to_evaluate
 from trioflow.core.kinds import BEHAVIOURS, Evaluating, attempt
-from trioflow.core.kinds.agent_events import repeat
+from trioflow.core.kinds.timers import repeat
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.instances import Postponed
 from trioflow.core.state.facts.runs import ArtifactKept, FilesWritten, Retried

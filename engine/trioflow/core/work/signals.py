@@ -12,6 +12,7 @@ from trioflow.core.kinds.agent_events import (
     keep,
     listener_name,
     passes_filter,
+    stop_at_step_limit,
     takers,
     unsuitable,
     wants,
@@ -25,6 +26,8 @@ from trioflow.core.state.family import InstanceState
 from trioflow.core.state.signals import KeptSignal
 from trioflow.definition.spelling import unknown
 from trioflow.errors import InvalidInput
+
+_CLOSED = SignalView(delivered=0, error="The source's subscription has closed.")
 
 
 def take_signal(decision: Decision, command: Signal) -> SignalView:
@@ -72,8 +75,9 @@ def take_from_source(decision: Decision, command: SourceSignal) -> SignalView:
     """It is for the source's own subscription alone, and is never kept. A refusal is the reply's `error`."""
     family = decision.family
     if (job := family.jobs.get(command.job)) is None:
-        return SignalView(delivered=0, error="The source's subscription has closed.")
-    ctx = RunContext.at(decision, job.instance, job.run)
+        return _CLOSED
+    if stop_at_step_limit(ctx := RunContext.at(decision, job.instance, job.run)):
+        return _CLOSED
     listener = listener_name(ctx)
     key = None if command.key is None else hashlib.sha256(command.key.encode()).hexdigest()[:32]
     if key in family.source_keys.get(listener, ()):

@@ -142,6 +142,8 @@ def _explain(error: Any, text: str) -> tuple[int, str]:
     suspect = (line if is_late else line[: mark.column + 1]) + ("" if ": " in previous else previous)
     if advice := next((advice for char, advice in _LOOKALIKES.items() if char in suspect), None):
         message += f"; {advice}"
+    elif "alias" in f"{error.context} {error.problem}":
+        message += "; put quotes around text that starts with `*`, such as a cron line"
     elif "{{" in line or error.problem.startswith("mapping values"):
         message += f"; check the indentation, and {QUOTING_ADVICE}"
     return mark.line + 1, message

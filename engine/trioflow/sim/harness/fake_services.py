@@ -28,7 +28,14 @@ from trioflow.sim.scenario.shapes import INVENTED_FILES_URL, Shape
 from trioflow.sim.scenario.structs import Failures
 from trioflow.sim.virtual.ledger import recorder
 
-_POINTS = {"skill": "skill", "mcp": "skill", "http": "request", "model": "model"}
+_POINTS = {
+    "skill": "skill",
+    "mcp": "skill",
+    "source": "skill",
+    "signal": "skill",
+    "http": "request",
+    "model": "model",
+}
 _WRITTEN_FAILURES = {
     "skill": ("skill_fails", "skill_refuses"),
     "request": ("request_fails", "request_refused"),
@@ -107,6 +114,8 @@ class _Call:
         if world.machine.is_up and world.poison.strikes(self.trace.root, job):
             world.machine.kill(self.dice.choice(DOWN_SECONDS))
             await trio.sleep_forever()
+        if job.kind == "source":
+            return await self._follow(kind, dice)
         written = self.conduct.delay or (self.plan.model_delay if is_model else None)
         timeout = job.timeout_ms / 1000
         name = "model" if is_model and not self.conduct.delay else self.label if self.is_own else job.name
@@ -139,6 +148,17 @@ class _Call:
         if roll >= failures.retryable + failures.final:
             return ""
         return _WRITTEN_FAILURES[_POINTS[self.job.kind]][roll >= failures.retryable]
+
+    async def _follow(self, fault: str, dice: Random) -> None:
+        """A source delivers what a sender would, and then fails, crashes or waits on."""
+        if fault in ("skill_fails", "skill_refuses"):
+            await self._fail(fault, dice)
+        await self.trace.follow_source(self.work)
+        if fault == "skill_breaks":
+            await self._fail(fault, dice)
+        if fault.startswith("crash"):
+            self.world.machine.kill(dice.choice(DOWN_SECONDS))
+        await trio.sleep_forever()
 
     async def _fail(self, kind: str, dice: Random) -> None:
         """The call has no effect. If it `breaks`, the engine cannot know that."""

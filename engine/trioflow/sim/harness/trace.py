@@ -5,7 +5,7 @@ state applies it, and an entry's events just after all its facts.
 """
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from random import Random
 from typing import Any, TypeVar
@@ -161,6 +161,8 @@ class Trace:
         """Those that each activity's invented model has made."""
         self.planned_tools: dict[int, Any] = {}
         """By run, what the scenario's `toolCalls` gave."""
+        self.follow_source: Callable[[Work], Awaitable[None]]
+        """Set by the senders, who stand in for every source."""
         self.calls_under_way: dict[Work, None] = {}
         self.ended = trio.Event()
         self._handlers = handlers

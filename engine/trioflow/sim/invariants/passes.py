@@ -35,13 +35,13 @@ def surplus_run(graph: Graph, history: History) -> str | None:
 def _is_a_start(node: Node, run: Record) -> bool:
     """History also has a record for each match of a LISTEN, and for a join that could not start."""
     is_stuck = any(each["reasonCode"] == "join_unreachable" for each in run.get("escalations", ()))
-    return not is_stuck and not (node.kind == "LISTEN" and "signal" in run)
+    return not is_stuck and not (node.opens_matches and "signal" in run)
 
 
 @lru_cache(maxsize=256)
 def repeaters(graph: Graph) -> list[Node]:
     """The activities at which further passes begin."""
-    return [node for node in graph.nodes.values() if node.kind == "LISTEN" or node.definition.join == "EACH"]
+    return [node for node in graph.nodes.values() if node.opens_matches or node.definition.join == "EACH"]
 
 
 def count_passes(graph: Graph, history: History, node: Node) -> int:
@@ -75,7 +75,7 @@ class _Passes:
         return self._known[node]
 
     def _leaving(self, node: Node) -> frozenset[object]:
-        if node.kind != "LISTEN":
+        if not node.opens_matches:
             return self._reaching(node)
         runs = standing(self._history, node.id)
         matches = frozenset(run["activityInstId"] for run in runs if "signal" in run)

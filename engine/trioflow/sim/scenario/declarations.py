@@ -16,8 +16,10 @@ class Declared(NamedTuple):
 
 def declared(node: Node, job: Job, skills: Mapping[str, SkillTraits]) -> Declared:
     """A simulated MCP server gives no hints."""
-    if job.kind == "model":
+    if job.kind in ("model", "source"):
         return Declared(True, False)
+    if node.kind == "EMIT":
+        return Declared(True, True)
     if job.kind == "skill":
         skill = skills[job.name]
         idempotent, effect = skill.idempotent, skill.effect

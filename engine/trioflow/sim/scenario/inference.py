@@ -6,6 +6,7 @@ from typing import Any
 
 from trioflow.activities.skills.loading import Skills
 from trioflow.definition.graph import Graph, Node, Program
+from trioflow.definition.kinds import DELIVERY
 from trioflow.definition.structs import VariableDefinition
 from trioflow.sim.scenario.shapes import Shape
 from trioflow.sim.scenario.uses import Uses
@@ -22,7 +23,11 @@ _TEMPLATES = (
     "prompt",
     "files",
     "event",
+    "payload",
+    "to",
 )
+_DATES = ["2020-01-01", "2027-01-16 09:00", "2027-02-01T09:00:00+01:00"]
+"""Before and after the simulation's clock begins."""
 
 
 class Shapes:
@@ -56,6 +61,8 @@ class Shapes:
             output.key("status").declare({"type": "integer"})
             output.key("headers").declare({"type": "object"})
             output.key("body")
+        elif node.kind == "EMIT":
+            output.declare(DELIVERY)
         elif node.kind == "INTENT":
             output.key("intent").declare({"enum": list(config.intents)})
         elif node.kind == "CHAT":
@@ -67,12 +74,21 @@ class Shapes:
         output, item = outputs.key(node.id), Shape()
         names = {"output": output, "payload": output, "last": output, "outputs": outputs, "item": item}
         uses = Uses(lambda name: names.get(name) or variables.own.keys.get(name) or Shape())
-        for text in (config.until, config.filter, *(route.when for route in _routes_from(graph, node))):
+        is_timer = node.kind == "TIMER"
+        for text in (
+            None if is_timer else config.until,
+            config.filter,
+            *(route.when for route in _routes_from(graph, node)),
+        ):
             if text is not None:
                 uses.condition(text)
         for key in _TEMPLATES:
             uses.template(getattr(config, key))
         uses.template(config.duration).suggest("number")
+        for period in filter(None, (config.every, node.definition.timeout)):
+            uses.template(period).declare({"minimum": 3_600}).suggest("number")
+        if is_timer and config.until is not None:
+            uses.template(config.until).declare({"enum": _DATES})
         for update in node.definition.set:
             value = uses.template(update.value)
             if update.op not in ("assign", "append"):
@@ -81,8 +97,8 @@ class Shapes:
                 target = variables.key(update.variable)
                 (target.element() if update.op == "append" else target).merge(value)
         given = uses.template(config.input)
-        if config.skill is not None:
-            schema = self._skills[config.skill].tool_schema.parameters
+        if (skill := config.skill or config.source) is not None:
+            schema = self._skills[skill].tool_schema.parameters
             for name in config.input:
                 given.key(name).declare(
                     schema["properties"].get(name, schema["additionalProperties"]), schema

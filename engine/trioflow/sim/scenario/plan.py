@@ -36,7 +36,7 @@ EXPECT_NAMES = (
 _WORK_KEYS, _PEOPLE_KEYS = ("latency", "output"), ("latency", "actions", "data", "operations")
 _CALLING_KINDS = ("SKILL", "HTTP", "CHAT", "INTENT")
 _KEYS_BY_KIND = {
-    **dict.fromkeys(("SKILL", "HTTP"), (*_WORK_KEYS, "failures")),
+    **dict.fromkeys(("SKILL", "HTTP", "EMIT"), (*_WORK_KEYS, "failures")),
     "INTENT": (*_WORK_KEYS, "failures", "tokens"),
     "WAIT": _WORK_KEYS,
     **dict.fromkeys(("CONFIRM", "CHOICE", "FORM"), _PEOPLE_KEYS),

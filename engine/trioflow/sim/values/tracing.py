@@ -11,7 +11,7 @@ import msgspec
 from trioflow.activities.skills.loading import Skills
 from trioflow.definition.expressions.compiling import Form, KeyPath, is_template, mentions_in, strings_in
 from trioflow.definition.graph import Graph, Node, Program
-from trioflow.definition.kinds import actions_of
+from trioflow.definition.kinds import DELIVERY, actions_of
 from trioflow.definition.structs import Tool
 from trioflow.sim.values.boundaries import Boundaries
 from trioflow.sim.values.candidates import Candidates
@@ -33,6 +33,7 @@ STARTER = "starter"
 _CONDITIONS = ("until", "filter")
 _REQUEST_PARTS = ("url", "headers", "query", "json", "form", "body")
 _NOT_EXPRESSIONS = ("activities", "routes", "outputSchema", "fields", "intents", "tools", "delegateAgent")
+_PERIODS = ("duration", "every", "timeout")
 _SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 _PASSES = 3
 """A value reaches a reader that lies before its writer, or in another flow, one pass later."""
@@ -52,8 +53,11 @@ def expressions_of(node: Node) -> Iterator[tuple[str, str, Form]]:
     for key, value in msgspec.to_builtins(node.config).items():
         if key not in _NOT_EXPRESSIONS:
             for _, text in strings_in(value):
-                if key in _CONDITIONS or is_template(text):
-                    yield key, text, "condition" if key in _CONDITIONS else "template"
+                is_condition = key in _CONDITIONS and node.kind != "TIMER"
+                if is_condition or is_template(text):
+                    yield key, text, "condition" if is_condition else "template"
+    if isinstance(timeout := node.definition.timeout, str) and is_template(timeout):
+        yield "timeout", timeout, "template"
     for tool in node.config.tools:
         yield from (("tools", text, "template") for _, text in strings_in(tool.input) if is_template(text))
         if isinstance(tool.confirm, str):
@@ -90,6 +94,10 @@ class Values:
         self._results: dict[str, Terms] = defaultdict(list)
         self._calls: dict[str, Terms] = defaultdict(list)
         self._candidates: dict[tuple[Slot, bool], Candidates] = {}
+        self._failing = {
+            graph: [node for node in graph.nodes.values() if node.error_routes]
+            for graph in program.graphs.values()
+        }
         tools = {tool.flow for node in program.nodes() for tool in node.config.tools}
         for graph in program.graphs.values():
             self._declare(graph, is_open=graph is program.root or graph.flow.id in tools)
@@ -162,6 +170,10 @@ class Values:
         elif node.kind == "HTTP":
             self.outputs[node] = self._slot(node.id, _REPLY)
             self.outputs[node].key("status").number = 200
+        elif node.kind == "EMIT":
+            self.outputs[node] = self._slot(node.id, DELIVERY)
+        elif config.every is not None:
+            self.outputs[node] = self._slot(node.id, {"properties": {"count": {"type": "integer"}}})
         elif config.event is not None:
             self.outputs[node] = self.payloads[config.event]
         return [self.outputs[node]] if node in self.outputs else []
@@ -170,6 +182,8 @@ class Values:
         variables, outputs = self._variables[graph.flow.id], self._outputs[graph.flow.id]
         sent_back = [term for edge in graph.backward_edges for term in outputs[edge.source.id]]
         names = {"outputs": [Record(outputs)], "userId": [Constant(STARTER)], **names}
+        if "errors" not in graph.flow.variables:
+            names["errors"] = [Record({node.id: [self.errors[node]] for node in self._failing[graph]})]
         names["returned"] = [Record({"output": sent_back})]
         return Reader(lambda name: names.get(name) or variables.get(name, []), self._boundaries)
 
@@ -193,15 +207,17 @@ class Values:
         items = self._reader(graph).template(config.items)
         result = self._results[config.flow] if config.flow else []
         names = {"item": elements(items)} if node.kind == "EACH" else {"last": result} if config.flow else {}
-        reader = self._reader(graph, **names, **({"payload": outputs[node.id]} if config.event else {}))
+        reader = self._reader(graph, **names, **({"payload": outputs[node.id]} if node.awaited_event else {}))
         for key, text, form in expressions_of(node):
-            if key in _CONDITIONS:
+            if key != "when" and form == "condition":
                 reader.condition(text)
             elif key not in ("set", "when", "tools") and form == "template":
                 terms = reader.template(text)
-                if key in ("url", "duration", "assignees", "senders", "event"):
-                    use(terms + reader.inserted, "number" if key == "duration" else None)
-                if key == "input" or key in _REQUEST_PARTS:
+                if key in ("url", "assignees", "senders", "event", "to", "until", *_PERIODS):
+                    use(terms + reader.inserted, "number" if key in _PERIODS else None)
+                for slot in slots(terms) if key == "until" else ():
+                    slot.wanted = _TEXT | {"format": "date-time"}
+                if key in ("input", "payload") or key in _REQUEST_PARTS:
                     for slot in slots_within(terms + reader.inserted):
                         slot.is_in_call = True
                 reader.inserted = []
@@ -221,6 +237,11 @@ class Values:
             for slot in slots(items):
                 slot.is_iterated = True
             outputs[node.id] = [Series(result, lengths(items))] if node.kind == "EACH" else result
+        if node.kind == "EMIT":
+            for flow_id, other in self._program.graphs.items():
+                for taker in (each for each in other.nodes.values() if each.awaited_event == config.event):
+                    taken = self._outputs[flow_id]
+                    taken[taker.id] = limited(reader.template(config.payload) + taken[taker.id])
         if node.is_end:
             outputs[node.id] = reader.template(config.output)
             table, key = (outputs, node.group.id) if node.group else (self._results, graph.flow.id)
@@ -330,7 +351,7 @@ def _working_variables(graph: Graph) -> set[str]:
 @lru_cache(maxsize=64)
 def _can_repeat(graph: Graph) -> bool:
     return bool(graph.backward_edges) or any(
-        node.kind == "LISTEN" or node.definition.join == "EACH" or "RETURN" in node.config.operations
+        node.opens_matches or node.definition.join == "EACH" or "RETURN" in node.config.operations
         for node in graph.nodes.values()
     )
 

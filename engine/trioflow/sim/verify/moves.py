@@ -100,7 +100,7 @@ def moves_in(decision: Decision, inputs: Inputs) -> Iterator[Move]:
     for task in view.tasks:
         yield from (_interventions if task.escalation else _answers)(task, inputs, now_ms)
     yield from _ticks(decision)
-    named = (node.config.event for node in decision.program.nodes())
+    named = (node.awaited_event for node in decision.program.nodes())
     names = [name for name in named if name and not is_template(name)]
     for name in dict.fromkeys(names + [each.event for each in family.subscriptions.values()]):
         for payload in inputs.payloads(name):
@@ -129,7 +129,9 @@ def _outcomes(decision: Decision, inputs: Inputs) -> Iterator[Move]:
         work = f"{activity}'s {'model' if job.kind == 'model' else job.name}" if job.part else activity
         for output in inputs.outputs(step, job):
             words = f"{work} {_said(output) if job.kind == 'model' else 'succeeds' + _with(output)}"
-            yield Move(FinishJob(job.id, output), words, now_ms, None, activity)
+            yield Move(
+                FinishJob(job.id, output), words, now_ms, "faults" if job.kind == "source" else None, activity
+            )
         for words, failure in FAILURES.items():
             yield Move(FinishJob(job.id, None, failure), f"{work} {words}", now_ms, "faults", activity)
     if jobs:
@@ -209,7 +211,8 @@ def _ticks(decision: Decision) -> Iterator[Move]:
             if timer.due_ms <= at_ms
         ]
         words = f"Time passes until {' and '.join(due)} {'is' if len(due) == 1 else 'are'} due"
-        yield Move(Tick(), words, at_ms, "faults" if index else None)
+        repeats = timers[0].purpose == "repeat"
+        yield Move(Tick(), words, at_ms, "faults" if index else "signals" if repeats else None)
 
 
 _TIMER_NAMES = {"deadline": "deadline", "retry": "retry", "job": "next attempt"}

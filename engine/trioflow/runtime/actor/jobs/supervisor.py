@@ -66,6 +66,9 @@ class JobSupervisor:
                     self._start(job, free.pop(job.instance, None))
         for worker in free.values():
             worker.dismiss()
+        if self._heartbeats is not None and running and not self._running():
+            self._heartbeats.cancel()  # Only sources are left, and they may run for months.
+            self._heartbeats, self._is_watched = None, False
         if self._children:
             for key in [key for key in self._children if key not in family.instances]:
                 self._children.pop(key).close()
@@ -79,7 +82,7 @@ class JobSupervisor:
         worker.assign(job)
         if job.interruptions is not None:
             self._services.trials.watch(actor, job)
-        if not self._is_watched:
+        if not self._is_watched and job.kind != "source":
             self._is_watched = True
             self._services.heartbeats.watch(actor, self._start_heartbeats)
 
@@ -92,11 +95,15 @@ class JobSupervisor:
         return self._children[key]
 
     def _start_heartbeats(self) -> None:
+        if self.jobs and not self._running():
+            self._is_watched = False
+            return
         self._heartbeats = trio.CancelScope()
         self._nursery.start_soon(self._services.heartbeats.loop, self._actor, self._running, self._heartbeats)
 
     def _running(self) -> list[Job]:
-        return [job for job, _ in self.jobs.values()]
+        """A source only waits, as any subscription does, and so has no heartbeat."""
+        return [job for job, _ in self.jobs.values() if job.kind != "source"]
 
     def not_begun(self) -> tuple[int, ...]:
         """The jobs that still wait to begin, as for a thread, and so can have had no effect."""

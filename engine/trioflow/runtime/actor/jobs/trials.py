@@ -7,6 +7,7 @@ import trio
 
 from trioflow.core.commands import ChangeTrial, TrialStage
 from trioflow.core.state.jobs import Job
+from trioflow.core.work.interruptions import STEADY_SOURCE_MS
 from trioflow.errors import Refused, Unavailable
 from trioflow.runtime.actor.jobs.owner import Owner
 from trioflow.runtime.actor.mailbox import Envelope
@@ -24,6 +25,7 @@ class _Suspect:
         self._owns = owns
         assert job.interruptions is not None
         self.actor, self.job_id, self.past = actor, job.id, job.interruptions
+        self.can_end = job.kind != "source"
         self.may_begin = trio.Event()
         self.has_ended = False
 
@@ -48,11 +50,20 @@ class Trials:
         """When each job began that only one crash has interrupted, oldest first."""
         self._suspects: dict[tuple[Owner, int], _Suspect] = {}
         self._waiting: dict[_Suspect, None] = {}
+        self._nursery: trio.Nursery | None = None
         self._idle = trio.lowlevel.ParkingLot()
 
     def watch(self, actor: Owner, job: Job) -> None:
         if job.interruptions is not None and job.interruptions.count and job.interruptions.stage == "running":
             self._restarted[actor, job.id] = trio.current_time()
+            if job.kind == "source" and self._nursery is not None:
+                self._nursery.start_soon(self._clear_when_steady, actor, job)
+
+    async def _clear_when_steady(self, actor: Owner, source: Job) -> None:
+        await trio.sleep(STEADY_SOURCE_MS / 1000)
+        if (actor, source.id) in self._restarted:
+            actor.post(Envelope(ChangeTrial(source.id, "cleared")))
+            self.forget(actor, source)
 
     async def wait_for_turn(self, actor: Owner, job: Job) -> None:
         suspect = self._suspects[actor, job.id] = _Suspect(actor, job, self._owns)
@@ -70,6 +81,10 @@ class Trials:
             self._idle.unpark()
 
     async def run(self) -> None:
+        async with trio.open_nursery() as self._nursery:
+            await self._run_trials()
+
+    async def _run_trials(self) -> None:
         count = size = 0
         while True:
             while not self._waiting:
@@ -113,7 +128,7 @@ class Trials:
             while running():
                 await self._idle.park()
         # With no other job in the process, there is nobody else to blame, however late a crash comes.
-        while 0 < running() == self._count_jobs():
+        while 0 < running() == self._count_jobs() and all(each.can_end or each.has_ended for each in tried):
             with trio.move_on_after(_RETRY_SECONDS):
                 await self._idle.park()
         await _commit_all(tried, "cleared")

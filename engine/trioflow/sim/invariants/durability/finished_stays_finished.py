@@ -1,5 +1,6 @@
 """Work starts only once it is committed, ends only by its own result, and then never runs again."""
 
+from trioflow.core.kinds.emit import WITHIN_FAMILY
 from trioflow.core.state.facts.runs import Produced
 from trioflow.core.state.facts.work import JobAdded, TaskOpened
 from trioflow.sim.harness.trace import Answered, Called, Trace, on
@@ -26,6 +27,8 @@ class FinishedStaysFinished(Invariant):
             is_done |= turn < run.conversation.rounds or index in run.conversation.results
         if is_done:
             self.broken(f"Work of {self.trace.label(instance, job.run)} that had finished is to run again.")
+        if job.kind == WITHIN_FAMILY:
+            return  # It ends in the decision that began it.
         self._uncalled.add(job.id)
         if not job.part:
             self._awaited[job.run] = job.id

@@ -1,6 +1,8 @@
 """Each intended effect happens once, neither twice nor never, unless a person was asked."""
 
+from trioflow.core.kinds.emit import WITHIN_FAMILY
 from trioflow.core.state.facts import Fact
+from trioflow.core.state.facts.effects import EffectEnded
 from trioflow.core.state.facts.work import JobAdded
 from trioflow.core.work.effects import key_of
 from trioflow.sim.harness.trace import Answered, Committed, Declined, Presented, Trace, on
@@ -28,6 +30,15 @@ class NoDoubleEffect(Invariant):
             decision = trace.decision()
             given = decision.secrets.unseal_without_signatures(job.input)
             self.payments.call(plan.program, trace.family, job, key_of(decision, job), given)
+
+    @on(EffectEnded)
+    def note_own_signal(self, ended: EffectEnded) -> None:
+        """An EMIT within the family calls no service that could answer."""
+        for job in self.trace.family.jobs.values():
+            if job.kind == WITHIN_FAMILY:
+                self.payments.replied(job.id, "success" if ended.ending == "done" else "refusal")
+                if ended.ending == "done":
+                    self.payments.took_effect(job.id, job.name)
 
     @on(*WATCHED)
     def follow(self, fact: Fact) -> None:

@@ -2,6 +2,7 @@
 
 from trioflow.core.state.facts.routing import Undone
 from trioflow.core.state.facts.runs import Noted, Retried
+from trioflow.core.state.facts.signals import SourceHeard
 from trioflow.core.state.facts.work import SignalKept, SignalTaken
 from trioflow.core.state.lineage import descends
 from trioflow.errors import Refused
@@ -19,6 +20,7 @@ class NothingLost(Invariant):
         self._signals: dict[str, set[tuple[int, int]]] = {}
         """For each sender, the entry and the subscription at which the signal came in."""
         self._taken_directly = False
+        self._source_keys: set[str | None] = set()
         self._may_come_again: set[str] = set()
         """Going back gives a LISTEN the signals that came in before."""
 
@@ -55,7 +57,8 @@ class NothingLost(Invariant):
 
     @on(SignalKept)
     def note_kept(self, kept: SignalKept) -> None:
-        self._came_in(kept.signal.sender.user, 0)
+        if kept.signal.emitter is None:
+            self._came_in(kept.signal.sender.user, 0)
 
     @on(SignalTaken)
     def note_taken(self, taken: SignalTaken) -> None:
@@ -65,6 +68,8 @@ class NothingLost(Invariant):
     def note_sender(self, noted: Noted) -> None:
         if self._taken_directly and "signal" in noted.fields:
             self._taken_directly = False
+            if "emittedBy" in noted.fields or noted.fields["by"].startswith("skill:"):
+                return  # Only an outside sender has a new name for each signal.
             instance = self.trace.family.instances[noted.instance]
             runs, run = instance.runs, instance.runs[noted.run]
             if (
@@ -75,6 +80,12 @@ class NothingLost(Invariant):
             listeners = (runs[each] for each in self.trace.family.subscriptions if each in runs)
             own = (each.id for each in listeners if each.activity == run.activity and descends(run, each))
             self._came_in(noted.fields["by"], max(own, default=run.id))
+
+    @on(SourceHeard)
+    def check_key(self, heard: SourceHeard) -> None:
+        if heard.key in self._source_keys:
+            self.broken("A source's signal came in twice under one key.")
+        self._source_keys.add(heard.key)
 
     @on(Undone, Retried)
     def note_rework(self, _: Undone | Retried) -> None:

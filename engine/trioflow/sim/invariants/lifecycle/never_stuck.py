@@ -14,7 +14,12 @@ class NeverStuck(Invariant):
     @on(Committed)
     def check(self, _: Committed) -> None:
         family = self.trace.family
-        if family.jobs or family.tasks or family.postponed or family.root.ended_at_ms is not None:
+        if (
+            any(job.kind != "source" for job in family.jobs.values())
+            or family.tasks
+            or family.postponed
+            or family.root.ended_at_ms is not None
+        ):
             return
         if family.root.paused_reason in ("HUMAN", "HUMAN_ESCALATION") and not family.root.hold:
             self.broken(f"The instance is paused for {family.root.paused_reason}, but no task is open.")
@@ -23,7 +28,8 @@ class NeverStuck(Invariant):
             self.trace.node(instances[each.instance], each.run) for each in family.subscriptions.values()
         )
         is_held = any(instance.hold for instance in instances.values())
-        if not (family.timers or is_held or any(node.kind == "WAIT" for node in waits)):
+        has_timer = any(timer.is_work or timer.purpose == "deadline" for timer in family.timers.values())
+        if not (has_timer or is_held or any(node.kind == "WAIT" for node in waits)):
             self.broken("The instance has not ended, but has no work, task, timer or signal to wait for.")
 
     @on(Postponed)

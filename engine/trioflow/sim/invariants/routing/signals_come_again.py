@@ -35,7 +35,7 @@ class SignalsComeAgain(Invariant):
 
     @on(Noted)
     def note_match(self, noted: Noted) -> None:
-        if "signal" in noted.fields and self._listeners:
+        if "signal" in noted.fields and self._listeners and "emittedBy" not in noted.fields:
             activity = self.trace.family.instances[noted.instance].runs[noted.run].activity
             self._senders[noted.run] = noted.fields["by"]
             self._owed[noted.instance, activity].discard(noted.fields["by"])

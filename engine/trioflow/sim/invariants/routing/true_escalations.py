@@ -62,6 +62,8 @@ class TrueEscalations(Invariant):
                     and self._payments().is_open(trip.earlier.key)
                 )
             case "repeatedly_interrupted":
+                if node.config.source is not None:
+                    return True  # Its escalation keeps no job whose interruptions could be counted.
                 return job is not None and job.interruptions is not None and job.interruptions.count >= 3
             case "join_unreachable":
                 return node.inputs.bit_count() > 1  # Its arrivals are counted once their events have come.

@@ -15,20 +15,28 @@ from trioflow.core.flow.jumps import special_targets
 from trioflow.core.people.tasks import task_return_targets
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.callers import ADMIN
-from trioflow.core.state.jobs import Job
+from trioflow.core.state.jobs import Job, Timer
 from trioflow.core.state.tasks import Task
 from trioflow.definition.expressions.compiling import is_template
 from trioflow.definition.graph import Node
 from trioflow.definition.kinds import actions_of
 from trioflow.sim.values import Slot, Values
+from trioflow.sim.values.scalars import is_number
 from trioflow.sim.verify.flows.futures import Futures
 from trioflow.sim.verify.flows.steps import Step, label_of, open_tasks, recallable_tasks
 
 Owner = tuple[int, int]
 """An instance's key and a run's id."""
-_USUAL_ERRORS = {"skill": "FinalError", "http": "HttpError", "model": "ModelError"}
+_USUAL_ERRORS = {
+    "skill": "FinalError",
+    "http": "HttpError",
+    "model": "ModelError",
+    "source": "FinalError",
+    "signal": "SignalRefused",
+}
 _ENGINE_ERRORS = ("ExpressionError", "ChildFailed", "GuardTripped")
-_TIMER_NAMES = {"deadline": "deadline passes", "advance": "time is up"}
+_TIMER_NAMES = {"deadline": "deadline passes", "advance": "time is up", "repeat": "time comes round"}
+_MAX_USUAL_COUNT = 10
 
 
 class Choice(NamedTuple):
@@ -46,14 +54,15 @@ class Choices:
     def in_state(self, decision: Decision, failed: frozenset[str]) -> Iterator[Choice]:
         """`failed` are the activities whose work has failed before, which is then no longer unusual."""
         for job, ctx, base in _numbered(decision, decision.family.jobs.values(), "succeed"):
-            yield from self._outcomes(ctx, job, base)
+            if job.kind != "source":  # What it delivers is offered as its subscription's signals.
+                yield from self._outcomes(ctx, job, base)
             yield from self._failures(ctx, job, base, is_unusual=base["activity_id"] not in failed)
         for task, ctx, base in _numbered(decision, open_tasks(decision), "operate"):
             yield from self._answers(ctx, task, base)
         for _, ctx, base in _numbered(decision, recallable_tasks(decision), "recall"):
             yield Choice(Step(**base, name="WITHDRAW"), ctx.ids, True)
         yield from self._signals(decision)
-        yield from _time(decision)
+        yield from self._time(decision)
 
     def _of(self, ctx: RunContext, slot: Slot) -> list[Any]:
         """Once a call can be repeated, it matters whether its input has changed."""
@@ -92,13 +101,15 @@ class Choices:
         """Only where the flow has a say in what follows. Anywhere else a failure is the guard's job."""
         node = ctx.node
         fails_child = ctx.graph.guards.on_trip == "FAIL" and ctx.instance.parent is not None
-        if node.definition.type == "HUMAN" or (job.part and job.kind != "model"):
+        if node.definition.type == "HUMAN" or (job.part and job.kind not in ("model", "source")):
             return
         if node.error_routes or fails_child:
             error = self._values.errors[node]
             types = [constant for _, constant in error.key("type").tests if constant not in _ENGINE_ERRORS]
             types += error.key("type").sought
             named = [str(each) for each in types if each == "Timeout" or job.kind == "skill"]
+            if job.kind == "source":
+                named = []  # Any error but a final one only starts it again.
             for name in dict.fromkeys([_USUAL_ERRORS[job.kind], *named]):
                 for message in self._values.of(error.key("message")):
                     step = Step("fail", base["activity_id"], base["nth"], name, message)
@@ -146,8 +157,36 @@ class Choices:
                         yield from self._payloads(ctx, node, name, is_unusual=True)
 
     def _payloads(self, ctx: RunContext, node: Node, name: str, *, is_unusual: bool) -> Iterator[Choice]:
+        if ctx.decision.program.emits_to_itself(node):
+            return
         for payload in self._of(ctx, self._values.outputs[node]):
             yield Choice(Step("signal", name=name, value=payload), ctx.ids, is_unusual)
+
+    def _time(self, decision: Decision) -> Iterator[Choice]:
+        """A repeating TIMER never runs out, so time can also pass it by, as it does in an outage."""
+        timers = decision.family.running_timers()
+        others = [timer for timer in timers if timer.purpose != "repeat"]
+        for due_ms in sorted({min(timer.due_ms for timer in each) for each in (timers, others) if each}):
+            due = sorted((t for t in timers if t.due_ms <= due_ms), key=lambda t: t.purpose == "repeat")
+            owners = {(timer.instance, timer.run) for timer in due}
+            step = Step(
+                "wait",
+                label_of(decision, due[0]),
+                name=_TIMER_NAMES.get(due[0].purpose, "next attempt is due"),
+                after_ms=due_ms - decision.now_ms,
+            )
+            is_unusual = all(self._is_spare(decision, timer) for timer in due)
+            yield Choice(step, owners.pop() if len(owners) == 1 else None, is_unusual)
+
+    def _is_spare(self, decision: Decision, timer: Timer) -> bool:
+        """Whether it repeats, and is past every number that the flow compares its `count` with."""
+        if timer.purpose != "repeat":
+            return False
+        tests = (
+            self._values.outputs[RunContext.at(decision, timer.instance, timer.run).node].key("count").tests
+        )
+        highest = max((each for _, each in tests if is_number(each)), default=-1)
+        return timer.count > min(highest + 1, _MAX_USUAL_COUNT)
 
 
 def _numbered(
@@ -163,17 +202,3 @@ def _numbered(
             {"do": do, "activity_id": name, "nth": seen[name]},
         )
         seen[name] += 1
-
-
-def _time(decision: Decision) -> Iterator[Choice]:
-    if (due_ms := decision.family.wake_at_ms()) is None:
-        return
-    due = [timer for timer in decision.family.running_timers() if timer.due_ms == due_ms]
-    owners = {(timer.instance, timer.run) for timer in due}
-    step = Step(
-        "wait",
-        label_of(decision, due[0]),
-        name=_TIMER_NAMES.get(due[0].purpose, "next attempt is due"),
-        after_ms=due_ms - decision.now_ms,
-    )
-    yield Choice(step, owners.pop() if len(owners) == 1 else None)

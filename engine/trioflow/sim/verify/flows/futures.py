@@ -14,8 +14,19 @@ from trioflow.definition.graph import Graph, Node
 from trioflow.sim.properties import Properties, paths_of
 from trioflow.sim.values.tracing import expressions_of, paths_read_by
 
-_INSTANT_KINDS = ("START", "PASS", "BRANCH", "SCENE_GROUP")
-_STEERING_KEYS = ("when", "set", "items", "until", "filter", "event", "duration")
+_INSTANT_KINDS = ("START", "PASS", "BRANCH", "SCENE_GROUP", "EMIT")
+_STEERING_KEYS = (
+    "when",
+    "set",
+    "items",
+    "until",
+    "filter",
+    "event",
+    "duration",
+    "every",
+    "timeout",
+    "payload",
+)
 
 
 def bits_of(nodes: Iterable[Node]) -> int:
@@ -84,7 +95,7 @@ class Futures:
                         unvisited.append(self._program.graphs[each.config.flow].start)
                     elif each.kind in _INSTANT_KINDS:
                         unvisited += [each.start] if each.start else _targets(each)
-            self._next_events[node] = [each for each in found if each.config.event]
+            self._next_events[node] = [each for each in found if each.awaited_event]
         return self._next_events[node]
 
     def rivals(self, node: Node, people_can_deviate: bool) -> int:
@@ -101,9 +112,9 @@ class Futures:
     def has_races(self) -> bool:
         """Whether any work can meet other work that it is not independent of."""
         for node in self._nodes:
-            if (node.start or node.config.flow or node.kind == "LISTEN") and node.timeout_ms is not None:
+            if (node.start or node.config.flow or node.opens_matches) and node.has_timeout:
                 return True
-            if node.kind == "LISTEN" or (node.kind == "EACH" and self.shared_with_siblings(node)):
+            if node.opens_matches or (node.kind == "EACH" and self.shared_with_siblings(node)):
                 return True
         if not any(map(_forks, self._nodes)):
             return False
@@ -131,7 +142,7 @@ class Futures:
     @cached_property
     def _repeated(self) -> int:
         """Those that may start while work that leads to them is still under way."""
-        early = (n for n in self._nodes if n.quorum or n.definition.join == "EACH" or n.kind == "LISTEN")
+        early = (n for n in self._nodes if n.quorum or n.definition.join == "EACH" or n.opens_matches)
         # Whatever follows a group waits for all inside it, so each END counts only for itself.
         ends = bits_of(node for node in self._nodes if node.is_end)
         return reduce(or_, map(self.ahead, early), ends)
@@ -151,8 +162,8 @@ class Futures:
             node
             for node in self._nodes
             if node.quorum
-            or node.kind == "LISTEN"
-            or (node.start and (node.timeout_ms or node.config.human_strategy == "CRITICAL_PAUSE"))
+            or node.opens_matches
+            or (node.start and (node.has_timeout or node.config.human_strategy == "CRITICAL_PAUSE"))
             or (node.group and node.group.config.human_strategy == "CRITICAL_PAUSE")
             or (node.kind in ("STOP", "FAIL") and self._ending_matters)
             or ("escalations",) in self._paths(node)
@@ -270,7 +281,7 @@ def _has_timer(node: Node) -> bool:
     """Work is made to time out, and so to wait for its next attempt, only if a route tests for that."""
     if node.kind in ("SKILL", "HTTP", "CHAT", "INTENT"):
         return any("Timeout" in (edge.condition or "") for edge in node.error_routes)
-    return node.kind == "TIMER" or node.timeout_ms is not None or _is_retried(node)
+    return node.kind == "TIMER" or node.has_timeout or _is_retried(node)
 
 
 def _is_retried(node: Node) -> bool:

@@ -146,7 +146,11 @@ def _instance(
     outputs = sorted(
         ((run.activity, run.output) for run in past if run.produced and is_read(run)), key=lambda p: p[0]
     )
-    return (shown, own, places, outputs, last_end and last_end.id), can_go_back
+    reads_errors = users.get(("errors",), 0) & ahead
+    errors = sorted(
+        (run.activity, run.error.type, run.error.message) for run in past if run.error and reads_errors
+    )
+    return (shown, own, places, outputs, errors, last_end and last_end.id), can_go_back
 
 
 def _ledger(ledger: Ledger, can_repeat: bool) -> Any:

@@ -38,7 +38,7 @@ def _is_independent(
     instance = decision.family.instances[owner[0]]
     run, future = instance.runs[owner[1]], futures[instance.flow_id]
     node, around = future.graph.nodes[run.activity], [run, *instance.groups_around(run)]
-    if node.is_in_timed_group or (run.children and node.timeout_ms is not None):
+    if node.is_in_timed_group or (run.children and node.has_timeout):
         return False
     has_siblings = len(run.children) > 1 or (run.batch is not None and run.batch.waiting)
     if has_siblings and future.shared_with_siblings(node):

@@ -8,7 +8,9 @@ from msgspec import Struct
 from trioflow.activities.skills.loading import Skills
 from trioflow.core.commands import Command, FinishJob
 from trioflow.core.decision import Decision
+from trioflow.core.kinds.emit import WITHIN_FAMILY
 from trioflow.core.run_context import RunContext
+from trioflow.core.state import Plain
 from trioflow.core.state.facts import Fact
 from trioflow.core.state.facts.instances import Ended, Operated, VariablesChanged
 from trioflow.core.state.facts.routing import Deferred, Finished, Started
@@ -21,6 +23,7 @@ from trioflow.errors import Refused
 from trioflow.events.contract import Event, FlowRoute
 from trioflow.sim.properties import Monitor
 from trioflow.sim.verify.flows.skills import misfit, reads_key
+from trioflow.sim.virtual.machine import EPOCH_MS
 
 Severity = Literal["error", "warning"]
 SEVERITIES: dict[str, Severity] = {
@@ -42,6 +45,7 @@ _LOOP_LIMITS = (
     "global_backward_exceeded",
     "step_limit_exceeded",
     "loop_limit_exceeded",
+    "signal_chain_exceeded",
 )
 _QUOTED_EXPRESSION = re.compile(r"in `(.*?)…?`: ", re.DOTALL)
 _ALSO_FAILED = re.compile(r"(?:Its error routes failed too,|`guards.assignees` failed:) (.*)", re.DOTALL)
@@ -89,7 +93,7 @@ class WatchedDecision(Decision):
             self._check_start()
         instance = self.family.instances[fact.instance]
         is_first = type(fact) is VariablesChanged and not instance.runs
-        if type(fact) is JobEnded and fact.job == self._succeeded:
+        if type(fact) is JobEnded and (fact.job == self._succeeded or self._is_own_signal(fact.job)):
             self._note_success(fact.job)
         super().record(fact)
         if is_first:
@@ -114,6 +118,14 @@ class WatchedDecision(Decision):
                     self._expression_failed(ctx, str(refusal)[quoted.start() :])
             self.was_refused = True
         return self.was_refused
+
+    def _is_own_signal(self, job_id: int) -> bool:
+        job = self.family.jobs[job_id]
+        return job.kind == WITHIN_FAMILY and job.key in self.family.ledger.effects
+
+    def moment_ms(self, value: Plain) -> int:
+        """The search's clock begins far ahead of a replay's, and a date must be as far off on both."""
+        return super().moment_ms(value) + self.family.origin.started_at_ms - EPOCH_MS
 
     def _check_start(self) -> None:
         ctx, self._starting = self._starting, None
