@@ -25,6 +25,8 @@ def load(*arguments, **more):
         (event("TIMER"), "or `until` or `every`"),
         (event("TIMER", duration=1, until="2030-01-01"), "not both"),
         (event("TIMER", until="03/04/2030"), "not a date"),
+        (event("TIMER", until="2030-03-01 09.30"), "not a date"),
+        (event("TIMER", until="2030-03-01+02:00"), "not a date"),
         (event("TIMER", every=0), "at least 1ms"),
         (event("TIMER", duration=1) | {"timeout": "{{ nothing }}"}, "unknown variable"),
         (event("EMIT", event="x", to="parent"), "give ALL"),

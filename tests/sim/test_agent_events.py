@@ -20,5 +20,5 @@ def test_chaos_notices_a_source_whose_keys_are_not_dropped(monkeypatch):
 
 def test_simulate_runs_them_to_the_end(capsys, tmp_path):
     scenario = saved(tmp_path, "scenario.yaml", "arrivals: {rate: 10, count: 10}\n")
-    print(report_of(capsys, "simulate", FLOW, "--scenario", scenario))
-    assert 0
+    report = report_of(capsys, "simulate", FLOW, "--scenario", scenario)
+    assert (report["passed"], report["outcomes"], report["escalations"]) == (True, {"completed": 9}, {})

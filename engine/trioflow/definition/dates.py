@@ -1,11 +1,15 @@
 """Points in time as people write them: dates, time zones and cron lines."""
 
+import re
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
 from trioflow.errors import InvalidInput
+
+_DATE_AND_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(?!\.).*)?")
+"""`fromisoformat` alone reads 09.30 as a fraction of a second, and an offset after a date as a time."""
 
 
 def zone_of(name: str) -> ZoneInfo:
@@ -19,8 +23,9 @@ def zone_of(name: str) -> ZoneInfo:
 
 def moment_ms(value: object, timezone: str | None) -> int:
     """Read an ISO 8601 date and time. One with no offset is in `timezone`, or else in UTC."""
+    text = value.strip().upper() if isinstance(value, str) else ""
     try:
-        moment = datetime.fromisoformat(value.strip().upper() if isinstance(value, str) else "")
+        moment = datetime.fromisoformat(text if _DATE_AND_TIME.fullmatch(text) else "")
     except ValueError:
         raise InvalidInput(
             f"{value!r:.60} is not a date and time; write such as 2030-03-01 09:00 or 2030-03-01T09:00+01:00"

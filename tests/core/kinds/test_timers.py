@@ -91,3 +91,19 @@ async def test_errors_hold_only_ancestors_and_give_way_to_a_variable(autojump_cl
     async with started(flow(routes, activities), own) as (run, _):
         assert await run.result() == []
         assert await (await run.lab.start("own")).result() == [7]
+
+
+@pytest.mark.parametrize("timeout", ["1m", "{{ 30 * 2 }}"])
+async def test_a_time_out_sets_one_deadline_which_a_recall_sets_again(autojump_clock, timeout):
+    main = flow("start > h > after > end", {"h": human() | {"timeout": timeout}, "after": human()})
+    async with started(main) as (run, _):
+
+        def deadlines(decision):
+            return [timer.due_ms - EPOCH_MS for timer in decision.family.timers.values()]
+
+        assert await run.lab.engine.host.inspect(run.id, deadlines) == [60_000]
+        task = await run.task("h")
+        await run.answer("h")
+        await trio.sleep(10)
+        await run.operate("WITHDRAW", confirm_id=task.confirm_id, recall=True)
+        assert await run.lab.engine.host.inspect(run.id, deadlines) == [70_000]

@@ -41,24 +41,29 @@ BEHAVIOURS: dict[str, Behaviour] = {
 
 
 def attempt(ctx: RunContext) -> None:
-    if ctx.node.timeout_ms is not None:
-        start_deadline(ctx)
+    # The deadline comes first, since the step's event shows it.
+    bad_timeout = _begin_timeout(ctx) if ctx.node.has_timeout else None
     ctx.show("executing")
     if ctx.run.attempt > 1:
         effects.retry(ctx)
     try:
-        if ctx.node.has_timeout:
-            _begin_timeout(ctx)
+        if bad_timeout is not None:
+            raise bad_timeout
         BEHAVIOURS[ctx.node.kind].begin(ctx)
     except EVALUATION_ERRORS as error:
         fail_to_evaluate(ctx, error)
 
 
-def _begin_timeout(ctx: RunContext) -> None:
+def _begin_timeout(ctx: RunContext) -> Exception | None:
+    """Returns the error of a `timeout` whose expression is wrong."""
     if ctx.node.timeout_ms is None:
-        value = compile_template(ctx.node.definition.timeout)(ctx.names())
-        ctx.decision.record(TimeoutSet(*ctx.ids, period_ms(value, "a time-out")))
+        try:
+            timeout_ms = period_ms(compile_template(ctx.node.definition.timeout)(ctx.names()), "a time-out")
+        except EVALUATION_ERRORS as error:
+            return error
+        ctx.decision.record(TimeoutSet(*ctx.ids, timeout_ms))
     start_deadline(ctx)
+    return None
 
 
 def start_deadline(ctx: RunContext) -> None:
