@@ -208,10 +208,12 @@ class Client:
 
     async def result(self, instance_id: str) -> Any:
         """Waits for the end, and raises `InstanceFailed` unless the instance completed."""
-        async with self.events(instance_id, (await self.state(instance_id)).last_event_id) as events:
-            async for _ in events:
-                pass
         state = await self.state(instance_id)
+        if state.ended_at is None:
+            async with self.events(instance_id, state.last_event_id) as events:
+                async for _ in events:
+                    pass
+            state = await self.state(instance_id)
         if state.error is not None:
             raise InstanceFailed(state.error, state.status, state.reason_code)
         return state.result

@@ -60,6 +60,7 @@ class HttpChannel:
         with _reaching():
             async with aclosing(await self._http.send(self._build(request), stream=True)) as response:
                 if response.status_code == 204:
+                    await response.aread()  # Closing it unread would also close its connection.
                     yield None
                 elif response.status_code != 200:
                     raise error_of_reply(response.status_code, await response.aread())

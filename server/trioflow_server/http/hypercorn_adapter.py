@@ -29,7 +29,7 @@ Application = Callable[[Any, Receive, Send], Awaitable[None]]
 WRITE_AT_ONCE = "trioflow.write_at_once"
 """The ASGI extension of a plain HTTP/1 request: `_PlainServer.write_at_once`, for its response."""
 HOLD_HEAD = "trioflow.hold_head"
-"""Another such extension: after a call, the response's head goes out in one write with what follows it."""
+"""That of any HTTP/1 request: after a call, the response's head goes out in one write with what follows."""
 RECEIVE_AT_ONCE = "trioflow.receive_at_once"
 """The extension of every HTTP request: `receive`, but it raises `trio.WouldBlock` in place of waiting."""
 
@@ -116,6 +116,25 @@ class _EagerTasks(TaskGroup):
 
 class _Server(TCPServer):
     idle_task: Any
+    _head: bytes | None = None
+    """Empty while the next write is to be held, and then that write."""
+
+    def hold_head(self) -> None:
+        self._head = b""
+
+    async def protocol_send(self, event: Event) -> None:
+        if type(event) is RawData:
+            if self._head == b"":
+                self._head = event.data
+                return
+            if self._head is not None:
+                event, self._head = RawData(self._head + event.data), None
+            elif not event.data:
+                return
+        await self._send(event)
+
+    async def _send(self, event: Event) -> None:
+        await super().protocol_send(event)
 
     async def _read_data(self) -> None:
         """Without Hypercorn's time-out on each read, which the idle timer and `Incoming` make needless."""
@@ -137,24 +156,14 @@ class _PlainServer(_Server):
 
     _written_ahead = 0
     """How much of the next write `write_at_once` has already made."""
-    _head: bytes | None = None
-    """Empty while the next write is to be held, and then that write."""
 
-    def hold_head(self) -> None:
-        self._head = b""
-
-    async def protocol_send(self, event: Event) -> None:
-        if self._head is not None and type(event) is RawData:
-            if not self._head:
-                self._head = event.data
-                return
-            event, self._head = RawData(self._head + event.data), None
+    async def _send(self, event: Event) -> None:
         if type(event) is RawData and not self.send_lock.locked():
             sent, self._written_ahead = self._written_ahead or self._write(event.data), 0
             if sent == len(event.data):
                 return
             event = RawData(event.data[sent:])
-        await super().protocol_send(event)
+        await super()._send(event)
 
     def write_at_once(self, http: h11.Connection, body: bytes) -> bool:
         """Write a piece of a streamed body. After False, the caller must `send` that same piece next."""
@@ -169,7 +178,7 @@ class _PlainServer(_Server):
     def _write(self, data: bytes) -> int:
         stream: Any = self.stream
         try:
-            return os.write(stream.socket.fileno(), data) if data else 0
+            return os.write(stream.socket.fileno(), data)
         except OSError:
             return 0  # Hypercorn's own write then waits, or meets the same error and deals with it.
 
@@ -205,9 +214,12 @@ async def _call(application: Application, scope: Any, receive: Any, send: Any) -
         buffers = stream.send.__self__.stream_buffers
         if stream.stream_id in buffers:  # The client may already have reset the stream.
             buffers[stream.stream_id].__class__ = _BoundedBuffer
-    elif scope["type"] == "http" and isinstance(server := stream.send.__self__.send.__self__, _PlainServer):
-        scope["extensions"][WRITE_AT_ONCE] = partial(server.write_at_once, stream.send.__self__.connection)
+    elif scope["type"] == "http":
+        http = stream.send.__self__
+        server = http.send.__self__
         scope["extensions"][HOLD_HEAD] = server.hold_head
+        if isinstance(server, _PlainServer):
+            scope["extensions"][WRITE_AT_ONCE] = partial(server.write_at_once, http.connection)
     await application(scope, receive, send)
 
 
