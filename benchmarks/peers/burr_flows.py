@@ -1,5 +1,6 @@
 """Burr, with `AsyncSQLitePersister` on one shared connection in WAL mode."""
 
+import gc
 from itertools import pairwise
 
 import aiosqlite
@@ -14,7 +15,9 @@ async def add_one(state: State) -> State:
     return state.update(count=state["count"] + 1)
 
 
-async def chain(instances, waves, folder):
+async def chain(instances, waves, folder, threshold=None):
+    if threshold:
+        gc.set_threshold(threshold)
     names = [f"step{number}" for number in range(STEPS)]
     graph = (
         GraphBuilder()

@@ -27,6 +27,7 @@ from trioflow.runtime.host import Host
 from trioflow.runtime.python_flows import PythonFlows
 from trioflow.runtime.seams import Listener, Provider, Seams
 from trioflow.runtime.services.catalogue import Catalogue, FlowSources, check_flows, flow_sources
+from trioflow.runtime.services.collector import collecting_less_often
 from trioflow.runtime.services.files import Files
 from trioflow.runtime.services.lookup import store_needed
 from trioflow.runtime.services.missing_skills import skills_of, warn_of_missing_skills
@@ -111,6 +112,7 @@ async def open_engine(
         seams.external, seams.runtime_only = external, runtime_only
         seams.resources = await stack.enter_async_context(open_resources(project.lifespans))
         engine = await stack.enter_async_context(run_engine(project, seams, make_host))
+        stack.enter_context(collecting_less_often())
         stack.enter_context(watching_the_loop(engine.host))
         if any(each.loop == "asyncio" for each in project.skills.values()):
             stack.enter_context(watching_the_loop(engine.host, "asyncio"))

@@ -28,7 +28,6 @@ DEFAULT_BIND = "127.0.0.1:8600"
 DEFAULT_DATA = Path(".trioflow")
 Database = Annotated[str | None, Parameter(env_var="TRIOFLOW_DATABASE")]
 _EXAMPLES = Path(trioflow.__file__).with_name("examples")
-_ALLOCATIONS_PER_COLLECTION = 50_000
 _SPARE_DESCRIPTORS = 50_000
 
 
@@ -176,7 +175,6 @@ def _tune_process(open_streams: int) -> None:
     resource.setrlimit(
         resource.RLIMIT_NOFILE, (max(soft, min(hard, open_streams + _SPARE_DESCRIPTORS)), hard)
     )
-    # With thousands of actors and streams, the collector's default pace pauses the server for half a second.
+    # What has been loaded so far stays for good, so later collections need not search it.
     gc.collect()
     gc.freeze()
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
