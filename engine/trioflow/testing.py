@@ -254,7 +254,7 @@ def verify_flow(
 ) -> dict[str, Any]:
     """`trioflow verify` for a test. It returns the JSON report, and fails unless the verdict is a pass.
 
-    The bounds are `unusual`, `states` and `seconds`.
+    The bounds are `unusual`, `turns`, `states` and `seconds`.
     """
     from trioflow.sim.reports.verify import bounds_in_words, headline, lines_of, title_of
     from trioflow.sim.verify.flows import search, verdict

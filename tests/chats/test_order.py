@@ -148,6 +148,8 @@ async def test_one_stream_has_every_turn_and_resumes_from_any_event(autojump_clo
         own = [(n * 10**9 + e.seq, e.event_type) for n in (1, 2) async for e in turns[n - 1].events()]
         stored = [each for each in seen if each.seq]
         assert [(each.seq, each.event_type) for each in stored] == own
+        second = [each for each in stored if each.seq > 2 * 10**9]
+        assert [each.variables for each in second[:2]] == [{"message": "call it"}, {"count": 1}]
         for before, event in itertools.pairwise(stored):
             assert await anext(chat.events(before.seq)) == event
         with pytest.raises(trioflow.InvalidInput):

@@ -63,7 +63,7 @@ def create_root(
         decision.variable_states.clear()
     decision.facts.append(Created(0, origin, flow.id))
     if flow.chat is None:
-        begin_instance(decision, decision.family.root, state.store, None)
+        _begin(decision, decision.family.root, state.store, None)
     else:
         _join_chat(decision, start, state.store, position)
     return decision
@@ -89,9 +89,12 @@ def _join_chat(decision: Decision, start: Start, variables: dict[str, Any], posi
     )
     if position.stage == "begun":
         variables = opening_variables(decision, variables, position.earlier)
-        begin_instance(decision, decision.family.root, variables, None)
+        _begin(decision, decision.family.root, variables, None)
     else:
         decision.record(VariablesChanged(0, variables, {}))
+        unknown = chat_variables(decision).keys() - own
+        known = {key: value for key, value in variables.items() if key not in unknown}
+        _announce_start(decision, decision.family.root, known, None)
 
 
 def _checked(start: Start) -> list[Any]:
@@ -130,22 +133,32 @@ def start_child(
     )
     if instance.hold:
         decision.record(HoldChanged(key, instance.hold))
-    begin_instance(decision, decision.family.instances[key], state.store, ctx.run.inst_id)
+    _begin(decision, decision.family.instances[key], state.store, ctx.run.inst_id)
 
 
-def begin_instance(
+def _begin(
     decision: Decision, instance: InstanceState, variables: dict[str, Any], parent_step: str | None
 ) -> None:
-    graph = decision.graph(instance)
     decision.record(VariablesChanged(instance.key, variables, {}))
-    defer(start(decision, instance, instance.scopes[0], graph.start, ()))
+    _announce_start(decision, instance, variables, parent_step)
+    add_first_run(decision, instance)
+
+
+def _announce_start(
+    decision: Decision, instance: InstanceState, variables: dict[str, Any], parent_step: str | None
+) -> None:
     started = FlowStart(
-        process_def_id=graph.process_def_id,
+        process_def_id=decision.graph(instance).process_def_id,
         flow_id=instance.flow_id,
         variables=variables,
         parent_activity_inst_id=parent_step,
     )
     decision.announce(instance, started)
+
+
+def add_first_run(decision: Decision, instance: InstanceState) -> None:
+    graph = decision.graph(instance)
+    defer(start(decision, instance, instance.scopes[0], graph.start, ()))
     decision.announce(instance, plan_of([graph.start], "definition"))
     decision.announce(
         instance,

@@ -25,6 +25,7 @@ def verify(
     /,
     *,
     unusual: int = _DEFAULT.unusual,
+    turns: int = _DEFAULT.turns,
     states: int = _DEFAULT.states,
     seconds: float = _DEFAULT.seconds,
     skills: str | None = None,
@@ -40,6 +41,8 @@ def verify(
         The flow.
     unusual
         How many failures, returns, jumps, extra signals and the like one story may have.
+    turns
+        How many turns of a chat one story may have.
     states
         Stop after this many states.
     seconds
@@ -63,7 +66,7 @@ def verify(
     with sim_output.growing_progress_bar("States") as progress:
         project = Project(file, skills)
         found = verdict.verify(
-            project, None, Bounds(unusual=unusual, states=states, seconds=seconds), progress
+            project, None, Bounds(unusual=unusual, turns=turns, states=states, seconds=seconds), progress
         )
     if json:
         sim_output.print_json(found)

@@ -1,11 +1,13 @@
 """Moving a chat on: its first open turn begins, or gives way to a later message."""
 
-from trioflow.core.chats.records import decode_record, opening_variables, recall_messages
+from trioflow.core.chats.records import chat_variables, decode_record, opening_variables, recall_messages
 from trioflow.core.commands import AdvanceTurn
-from trioflow.core.create import begin_instance
+from trioflow.core.create import add_first_run
 from trioflow.core.decision import Decision
 from trioflow.core.state.facts.chats import TurnBegun
+from trioflow.core.state.facts.instances import VariablesChanged
 from trioflow.core.work.cancel import abort
+from trioflow.events.contract import UpdateVariables
 from trioflow.variables import VariableError
 
 
@@ -23,7 +25,11 @@ def advance_turn(decision: Decision, command: AdvanceTurn) -> None:
             abort(decision, root, "failed", str(error), "invalid_input", "the turn could not begin")
             return
         decision.record(TurnBegun(0))
-        begin_instance(decision, root, variables, None)
+        carried = {key: variables[key] for key in chat_variables(decision) if key in variables}
+        decision.record(VariablesChanged(0, carried, {}))
+        if carried:
+            decision.announce(root, UpdateVariables(variables=carried, appended={}))
+        add_first_run(decision, root)
     if command.interrupt:
         why = "a newer message interrupted the turn"
         abort(decision, root, "terminated", "A newer message interrupted this turn.", "interrupted", why)

@@ -12,7 +12,7 @@ from trioflow.definition.structs import VariableDefinition
 from trioflow.errors import Refused, Unavailable
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.services.files import UPLOAD_LIFETIME_MS
-from trioflow.sim.harness.trace import Began, GaveUp, Replied, Signalled, Trace
+from trioflow.sim.harness.trace import CHAT_ID, CHAT_OWNER, Began, GaveUp, Replied, Signalled, Trace
 from trioflow.sim.scenario.recipes import ScenarioError
 from trioflow.sim.scenario.shapes import Shape
 
@@ -74,15 +74,29 @@ async def start(trace: Trace) -> None:
 
 async def _try_to_start(trace: Trace) -> Refused | None:
     plan, caller, dice = trace.world.plan, Caller(trace.starter), trace.world.dice(trace.number, "")
+    chat_id = CHAT_ID if trace.chat else None
+    if trace.chat:
+        caller = Caller(CHAT_OWNER, (), trace.starter)
     declared, record = plan.program.root.flow.variables, plan.shapes.variables[plan.flow_id]
     given = plan.inputs(dice, {"instance": trace.number})
+    if trace.chat and trace is not trace.chat[0] and dice.random() < 0.8:
+        # Most messages leave the chat's variables as they are. Any may come first, and need a required one.
+        declared = {name: each for name, each in declared.items() if each.scope != "chat" or each.required}
     inputs = trace.inputs = await fill(trace, declared, record, given, caller, dice)
     key = _next_request(trace)
 
     async def send() -> Refused | None:
         reply = await retrying(
-            trace, lambda engine: engine.start(plan.flow_id, inputs, caller=caller, idempotency_key=key)
+            trace,
+            lambda engine: engine.start(
+                plan.flow_id, inputs, chat_id=chat_id, caller=caller, idempotency_key=key
+            ),
         )
+        if isinstance(reply, Refused) and reply.code in ("chat_busy", "overloaded") and trace.chat:
+            for other in [each for each in trace.chat if each.root and each is not trace]:
+                await other.ended.wait()
+            await trio.sleep(RETRY_SECONDS)
+            return await send()
         if isinstance(reply, Refused):
             return reply
         trace.tell(Began(reply.id))

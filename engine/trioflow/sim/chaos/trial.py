@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import trio
 
+from trioflow.sim.actors.chats import follow_chat, until_sent
 from trioflow.sim.actors.clients import start
 from trioflow.sim.actors.operators import Operators
 from trioflow.sim.actors.people import People
@@ -47,12 +48,19 @@ def run_trial(plan: Plan, seed: int, only: Sequence[str] | None = None, *, recor
         simulation = Simulation(world, _OBSERVERS)
 
         async def live(trace: Trace) -> None:
+            if trace.chat:
+                await until_sent(trace)
             await start(trace)
             await trace.ended.wait()
 
         async def populate() -> None:
-            for number in range(1, scenario.instances + 1):
-                world.nursery.start_soon(live, simulation.traces.add(number))
+            traces = [simulation.traces.add(number) for number in range(1, scenario.instances + 1)]
+            is_chat = plan.program.root.flow.chat is not None
+            for trace in traces:
+                trace.chat = traces if is_chat else []
+                world.nursery.start_soon(live, trace)
+            if is_chat:
+                world.nursery.start_soon(follow_chat, world, traces)
 
         async def settled() -> None:
             await world.machine.running()

@@ -120,7 +120,7 @@ class FaultyStore:
     def _begin_trace(self, first: object) -> Trace:
         if not isinstance(first, Created):
             raise Violation("nothing_lost", "An instance goes on whose start was never stored.")
-        trace = self._traces.started_by(first.origin.user)
+        trace = self._traces.started_by(first.origin.impersonator or first.origin.user)
         if trace.root:
             raise Violation("nothing_lost", "A start that was repeated with its key made a second instance.")
         trace.root, trace.family = first.origin.root, first.family()

@@ -33,6 +33,9 @@ Kind = TypeVar("Kind", bound="Observer")
 Handlers = dict[type, list[tuple[int, Any]]]
 """For each type of item, the methods that want it, each with its observer's position."""
 _STARTER = "user-"
+CHAT_ID = "chat"
+CHAT_OWNER = "user-0"
+"""Each turn's own starter acts for this user, so its first commit is still recognised."""
 
 
 class Committed(Struct):
@@ -148,6 +151,8 @@ class Trace:
         self.number = number
         self.starter = f"{_STARTER}{number}"
         """The user who starts the instance, by whom its first commit is recognised."""
+        self.chat: list[Trace] = []
+        """All the turns of its chat, if it shares one."""
         self.root = ""
         self.flows: dict[str, str] = {}
         """The flow of each instance, by its id."""

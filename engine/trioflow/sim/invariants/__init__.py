@@ -17,6 +17,7 @@ from trioflow.sim.invariants.lifecycle.never_stuck import NeverStuck
 from trioflow.sim.invariants.lifecycle.nothing_outlives import NothingOutlives
 from trioflow.sim.invariants.lifecycle.one_final_event import OneFinalEvent
 from trioflow.sim.invariants.lifecycle.pause_holds import PauseHolds
+from trioflow.sim.invariants.lifecycle.turns_in_order import TurnsInOrder
 from trioflow.sim.invariants.routing.conflicts_are_asked import ConflictsAreAsked
 from trioflow.sim.invariants.routing.join_starts_once import JoinStartsOnce
 from trioflow.sim.invariants.routing.retry_starts_afresh import RetryStartsAfresh
@@ -41,5 +42,6 @@ INVARIANTS = (
     PauseHolds,
     OneFinalEvent,
     NothingOutlives,
+    TurnsInOrder,
     Expectations,
 )

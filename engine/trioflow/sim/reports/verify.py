@@ -50,7 +50,8 @@ def headline(report: Report) -> str:
 
 def bounds_in_words(report: Report) -> str:
     def stories(count: int) -> str:
-        return f"every story with up to {count} unusual step{'s' * (count != 1)}"
+        turns = f" of up to {bounds['turns']} turns" * (bounds["turns"] > 1)
+        return f"every story{turns} with up to {count} unusual step{'s' * (count != 1)}"
 
     cause, bounds, done = report["cutShort"], report["bounds"], report["unusualDone"]
     if cause is None:

@@ -27,6 +27,8 @@ class NoPasswordShown(Invariant):
         if write.indexes is not None:
             for _, receipt in write.indexes.receipts:
                 self._search(receipt, "a stored reply")
+            if write.indexes.turn is not None:
+                self._search(write.indexes.turn.record, "the record of a chat's turn")
 
     @on(FlowToken, FlowThinking)
     def check_pieces(self, event: FlowToken | FlowThinking) -> None:

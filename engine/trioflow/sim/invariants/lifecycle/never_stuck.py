@@ -21,6 +21,8 @@ class NeverStuck(Invariant):
             or family.root.ended_at_ms is not None
         ):
             return
+        if family.turn is not None and family.turn.stage != "begun":
+            return
         if family.root.paused_reason in ("HUMAN", "HUMAN_ESCALATION") and not family.root.hold:
             self.broken(f"The instance is paused for {family.root.paused_reason}, but no task is open.")
         instances = family.instances

@@ -48,6 +48,7 @@ def state_key(
         subscriptions={},
         viewers={},
         secrets=[],
+        turn=None,
         ledger=_NO_LEDGER,
     )
     waits = [(timer, timer.due_ms - now_ms) for timer in timers]

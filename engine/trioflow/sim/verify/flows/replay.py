@@ -16,6 +16,7 @@ from trioflow.errors import Refused
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.opening import Project, run_engine
 from trioflow.sim.properties import Monitor, Properties
+from trioflow.sim.verify.flows.chats import can_be_followed
 from trioflow.sim.verify.flows.skills import reads_key
 from trioflow.sim.verify.flows.stepper import STARTING_USER
 from trioflow.sim.verify.flows.steps import NotOnOffer, Step, command_for, error_for
@@ -56,13 +57,26 @@ class _Replay:
             try:
                 started = await engine.start(self._program.root.flow.id, story[0].value, caller=STARTING_USER)
                 await self._read_log(engine, started.id)
-                count, faults = 1, self._decision.faults
+                count, faults, root = 1, self._decision.faults, started.id
                 for step in story[1:]:
-                    await self._take(engine, started.id, step)
+                    if step.do == "start":
+                        root = await self._next_turn(engine, started.id, step)
+                    else:
+                        await self._take(engine, root, step)
                     count, faults = count + 1, faults + self._decision.faults
             except (NotOnOffer, Refused):
                 pass
         return count, faults
+
+    async def _next_turn(self, engine: Engine, chat_id: str, step: Step) -> str:
+        if not can_be_followed(self._decision):
+            raise NotOnOffer
+        turn = await engine.start(
+            self._program.root.flow.id, step.value, chat_id=chat_id, caller=STARTING_USER
+        )
+        self._entries_read = 0
+        await self._read_log(engine, turn.id)
+        return turn.id
 
     async def _take(self, engine: Engine, root: str, step: Step) -> None:
         decision = self._decision

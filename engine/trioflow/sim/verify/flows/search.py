@@ -13,6 +13,7 @@ from trioflow.definition.graph import Program
 from trioflow.errors import Refused
 from trioflow.runtime.opening import Project
 from trioflow.sim.values import Values
+from trioflow.sim.verify.flows.chats import can_be_followed, carried_key, later_inputs
 from trioflow.sim.verify.flows.choices import Choice, Choices
 from trioflow.sim.verify.flows.futures import futures_of
 from trioflow.sim.verify.flows.keys import state_key
@@ -32,6 +33,8 @@ Progress = Callable[[int, int], None]
 class Bounds(Struct, frozen=True, kw_only=True):
     unusual: int = 2
     """Steps in one story: see `choices`."""
+    turns: int = 3
+    """Of a chat."""
     states: int = 100_000
     seconds: float = 60
     """Of this thread's processor time."""
@@ -51,6 +54,7 @@ class Story(Struct, frozen=True, gc=False):
 
     def then(self, step: Step, is_unusual: bool) -> "Story":
         failed = self.failed | {step.activity_id} if step.do == "fail" else self.failed
+        failed = frozenset() if step.do == "start" else failed
         return Story(self, step, self.unusual + is_unusual, self.length + 1, failed)
 
     def steps(self) -> list[Step]:
@@ -72,6 +76,7 @@ class Search:
         self._choices = Choices(self._values, project.skills, self._futures)
         self._queue: list[tuple[tuple[int, int], int, Story, Saved, bytes, list[Choice]]] = []
         self._best: dict[bytes, tuple[int, int]] = {}
+        self._chats: dict[bytes, tuple[int, int]] = {}
         self._order = count()
         self._found: dict[tuple[Any, ...], tuple[Fault, Story]] = {}
         self._stop_at = 0.0
@@ -129,6 +134,8 @@ class Search:
         """While only one step is possible it is taken in place, so a long chain needs no snapshots."""
         while True:
             self._note(story, decision)
+            if can_be_followed(decision):
+                self._next_turn(story, decision)
             if decision.family.root.ended_at_ms is not None:
                 self.states += 1
                 return
@@ -156,11 +163,36 @@ class Search:
             entry = (story.rank, next(self._order), story, self.stepper.save(decision), key, choices)
             heapq.heappush(self._queue, entry)
 
+    def _next_turn(self, story: Story, previous: WatchedDecision) -> None:
+        """From each set of values that the chat's variables can be left with. Interrupting is unusual."""
+        turn, interrupts = previous.family.turn, previous.family.root.ended_at_ms is None
+        assert turn is not None
+        rank, key = (story.unusual + interrupts, story.length), carried_key(previous)
+        if turn.number >= self._bounds.turns or rank[0] > self._bounds.unusual:
+            return
+        if key in self._chats and self._chats[key] <= rank:
+            return
+        self._chats[key] = rank
+        inputs = self._values.of(self._values.inputs[self.stepper.program.root.flow.id])
+        for variables in later_inputs(previous, inputs):
+            if self._is_out_of_bounds():
+                return
+            try:
+                decision = self.stepper.start(variables, previous)
+            except Refused:
+                continue
+            step = Step("start", name="interrupt" if interrupts else "next", value=variables)
+            self._arrive(story.then(step, interrupts), decision)
+
     def _key(self, story: Story, decision: WatchedDecision) -> bytes:
         entries = sorted(decision.monitor.entries, key=lambda entry: entry.name)
         can_deviate = story.unusual < self._bounds.unusual
         return state_key(
-            decision.family, decision.now_ms, self._futures, can_deviate, (entries, sorted(story.failed))
+            decision.family,
+            decision.now_ms,
+            self._futures,
+            can_deviate,
+            (entries, sorted(story.failed), carried_key(decision)),
         )
 
     def _note(self, story: Story, decision: WatchedDecision) -> None:

@@ -1,6 +1,7 @@
 """Taking the steps of a story on the pure core."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
@@ -19,6 +20,7 @@ from trioflow.errors import Refused
 from trioflow.runtime.opening import DEFAULT_PUBLIC_URL, Project
 from trioflow.sim.properties import Entry, Monitor, Properties
 from trioflow.sim.values.tracing import STARTER
+from trioflow.sim.verify.flows.chats import after, can_be_followed
 from trioflow.sim.verify.flows.skills import reads_key
 from trioflow.sim.verify.flows.steps import NotOnOffer, Step, command_for
 from trioflow.sim.verify.flows.watcher import Fault, WatchedDecision
@@ -32,6 +34,7 @@ class Saved(Struct, frozen=True, gc=False):
     snapshot: bytes
     now_ms: int
     entries: tuple[Entry, ...]
+    earlier_messages: list[Any]
 
 
 class Stepper:
@@ -44,12 +47,14 @@ class Stepper:
         )
         self._services = CoreServices(vault, project.skills, project.settings.limits)
 
-    def start(self, variables: dict[str, Any]) -> WatchedDecision:
+    def start(self, variables: dict[str, Any], previous: WatchedDecision | None = None) -> WatchedDecision:
+        """With `previous`, as the next turn of that one's chat."""
         request = Start(STARTING_USER, "case", self.program.root.flow.id, self.program.version, variables)
-        created = create_root(self.program, request, self._services, Provided(), START_MS)
+        request.chat_id = None if self.program.root.flow.chat is None else request.instance_id
+        created = create_root(self.program, request, self._services, Provided(), START_MS, after(previous))
         created.drain()
         created.family.last_id = FIRST_ID
-        decision = self._decision(created.family, START_MS, ())
+        decision = self._decision(created.family, START_MS, (), created.earlier_messages)
         decision.monitor.instance_began(decision, decision.family.root)
         decision.reached.add((request.flow_id, self.program.root.start.id))
         decision.monitor.activity_started(RunContext.at(decision, 0, next(iter(decision.family.root.runs))))
@@ -84,6 +89,13 @@ class Stepper:
         decision, taken = self.start(story[0].value), [story[0]]
         faults = decision.faults
         for step in story[1:]:
+            if step.do == "start":
+                if can_be_followed(decision):
+                    with suppress(Refused):
+                        decision = self.start(step.value, decision)
+                        taken.append(step)
+                        faults = decision.faults
+                continue
             due_ms = decision.family.wake_at_ms()
             if step.do == "wait":
                 is_on_time = due_ms == decision.now_ms + step.after_ms
@@ -100,21 +112,29 @@ class Stepper:
 
     def routes_along(self, story: Sequence[Step]) -> Iterator[list[tuple[str, str, str]]]:
         """For each step, the flow, source and target of the routes that it leads the case along."""
+        decision = None
         for step in story:
-            if step.do == "start":
-                decision = self.start(step.value)
+            if decision is None or step.do == "start":
+                decision = self.start(step.value, decision)
             else:
                 self.take(decision, step)
             yield sorted(route[:3] for route in decision.taken)
 
     def save(self, decision: WatchedDecision) -> Saved:
-        return Saved(encode_snapshot(decision.family), decision.now_ms, decision.monitor.entries)
+        return Saved(
+            encode_snapshot(decision.family),
+            decision.now_ms,
+            decision.monitor.entries,
+            decision.earlier_messages,
+        )
 
     def restore(self, saved: Saved) -> WatchedDecision:
-        return self._decision(replay(saved.snapshot), saved.now_ms, saved.entries)
+        return self._decision(replay(saved.snapshot), saved.now_ms, saved.entries, saved.earlier_messages)
 
-    def _decision(self, family: Family, now_ms: int, entries: tuple[Entry, ...]) -> WatchedDecision:
+    def _decision(
+        self, family: Family, now_ms: int, entries: tuple[Entry, ...], earlier_messages: list[Any]
+    ) -> WatchedDecision:
         decision = WatchedDecision(self.program, family, self._services, Provided(), 0)
-        decision.now_ms = now_ms
+        decision.now_ms, decision.earlier_messages = now_ms, earlier_messages
         decision.watch(Monitor(self.properties, entries), self._skills, None)
         return decision

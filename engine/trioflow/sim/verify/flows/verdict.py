@@ -29,9 +29,11 @@ def verify(
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """It needs no event loop, so it can run in a thread. `progress` may raise to stop it."""
-    if bounds.unusual < 0 or bounds.states < 1 or not bounds.seconds > 0:
-        raise InvalidInput("`unusual` must be 0 or more, and `states` and `seconds` above 0.")
+    if bounds.unusual < 0 or bounds.states < 1 or bounds.turns < 1 or not bounds.seconds > 0:
+        raise InvalidInput("`unusual` must be 0 or more, and `turns`, `states` and `seconds` above 0.")
     began, program = time.thread_time(), program_of(project, flow_id)
+    if program.root.flow.chat is None:
+        bounds = msgspec.structs.replace(bounds, turns=1)
     search, lines = Search(project, program, bounds), Lines(project)
     search.run(progress)
     found = list(search.faults())

@@ -37,6 +37,8 @@ def in_words(step: Step) -> str:
         words = f"{who} is answered{f' by {step.by!r}' * (step.by != ADMIN.user)}: {answer}" + (
             f", and jumps to {step.target}" if step.target else ""
         )
+    elif step.do == "start" and step.name:
+        words = f"{'A message interrupts it' if step.name == 'interrupt' else 'The next turn starts'}{given}"
     elif step.do == "reply":
         data = step.value.get("data")
         answer = msgspec.json.encode(step.value.get("text") if data is None else data).decode()
