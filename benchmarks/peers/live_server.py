@@ -5,16 +5,14 @@ client reads, and stores nothing. `langgraph` streams a graph of one `ChatOpenAI
 in SQLite.
 """
 
-import asyncio
 import json
-import socket
 import sys
 import uuid
 from contextlib import asynccontextmanager
 
-import uvicorn
-import uvloop
 from sse_starlette import EventSourceResponse
+
+from benchmarks.peers.serving import run, serve
 
 MESSAGES = [{"role": "user", "content": "Speak."}]
 
@@ -46,9 +44,9 @@ async def langgraph(model_url, folder):
         return {"messages": [await model.ainvoke(state["messages"])]}
 
     async def texts():
-        run = thread(uuid.uuid4().hex)
+        config = thread(uuid.uuid4().hex)
         async for chunk, _ in graph.astream(
-            {"messages": MESSAGES}, run, stream_mode="messages", durability="sync"
+            {"messages": MESSAGES}, config, stream_mode="messages", durability="sync"
         ):
             yield chunk.content
 
@@ -66,11 +64,7 @@ async def main(kind, model_url, folder):
         await EventSourceResponse(events())(scope, receive, send)
 
     async with {"proxy": proxy, "langgraph": langgraph}[kind](model_url, folder) as texts:
-        listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
-        config = uvicorn.Config(application, http="httptools", lifespan="off", log_level="error")
-        print(listener.getsockname()[1], flush=True)
-        await uvicorn.Server(config).serve([listener])
+        await serve(application)
 
 
-with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
-    runner.run(main(*sys.argv[1:]))
+run(main(*sys.argv[1:]))

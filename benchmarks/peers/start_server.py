@@ -4,17 +4,14 @@ The graph has a step and then an interrupt, with SQLite checkpoints. The reply i
 There is no web framework, and uvicorn has uvloop and httptools.
 """
 
-import asyncio
 import json
-import socket
 import sys
 import uuid
 
-import uvicorn
-import uvloop
 from langgraph.types import interrupt
 
 from benchmarks.peers.langgraph_flows import add_one, compiled, line, thread
+from benchmarks.peers.serving import run, serve
 
 
 async def ask(state):
@@ -33,11 +30,7 @@ async def main(folder):
         await send({"type": "http.response.body", "body": body})
 
     async with compiled(line(add_one, ask), folder) as graph:
-        listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
-        config = uvicorn.Config(application, http="httptools", lifespan="off", log_level="error")
-        print(listener.getsockname()[1], flush=True)
-        await uvicorn.Server(config).serve([listener])
+        await serve(application)
 
 
-with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
-    runner.run(main(*sys.argv[1:]))
+run(main(*sys.argv[1:]))
