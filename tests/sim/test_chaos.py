@@ -34,6 +34,7 @@ def test_hard_flows_meet_every_guard_operation_and_fault():
     rare = dict.fromkeys(POINTS["request"], 0.12) | {"terminate": 0.003}
     for name, seeds, rates in (
         ("joins", 15, {}),
+        ("echo", 3, {}),
         ("reviews", 45, rare),
         ("repaid", 10, {"going_back": 0.5}),
         ("family", 20, dict.fromkeys([*POINTS["model"], *POINTS["signal"]], 0.1)),
