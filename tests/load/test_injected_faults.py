@@ -1,5 +1,7 @@
 """`--fault`, on the server and the model that the command starts."""
 
+import json
+
 from tests.load.support import figures
 
 
@@ -42,3 +44,14 @@ routes: [{from: start, to: reply}, {from: reply, to: end}]
     assert found["failures"] > 0 < found["completed"]
     assert found["timings"]["firstToken"]["p50"] >= 2000
     assert found["faults"][1]["recoverySeconds"] is found["recoverySeconds"] is None
+
+
+def test_a_fault_that_meets_nothing_fails_and_a_baseline_with_other_pauses_is_another_load(tmp_path):
+    load = ["--profile", "signals", "--rate", 2, "--arrivals", "even", "--fault", "model_errors@0s:500ms"]
+    found = figures(*load, "--think", "10ms", duration="1s", status=1)
+    assert [each["threshold"] for each in found["thresholds"] if not each["met"]] == [
+        "at least 1 call or write that meets the fault model_errors"
+    ]
+    (tmp_path / "before.json").write_text(json.dumps(found))
+    later = figures(*load, "--baseline", tmp_path / "before.json", duration="1s", status=1)
+    assert any("another load" in each and '"thinkSeconds":0.01' in each for each in later["warnings"])

@@ -68,7 +68,19 @@ class Plan:
         tally = msgspec.json.decode(tally_path.read_bytes(), type=Tally)
         results = summarise(tally, monitor, faults)
         users, pattern = (None, schedule.pattern) if schedule else (options.user_count(), None)
-        results.load = Load(options.protocol, sorted(self.profiles), users, rate, pattern)
+        results.load = Load(
+            options.protocol,
+            sorted(self.profiles),
+            users,
+            rate,
+            pattern,
+            self.script.get("think_seconds", 0),
+            [f"{fault.kind}@{fault.at:g}s:{fault.seconds:g}s" for fault in self.faults],
+            options.real_model,
+        )
+        for kind in dict.fromkeys(fault.kind for fault in self.faults):
+            if not target.was_struck_by(kind):
+                results.judge(Check(f"at least 1 call or write that meets the fault {kind}", 0, False))
         results.judge(*(threshold.check(results) for threshold in self.thresholds))
         return Outcome(results, tally, monitor, was_interrupted)
 

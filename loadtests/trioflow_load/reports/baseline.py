@@ -85,7 +85,11 @@ def compare(results: Results, baseline: Results, allowed: float) -> None:
 
 
 def _differences(results: Results, baseline: Results) -> Iterator[str]:
-    if not baseline.trials and baseline.load != results.load:
+    theirs = baseline.load
+    if baseline.trials and theirs and results.load:
+        # A search records the rate that it found, which nobody asked for.
+        theirs = msgspec.structs.replace(theirs, rate=results.load.rate)
+    if theirs != results.load:
         yield f"The baseline was under another load: {msgspec.json.encode(baseline.load).decode()}."
     if baseline.flow_hash != results.flow_hash:
         yield "The baseline ran another flow, or another version of this one."

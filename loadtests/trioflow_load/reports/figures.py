@@ -67,7 +67,7 @@ class Trial(Struct, rename="camel"):
     timings: Timings
 
 
-class Load(Struct):
+class Load(Struct, rename="camel"):
     """What was asked for."""
 
     protocol: str
@@ -75,6 +75,9 @@ class Load(Struct):
     users: int | None
     rate: float | None
     arrivals: str | None
+    think_seconds: float = 0
+    faults: list[str] = []
+    real_model: bool = False
 
 
 class Results(Totals, kw_only=True):

@@ -17,6 +17,9 @@ from trioflow.errors import InvalidInput
 
 _DEFAULT_SECONDS = {"kill": 0, "freeze": 2, "cut": 0, "slow_disk": 2, "model_errors": 2, "slow_model": 2}
 MODEL_FAULTS = ("model_errors", "slow_model")
+FLAGGED_FAULTS = ("slow_disk", *MODEL_FAULTS)
+STRUCK = ".struck"
+"""The suffix of the file that appears beside a flag once its fault has met a write or a call."""
 BREAKING_FAULTS = ("kill", "cut")
 """They end connections, so the users must be ready to resume."""
 _SYNTAX = re.compile(r"([^@]*)@([^:+]+)(?:[:+](.+))?")

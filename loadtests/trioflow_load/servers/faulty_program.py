@@ -16,9 +16,17 @@ import trio
 
 from trioflow.cli import main
 from trioflow.sim.model import SimulatedModel, SimulatedRefusal
+from trioflow_load.servers.faults import STRUCK
 
 _SLOW_COMMIT_SECONDS = 0.25
 _SLOW_MODEL_SECONDS = 2
+
+
+def _strikes(flag: Path) -> bool:
+    """Leaves a mark, since a fault that meets no work tests nothing."""
+    if is_on := flag.exists():
+        flag.with_suffix(STRUCK).touch()
+    return is_on
 
 
 def _slow_the_disk(flag: Path) -> None:
@@ -26,7 +34,7 @@ def _slow_the_disk(flag: Path) -> None:
         def execute(self, *arguments: Any) -> sqlite3.Cursor:
             changes = self.total_changes
             cursor = super().execute(*arguments)
-            if self.total_changes != changes and flag.exists():
+            if self.total_changes != changes and _strikes(flag):
                 time.sleep(_SLOW_COMMIT_SECONDS)
             return cursor
 
@@ -37,12 +45,12 @@ def _upset_the_model(errors_flag: Path, slow_flag: Path) -> None:
     begin, stream = SimulatedModel.begin, SimulatedModel.stream
 
     def begin_or_refuse(*arguments: Any) -> Any:
-        if errors_flag.exists():
+        if _strikes(errors_flag):
             raise SimulatedRefusal(500, "internal error")
         return begin(*arguments)
 
     async def stream_late(*arguments: Any, **named: Any) -> None:
-        if slow_flag.exists():
+        if _strikes(slow_flag):
             await trio.sleep(_SLOW_MODEL_SECONDS)
         await stream(*arguments, **named)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from trioflow_load.cli.options import Options
 from trioflow_load.profiles import BUNDLED_FLOWS
-from trioflow_load.servers.faults import MODEL_FAULTS, Fault, Trouble, flag
+from trioflow_load.servers.faults import FLAGGED_FAULTS, MODEL_FAULTS, STRUCK, Fault, Trouble, flag
 from trioflow_load.servers.processes import local_server, simulated_model
 from trioflow_load.servers.relay import relay_to
 
@@ -24,6 +24,9 @@ class Target:
     model_pid: int | None = None
     troubles: dict[str, Trouble] = field(default_factory=dict)
     """Empty for a server that was not started here."""
+
+    def was_struck_by(self, kind: str) -> bool:
+        return kind not in FLAGGED_FAULTS or (self.scratch / kind).with_suffix(STRUCK).exists()
 
 
 @contextmanager
@@ -42,7 +45,7 @@ def open_target(file: Path | None, options: Options, faults: Sequence[Fault]) ->
             local_server(scratch, file or BUNDLED_FLOWS, options.skills, model, faulty="slow_disk" in kinds)
         )
         troubles: dict[str, Trouble] = {"kill": server.killed, "freeze": server.frozen}
-        troubles |= {kind: partial(flag, scratch / kind) for kind in ("slow_disk", *MODEL_FAULTS)}
+        troubles |= {kind: partial(flag, scratch / kind) for kind in FLAGGED_FAULTS}
         url = server.url
         if "cut" in kinds:
             relay = stack.enter_context(relay_to(server.port))
