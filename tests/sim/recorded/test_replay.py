@@ -166,7 +166,7 @@ def test_both_commands_read_postgresql(tmp_path, capsys, database_url, monkeypat
     assert "actions: {approve: 2}" in out
 
 
-def replays_under_chaos(plan, seeds, monkeypatch):
+def replays_under_chaos(plan, seeds, monkeypatch, without=()):
     simulations = []
 
     def kept(*given):
@@ -175,8 +175,10 @@ def replays_under_chaos(plan, seeds, monkeypatch):
 
     monkeypatch.setattr(trial, "Simulation", kept)
     for seed in seeds:
-        trial.run_trial(plan, seed)
+        faults = trial.run_trial(plan, seed).faults
         simulation = simulations.pop()
+        if any(fault.startswith(without) for fault in faults):
+            continue
         keys = simulation.world.machine.seams.keys
         vault = Vault(keys, public_url=DEFAULT_PUBLIC_URL, now_ms=lambda: 0, random_bytes=os.urandom)
         services = CoreServices(vault, plan.project.skills, plan.project.settings.limits)
@@ -189,6 +191,8 @@ def replays_under_chaos(plan, seeds, monkeypatch):
 def test_runs_with_crashes_and_every_kind_of_operation_replay_as_they_ran(name, monkeypatch):
     example = EXAMPLES / name / f"{name}.yaml"
     plan = Request(example).plan() if example.exists() else plan_of(name)
-    same = [found.is_same for found in replays_under_chaos(plan, range(4), monkeypatch)]
-    # The log does not show every detail of a crash, or a clock that jumped.
-    assert same.count(False) <= 2 < len(same)
+    # In these seeds a timer fires in the commit of a recovery, or comes due while its run is held.
+    seeds = [*range(4), *[12, 23, 27] * (name == "family")]
+    without = ("clock_jumps", "crash_and_lose_skills")
+    same = [found.is_same for found in replays_under_chaos(plan, seeds, monkeypatch, without)]
+    assert set(same) == {True}

@@ -11,7 +11,7 @@ from trioflow.core.state.facts import Fact
 from trioflow.core.state.facts.conversations import CallAnswered, CallEdited, CallsDispatched, TurnTaken
 from trioflow.core.state.facts.effects import KeyRead
 from trioflow.core.state.facts.instances import Created, Ended, Operated, VariablesChanged
-from trioflow.core.state.facts.runs import Noted, Produced
+from trioflow.core.state.facts.runs import Noted, Produced, Retried
 from trioflow.core.state.facts.signals import GivenBackTaken
 from trioflow.core.state.facts.work import (
     JobAdded,
@@ -71,6 +71,16 @@ class Unasked(NamedTuple):
     at_ms: int
     position: int
     what: SentSignal | Intervention
+
+
+def _begins_again(timer: Timer, following: Fact | None) -> bool:
+    """Tells a timer that fired from one that was cancelled, where a recovery comes first in the commit."""
+    if isinstance(following, JobAdded):
+        return timer.job is not None and (following.job.run, following.job.part) == (
+            timer.run,
+            timer.job.part,
+        )
+    return timer.purpose == "retry" and isinstance(following, Retried) and following.run == timer.run
 
 
 class Recording:
@@ -179,8 +189,8 @@ class Recording:
                 wait.result = task_answer(fact, wait.subject, after)
             case TimerEnded():
                 timer = self._open[fact.timer].subject
-                # Only a timer that fires ends first in its commit, and that commit may name no other time.
-                if isinstance(timer, Timer) and at == 0:
+                # The commit in which a timer fires may name no other time.
+                if isinstance(timer, Timer) and (at == 0 or _begins_again(timer, next(after, None))):
                     self.now_ms = max(self.now_ms, timer.due_ms)
                 self._end(fact.timer)
             case Unsubscribed():

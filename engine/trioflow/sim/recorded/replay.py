@@ -82,6 +82,8 @@ class Replay:
         self._ids = {"": recording.origin.root}
         self._confirm_ids: dict[str, str] = {}
         """For each recorded task, the one that stands for it."""
+        self._held: dict[int, tuple[Timer, Wait | None]] = {}
+        """Timers that came due while their run was held, to fire once it is released."""
 
     def play(self) -> None:
         for at_ms, position, what in self._recording.unasked:
@@ -160,6 +162,10 @@ class Replay:
                     self._expect(fact.task)
                 case TimerSet():
                     self._expect(fact.timer)
+        for running in self._decision.family.running_timers() if self._held else ():
+            if running.id in self._held:
+                timer, wait = self._held.pop(running.id)
+                self._at(self._now_ms, wait.position if wait else 0, partial(self._fire, timer, wait))
         if self._decision.family.postponed:
             self._at(self._now_ms, 0, partial(self._decide, Tick()))
 
@@ -204,6 +210,8 @@ class Replay:
         if wait is not None and wait.ended_ms is None and self._now_ms > self._recording.now_ms:
             raise _Stop(f"The recording ends while {self._places.runs[timer.run]} waits.")
         self._decide(Tick())
+        if timer.id in self._decision.family.timers:
+            self._held[timer.id] = timer, wait
 
     def _end(self, subject: Job | Task, wait: Wait | None) -> None:
         family, place = self._decision.family, self._places.runs[subject.run]
