@@ -1,11 +1,16 @@
 """`trioflow simulate` with working hours, priorities, costs, outcomes and limits."""
 
-from math import factorial
+from random import Random
 
 import pytest
+import trio
+from trio.testing import MockClock
 
-from tests.sim.capacity.test_simulate import AGENT, REVIEW, arguments
+from tests.sim.capacity.test_simulate import AGENT, REVIEW, arguments, erlang_c_wait
 from tests.sim.support import command, report_of
+from trioflow.sim.capacity.figures import Times
+from trioflow.sim.harness.pools import Pool
+from trioflow.sim.scenario.office import PoolPlan
 
 HOUR = 3600
 TRIAGE = """
@@ -32,23 +37,51 @@ routes: [{from: start, to: review}, {from: review, to: done}, {from: review, to:
 """
 
 
-def test_priorities_agree_with_cobhams_formula_for_an_mmc_queue(tmp_path, capsys):
+def cobhams_waits():
+    """The mean waits of two equal classes, and without priorities: 8 an hour, 10 minutes each, 2 servers."""
+    plain = erlang_c_wait(8 / HOUR, 600, 2)
+    busy = 8 / 6 / 2
+    first, second = plain * (1 - busy) / (1 - busy / 2), plain / (1 - busy / 2)
+    assert (first, second, plain) == pytest.approx((240, 720, 480))
+    return first, second, plain
+
+
+# A margin is two standard errors. Twice that leaves chance about one failure in a thousand seeds.
+MARGINS = 2
+
+
+def test_a_pools_priorities_agree_with_cobhams_formula_for_an_mmc_queue():
+    dice, waits = Random(0), {True: [], False: []}
+
+    async def case(pool, is_urgent, seconds):
+        joined = trio.current_time()
+        async with pool.serving(is_urgent, seconds):
+            waits[is_urgent].append(trio.current_time() - joined - seconds)
+
+    async def main():
+        async with trio.open_nursery() as nursery:
+            pool = Pool("clerks", PoolPlan(2), nursery.start_soon)
+            for _ in range(30_000):
+                await trio.sleep(dice.expovariate(8 / HOUR))
+                nursery.start_soon(case, pool, dice.random() < 0.5, dice.expovariate(1 / 600))
+
+    trio.run(main, clock=MockClock(autojump_threshold=0))
+    first, second, plain = cobhams_waits()
+    for found, expected in (Times.of(waits[True]), first), (Times.of(waits[False]), second):
+        assert abs(found.mean - expected) < MARGINS * found.margin < abs(plain - expected)
+
+
+def test_a_scenarios_priorities_agree_with_cobhams_formula_within_the_reported_margin(tmp_path, capsys):
     scenario = """
-arrivals: {rate: 8, count: 12288, warmUp: 0.01}
+arrivals: {rate: 8, count: 4096, warmUp: 0.01}
 inputs: {urgent: {oneOf: [true, false]}}
 activities: {review: {latency: {exponential: 10m}}}
 pools: {"role:clerk": {size: 2, priority: urgent}}
 """
     times = report_of(capsys, *arguments(tmp_path, scenario, TRIAGE))["completionSecondsByEnd"]
-    servers, service, load = 2, 600, 8 / 6
-    queued = load**servers / factorial(servers) * servers / (servers - load)
-    all_busy = queued / (sum(load**busy / factorial(busy) for busy in range(servers)) + queued)
-    urgent_share, whole_share = load / servers / 2, load / servers
-    first = all_busy * service / servers / (1 - urgent_share)
-    second = first / (1 - whole_share)
-    assert (first, second) == pytest.approx((240, 720))
-    assert times["fast"]["mean"] - service == pytest.approx(first, rel=0.1)
-    assert times["slow"]["mean"] - service == pytest.approx(second, rel=0.1)
+    fast, slow, (first, second, plain) = times["fast"], times["slow"], cobhams_waits()
+    assert abs(fast["mean"] - 600 - first) < MARGINS * fast["margin"] < plain - first
+    assert abs(slow["mean"] - 600 - second) < MARGINS * slow["margin"]
 
 
 @pytest.mark.parametrize(
@@ -104,21 +137,48 @@ pools: {review: {size: 1, hours: 09:00-17:00, priority: "{{ 5 if urgent else 1 }
 
 
 def test_arrivals_follow_the_hour_and_weekday_and_open_hours_are_paid(tmp_path, capsys):
-    # Monday has 2 + 6 arrivals and Tuesday half as many, so the 24th comes at 12:00 on the second Tuesday.
+    # Monday has 2 + 6 arrivals and Tuesday half as many, so the 23rd comes at 11:40 on the second Tuesday.
     scenario = """
 arrivals:
-  {rate: 2, count: 24, pattern: even, warmUp: 0, start: 2027-02-01, timezone: Asia/Shanghai,
+  {rate: 2, count: 23, pattern: even, warmUp: 0, start: 2027-02-01, timezone: Asia/Shanghai,
    byHour: {9: 1, "11:00-12:00": 3}, byWeekday: {Mon: 1, Tue: 0.5}}
 people: {latency: 6m}
 pools: {review: {size: 2, hours: Mon-Fri 09:00-17:00, costPerHour: 30}}
 """
     report = report_of(capsys, *arguments(tmp_path, scenario))
-    assert report["simulatedSeconds"] == pytest.approx((8 * 24 + 12.1) * HOUR)
-    open_hours = 6 * 8 + 3
-    assert report["pools"]["review"]["utilisation"] == pytest.approx(23 * 0.1 / (2 * open_hours))
+    assert report["simulatedSeconds"] == pytest.approx((8 * 24 + 11) * HOUR + 46 * 60)
+    open_hours = 6 * 8 + 2 + 40 / 60
+    assert report["pools"]["review"]["utilisation"] == pytest.approx(22 * 0.1 / (2 * open_hours))
     assert (report["cost"], report["costPerInstance"]) == pytest.approx(
-        (60 * open_hours, 60 * open_hours / 24)
+        (60 * open_hours, 60 * open_hours / 23)
     )
+
+
+@pytest.mark.parametrize("rate", [1, 7])
+def test_nothing_arrives_at_closing_time(tmp_path, capsys, rate):
+    scenario = f"""
+arrivals: {{rate: {rate}, count: {rate * 20}, pattern: even, byHour: {{"09:00-17:00": 1}}}}
+people: {{latency: 5m}}
+pools: {{review: {{size: 1, hours: 09:00-17:00}}}}
+"""
+    report = report_of(capsys, *arguments(tmp_path, scenario), "--max", "max=6m")
+    assert (report["completionSeconds"]["max"], report["passed"]) == (pytest.approx(300), True)
+
+
+def test_a_run_that_misses_the_weekend_or_leaves_a_pool_idle_says_so(tmp_path, capsys):
+    scenario = """
+arrivals: {rate: 1, count: 4, pattern: even}
+pools: {review: {size: 1, hours: Mon-Fri}, "role:clerk": 1}
+"""
+    out = " ".join(command(capsys, *arguments(tmp_path, scenario, TRIAGE))[1].split())
+    assert "repeat each week, and the measured arrivals cover only 2% of one" in out
+    assert "role:clerk got no work" in out
+    options = ("--find", "pools.role:clerk", "--max", "mean=1h")
+    status, _, err = command(
+        capsys, *arguments(tmp_path, scenario.replace(", hours: Mon-Fri", ""), TRIAGE), *options
+    )
+    assert status == 2
+    assert "no work came to role:clerk" in err
 
 
 def test_tokens_have_prices(tmp_path, capsys):
@@ -200,7 +260,7 @@ def test_find_gives_the_smallest_pool_and_its_margin(tmp_path, capsys):
 
 
 def test_a_pool_whose_cases_end_early_by_expiring_is_not_found(tmp_path, capsys):
-    options = ("--find", "pools.review", "--max", "p95=4h", "--max", "missed=1%")
+    options = ("--find", "pools.review", "--max", "p95=4h", "--max", "missed=2%")
     assert report_of(capsys, *arguments(tmp_path, BUSY, EXPIRING), *options[:4])["found"] >= 4
     report = report_of(capsys, *arguments(tmp_path, BUSY, EXPIRING), *options)
     [run] = [run for run in report["runs"] if run["value"] == report["found"]]
@@ -235,6 +295,19 @@ def test_a_limit_that_no_size_meets_fails(tmp_path, capsys):
         ("arrivals: {rate: 1, byWeekday: {Mon-Fri: 1, Fri: 2}}", [], "two factors"),
         ("", ["--find", "pools.review"], "--find needs a limit"),
         ("", ["--find", "pools.revue", "--max", "p95=1h"], "did you mean 'review'?"),
+        ("pools: {review: {size: 1, hours: Mon-Fri}}", ["--max", "mean=1h"], "repeat each week"),
+        (
+            "pools: {review: {size: 1, hours: 9-17}}",
+            ["--find", "pools.review", "--max", "max=1h"],
+            "each day",
+        ),
+        (
+            "arrivals: {rate: 9, count: 2, byHour: {9: 1}, start: 2027-02-01 09:00}",
+            ["--max", "max=1h"],
+            "each day",
+        ),
+        ("", ["--max", "p99=1h"], "one instance in 100,"),
+        ("", ["--max", "missed=5%"], "one instance in 20,"),
         ("", ["--max", "p96=1h"], "unknown figure"),
         ("", ["--max", "missed=2"], "takes a percentage"),
     ],

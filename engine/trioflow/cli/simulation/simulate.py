@@ -16,7 +16,7 @@ from trioflow.definition.spelling import unknown
 from trioflow.errors import InvalidInput
 from trioflow.sim.capacity import run as capacity
 from trioflow.sim.capacity.figures import Capacity
-from trioflow.sim.capacity.sizing import UNLIMITED, Limit, try_sizes
+from trioflow.sim.capacity.sizing import UNLIMITED, Limit, check_enough, try_sizes
 from trioflow.sim.chaos.campaign import in_processes
 from trioflow.sim.harness.world import Violation
 from trioflow.sim.reports.capacity import CapacityReport
@@ -74,6 +74,8 @@ def simulate(
     except Violation as violation:
         print(f"The simulation broke {violation.invariant}: {violation}", file=sys.stderr)
         return 1
+    for _, run in runs:
+        check_enough(run, limits)
     parameter = find or (swept.parameter if swept else None)
     found = CapacityReport(plan, parameter, runs, limits, is_search=find is not None)
     if json:

@@ -115,6 +115,20 @@ class Capacity:
     instant: list[str]
     """What the scenario gives no latency, and so took no time."""
     steps: int
+    measured_days: float
+    cycle_days: int
+    """After how many days all working hours and rates of arrival repeat."""
+
+    @property
+    def shortfall(self) -> str | None:
+        """A run that ends before the night or the weekend shows none of the waits that they cause."""
+        if self.measured_days >= self.cycle_days:
+            return None
+        cycle = "day" if self.cycle_days == 1 else "week"
+        return (
+            f"The scenario's hours repeat each {cycle}, and the measured arrivals cover only"
+            f" {math.floor(100 * self.measured_days / self.cycle_days)}% of one. Raise `arrivals.count`."
+        )
 
     @property
     def measured(self) -> int:
@@ -142,6 +156,7 @@ def measure(world: World, cases: list[Case], skipped: int, instant: list[str]) -
     pools = [*world.pools.values(), *filter(None, [world.model_pool])]
     properties = named_properties(world.plan).values()
     always = [name for name, each in properties if not (each.sometimes or each.may_escalate)]
+    calendars = filter(None, [world.plan.office.arrivals, *(pool.plan.calendar for pool in pools)])
     return Capacity(
         seconds=last_end,
         arrivals_per_hour=3600 * len(measured) / (closes - opens),
@@ -167,6 +182,8 @@ def measure(world: World, cases: list[Case], skipped: int, instant: list[str]) -
         routes=world.tally.routes,
         instant=instant,
         steps=world.tally.starts.total(),
+        measured_days=(cases[-1].began - opens) / 86_400,
+        cycle_days=max((calendar.cycle_days for calendar in calendars), default=0),
     )
 
 

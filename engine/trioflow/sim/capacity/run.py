@@ -104,9 +104,8 @@ def simulate(plan: Plan, seed: int = 0, on_end: Callable[[], Any] = lambda: None
         async def populate() -> None:
             for index in range(arrivals.count):
                 now, length = trio.current_time(), world.delay(index + 1, "/arrivals", gap, ())
-                due = (
-                    now + length if plan.office.arrivals is None else plan.office.arrivals.after(now, length)
-                )
+                calendar = plan.office.arrivals
+                due = now + length if calendar is None else calendar.next_arrival(now, length)
                 if due > HORIZON_SECONDS:
                     world.stop(InvalidInput("The arrivals are too rare to simulate. Raise their rate."))
                 await trio.sleep_until(due)

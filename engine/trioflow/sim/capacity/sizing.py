@@ -1,5 +1,6 @@
 """Limits on a run's figures, and the search for the smallest pool that keeps within them."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from trioflow.sim.capacity.figures import PERCENTILES, Capacity, margin_of, stat
 
 MISSED = "missed"
 UNLIMITED = 1_000_000_000
+POOL_CHOICE = "Work goes to one pool only, and an activity's comes before an assignee's or a skill's."
 _FIGURES = ("mean", *PERCENTILES, MISSED)
 _PERCENTAGE = re.compile(r"([0-9]{1,3}(?:\.[0-9]{1,9})?) ?%")
 
@@ -44,6 +46,19 @@ class Limit(NamedTuple):
         return ("mean", run.were_late) if self.figure == MISSED else (self.figure, run.durations)
 
 
+def check_enough(run: Capacity, limits: Sequence[Limit]) -> None:
+    """Refuses to judge a run that is too short to show what the limits are about."""
+    if limits and run.shortfall:
+        raise InvalidInput(f"--max cannot judge this run. {run.shortfall}")
+    for limit in limits:
+        rare = limit.most if limit.figure == MISSED else 1 - PERCENTILES.get(limit.figure, 1)
+        if rare and run.measured < (needed := math.ceil(round(1 / rare, 6))):
+            raise InvalidInput(
+                f"--max {limit.figure} is about one instance in {needed:,}, and this run measures"
+                f" {run.measured:,}. Raise `arrivals.count`."
+            )
+
+
 def meets(run: Capacity, limits: Sequence[Limit]) -> bool:
     """A pool that cannot keep up meets nothing: only a short run or expiring cases hide its waits."""
     keeps_up = not any(queue.is_saturated for queue in run.queues.values())
@@ -55,7 +70,10 @@ def try_sizes(pool: str, limits: Sequence[Limit], run_with: Callable[[int], Capa
 
     A run without a limit shows how many members are ever busy at once, and more than that cannot help.
     """
-    enough = max(run_with(UNLIMITED).queues[pool].most_busy, 1)
+    unlimited = run_with(UNLIMITED)
+    check_enough(unlimited, limits)
+    if not (enough := unlimited.queues[pool].most_busy):
+        raise InvalidInput(f"--find: no work came to {pool}. {POOL_CHOICE}")
     runs, too_few = {enough: run_with(enough)}, 0
     if not meets(runs[enough], limits):
         return runs

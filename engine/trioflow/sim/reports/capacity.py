@@ -7,7 +7,7 @@ from typing import Any
 
 from trioflow import charts
 from trioflow.sim.capacity.figures import Capacity, Point, Times
-from trioflow.sim.capacity.sizing import MISSED, Limit, meets
+from trioflow.sim.capacity.sizing import MISSED, POOL_CHOICE, Limit, meets
 from trioflow.sim.reports.sheets import Sheet, as_markup, duration
 from trioflow.sim.scenario.plan import UNWRITTEN, Plan
 
@@ -133,6 +133,10 @@ class CapacityReport:
             saturated = [name for name, queue in run.queues.items() if queue.is_saturated]
             if late := sum(run.were_late):
                 yield f"{when}{late:,} instances missed a deadline, which cut their times short."
+            if run.shortfall:
+                yield run.shortfall if not label else f"{label}: {run.shortfall}"
+            if idle := [name for name, queue in run.queues.items() if not queue.most_busy]:
+                yield f"{when}{' and '.join(idle)} got no work. {POOL_CHOICE}"
             if saturated:
                 yield f"{when}{' and '.join(saturated)} cannot keep up: its queue keeps growing."
             elif not self.is_search and (run.completion.margin or 0) > _ROUGH_MARGIN * run.completion.mean:

@@ -23,6 +23,7 @@ _CLOCK = r"([0-9]{1,2})(?::([0-5][0-9]))?"
 _TIMES = re.compile(rf"{_CLOCK}{_DASH}{_CLOCK}")
 _WORD = re.compile(rf"{_TIMES.pattern}|{_DAYS.pattern}|[^\s,;]+", re.IGNORECASE)
 _LOOK_AHEAD_DAYS = 100 * 366
+_ROUNDING_SECONDS = 0.001
 
 
 class Stretch(NamedTuple):
@@ -139,6 +140,21 @@ class Calendar:
                 return start + seconds / factor
             seconds -= (end - start) * factor
         return math.inf
+
+    def next_arrival(self, moment: float, gap_seconds: float) -> float:
+        """Work may end at closing time, but an arrival that is due then belongs to the next stretch."""
+        due = self.after(moment, gap_seconds)
+        if due == math.inf:
+            return due
+        opening = self.next_opening(due + _ROUNDING_SECONDS)
+        return opening if opening > due + _ROUNDING_SECONDS else due
+
+    @property
+    def cycle_days(self) -> int:
+        """After how many days the stretches repeat, holidays aside. It is 0 if all hours are alike."""
+        if any(day != self._week[0] for day in self._week):
+            return 7
+        return 0 if [each[:2] for each in self._week[0]] == [WHOLE_DAY[:2]] else 1
 
     def open_seconds(self, since: float, until: float) -> float:
         total = 0.0
