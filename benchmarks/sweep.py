@@ -123,7 +123,7 @@ async def _upload(folder: Path, client, size: int) -> Work:
     (path := folder / "upload.bin").write_bytes(os.urandom(size * 1024))
 
     async def upload() -> int:
-        return await client.result(await client.start("file", {"file": await client.upload(path)}))
+        return await client.result(await client.start("file", {"file": [await client.upload(path)]}))
 
     return upload
 

@@ -5,6 +5,7 @@ from trioflow_server.auth.access import Access
 from trioflow_server.auth.tokens import Tokens
 from trioflow_server.http.streams import Streams
 from trioflow_server.metrics import Metrics
+from trioflow_server.precedence import Precedence
 from trioflow_server.settings import ServerSettings
 
 
@@ -19,4 +20,5 @@ class Service:
         self.public_url = engine.vault.public_url
         self.access = Access(Tokens(engine.store) if auth else None, self.public_url, settings.cors_origins)
         self.streams = Streams(self.limits.open_streams, settings.keep_alive_seconds)
+        self.precedence = Precedence()
         self.metrics = Metrics(engine.host, self.streams)

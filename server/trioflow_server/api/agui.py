@@ -37,6 +37,7 @@ async def run_agent(call: Call, params: Agent, body: RunAgentInput) -> Response:
         flow = call.engine.flows.flow(params.flow_id).definition
         key = call.idempotency_key or _key(call, body.thread_id, body.run_id)
         arguments = await start_arguments(call, body, flow, key, opening.warnings)
+        await call.service.precedence.wait_to_start()
         instance = await call.engine.start(
             params.flow_id, **arguments, caller=call.caller, idempotency_key=key
         )
@@ -65,6 +66,7 @@ async def _resume(
     if others or state.flow_id != flow_id or seen > state.last_event_id:
         raise InvalidInput("The interrupts of one resume must all come from one run of this flow.")
     answers = [answer(name, entry.payload) for name, entry in named.items() if entry.status == "resolved"]
+    call.service.precedence.note_answer()
     for operation in answers:
         try:
             await instance.operate(operation, idempotency_key=_key(call, root, operation))

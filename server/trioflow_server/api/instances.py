@@ -58,6 +58,7 @@ async def start(call: Call, body: StartRequest) -> StartedView | Subscription:
     """Start an instance. With `Accept: text/event-stream` the reply is its stream."""
     if call.wants_stream:
         call.service.streams.require_room()
+    await call.service.precedence.wait_to_start()
     instance = await call.engine.start(
         body.flow_id,
         body.variables,
@@ -95,6 +96,7 @@ async def subscribe(call: Call, params: Cursor) -> Subscription:
 async def operate(call: Call, params: OneInstance, body: Operation) -> InstanceView:
     """Answer a task, or pause, resume or terminate. The reply is the state once that is committed."""
     instance = call.engine.instance(params.id, call.caller)
+    call.service.precedence.note_answer()
     return await instance.operate(body, idempotency_key=call.idempotency_key)
 
 
@@ -135,6 +137,7 @@ async def list_tasks(call: Call, params: Paging) -> Page[TaskView]:
 @endpoint("POST /v1/signals", status=202)
 async def signal(call: Call, body: SignalRequest) -> SignalView:
     """Send a signal to one instance. Without `processInstId` it is a broadcast, for admins."""
+    call.service.precedence.note_answer()
     sent = await call.engine.signal(
         body.name,
         body.payload,
