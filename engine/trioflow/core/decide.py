@@ -30,7 +30,7 @@ from trioflow.definition.graph import Program
 from trioflow.errors import Conflict, Forbidden
 from trioflow.events.contract import FlowArchived
 
-_CLOCK_SKEW_MS = 1_000
+CLOCK_SKEW_MS = 1_000
 """A family's time never steps back by less than this. A larger step means that the clock was set back."""
 
 
@@ -52,7 +52,7 @@ def decide(decision: Decision, command: Command, now_ms: int) -> SignalView | No
     """For a signal, this returns what became of it."""
     secrets = decision.secrets
     secrets.author = author_of(decision, command) if secrets.guarding else None
-    if not decision.now_ms - _CLOCK_SKEW_MS <= now_ms <= decision.now_ms:
+    if not decision.now_ms - CLOCK_SKEW_MS <= now_ms <= decision.now_ms:
         decision.now_ms = now_ms
     delivered = None
     try:

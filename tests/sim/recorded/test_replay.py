@@ -196,3 +196,9 @@ def test_runs_with_crashes_and_every_kind_of_operation_replay_as_they_ran(name, 
     without = ("clock_jumps", "crash_and_lose_skills")
     same = [found.is_same for found in replays_under_chaos(plan, seeds, monkeypatch, without)]
     assert set(same) == {True}
+
+
+def test_waits_keep_their_lengths_after_a_clock_is_set_back(monkeypatch):
+    plan = plan_of("family")
+    assert any(fault.startswith("clock_jumps") for fault in trial.run_trial(plan, 78).faults)
+    assert [found.is_same for found in replays_under_chaos(plan, [78], monkeypatch)] == [True] * 3

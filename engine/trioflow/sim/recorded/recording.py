@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from trioflow.core.decide import CLOCK_SKEW_MS
 from trioflow.core.state.callers import ADMIN, Caller
 from trioflow.core.state.conversations import PendingToolCall
 from trioflow.core.state.facts import Fact
@@ -50,6 +51,8 @@ class Wait:
     """None if it was cancelled, or is still open."""
     key_read: tuple[int, int] | None = None
     """The time and position at which a skill read its idempotency key."""
+    due_ms: int = 0
+    """Of a timer, in the recording's time."""
 
 
 class SentSignal(NamedTuple):
@@ -100,6 +103,8 @@ class Recording:
         self.payloads: list[tuple[Place, int, Any]] = []
         """Each signal that was taken: where, when, and its payload."""
         self._position = 0
+        self._set_back_ms = 0
+        """How far the clock has been set back so far. The recording's time adds this, and so only rises."""
         self._takers: set[int] = set()
         """The subscriptions that took the latest signal of this commit."""
         self._is_given_back = False
@@ -125,7 +130,9 @@ class Recording:
             times[at] = times[at] or times[at + 1]
         for at, (fact, at_ms) in enumerate(zip(facts, times, strict=True)):
             self._position += 1
-            self.now_ms = max(self.now_ms, at_ms)
+            if at_ms and (step_back_ms := self.now_ms - at_ms - self._set_back_ms) > CLOCK_SKEW_MS:
+                self._set_back_ms += step_back_ms
+            self.now_ms = max(self.now_ms, at_ms + self._set_back_ms)
             if isinstance(fact, JobAdded | TaskOpened | TimerSet | Subscribed):
                 self._begin(fact)
             else:
@@ -165,6 +172,8 @@ class Recording:
             case _:
                 subject, key = fact, ("signal", fact.run)
         self.waits.append(wait := Wait(subject, self.places.runs[subject.run], self.now_ms))
+        if isinstance(subject, Timer):
+            wait.due_ms = subject.due_ms + self._set_back_ms
         self._open[key] = wait
 
     def _end(self, key: object) -> Wait:
@@ -191,7 +200,7 @@ class Recording:
                 timer = self._open[fact.timer].subject
                 # The commit in which a timer fires may name no other time.
                 if isinstance(timer, Timer) and (at == 0 or _begins_again(timer, next(after, None))):
-                    self.now_ms = max(self.now_ms, timer.due_ms)
+                    self.now_ms = max(self.now_ms, timer.due_ms + self._set_back_ms)
                 self._end(fact.timer)
             case Unsubscribed():
                 wait = self._end(("signal", fact.run))

@@ -174,9 +174,7 @@ class Replay:
         wait, last_ms = queue.popleft() if queue else None, self._recording.now_ms
         if isinstance(subject, Timer):
             # A real timer fires a little late, or after an outage very late. Races then go as they did.
-            late_ms = (
-                (wait.ended_ms or 0) - wait.subject.due_ms if wait and isinstance(wait.subject, Timer) else 0
-            )
+            late_ms = (wait.ended_ms or 0) - wait.due_ms if wait else 0
             self._at(
                 subject.due_ms + max(late_ms, 0),
                 wait.position if wait else 0,
