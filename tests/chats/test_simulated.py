@@ -3,11 +3,15 @@
 from pathlib import Path
 
 import pytest
+import trio
 
+import trioflow
 from tests.server.support import EXAMPLES
 from tests.support import flow, gives, human, sets
+from trioflow.cli import main
 from trioflow.core import create
 from trioflow.runtime.services import chat_turns
+from trioflow.sim.llm.demo import demo_model
 from trioflow.testing import check_chaos, replay_story, verify_flow
 
 SUPPORT = EXAMPLES / "support_assistant" / "support_assistant.yaml"
@@ -79,3 +83,15 @@ def test_verify_finds_what_an_interrupted_turn_leaves(tmp_path, if_busy):
     else:
         with pytest.raises(AssertionError, match="A message interrupts it"):
             verify_flow(path)
+
+
+def test_a_queued_turn_is_replayed_with_the_variables_that_it_found(tmp_path, capsys):
+    async def talk():
+        async with trioflow.open_engine(SUPPORT, tmp_path, model=demo_model(None)) as engine:
+            for text in ("Please refund B-1", "Thanks"):
+                turn = await engine.start("support_assistant", {"message": text}, chat_id="c")
+            await turn.result()
+            return turn.id
+
+    assert main(["replay", trio.run(talk), "--flow", str(SUPPORT), "--data", str(tmp_path)]) == 0
+    assert "with the same values" in capsys.readouterr().out

@@ -5,8 +5,10 @@ description: Every kind of activity, once.
 variables:
   round: {type: number, label: Round, default: 0, required: true}
   tags: {type: array, items: string, default: [a], internal: true}
-  winner: {type: string, merge: LAST}
+  winner: {type: string, merge: LAST, scope: chat}
+  message: {type: string, default: Hello}
   scan: {type: file, maxFiles: 1, default: ["https://files.test/scan.png"]}
+chat: {ifBusy: REJECT, history: 5, historyTokens: 500}
 guards: {maxBackward: 2, maxGlobalBackward: 5, maxSteps: 500, maxSignalChain: 5, onTrip: ESCALATE, assignees: [kim]}
 schedule: {cron: 0 0 * * *, timezone: Europe/Berlin, variables: {round: 0}, overlap: ALLOW}
 eventDisplayConfigs:
@@ -54,6 +56,7 @@ activities:
         - {mcp: shop, tool: look}
       outputSchema: {type: object}
       maxRounds: 3
+      transcript: true
       maxTokens: 100000
       assignees: [kim]
   - id: confirm

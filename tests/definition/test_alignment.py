@@ -8,6 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import msgspec
+import pytest
 import trio
 
 import trioflow
@@ -108,6 +109,8 @@ def unread(reads, program):
 
 async def play(lab):
     run = await lab.start("everything")
+    with pytest.raises(trioflow.Conflict):
+        await lab.start("everything", chat_id=run.id)
     await trio.sleep(60)
     await run.answer("intent", "INTERVENE_EXCEPTION", variables={"round": 3})
     await run.answer("chat", action="approve")

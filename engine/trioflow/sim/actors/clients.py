@@ -60,15 +60,17 @@ def may_have_expired(uploaded_at: float) -> bool:
 
 
 async def start(trace: Trace) -> None:
+    now_ms = trace.world.machine.seams.now_ms
     while True:
-        began = trio.current_time()
+        began, began_ms = trio.current_time(), now_ms()
         try:
             refusal = await _try_to_start(trace)
         except ScenarioError as error:
             return trace.world.stop(error)
         if refusal is None:
             return None
-        if not may_have_expired(began):
+        # The engine's clock may also have jumped past an upload's end.
+        if not may_have_expired(began) and now_ms() - began_ms < UPLOAD_LIFETIME_MS:
             return trace.world.stop(ScenarioError(f"The engine refused to start an instance: {refusal}"))
 
 

@@ -3,12 +3,14 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from trioflow.core.decide import CLOCK_SKEW_MS
 from trioflow.core.state.callers import ADMIN, Caller
 from trioflow.core.state.conversations import PendingToolCall
 from trioflow.core.state.facts import Fact
+from trioflow.core.state.facts.chats import TurnBegun
 from trioflow.core.state.facts.conversations import CallAnswered, CallEdited, CallsDispatched, TurnTaken
 from trioflow.core.state.facts.effects import KeyRead
 from trioflow.core.state.facts.instances import Created, Ended, Operated, VariablesChanged
@@ -94,6 +96,11 @@ class Recording:
         assert isinstance(created, Created)
         self.origin, self.flow_id = created.origin, created.flow_id
         self.inputs = next(fact.assigned for fact in self.entries[0] if isinstance(fact, VariablesChanged))
+        for facts in self.entries:
+            # A turn that was queued got its chat's variables when it began.
+            for fact, following in pairwise(facts):
+                if isinstance(fact, TurnBegun) and isinstance(following, VariablesChanged):
+                    self.inputs = self.inputs | following.assigned
         self.waits: list[Wait] = []
         """In the order in which they began."""
         self.unasked: list[Unasked] = []

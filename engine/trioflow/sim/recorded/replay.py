@@ -17,6 +17,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from trioflow.core.chats.records import FIRST_TURN, Carried, ChatPosition, TurnRecord, chat_variables
 from trioflow.core.commands import (
     ChangeTrial,
     Command,
@@ -126,8 +127,24 @@ class Replay:
             self._original.secrets.unseal(origin.histories),
             origin.timezone,
         )
-        self._decision = open_decision(self._program, start, self._services, Provided(), self._now_ms)
+        self._decision = open_decision(
+            self._program, start, self._services, Provided(), self._now_ms, self._position()
+        )
         self._commit()
+
+    def _position(self) -> ChatPosition:
+        """A turn starts from the chat's variables that it found. Earlier messages are not in its log."""
+        original, inputs = self._original, self._recording.inputs
+        if (turn := original.family.turn) is None:
+            return FIRST_TURN
+        found = {
+            name: Carried(each.type, each.items, inputs[name])
+            for name, each in chat_variables(original).items()
+            if name in inputs
+        }
+        return ChatPosition(
+            turn.number, "begun", [TurnRecord("completed", [], found, original.family.secrets)]
+        )
 
     def _as_typed(self, flow_id: str, stored: Mapping[str, Any]) -> dict[str, Any]:
         """Variables as a person would give them."""
