@@ -238,13 +238,13 @@ def check_chaos(
     plan, findings = Plan(project, document, folder, load_skills(stand_ins, ())), Findings()
     for seed in range(seeds) if isinstance(seeds, int) else seeds:
         findings.add(run_seeds(plan, range(seed, seed + 1), faults))
-        if findings.failures:
+        if findings.has_failed:
             break
     explain(plan, findings, faults)
     # The command line cannot be given what only this call knows.
     is_in_files = not (stand_ins or skills or isinstance(scenario, Mapping))
     report = ChaosReport(plan, findings, command if is_in_files else None, faults)
-    for headline, lines in report.explanations():
+    for headline, lines in (*report.own_faults(), *report.explanations()):
         raise AssertionError("\n".join([headline, *lines]))
     return report.as_json()
 

@@ -111,6 +111,9 @@ class Monitor:
         self._properties.applied.update((ctx.instance.flow_id, index) for index in meant)
         return bool(meant)
 
+    def is_meant(self, node: Node, reason: str) -> bool:
+        return any(each.reason == reason for _, each in self._properties.by_activity.get(node, ()))
+
     def activity_started(self, ctx: RunContext) -> None:
         for index, each in self._properties.by_activity.get(ctx.node, ()):
             if each.holds is not None:
@@ -194,7 +197,7 @@ class Monitor:
             problem = (
                 f"`{text}` is false {when}" if verdict is False else f"A property fails {when}, {verdict}"
             )
-            message = f"{problem}.{_values_read(text, names)}"
+            message = f"{problem}.{values_read(text, names)}"
             self.breaches.append(Breach(instance.flow_id, index, activity, message))
 
 
@@ -213,7 +216,8 @@ def _judge(text: str, names: Any) -> bool | ExpressionError:
         return error
 
 
-def _values_read(text: str, names: Any) -> str:
+def values_read(text: str, names: Any) -> str:
+    """A sentence with the value of each name that the condition reads."""
     shown = []
     for path in dict.fromkeys(mentions_in(text, "condition").paths):
         try:

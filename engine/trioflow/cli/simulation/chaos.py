@@ -10,7 +10,7 @@ from trioflow.sim.chaos.campaign import Findings, explain, spread
 from trioflow.sim.chaos.timeline import timeline
 from trioflow.sim.chaos.trial import run_trial
 from trioflow.sim.harness.faults import parse_fault
-from trioflow.sim.reports.chaos import ChaosReport
+from trioflow.sim.reports.chaos import OWN_FAULTS, ChaosReport
 from trioflow.sim.scenario.plan import Request
 
 DEFAULT_SEEDS = 200
@@ -68,23 +68,31 @@ def chaos(
     if json:
         sim_output.print_json(found.as_json())
     else:
-        if count == 1 and not findings.failures:
+        if count == 1 and not findings.has_failed:
             print(*timeline(run_trial(plan, chosen[0], only, recorded=True).moments or []), "", sep="\n")
         _print(found, whole=count == 1)
     if report is not None:
         sim_output.write_report(report, found.page())
-    return 1 if findings.failures else 0
+    return 1 if findings.has_failed else 0
 
 
 def _print(found: ChaosReport, *, whole: bool) -> None:
     out = sim_output.console()
+
+    def tell(headline: str, lines: list[str]) -> None:
+        if len(lines) > _SHOWN_LINES and not whole:
+            lines[3:-_SHOWN_LINES] = ["… (the replay shows the earlier lines)"]
+        out.print(headline, style="bold red", soft_wrap=True)
+        print(*lines, "", sep="\n")
+
+    if own := list(found.own_faults()):
+        out.print(f"{OWN_FAULTS}\n", style="bold")
+    for each in own:
+        tell(*each)
     sim_output.print_sheets(found.sheets())
+    for each in found.explanations():
+        tell(*each)
     sim_output.print_counts(found.counts())
     for note in found.notes():
         out.print(note)
-    for headline, lines in found.explanations():
-        if len(lines) > _SHOWN_LINES and not whole:
-            lines[3:-_SHOWN_LINES] = ["… (the replay shows the earlier lines)"]
-        out.print(f"\n{headline}", style="bold red", soft_wrap=True)
-        print(*lines, sep="\n")
-    out.print(f"\n{found.verdict}", style="bold red" if found.findings.failures else "bold green")
+    out.print(f"\n{found.verdict}", style="bold red" if found.findings.has_failed else "bold green")

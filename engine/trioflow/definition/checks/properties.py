@@ -1,6 +1,6 @@
 """A flow's `properties`: each has one form, and every name in it must exist, or it could never fail."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import get_args
 
 import msgspec
@@ -40,7 +40,8 @@ def check_properties(subject: Subject, services: CoreServices) -> None:
                 checker = at_start if key == "holds" else at_end
                 checker.check(Site((*place, key), text, "condition"), (*place, key), text)
                 own = subject.flow.variables if key == "holds" else ()
-                _check_story_names(subject, (*place, key), text, effects, own)
+                for named in story_names(text, subject.flow, effects, own):
+                    subject.require_known((*place, key), *named)
 
 
 def _has_one_form(subject: Subject, place: Place, written: Mapping[str, str]) -> bool:
@@ -57,32 +58,34 @@ def _has_one_form(subject: Subject, place: Place, written: Mapping[str, str]) ->
     return True
 
 
-def _check_story_names(
-    subject: Subject, place: Place, text: str, effects: Collection[str] | None, hidden: Collection[str]
-) -> None:
-    """`hidden` are the variables that are in scope, and so come before a name of the story."""
+def story_names(
+    text: str, flow: FlowDefinition, effects: Collection[str] | None, hidden: Collection[str] = ()
+) -> Iterator[tuple[str, str, Collection[str] | None]]:
+    """Each name that a condition takes from a story: what it names, the name, and those that exist.
+
+    `hidden` are the variables that are in scope, and so come before a name of the story.
+    """
     try:
         mentions = mentions_in(text, "condition")
     except ExpressionError:
         return
-    variables = subject.flow.variables
     keys = {
-        "inputs": ("input", variables),
-        "variables": ("variable", variables),
+        "inputs": ("input", flow.variables),
+        "variables": ("variable", flow.variables),
         "effects": ("effect", effects),
     }
     for name, *rest in mentions.paths:
         if rest and name in keys and name not in hidden:
-            subject.require_known(place, keys[name][0], rest[0], keys[name][1])
+            yield keys[name][0], rest[0], keys[name][1]
     for path, constant in mentions.comparisons:
         if path == ("status",) and "status" not in hidden:
-            subject.require_known(place, "status at an end:", str(constant), _ENDINGS)
+            yield "status at an end:", str(constant), _ENDINGS
     if any(path[0] in _LISTED for path in mentions.paths):
         from trioflow.definition.expressions.sandbox import sought_in
 
         for name, constant in sought_in(text):
             if name in _LISTED and name not in hidden:
-                subject.require_known(place, _LISTED[name][0], str(constant), _LISTED[name][1])
+                yield _LISTED[name][0], str(constant), _LISTED[name][1]
 
 
 def effect_names(flow: FlowDefinition, flows: Mapping[str, FlowDefinition]) -> set[str] | None:

@@ -327,13 +327,27 @@ def longest_expression_chars(template: str) -> int:
 
 
 def sought_in(condition: str) -> list[tuple[str, Any]]:
-    """Each name in which the condition looks for a constant, as in `"RETURN" in operations`, with that."""
+    """Each list in which the condition looks for a text, as in `"RETURN" in operations`, with that text."""
     text = condition if condition.lstrip().startswith("{{") else "{{ " + condition + " }}"
-    return [
-        (operand.expr.name, test.expr.value)
-        for test in _ENVIRONMENT.parse(text).find_all(nodes.Compare)
-        for operand in test.ops[:1]
-        if operand.op in ("in", "notin")
-        and isinstance(test.expr, nodes.Const)
-        and isinstance(operand.expr, nodes.Name)
-    ]
+    pairs: list[tuple[nodes.Node | None, nodes.Node]] = []
+    for node in _ENVIRONMENT.parse(text).find_all((nodes.Compare, nodes.Test, nodes.Filter)):
+        match node:
+            case nodes.Compare(expr=left, ops=[nodes.Operand(op="in" | "notin" | "eq" | "ne", expr=right)]):
+                pairs += [(left, right), (right, left)]
+            case nodes.Test(name="contains" | "in" | "eq" | "equalto" | "ne", node=left, args=[right]):
+                pairs += [(left, right), (right, left)]
+            case nodes.Filter(
+                name="select" | "reject",
+                args=[nodes.Const(value="eq" | "equalto" | "==" | "ne" | "in"), right],
+            ):
+                pairs.append((node.node, right))
+    found = []
+    for whole, part in pairs:
+        while isinstance(whole, nodes.Getitem) or (
+            isinstance(whole, nodes.Filter) and whole.name in ("first", "last", "list", "unique", "sort")
+        ):
+            whole = whole.node
+        for each in part.items if isinstance(part, nodes.List) else [part]:
+            if isinstance(whole, nodes.Name) and isinstance(each, nodes.Const) and type(each.value) is str:
+                found.append((whole.name, each.value))
+    return found

@@ -12,9 +12,8 @@ from trioflow.definition.structs import VariableDefinition
 from trioflow.errors import Refused, Unavailable
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.services.files import UPLOAD_LIFETIME_MS
-from trioflow.sim.harness.trace import CHAT_ID, CHAT_OWNER, Began, GaveUp, Replied, Signalled, Trace
+from trioflow.sim.harness.trace import CHAT_ID, CHAT_OWNER, Began, GaveUp, Replied, Signalled, SignalRefused, Trace
 from trioflow.sim.scenario.recipes import ScenarioError
-from trioflow.sim.scenario.shapes import Shape
 
 T = TypeVar("T")
 Rival = Callable[[Random], Awaitable[object]]
@@ -79,12 +78,12 @@ async def _try_to_start(trace: Trace) -> Refused | None:
     chat_id = CHAT_ID if trace.chat else None
     if trace.chat:
         caller = Caller(CHAT_OWNER, (), trace.starter)
-    declared, record = plan.program.root.flow.variables, plan.shapes.variables[plan.flow_id]
-    given = plan.inputs(dice, {"instance": trace.number})
+    declared, given = plan.program.root.flow.variables, plan.inputs(dice, {"instance": trace.number})
+    invented = trace.world.invented.inputs(dice, given)
     if trace.chat and trace is not trace.chat[0] and dice.random() < 0.8:
         # Most messages leave the chat's variables as they are. Any may come first, and need a required one.
-        declared = {name: each for name, each in declared.items() if each.scope != "chat" or each.required}
-    inputs = trace.inputs = await fill(trace, declared, record, given, caller, dice)
+        invented = {k: v for k, v in invented.items() if declared[k].scope != "chat" or declared[k].required}
+    inputs = trace.inputs = await fill(trace, declared, given | invented, caller)
     key = _next_request(trace)
 
     async def send() -> Refused | None:
@@ -109,22 +108,13 @@ async def _try_to_start(trace: Trace) -> Refused | None:
 
 
 async def fill(
-    trace: Trace,
-    declared: Mapping[str, VariableDefinition],
-    record: Shape,
-    given: dict[str, Any],
-    caller: Caller,
-    dice: Random,
+    trace: Trace, declared: Mapping[str, VariableDefinition], given: dict[str, Any], caller: Caller
 ) -> dict[str, Any]:
-    """Inputs or a form: the scenario's values, with files uploaded and the rest invented."""
+    """Inputs or a form, with files uploaded and passwords noted."""
     values = dict(given)
     for name, each in declared.items():
         if name not in values:
-            if each.internal or (
-                each.default is not None and trace.world.keeps_default(record.key(name), dice)
-            ):
-                continue
-            values[name] = [None] if each.type == "file" else record.key(name).invent(dice)
+            continue
         if each.type == "password" and len(str(values[name])) >= _SHORTEST_MASKED_PASSWORD:
             trace.passwords.append(str(values[name]))
         elif each.type == "file" and values[name] is not None:
@@ -189,7 +179,8 @@ async def signal(
     caller = Caller(f"sender-of-{key}", ADMIN.roles)
 
     async def send() -> Refused | None:
-        trace.world.remark(trace.number, f"signal {name}")
+        if trace.world.moments is not None:
+            trace.world.remark(trace.number, f"signal {name} {trace.shown(payload)}")
         reply = await retrying(
             trace,
             lambda engine: engine.signal(
@@ -197,6 +188,8 @@ async def signal(
             ),
         )
         if isinstance(reply, Refused):
+            trace.world.remark(trace.number, f"signal {name} is refused ({reply.code})")
+            trace.tell(SignalRefused(name, reply))
             return reply
         if instance_id is not None:
             trace.tell(Signalled(caller.user))

@@ -165,9 +165,9 @@ class Person:
             if conduct.written.actions:
                 operation.action = _pick(dice, actions, conduct.written.actions)
         if config.fields:
-            record = self.world.plan.shapes.outputs[self.instance.flow_id].key(self.node.id).key("data")
             given = conduct.data(dice, {}) if conduct.data else {}
-            operation.data = await fill(self.trace, config.fields, record, given, self.caller, dice)
+            given |= self.world.invented.form(self.instance.flow_id, self.node, dice, given)
+            operation.data = await fill(self.trace, config.fields, given, self.caller)
 
     async def _resolve(self, dice: Random) -> None:
         state = await retrying(self.trace, lambda engine: engine.instance(self.trace.root).state())

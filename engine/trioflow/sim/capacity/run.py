@@ -16,6 +16,7 @@ from trioflow.sim.actors.senders import Senders
 from trioflow.sim.capacity.figures import Capacity, measure
 from trioflow.sim.capacity.outcomes import Case, Outcomes
 from trioflow.sim.harness.counting import Counting
+from trioflow.sim.harness.inventing import OrdinaryValues
 from trioflow.sim.harness.simulation import Simulation
 from trioflow.sim.harness.trace import Trace
 from trioflow.sim.harness.world import HORIZON_SECONDS, World
@@ -23,7 +24,6 @@ from trioflow.sim.invariants.expectations import Expectations
 from trioflow.sim.invariants.flow_properties import FlowProperties, named_properties
 from trioflow.sim.scenario.fault_kinds import OTHERS, POINT_OF
 from trioflow.sim.scenario.plan import Plan
-from trioflow.sim.scenario.shapes import Shape
 from trioflow.sim.scenario.structs import Arrivals, Delay, Spread
 from trioflow.sim.virtual.virtual_time import run_virtually
 
@@ -49,6 +49,8 @@ class _EvenDice(Random):
 class _Workplace(World):
     """All instances draw from the same dice, so that each value of a sweep meets the same luck."""
 
+    inventor = OrdinaryValues
+
     def __init__(self, plan: Plan, seed: int) -> None:
         given = plan.scenario.faults
         rates = {kind: given.get(kind, given.get(OTHERS, 0)) for kind in POINT_OF}
@@ -65,9 +67,6 @@ class _Workplace(World):
             return 0
         dice = self._timing.get(name) or self._timing.setdefault(name, _EvenDice(f"{self.seed}/time/{name}"))
         return written.draw(dice)
-
-    def keeps_default(self, shape: Shape, dice: Random) -> bool:
-        return True
 
 
 def arrivals_of(plan: Plan) -> Arrivals:

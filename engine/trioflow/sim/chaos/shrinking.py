@@ -1,6 +1,6 @@
-"""From the faults of a failed seed to the fewest that still break the same invariant."""
+"""From the faults of a failed seed to the fewest that still cause the same failure."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from trioflow.sim.chaos.trial import Trial, run_trial
 from trioflow.sim.harness.faults import parse_fault
@@ -12,17 +12,16 @@ _MAX_STEPS = 200_000
 """Of all the trials together, so that a large flow is not tried as often."""
 
 
-def shrink(plan: Plan, failed: Trial) -> Trial:
+def shrink(plan: Plan, failed: Trial, still_fails: Callable[[Trial], bool]) -> Trial:
     """The result has its moments. Unless the trials ran out, no single fault can be taken from it."""
-    assert failed.violation is not None
-    invariant, best, tried = failed.violation.invariant, failed, set[tuple[str, ...]]()
+    best, tried = failed, set[tuple[str, ...]]()
     most_trials = min(MAX_TRIALS, max(_MAX_STEPS // (failed.tally.starts.total() + 1), 30))
     while True:
         for faults in _fewer(best.faults):
             if tuple(faults) not in tried and len(tried) < most_trials:
                 tried.add(tuple(faults))
                 trial = run_trial(plan, failed.seed, faults)
-                if trial.violation is not None and trial.violation.invariant == invariant:
+                if still_fails(trial):
                     best = trial
                     break
         else:

@@ -12,10 +12,12 @@ from trioflow.sim.actors.operators import Operators
 from trioflow.sim.actors.people import People
 from trioflow.sim.actors.readers import Readers
 from trioflow.sim.actors.senders import Senders
+from trioflow.sim.chaos.flow_faults import FlowFaults
+from trioflow.sim.chaos.timeline import Outputs
 from trioflow.sim.harness.counting import Counting
 from trioflow.sim.harness.faults import mix_of
 from trioflow.sim.harness.simulation import Simulation
-from trioflow.sim.harness.tally import Tally
+from trioflow.sim.harness.tally import Tally, Trouble
 from trioflow.sim.harness.trace import Settled, Trace
 from trioflow.sim.harness.world import Moment, Violation, World
 from trioflow.sim.invariants import INVARIANTS
@@ -23,8 +25,10 @@ from trioflow.sim.invariants.run_records import RunRecords
 from trioflow.sim.scenario.plan import Plan
 from trioflow.sim.virtual.virtual_time import run_virtually
 
-_OBSERVERS = (RunRecords, *INVARIANTS, Counting, People, Senders, Readers, Operators)
+_OBSERVERS = (RunRecords, *INVARIANTS, Counting, FlowFaults, People, Senders, Readers, Operators)
 _TIDYING_SECONDS = 30
+FLOWS_DOING = ("expectations", "no_double_effect", "no_password_shown")
+"""The invariants that a flow or its skills can break on a sound engine."""
 
 
 class Trial(NamedTuple):
@@ -36,6 +40,7 @@ class Trial(NamedTuple):
     tally: Tally
     digest: bytes
     moments: list[Moment] | None
+    places: dict[Trouble, tuple[int, int]]
 
 
 def run_trial(plan: Plan, seed: int, only: Sequence[str] | None = None, *, recorded: bool = False) -> Trial:
@@ -45,7 +50,7 @@ def run_trial(plan: Plan, seed: int, only: Sequence[str] | None = None, *, recor
         scenario = plan.scenario
         world = World(plan, seed, mix_of(seed, scenario.faults), scenario.max_faults, only)
         world.moments = [] if recorded else None
-        simulation = Simulation(world, _OBSERVERS)
+        simulation = Simulation(world, (*_OBSERVERS, Outputs) if recorded else _OBSERVERS)
 
         async def live(trace: Trace) -> None:
             if trace.chat:
@@ -69,6 +74,10 @@ def run_trial(plan: Plan, seed: int, only: Sequence[str] | None = None, *, recor
                 trace.tell(Settled())
 
         await simulation.run(populate, settled)
+        # After any other breach the log itself is in doubt.
+        if getattr(world.stopped_by, "invariant", None) in FLOWS_DOING or world.stopped_by is None:
+            for trace in simulation.traces.by_number.values():
+                trace.observer(FlowFaults).judge()
         return world
 
     # The engine holds streams by weak references, so the collector's timing would change what is read.
@@ -82,4 +91,13 @@ def run_trial(plan: Plan, seed: int, only: Sequence[str] | None = None, *, recor
     cause, culprit = world.stopped_by, world.culprit
     if not isinstance(cause, Violation | None):
         raise cause
-    return Trial(seed, cause, culprit, world.faults.struck, world.tally, world.digest.digest(), world.moments)
+    return Trial(
+        seed,
+        cause,
+        culprit,
+        world.faults.struck,
+        world.tally,
+        world.digest.digest(),
+        world.moments,
+        world.places,
+    )

@@ -194,6 +194,7 @@ class _Call:
             loops=place in self.fake_services.looping,
             rambles=fault == "model_rambles",
             planned=self._planned_tools(),
+            arguments=lambda tool: self.world.invented.arguments(self.work.node, tool, self.dice, self.quote),
         )
         result = await take_turn(
             self.work, model, self.plan.project.skills, InventedToolServers(self.work.node)
@@ -265,7 +266,7 @@ class _Call:
             return self.conduct.output(self.dice, {"input": given})
         shapes, node = self.plan.shapes, self.work.node
         if self.is_own:
-            return shapes.outputs[self.flow_id].key(node.id).invent(self.dice, self.quote)
+            return self.world.invented.output(self.flow_id, node, self.dice, self.quote)
         if node.definition.type == "HUMAN":
             data = shapes.outputs[self.flow_id].key(node.id).key("data").invent(self.dice, self.quote)
             return {"action": self.dice.choice(node.config.actions or [None]), "data": data}

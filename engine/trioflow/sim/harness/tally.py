@@ -1,9 +1,52 @@
 """What happened in any number of runs, counted."""
 
+import re
 from collections import Counter
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from typing import Literal, NamedTuple
 
 from trioflow.definition.graph import Graph
+
+_KEPT_SEEDS = 5
+_PARTICULARS = re.compile(r"(`[^`]*`)|\b\w*\d[\w.]*|\{.*\}|\[.*\]|\"[^\"]*\"")
+_SIMULATED = "A simulated "
+
+
+class Trouble(NamedTuple):
+    """All occurrences of one fault of the flow, escalation or caught error, at one activity."""
+
+    sort: Literal["fault", "escalation", "caught"]
+    flow_id: str
+    activity: str | None
+    kind: str
+    """The finding's kind, the reason code, or where the error route led."""
+    detail: str
+
+    @staticmethod
+    def pattern(message: str) -> str:
+        """Without the numbers, ids and values in which two messages of one error differ."""
+        return _PARTICULARS.sub(lambda found: found[1] or "#", message)
+
+    @property
+    def is_simulated(self) -> bool:
+        return _SIMULATED in self.detail
+
+
+@dataclass
+class Sightings:
+    message: str
+    seeds: list[int]
+    """The first few. The message is from the first."""
+    times: int = 1
+    needs_injection: bool = True
+    """Until it is seen in a run with no injected fault, whose seed then comes first."""
+
+    def add(self, later: "Sightings") -> None:
+        self.times += later.times
+        seeds = self.seeds + later.seeds
+        if self.needs_injection and not later.needs_injection:
+            self.message, self.needs_injection, seeds = later.message, False, later.seeds + self.seeds
+        self.seeds = list(dict.fromkeys(seeds))[:_KEPT_SEEDS]
 
 
 @dataclass
@@ -19,8 +62,19 @@ class Tally:
     outcomes: Counter[str] = field(default_factory=Counter)
     faults: Counter[str] = field(default_factory=Counter)
     given_up: Counter[str] = field(default_factory=Counter)
-    examples: dict[tuple[str, str, str], tuple[int, str]] = field(default_factory=dict)
-    """For each kind of escalation, the first seed that had it and its message."""
+    applied: Counter[tuple[str, int]] = field(default_factory=Counter)
+    """The instances that met each property, by its flow and position."""
+    troubles: dict[Trouble, Sightings] = field(default_factory=dict)
+
+    def meet(self, trouble: Trouble, seed: int, message: str, *, is_undisturbed: bool) -> None:
+        """A failure that a scenario asks for is injected too."""
+        self.add_sightings(trouble, Sightings(message, [seed], 1, trouble.is_simulated or not is_undisturbed))
+
+    def add_sightings(self, trouble: Trouble, seen: Sightings) -> None:
+        if trouble in self.troubles:
+            self.troubles[trouble].add(seen)
+        else:
+            self.troubles[trouble] = replace(seen)
 
     @property
     def reasons(self) -> Counter[str]:
@@ -40,4 +94,5 @@ class Tally:
         for each in fields(self):
             if isinstance(counts := getattr(self, each.name), Counter):
                 counts.update(getattr(later, each.name))
-        self.examples = later.examples | self.examples
+        for trouble, seen in later.troubles.items():
+            self.add_sightings(trouble, seen)

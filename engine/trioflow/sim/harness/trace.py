@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 from random import Random
 from typing import Any, TypeVar
 
+import msgspec
 import trio
 from msgspec import Struct
 
@@ -36,6 +37,7 @@ _STARTER = "user-"
 CHAT_ID = "chat"
 CHAT_OWNER = "user-0"
 """Each turn's own starter acts for this user, so its first commit is still recognised."""
+QUOTED_CHARS = 140
 
 
 class Committed(Struct):
@@ -63,6 +65,11 @@ class Signalled(Struct):
     """A signal was acknowledged. Each has a sender of its own."""
 
     sender: str
+
+
+class SignalRefused(Struct):
+    name: str
+    refusal: Refused
 
 
 class Unanswerable(Struct):
@@ -209,6 +216,11 @@ class Trace:
         except ScenarioError as error:
             self.world.stop(error)
             return 0
+
+    def shown(self, value: Any) -> str:
+        """For a timeline: short, and with no password."""
+        text = msgspec.json.encode(self.decision().secrets.mask(value)).decode()
+        return text if len(text) <= QUOTED_CHARS else text[:QUOTED_CHARS] + "…"
 
     def decision(self) -> Decision:
         """For evaluating expressions and showing values."""

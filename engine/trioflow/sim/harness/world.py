@@ -9,11 +9,11 @@ import trio
 
 from trioflow.sim.harness.bad_code import Poison
 from trioflow.sim.harness.faults import Faults
+from trioflow.sim.harness.inventing import BoundaryValues, OrdinaryValues
 from trioflow.sim.harness.pools import Pool
-from trioflow.sim.harness.tally import Tally
+from trioflow.sim.harness.tally import Tally, Trouble
 from trioflow.sim.scenario.office import PoolPlan
 from trioflow.sim.scenario.plan import Plan
-from trioflow.sim.scenario.shapes import Shape
 from trioflow.sim.scenario.structs import Delay
 from trioflow.sim.virtual.jumping_clock import JumpingClock
 from trioflow.sim.virtual.ledger import Ledger
@@ -42,11 +42,14 @@ class Moment(NamedTuple):
     """Of the root instance, or None for a fault."""
     what: str | bytes
     """A remark, or the events of one commit."""
+    outputs: dict[tuple[str, str], list[str]]
+    """What that commit's activities gave, by instance and activity."""
 
 
 class World:
     """Make it inside `run_virtually`. Root instances are known by their numbers, which count from 1."""
 
+    inventor: type[OrdinaryValues] = BoundaryValues
     nursery: trio.Nursery
     """Holds the actors' tasks, which outlive a crash of the engine."""
 
@@ -64,6 +67,7 @@ class World:
         self.machine = Machine(plan.project, virtual_seams(seed, plan.office.start_ms))
         self.clock = JumpingClock(self.machine.seams.now_ms)
         self.machine.seams.now_ms = self.clock.now_ms
+        self.invented = self.inventor(plan)
         self.ledger = Ledger()
         self.poison = Poison()
         self.tally = Tally()
@@ -75,6 +79,8 @@ class World:
         self.digest = hashlib.sha256()
         """Of every stored byte and every fault, to show that a seed repeats exactly."""
         self.moments: list[Moment] | None = None
+        self.places: dict[Trouble, tuple[int, int]] = {}
+        """For each fault of the flow, the first instance that had it, and how many moments lead up to it."""
         self.skills_were_missed = False
         """An engine without its skills has needed one. After its next commit it is restarted with them."""
         self.requests = 0
@@ -123,16 +129,12 @@ class World:
         dice = self.dice(number, name)
         return dice.choice(usual) if written is None else written.draw(dice)
 
-    def keeps_default(self, shape: Shape, dice: Random) -> bool:
-        """Whether an input is left out. One that a condition tests is more often given."""
-        return dice.random() < (0.3 if shape.constants else 0.7)
-
     def pool(self, *names: str) -> Pool | None:
         return next((self.pools[name] for name in names if name in self.pools), None) if self.pools else None
 
     def remark(self, number: int | None, what: str | bytes) -> None:
         if self.moments is not None and self.stopped_by is None:
-            self.moments.append(Moment(trio.current_time(), number, what))
+            self.moments.append(Moment(trio.current_time(), number, what, {}))
 
     def _announce(self, fault: str) -> None:
         self.digest.update(fault.encode())

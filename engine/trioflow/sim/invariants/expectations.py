@@ -1,11 +1,14 @@
 """The scenario's own `expect` conditions hold for every root instance once it has ended."""
 
+from collections import defaultdict
+
 from trioflow.core.queries.views import view_instance
 from trioflow.core.state.callers import ADMIN
 from trioflow.definition.expressions.compiling import ExpressionError
 from trioflow.events.contract import GuardEscalation, HumanOperation
 from trioflow.sim.harness.trace import Settled, Trace, on
 from trioflow.sim.invariants.base import Invariant
+from trioflow.sim.properties import values_read
 
 
 class Expectations(Invariant):
@@ -46,10 +49,13 @@ class Expectations(Invariant):
         }
         for text, holds in self.world.plan.expectations.items():
             try:
-                if not holds(scope):
-                    unmet[text] = f"`{text}` does not hold for an instance that is {view.status}."
+                if holds(scope):
+                    continue
+                problem = f"`{text}` does not hold for an instance that is {view.status}."
             except ExpressionError as error:
-                unmet[text] = (
-                    f"An expectation cannot be checked for an instance that is {view.status}, {error}"
-                )
+                problem = f"An expectation cannot be checked for an instance that is {view.status}, {error}."
+            mask = trace.decision().secrets.mask
+            shown = {name: mask(value) for name, value in scope.items()}
+            shown["effects"] = defaultdict(list, shown["effects"])
+            unmet[text] = mask(problem) + values_read(text, shown)
         return unmet

@@ -1,5 +1,6 @@
 """A model with no script. It calls tools with invented arguments, then gives the answer it is handed."""
 
+from collections.abc import Callable
 from random import Random
 from typing import Any
 
@@ -22,7 +23,7 @@ class InventedModel:
     """For one turn. `output` is what the activity should come to, or None for any answer that fits.
 
     `made` are the activity's earlier tool calls, to which this adds. `planned` names the tools that
-    this turn calls, or is None to leave that to chance.
+    this turn calls, or is None to leave that to chance. `arguments` gives those for a tool, or None for any.
     """
 
     def __init__(
@@ -36,11 +37,13 @@ class InventedModel:
         loops: bool,
         rambles: bool,
         planned: list[str] | None,
+        arguments: Callable[[str], Any],
     ) -> None:
         self._node = work.node
         self._turn: int = work.job.input["turn"]
         self._dice, self._quote, self._output = dice, quote, output
         self._made, self._planned = made, planned
+        self._arguments = arguments
         self._loops, self._rambles = loops, rambles
 
     async def complete(self, request: ModelRequest, on_text: Emit, on_thinking: Emit) -> Turn:
@@ -82,8 +85,9 @@ class InventedModel:
         """A model often makes a call again, after an error or when its work is sent back."""
         if (earlier := [call for call in self._made if call.name == tool.name]) and self._dice.random() < 0.6:
             return self._dice.choice(earlier)
-        shape = Shape().declare({"type": "object", **tool.parameters})
-        self._made.append(ScriptedCall(name=tool.name, arguments=shape.invent(self._dice, self._quote)))
+        if (arguments := self._arguments(tool.name)) is None:
+            arguments = Shape().declare({"type": "object", **tool.parameters}).invent(self._dice, self._quote)
+        self._made.append(ScriptedCall(name=tool.name, arguments=arguments))
         return self._made[-1]
 
 

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from trioflow.activities.skills.loading import Skills, load_skills
 from trioflow.core.work.jobs import DEFAULT_TIMEOUT_MS
-from trioflow.definition.expressions.compiling import SYSTEM_NAMES, compile_condition, names_in
+from trioflow.definition.checks.properties import END_NAMES, effect_names, story_names
+from trioflow.definition.expressions.compiling import SYSTEM_NAMES, compile_condition, mentions_in, names_in
 from trioflow.definition.graph import Node, Program
 from trioflow.definition.kinds import actions_of
 from trioflow.definition.reading.documents import Document, Place, read_document, read_text
@@ -20,6 +21,7 @@ from trioflow.definition.reading.shapes import fit_document
 from trioflow.errors import InvalidInput
 from trioflow.runtime.opening import Project
 from trioflow.sim.model_script import ModelScript, load_script
+from trioflow.sim.scenario.effect_names import recorded_names
 from trioflow.sim.scenario.fault_kinds import OTHERS, POINT_OF, POINTS
 from trioflow.sim.scenario.inference import Shapes
 from trioflow.sim.scenario.office import Office
@@ -29,10 +31,6 @@ from trioflow.sim.virtual.virtual_time import in_lockstep
 
 _POOL_KEYS = PoolScenario.__struct_encode_fields__
 DEFAULT_MODEL = "default"
-EXPECT_NAMES = (
-    "status", "result", "error", "inputs", "variables",
-    "outputs", "effects", "escalations", "operations",
-)  # fmt: skip
 _WORK_KEYS, _PEOPLE_KEYS = ("latency", "output"), ("latency", "actions", "data", "operations")
 _CALLING_KINDS = ("SKILL", "HTTP", "CHAT", "INTENT")
 _KEYS_BY_KIND = {
@@ -216,6 +214,7 @@ class Plan:
         for name in given:
             if name not in self.project.skills:
                 self.document.report_unknown(("standIns",), "skill", name, self.project.skills)
+        self._running = list(given.values())
         return {name: in_lockstep(each) for name, each in given.items()}
 
     def _read_skills(self) -> None:
@@ -225,6 +224,7 @@ class Plan:
             if written.run + (written.output is not None) + (name in self.callable_skills) > 1:
                 self.document.report(place, "a skill has only one of `run`, `output` and a stand-in")
             if written.run:
+                self._running.append(self.project.skills[name])
                 self.callable_skills[name] = in_lockstep(self.project.skills[name])
             as_activity = ActivityScenario(
                 latency=written.latency, output=written.output, failures=written.failures
@@ -232,12 +232,21 @@ class Plan:
             self.skills[name] = self._conduct(place, as_activity)
 
     def _expectations(self) -> dict[str, Callable[[Any], bool]]:
-        compiled = {}
+        compiled, root = {}, self.program.root
+        flows = {key: graph.flow for key, graph in self.program.graphs.items()}
+        invented = effect_names(root.flow, flows)
+        recorded = recorded_names(self._running) if self.scenario.expect else None
+        effects = None if invented is None or recorded is None else invented | recorded
         for index, text in enumerate(self.scenario.expect):
             if condition := checked(self.document, ("expect", index), partial(compile_condition, text)):
                 compiled[text] = condition
-                for name in sorted(names_in(text, "condition").difference(EXPECT_NAMES)):
-                    self.document.report_unknown(("expect", index), "name", name, EXPECT_NAMES)
+                paths = mentions_in(text, "condition").paths
+                named = [*story_names(text, root.flow, effects)]
+                named += [("name", name, END_NAMES) for name in sorted(names_in(text, "condition"))]
+                named += [("activity", p[1], root.nodes) for p in paths if p[0] == "outputs" and p[1:]]
+                for kind, name, valid in named:
+                    if valid is not None and name not in valid:
+                        self.document.report_unknown(("expect", index), kind, name, valid)
         return compiled
 
     def _check_the_rest(self) -> None:

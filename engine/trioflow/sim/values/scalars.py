@@ -103,7 +103,7 @@ def texts(slot: Slot, schema: Schema, again: bool) -> list[str]:
     elif "pattern" in schema:
         other = next(matching(schema["pattern"]))
     else:
-        other = f"{'another' if again else 'some'} {slot.name}"
+        other = _filler(slot, again)
     other = other.ljust(schema.get("minLength", 0), "x")[: schema.get("maxLength")]
     found = [each for each in (*slot.samples, *slot.sought) if type(each) is str]
     for name, constant in slot.tests:
@@ -120,6 +120,15 @@ def texts(slot: Slot, schema: Schema, again: bool) -> list[str]:
     if slot.is_tested_for_truth:
         found.append("")
     return [each for each in dict.fromkeys(found) if _text_fits(each, schema)] or [other]
+
+
+def _filler(slot: Slot, again: bool) -> str:
+    return f"{'another' if again else 'some'} {slot.name}"
+
+
+def is_filler(slot: Slot, value: Any) -> bool:
+    """Whether it stands for any text."""
+    return value in (_filler(slot, False), _filler(slot, True))
 
 
 def _text_fits(text: str, schema: Schema) -> bool:

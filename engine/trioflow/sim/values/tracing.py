@@ -76,7 +76,9 @@ def paths_read_by(node: Node) -> set[KeyPath]:
 class Values:
     """The slots of one program. A skill's output has the type of its annotation."""
 
-    def __init__(self, program: Program, skills: Skills) -> None:
+    def __init__(self, program: Program, skills: Skills, expectations: tuple[str, ...] = ()) -> None:
+        """`expectations` are further conditions on the root's end."""
+        self._expectations = expectations
         self._program, self._skills, self._numbers = program, skills, count(2)
         self.outputs: dict[Node, Slot] = {}
         """A skill's or request's output, a form's `data`, a model's `text` and `data`, or a payload."""
@@ -326,6 +328,8 @@ class Values:
             if text := each.holds or each.at_end or each.sometimes:
                 hidden = flow.variables if each.holds else ()
                 self._reader(graph, **{k: v for k, v in story.items() if k not in hidden}).condition(text)
+        for text in self._expectations if graph is self._program.root else ():
+            self._reader(graph, **story).condition(text)
 
 
 def _working_variables(graph: Graph) -> set[str]:

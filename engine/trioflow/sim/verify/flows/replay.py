@@ -9,7 +9,6 @@ import trio.testing
 from trioflow.activities.work import Work
 from trioflow.core.commands import Command, FinishJob, Operate, Signal
 from trioflow.core.decision import CoreServices, Provided
-from trioflow.core.state.facts.instances import SecretsKept
 from trioflow.core.state.log import facts_in, initial_family
 from trioflow.definition.graph import Program
 from trioflow.errors import Refused
@@ -110,11 +109,4 @@ class _Replay:
             self._decision = WatchedDecision(self._program, initial_family(facts), services, Provided(), 0)
             self._decision.watch(Monitor(self._properties), self._project.skills, None)
         self._entries_read = len(stored.facts)
-        listed = list(facts)
-        # An entry's passwords are its last fact, and the facts before that may already hold them.
-        for fact in listed:
-            if type(fact) is SecretsKept:
-                self._decision.secrets.read_notes(fact.secrets)
-        for fact in listed:
-            self._decision.variable_states.clear()
-            self._decision.record(fact)
+        self._decision.read_entry(list(facts))

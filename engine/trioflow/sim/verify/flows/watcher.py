@@ -12,7 +12,7 @@ from trioflow.core.kinds.emit import WITHIN_FAMILY
 from trioflow.core.run_context import RunContext
 from trioflow.core.state import Plain
 from trioflow.core.state.facts import Fact
-from trioflow.core.state.facts.instances import Ended, Operated, VariablesChanged
+from trioflow.core.state.facts.instances import Ended, Operated, SecretsKept, VariablesChanged
 from trioflow.core.state.facts.routing import Deferred, Finished, Started
 from trioflow.core.state.facts.runs import Failed, Noted
 from trioflow.core.state.facts.work import ItemEnded, ItemTaken, JobAdded, JobEnded, TaskOpened
@@ -70,7 +70,7 @@ class WatchedDecision(Decision):
     def watch(self, monitor: Monitor, skills: Skills, command: Command | None) -> None:
         """Before each command."""
         self.monitor, self._skills = monitor, skills
-        self._succeeded = command.job if type(command) is FinishJob and command.failure is None else None
+        self.succeeded = {command.job} if type(command) is FinishJob and command.failure is None else set()
         self._faults: list[Fault] = []
         self.reached: set[tuple[str, str]] = set()
         self.taken: set[tuple[str, str, str, bool]] = set()
@@ -93,7 +93,7 @@ class WatchedDecision(Decision):
             self._check_start()
         instance = self.family.instances[fact.instance]
         is_first = type(fact) is VariablesChanged and not instance.runs
-        if type(fact) is JobEnded and (fact.job == self._succeeded or self._is_own_signal(fact.job)):
+        if type(fact) is JobEnded and (fact.job in self.succeeded or self._is_own_signal(fact.job)):
             self._note_success(fact.job)
         super().record(fact)
         if is_first:
@@ -101,6 +101,17 @@ class WatchedDecision(Decision):
             self.monitor.instance_began(self, instance)
         self._note(instance, fact)
         self._previous = fact
+
+    def read_entry(self, facts: list[Fact]) -> None:
+        """Follow what an engine has stored."""
+        # An entry's passwords are its last fact, and the facts before that may already hold them.
+        for fact in facts:
+            if type(fact) is SecretsKept:
+                self.secrets.read_notes(fact.secrets)
+        for fact in facts:
+            self.variable_states.clear()
+            self.record(fact)
+        self._check_start()
 
     def emit(self, instance: InstanceState, event: Event) -> None:
         """Events are not kept. Only they say which backward route was taken."""
