@@ -28,7 +28,7 @@ def test_an_example_survives_with_no_scenario(example):
     assert report["coverage"]["activitiesNeverReached"] == []
 
 
-def test_hard_flows_meet_every_guard_operation_and_fault():
+def test_hard_flows_meet_every_guard_operation_and_fault(tmp_path, capsys):
     """Their real skills raise, so nothing could complete if those were called."""
     seen = {key: Counter() for key in ("escalations", "operations", "faults")}
     rare = dict.fromkeys(POINTS["request"], 0.12) | {"terminate": 0.003}
@@ -37,9 +37,16 @@ def test_hard_flows_meet_every_guard_operation_and_fault():
         ("echo", 3, {}),
         ("reviews", 45, rare),
         ("repaid", 10, {"going_back": 0.5}),
-        ("family", 20, dict.fromkeys([*POINTS["model"], *POINTS["signal"]], 0.1)),
+        (
+            "family",
+            20,
+            dict.fromkeys([*POINTS["model"], *POINTS["signal"], "early_signal", "signal_lost"], 0.1),
+        ),
     ):
-        report = check_chaos(FLOWS / f"{name}.yaml", {"faults": rates}, seeds=seeds)
+        scenario = saved(tmp_path, "rates.json", json.dumps({"faults": rates}))
+        options = ("--scenario", scenario, "--seeds", seeds, "--workers", 1)
+        report = report_of(capsys, "chaos", FLOWS / f"{name}.yaml", *options)
+        assert report["failures"] == []
         assert report["outcomes"]["completed"] > seeds
         for key, counts in seen.items():
             counts.update(report[key])
@@ -124,7 +131,7 @@ routes: [{from: start, to: never, when: size > 5 and size < 5}, {from: start, to
     status, out, _ = command(
         capsys, "chaos", saved(tmp_path, "gate.yaml", flow), "--seeds", 5, "--report", page
     )
-    assert status == 0
+    assert status == 1
     assert "Never reached: never" in out
     assert "Never taken: start -> never" in out
     assert "no_route_matched" in out

@@ -17,7 +17,7 @@ def test_inputs_outputs_and_answers_come_from_the_scenario():
             "10 <= inputs.amount <= 20 and result.paid == 2 * inputs.amount",
             "outputs.budget.left == 10000 - variables.amount",
             "effects.pay == [{'amount': inputs.amount, 'currency': 'USD'}]",
-            "operations == ['SEND'] and not escalations and not effects.other",
+            "operations == ['SEND'] and not escalations and effects.pay | length == 1",
         ],
     }
     assert check_chaos(EXPENSE, scenario, seeds=5)["outcomes"] == {"completed": 15}
@@ -108,6 +108,14 @@ def test_a_filter_that_nothing_passes_is_named():
         ("faults: {skill_fails: 0.6, skill_hangs: 0.6}", "add up to more than 1"),
         ("pools: {finance: 2}", "did you mean 'role:finance'?"),
         ("expect: [amount > 1]", "unknown name 'amount'"),
+        ("expect: [not effects.pya]", "unknown effect 'pya'; did you mean 'pay'?"),
+        ("skills: {pay: {run: true}}\nexpect: [not effects.chrage]", "unknown effect 'chrage'"),
+        ("expect: ['\"no_route_macthed\" not in escalations']", "did you mean 'no_route_matched'?"),
+        ("expect: [\"escalations != ['write_conflcit']\"]", "did you mean 'write_conflict'?"),
+        ("expect: [\"operations | select('eq', 'RETRUN') | list is empty\"]", "did you mean 'RETURN'?"),
+        ("expect: [status != 'faild']", "did you mean 'failed'?"),
+        ("expect: [outputs.reveiw is undefined]", "did you mean 'review'?"),
+        ("expect: [inputs.amout is undefined]", "did you mean 'amount'?"),
         ("standIns: missing.py", "the skills cannot be loaded"),
     ],
 )

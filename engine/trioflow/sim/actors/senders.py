@@ -10,7 +10,9 @@ import trio
 from trioflow.activities.work import Work
 from trioflow.core.state.facts.work import Subscribed
 from trioflow.core.state.family import InstanceState
+from trioflow.definition.expressions.compiling import is_template
 from trioflow.definition.graph import Node
+from trioflow.events.contract import FlowStart
 from trioflow.sim.actors.clients import give_up, signal
 from trioflow.sim.harness.trace import Observer, Trace, on
 from trioflow.sim.scenario.plan import UNWRITTEN, Conduct
@@ -18,6 +20,7 @@ from trioflow.sim.scenario.recipes import ScenarioError
 
 _USUAL_SECONDS = (0, 0, 0, 1, 1, 60, 86_400)
 _TRIES_AT_A_FILTER = 40
+_RESEND_SECONDS = 7 * 86_400
 _OWN_EMIT_SECONDS = 365 * 86_400
 """How long a WAIT is left to the family's own EMIT, which going back or a failure may have ruled out."""
 
@@ -28,6 +31,35 @@ class Senders(Observer):
         trace.follow_source = self._follow
         self._acknowledged: Counter[int] = Counter()
         """By run, how many messages its source has seen committed."""
+
+    @on(FlowStart)
+    def send_early(self, event: FlowStart) -> None:
+        """Perhaps a signal comes before its activity has subscribed."""
+        trace, plan = self.trace, self.world.plan
+        nodes = [
+            node
+            for node in plan.program.graphs[event.flow_id].nodes.values()
+            if node.awaited_event and node.config.source is None and not is_template(node.awaited_event)
+        ]
+        instances = trace.family.instances.values() if nodes else ()
+        if (instance := next((each for each in instances if each.id == event.process_inst_id), None)) is None:
+            return
+        started = {run.activity for run in instance.runs.values()}
+        for node in nodes:
+            if node.id not in started and self._is_from_outside(instance, node):
+                label = plan.label(instance.flow_id, node.id)
+                kind, dice = self.world.faults.draw("before_wait", f"{trace.number}.{label}")
+                if kind:
+                    payload = self._payload(instance, node, dice)
+                    self.world.nursery.start_soon(
+                        signal, trace, instance.id, node.awaited_event, payload, label
+                    )
+
+    def _is_from_outside(self, instance: InstanceState, node: Node) -> bool:
+        return (
+            not self.world.plan.program.emits_to_itself(node)
+            or self._conduct(instance, node) is not UNWRITTEN
+        )
 
     @on(Subscribed)
     def notice(self, subscribed: Subscribed) -> None:
@@ -49,10 +81,17 @@ class Senders(Observer):
         async def send(payload: Any) -> None:
             await signal(trace, instance.id, subscribed.event, payload, label, rival)
 
-        if self.world.plan.program.emits_to_itself(node) and self._conduct(instance, node) is UNWRITTEN:
+        if not self._is_from_outside(instance, node):
             if node.kind == "LISTEN":
                 return
             await trio.sleep(_OWN_EMIT_SECONDS)
+        elif self.world.faults.draw("wait", f"{trace.number}.{label}").kind:
+            if node.kind == "LISTEN" or node.has_timeout:
+                return
+            # Nothing may end this wait, and every instance must end, so the sender tries again in the end.
+            await trio.sleep(_RESEND_SECONDS)
+            if is_waiting():
+                self.world.tally.stalled[label] += 1
         await self._send_all(instance, node, send, is_waiting)
 
     async def _follow(self, work: Work) -> None:
@@ -103,7 +142,7 @@ class Senders(Observer):
 
     def _payload(self, instance: InstanceState, node: Node, dice: Random) -> Any:
         if (output := self._conduct(instance, node).output) is None:
-            return self.world.plan.shapes.outputs[instance.flow_id].key(node.id).invent(dice)
+            return self.world.invented.output(instance.flow_id, node, dice)
         try:
             return output(dice, {"input": instance.variables})
         except ScenarioError as error:

@@ -194,7 +194,9 @@ class _Call:
             loops=place in self.fake_services.looping,
             rambles=fault == "model_rambles",
             planned=self._planned_tools(),
-            arguments=lambda tool: self.world.invented.arguments(self.work.node, tool, self.dice, self.quote),
+            arguments=lambda tool: self.world.invented.arguments(
+                self.flow_id, self.work.node, tool, self.dice, self.quote
+            ),
         )
         result = await take_turn(
             self.work, model, self.plan.project.skills, InventedToolServers(self.work.node)

@@ -1,6 +1,6 @@
 """What the simulated world gives a flow where the scenario says nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from random import Random
 from typing import Any
@@ -32,7 +32,7 @@ class OrdinaryValues:
         """Or a signal's payload. Free text may have `quote` in it."""
         return self._plan.shapes.outputs[flow_id].key(node.id).invent(dice, quote)
 
-    def arguments(self, node: Node, tool: str, dice: Random, quote: str) -> Any:
+    def arguments(self, flow_id: str, node: Node, tool: str, dice: Random, quote: str) -> Any:
         """None if any that fit the tool's schema will do."""
         return None
 
@@ -49,19 +49,25 @@ class BoundaryValues(OrdinaryValues):
         return self._record(flow.variables, self._values.inputs[flow.id], given, dice)
 
     def form(self, flow_id: str, node: Node, dice: Random, given: Mapping[str, Any]) -> dict[str, Any]:
-        return self._record(node.config.fields, self._values.outputs[node], given, dice)
+        return self._record(node.config.fields, self._values.outputs[self._own(flow_id, node)], given, dice)
 
     def output(self, flow_id: str, node: Node, dice: Random, quote: str = "") -> Any:
-        if (slot := self._values.outputs.get(node)) is None:
+        if (slot := self._values.outputs.get(self._own(flow_id, node))) is None:
             return super().output(flow_id, node, dice, quote)
         return draw(self._values, slot, dice, quote)
 
-    def arguments(self, node: Node, tool: str, dice: Random, quote: str) -> Any:
+    def arguments(self, flow_id: str, node: Node, tool: str, dice: Random, quote: str) -> Any:
         for index, each in enumerate(node.config.tools):
             is_read = each.flow is not None or isinstance(each.confirm, str)
             if is_read and tool in (each.flow, each.skill, each.tool):
-                return draw(self._values, self._values.arguments[node, index], dice, quote)
+                return draw(
+                    self._values, self._values.arguments[self._own(flow_id, node), index], dice, quote
+                )
         return None
+
+    def _own(self, flow_id: str, node: Node) -> Node:
+        """The engine builds a graph of its own."""
+        return self._plan.nodes[flow_id, node.id]
 
     def _record(
         self, declared: Mapping[str, VariableDefinition], slot: Slot, given: Mapping[str, Any], dice: Random
@@ -79,7 +85,16 @@ def _values_of(plan: Plan) -> Values:
     values = Values(plan.program, plan.project.skills, tuple(plan.expectations))
     for slot in (*values.inputs.values(), *values.outputs.values(), *values.arguments.values()):
         values.of(slot, again=True)
+        for element in _elements_within(slot):
+            values.of(element, again=True)
     return values
+
+
+def _elements_within(slot: Slot) -> Iterator[Slot]:
+    for part in (*slot.keys.values(), *filter(None, [slot.item])):
+        if part is slot.item:
+            yield part
+        yield from _elements_within(part)
 
 
 def _record(

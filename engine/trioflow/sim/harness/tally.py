@@ -62,6 +62,8 @@ class Tally:
     outcomes: Counter[str] = field(default_factory=Counter)
     faults: Counter[str] = field(default_factory=Counter)
     given_up: Counter[str] = field(default_factory=Counter)
+    stalled: Counter[str] = field(default_factory=Counter)
+    """The WAITs that were still open a week after their signal was lost."""
     applied: Counter[tuple[str, int]] = field(default_factory=Counter)
     """The instances that met each property, by its flow and position."""
     troubles: dict[Trouble, Sightings] = field(default_factory=dict)

@@ -72,6 +72,7 @@ class ChaosReport:
             "operations": _sorted(tally.operations),
             "outcomes": _sorted(tally.outcomes),
             "givenUp": _sorted(tally.given_up),
+            "stalledByLostSignal": _sorted(tally.stalled),
             "coverage": {
                 "activities": {self.plan.label(*key): tally.starts[key] for key in self.plan.nodes},
                 "routes": {
@@ -164,6 +165,8 @@ class ChaosReport:
             yield f"Never taken: {', '.join(self.untaken)}"
         for name in self.unapplied:
             yield f"No instance met the property {{{name}}}. `trioflow verify` says whether any can."
+        for label in sorted(self.tally.stalled):
+            yield f"{label} has no timeout, and still waited a week after its signal was lost. It was sent again."
         for why, count in self.tally.given_up.most_common():
             yield f"Gave up on {count:,} instance{'s' * (count != 1)}. {why}"
 

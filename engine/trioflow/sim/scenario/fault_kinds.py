@@ -46,6 +46,8 @@ POINTS: dict[str, dict[str, float]] = {
     "operation": {"duplicate_operation": 1, "late_operation": 0.7, "racing_operation": 1},
     "signal": {"duplicate_signal": 1, "late_signal": 1, "racing_signal": 1},
     "stream": {"slow_reader": 0.3, "reader_reconnects": 0.3},
+    "before_wait": {"early_signal": 1.5},
+    "wait": {"signal_lost": 1},
 }
 """The kinds that can strike at each point, with how likely each is beside the others."""
 POINT_OF = {kind: point for point, kinds in POINTS.items() for kind in kinds}

@@ -34,6 +34,8 @@ _CONDITIONS = ("until", "filter")
 _REQUEST_PARTS = ("url", "headers", "query", "json", "form", "body")
 _NOT_EXPRESSIONS = ("activities", "routes", "outputSchema", "fields", "intents", "tools", "delegateAgent")
 _PERIODS = ("duration", "every", "timeout")
+_USUAL_PERIOD_SECONDS = 3_600
+"""A few seconds would let no work finish, and make a timer flood its flow."""
 _SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 _PASSES = 3
 """A value reaches a reader that lies before its writer, or in another flow, one pass later."""
@@ -217,6 +219,8 @@ class Values:
                 terms = reader.template(text)
                 if key in ("url", "assignees", "senders", "event", "to", "until", *_PERIODS):
                     use(terms + reader.inserted, "number" if key in _PERIODS else None)
+                for slot in slots(terms) if key in ("every", "timeout") else ():
+                    slot.number = _USUAL_PERIOD_SECONDS
                 for slot in slots(terms) if key == "until" else ():
                     slot.wanted = _TEXT | {"format": "date-time"}
                 if key in ("input", "payload") or key in _REQUEST_PARTS:
