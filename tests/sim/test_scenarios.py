@@ -25,7 +25,7 @@ def test_inputs_outputs_and_answers_come_from_the_scenario():
 
 def test_an_expectation_that_fails_is_reported_with_its_replay():
     with pytest.raises(AssertionError, match=r"`result != 'rejected'` does not hold(.|\n)*faults=\[\]"):
-        check_chaos(EXPENSE, {"expect": ["result != 'rejected'"]})
+        check_chaos(EXPENSE, CALM | {"expect": ["result != 'rejected'"]})
 
 
 def test_fault_rates_and_peoples_answers_are_obeyed():

@@ -143,7 +143,7 @@ class ChaosReport:
     def verdict(self) -> str:
         findings = self.findings
         seeds = f"{findings.seeds:,} seed{'s' * (findings.seeds != 1)}"
-        work = f"{findings.steps:,} steps, {self.tally.faults.total():,} faults"
+        work = f"{findings.steps:,} steps, {self.tally.faults.total():,} injected faults"
         count = len(findings.flow_faults)
         own = f"The flow has {count:,} fault{'s' * (count != 1)} of its own"
         if findings.failures:
@@ -166,7 +166,7 @@ class ChaosReport:
         for name in self.unapplied:
             yield f"No instance met the property {{{name}}}. `trioflow verify` says whether any can."
         for label in sorted(self.tally.stalled):
-            yield f"{label} has no timeout, and still waited a week after its signal was lost. It was sent again."
+            yield f"{label} has no timeout, and still waited a week after its signal was lost."
         for why, count in self.tally.given_up.most_common():
             yield f"Gave up on {count:,} instance{'s' * (count != 1)}. {why}"
 

@@ -17,8 +17,10 @@ def recorded_names(skills: Iterable[Skill[..., Any]]) -> set[str] | None:
         return set()
     modules = [
         module
-        for module in list(sys.modules.values())
-        if inspect.ismodule(module) and vars(module).get("record_effect") is record_effect
+        for name, module in list(sys.modules.items())
+        if not name.startswith("trioflow.sim.")
+        and inspect.ismodule(module)
+        and vars(module).get("record_effect") is record_effect
     ]
     names = set()
     for owner in (*functions, *modules):
