@@ -12,7 +12,16 @@ from trioflow.definition.structs import VariableDefinition
 from trioflow.errors import Refused, Unavailable
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.services.files import UPLOAD_LIFETIME_MS
-from trioflow.sim.harness.trace import CHAT_ID, CHAT_OWNER, Began, GaveUp, Replied, Signalled, SignalRefused, Trace
+from trioflow.sim.harness.trace import (
+    CHAT_ID,
+    CHAT_OWNER,
+    Began,
+    GaveUp,
+    Replied,
+    Signalled,
+    SignalRefused,
+    Trace,
+)
 from trioflow.sim.scenario.recipes import ScenarioError
 
 T = TypeVar("T")
