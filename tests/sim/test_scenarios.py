@@ -116,6 +116,7 @@ def test_a_filter_that_nothing_passes_is_named():
         ("expect: [status != 'faild']", "did you mean 'failed'?"),
         ("expect: [outputs.reveiw is undefined]", "did you mean 'review'?"),
         ("expect: [inputs.amout is undefined]", "did you mean 'amount'?"),
+        ("expect: [\"'result == 1'\"]", "reads no value"),
         ("standIns: missing.py", "the skills cannot be loaded"),
     ],
 )

@@ -5,6 +5,7 @@
 import pytest
 
 from tests.sim.verify.support import assert_stories_replay, named, project_of
+from trioflow.errors import InvalidInput
 from trioflow.sim.verify.flows import verdict
 
 N = "variables: {n: {type: number, required: true}, m: {type: number, required: true}, x: {internal: true}}\n"
@@ -53,7 +54,31 @@ CASES = [
     (routes("output.status == 200", a="http {url: 'https://a.example/'}"), GAP),
     (N + "start > c > end; c = call {flow: child, input: {n: '{{ n * 2 }}', m: 1}}---" + N + routes("n < 9", "n > 9"), GAP),
     (N + routes("output > 9", "output < 9", a="call {flow: child, input: {n: '{{ n }}', m: 1}}") + "---" + N + value("n + 4"), GAP),
+    # Filters that give one result for several values
+    (N + routes("n | abs < 10", "n >= 10"), GAP),
+    (N + routes("(n - m) | abs < 10", "n - m >= 10"), GAP),
+    (N + routes("n | abs < 10", "n | abs >= 10"), ""),
+    (N + routes("n | round > 10", "n <= 10"), GAP),
+    (N + routes("n | round(2) < 10", "n >= 10"), GAP),
+    (N + routes("n | round > 10", "n | round <= 10"), ""),
+    (N + routes("n | int > 10", "n <= 10"), GAP),
+    (TEXT + routes("t | lower != 'yes'", "t == 'yes'"), GAP),
+    (TEXT + routes("t.upper() != 'EUR'", "t == 'EUR'"), GAP),
+    (TEXT + routes("t | trim != 'yes'", "t == 'yes'"), GAP),
+    (TEXT + routes("t | lower != 'yes'", "t | lower == 'yes'"), ""),
+    # Lists of several elements
+    (LIST + routes("rows is empty", "rows | max < 100", "rows | min >= 100"), GAP),
+    (LIST + routes("rows is empty", "rows | max < 100", "rows | max >= 100"), ""),
+    (LIST + routes("rows is empty", "rows | map(attribute='v') | max < 9", "rows | map(attribute='v') | min >= 9"), GAP),
+    (LIST + routes("rows | unique | list | length == rows | length"), GAP),
+    (LIST + routes("rows | selectattr('ok') | list is empty", "rows | rejectattr('ok') | list is empty"), GAP),
+    # Values of no declared type fit where they go
+    ("variables: {d: {type: file}}\na = work {set: [{variable: d, value: '{{ output }}'}]}; start > a > end", ""),
+    ("variables: {d: {type: array, items: number}}\na = work {set: [{variable: d, value: '{{ output }}'}]}; start > a > end", ""),
     # Expressions
+    (N + value("[1, 2, 3][n | int]"), FAILS),
+    (N + value("[1, 2, 3][n | int] if 0 <= n < 3 else 0"), ""),
+    ("variables: {t: {type: string, required: true}, k: {type: number}}\na = pass {set: [{variable: k, value: '{{ t }}'}]}; start > a > end", FAILS),
     (N + value("n / (m - 3)"), FAILS),
     (N + value("n / m if m else 0"), ""),
     (LIST + value("rows[0]"), FAILS),
@@ -134,3 +159,8 @@ def test_findings(text, expected):
     assert found == set(filter(None, expected.split(", "))), report["findings"]
     assert report["cutShort"] is None
     assert_stories_replay(project, report)
+
+
+def test_a_property_that_is_only_a_text_is_refused():
+    with pytest.raises(InvalidInput, match="reads no value"):
+        project_of(N + "start > end; properties: [{atEnd: \"'variables.n < 5'\"}]")

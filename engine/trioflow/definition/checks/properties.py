@@ -7,7 +7,7 @@ import msgspec
 
 from trioflow.definition.checks.mentions import Checker, Site
 from trioflow.definition.checks.subject import CoreServices, Subject
-from trioflow.definition.expressions.compiling import SYSTEM_NAMES, ExpressionError, mentions_in
+from trioflow.definition.expressions.compiling import SYSTEM_NAMES, ExpressionError, mentions_in, names_in
 from trioflow.definition.kinds import kind_name
 from trioflow.definition.reading.documents import Place
 from trioflow.definition.structs import FlowDefinition, ReasonCode, TaskOperation
@@ -15,6 +15,7 @@ from trioflow.definition.structs import FlowDefinition, ReasonCode, TaskOperatio
 STORY_NAMES = ("inputs", "variables", "outputs", "effects", "escalations", "operations")
 """In scope in every property."""
 END_NAMES = ("status", "result", "error", *STORY_NAMES)
+READS_NOTHING = "this condition reads no value, so it checks nothing; is there a second pair of quotes?"
 _FORMS = {"before": "holds", "atEnd": None, "sometimes": None, "atMostOnce": None, "mayEscalate": "reason"}
 _ENDINGS = ("completed", "failed", "terminated")
 _LISTED = {
@@ -39,6 +40,8 @@ def check_properties(subject: Subject, services: CoreServices) -> None:
             elif key != "reason":
                 checker = at_start if key == "holds" else at_end
                 checker.check(Site((*place, key), text, "condition"), (*place, key), text)
+                if is_constant(text):
+                    subject.report((*place, key), READS_NOTHING)
                 own = subject.flow.variables if key == "holds" else ()
                 for named in story_names(text, subject.flow, effects, own):
                     subject.require_known((*place, key), *named)
@@ -56,6 +59,14 @@ def _has_one_form(subject: Subject, place: Place, written: Mapping[str, str]) ->
     if partner is not None and partner not in written:
         subject.report((*place, partner), f"`{forms[0]}` needs `{partner}`")
     return True
+
+
+def is_constant(condition: str) -> bool:
+    """As when a second pair of quotes has made it a text. A bare `true` or `false` is meant."""
+    try:
+        return not names_in(condition, "condition") and condition.strip().lower() not in ("true", "false")
+    except ExpressionError:
+        return False
 
 
 def story_names(

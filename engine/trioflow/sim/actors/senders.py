@@ -46,14 +46,16 @@ class Senders(Observer):
             return
         started = {run.activity for run in instance.runs.values()}
         for node in nodes:
-            if node.id not in started and self._is_from_outside(instance, node):
+            if (
+                (name := node.awaited_event)
+                and node.id not in started
+                and self._is_from_outside(instance, node)
+            ):
                 label = plan.label(instance.flow_id, node.id)
                 kind, dice = self.world.faults.draw("before_wait", f"{trace.number}.{label}")
                 if kind:
                     payload = self._payload(instance, node, dice)
-                    self.world.nursery.start_soon(
-                        signal, trace, instance.id, node.awaited_event, payload, label
-                    )
+                    self.world.nursery.start_soon(signal, trace, instance.id, name, payload, label)
 
     def _is_from_outside(self, instance: InstanceState, node: Node) -> bool:
         return (

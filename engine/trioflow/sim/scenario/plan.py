@@ -12,7 +12,13 @@ from msgspec.structs import replace
 
 from trioflow.activities.skills.loading import Skills, load_skills
 from trioflow.core.work.jobs import DEFAULT_TIMEOUT_MS
-from trioflow.definition.checks.properties import END_NAMES, effect_names, story_names
+from trioflow.definition.checks.properties import (
+    END_NAMES,
+    READS_NOTHING,
+    effect_names,
+    is_constant,
+    story_names,
+)
 from trioflow.definition.expressions.compiling import SYSTEM_NAMES, compile_condition, mentions_in, names_in
 from trioflow.definition.graph import Node, Program
 from trioflow.definition.kinds import actions_of
@@ -240,6 +246,8 @@ class Plan:
         for index, text in enumerate(self.scenario.expect):
             if condition := checked(self.document, ("expect", index), partial(compile_condition, text)):
                 compiled[text] = condition
+                if is_constant(text):
+                    self.document.report(("expect", index), READS_NOTHING)
                 paths = mentions_in(text, "condition").paths
                 named = [*story_names(text, root.flow, effects)]
                 named += [("name", name, END_NAMES) for name in sorted(names_in(text, "condition"))]

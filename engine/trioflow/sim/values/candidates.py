@@ -60,7 +60,7 @@ class Candidates:
             return list(listed) if _steers(slot) else [listed[-again]]
         values: list[Any]
         if kind == "object":
-            values = self._objects(slot, schema)
+            values = self._objects(slot, _with_wanted_keys(slot, schema))
         elif kind in ("array", "file"):
             values = self._lists(slot, schema)
         elif kind in ("number", "integer"):
@@ -121,6 +121,7 @@ class Candidates:
             return [[self._of(place)[0] for place in places]]
         element = slot.element()
         element.is_in_call |= slot.is_in_call
+        element.wanted = element.wanted or next(iter(slot.wanted.get("items", ())), {})
         for each in slot.sought:
             element.test("eq", each)
         elements = self._of(element)
@@ -140,7 +141,20 @@ class Candidates:
             was_again, self._is_again = self._is_again, True
             lists.append([elements[0], elements[1] if len(slot.sought) > 1 else self._of(element)[-1]])
             self._is_again = was_again
+        if slot.is_summarised and not slot.is_iterated and least <= 2 <= most and not self._is_bare:
+            lists += [[elements[0], each] for each in elements] + [elements[:most]]
         return lists + [each for each in slot.samples if type(each) is list and least <= len(each) <= most]
+
+
+def _with_wanted_keys(slot: Slot, schema: Schema) -> Schema:
+    """An object of no declared shape has the keys that the parameter which it goes to requires."""
+    wanted, required = slot.wanted.get("properties"), slot.wanted.get("required", ())
+    if not wanted or schema.get("properties"):
+        return schema
+    for name in [each for each in wanted if each in required or each in slot.keys]:
+        member = slot.key(name)
+        member.wanted = member.wanted or next((e for e in wanted[name] if e.get("type") != "null"), {})
+    return schema | {"required": [*schema.get("required", ()), *required]}
 
 
 def _numbers(slot: Slot, schema: Schema, again: bool) -> list[float]:

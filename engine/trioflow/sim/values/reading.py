@@ -22,6 +22,9 @@ _KEYWORDS = {"null": None, "none": None, "true": True, "false": False}
 _SAME_LIST = ("list", "sort", "unique", "reverse")
 _SAME_NUMBER = ("round", "abs", "int", "float")
 _SAME_TEXT = ("lower", "upper", "trim", "strip", "title", "capitalize", "replace", "truncate")
+_TIDYINGS = dict.fromkeys(("lower", "upper", "title", "capitalize"), "case")
+_TIDYINGS |= dict.fromkeys(("trim", "strip"), "space")
+_SUMMARIES = ("min", "max", "sum", "unique", "select", "reject", "selectattr", "rejectattr", "last")
 _OTHER_TEXT = ("split", "splitlines", "wordcount", "indent")
 _parse = lru_cache(maxsize=4096)(Environment().parse)
 
@@ -178,7 +181,9 @@ class Reader:
                 return self._index(read(owner), read(index))
             case nodes.List(items=items) | nodes.Tuple(items=items):
                 return (
-                    [Series([term for item in items for term in read(item)], [])] if items else [Constant([])]
+                    [Series([term for item in items for term in read(item)], [Constant(len(items))])]
+                    if items
+                    else [Constant([])]
                 )
             case nodes.Dict(items=pairs):
                 return [Record({str(getattr(each.key, "value", "")): read(each.value) for each in pairs})]
@@ -240,6 +245,9 @@ class Reader:
                 found += elements([whole])
                 if indexes not in ([Constant(0)], [Constant(-1)]):
                     self.compare("gt", lengths([whole]), use(indexes, "integer"))
+                    written = Constant(default) if isinstance(default, list) else whole
+                    if isinstance(written, Constant) and isinstance(written.value, list):
+                        self.compare("gt", [Constant(len(written.value))], indexes)
         return limited(found)
 
     def _filter(self, name: str, subject: Terms, given: list[Terms], keywords: dict[str, Terms]) -> Terms:
@@ -251,7 +259,11 @@ class Reader:
             return subject if name == "string" else []
         if name in _SAME_NUMBER or name in _SAME_TEXT or name in _OTHER_TEXT:
             use(subject, "number" if name in _SAME_NUMBER else "string")
-            return [] if name in _OTHER_TEXT else subject
+            for slot in slots(subject) if name in _TIDYINGS else ():
+                slot.tidyings.add(_TIDYINGS[name])
+            return [] if name in _OTHER_TEXT else limited(subject + self._evened_out(name, subject, given))
+        for slot in _lists_behind(subject) if name in _SUMMARIES else ():
+            slot.is_summarised = True
         if name == "regex_search":
             self._test("matches", subject, given)
         elif name in ("length", "count"):
@@ -281,6 +293,17 @@ class Reader:
                 return elements(subject)
             return [] if name in ("join", "groupby", "batch") else picked
         return []
+
+    def _evened_out(self, name: str, subject: Terms, given: list[Terms]) -> Terms:
+        """What else a filter can make of a number, so that a comparison also turns where that does."""
+        if name == "abs":
+            return self.calculate("-", [Constant(0)], subject)
+        fractions: Terms = [each for each in slots(subject) if each.schemas[0].get("type") == "number"]
+        if name not in ("round", "int") or not fractions:
+            return []
+        places = next((each.value for each in (given or [[]])[0] if isinstance(each, Constant)), 0)
+        shift = 0.49 / 10**places if name == "round" and places in range(5) else 0.99
+        return self.calculate("+", fractions, [Constant(-shift), *[Constant(shift)] * (name == "round")])
 
     def _test(self, name: str, subject: Terms, given: list[Terms]) -> None:
         first = given[0] if given else []
@@ -316,6 +339,11 @@ class Reader:
             self._test(name, owner, given)
             return []
         return self._filter("items" if name in ("keys", "values") else name, owner, given, {})
+
+
+def _lists_behind(terms: Terms) -> list[Slot]:
+    """Also through `map`, whose result keeps its source's length."""
+    return [each.slot for each in lengths(terms) if isinstance(each, Length)]
 
 
 def _text(terms: Terms) -> str:

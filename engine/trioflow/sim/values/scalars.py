@@ -109,6 +109,9 @@ def texts(slot: Slot, schema: Schema, again: bool) -> list[str]:
     for name, constant in slot.tests:
         if type(constant) is str:
             found += [constant] if name in ("eq", "ne") else [constant[:-1], constant, constant + "0"]
+    tested = [each for each in (*slot.sought, *(constant for _, constant in slot.tests)) if type(each) is str]
+    found += [each.swapcase() for each in tested if "case" in slot.tidyings]
+    found += [f" {each}" for each in tested if each and "space" in slot.tidyings]
     if sum(type(each) is str for each in slot.sought) > 1:
         found.append(" ".join(each for each in slot.sought if type(each) is str))
     if slot.guess == "number":

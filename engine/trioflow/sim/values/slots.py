@@ -42,6 +42,10 @@ class Slot:
         self.has_fallback = False
         """Some expression allows for its absence, which shows that an undeclared key can be absent."""
         self.is_iterated = False
+        self.is_summarised = False
+        """A list whose elements are weighed against each other, so that equal ones do not show all."""
+        self.tidyings: set[str] = set()
+        """What a filter evens out in a text: its `case`, or the `space` around it."""
         self.must_vary = False
         """It matters whether it equals another value, so one candidate is not enough."""
         self.is_in_call = False

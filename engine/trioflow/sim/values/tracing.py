@@ -36,10 +36,13 @@ _NOT_EXPRESSIONS = ("activities", "routes", "outputSchema", "fields", "intents",
 _PERIODS = ("duration", "every", "timeout")
 _USUAL_PERIOD_SECONDS = 3_600
 """A few seconds would let no work finish, and make a timer flood its flow."""
+_PROSE = "some words"
+"""A text that no variable of another type takes."""
 _SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 _PASSES = 3
 """A value reaches a reader that lies before its writer, or in another flow, one pass later."""
 _TEXT: Schema = {"type": "string"}
+_LINK: Schema = _TEXT | {"format": "uri"}
 _REPLY: Schema = {
     "properties": {
         "status": {"type": "integer", "minimum": 200, "maximum": 299},
@@ -291,9 +294,19 @@ class Values:
                 slot.is_used, slot.wanted = True, slot.wanted or wanted[0]
 
     def _assign(self, flow_id: str, name: str, terms: Terms) -> None:
-        kind = self._program.graphs[flow_id].flow.variables[name].type
+        declared = self._program.graphs[flow_id].flow.variables[name]
+        kind = declared.type
         for slot in slots(terms):
             slot.suggest(None if kind in ("any", "password") else kind)
+            is_text = slot.schemas[0].get("type") == "string"
+            if kind == "file" and slot.schemas[0].get("type") != "file":
+                link = _LINK if slot.schemas[0].get("items") else {"type": "link"}
+                links = {"type": "array", "items": [link], "maxItems": declared.max_files}
+                slot.wanted = slot.wanted or (_LINK if is_text else links)
+            elif kind == "array" and declared.items not in (None, "any") and slot.kind == "array":
+                slot.element().suggest(declared.items)
+            elif is_text and kind in ("number", "boolean", "object") and _PROSE not in slot.samples:
+                slot.samples.append(_PROSE)
         self._variables[flow_id][name] = limited(terms + self._variables[flow_id][name])
 
     def _trace_updates(
