@@ -131,10 +131,14 @@ async def _answer(service: Service, endpoint: Endpoint, **path_values: str) -> R
     return response
 
 
-def _query(asked: Request) -> dict[str, str]:
-    """An empty value, as in `?status=&flowId=`, is no value."""
+def _query(asked: Request) -> dict[str, Any]:
+    """An empty value, as in `?status=&flowId=`, is no value. Only `label` has several."""
     try:
-        return {name: value for name, value in asked.args.items() if value} if asked.query_string else {}
+        if not asked.query_string:
+            return {}
+        labels = [value for value in asked.args.getlist("label") if value]
+        query = {name: value for name, value in asked.args.items() if value}
+        return {**query, "label": labels} if labels else query
     except UnicodeError:
         raise Malformed("The query is not percent-encoded UTF-8.") from None
 

@@ -33,6 +33,8 @@ COMMANDS = {
     "replay": ("trioflow.cli.simulation.replay:replay", "Play a real instance through a changed flow."),
     "load": ("trioflow_load.cli.command:load", "Put a server under load with Locust."),
     "mock-llm": ("trioflow.cli.mock_llm:mock_llm", "Serve a simulated model."),
+    "instances": ("trioflow_server.commands.remote:instances", "Find or count a server's instances."),
+    "tasks": ("trioflow_server.commands.remote:tasks", "Find or count a server's open tasks."),
     "token": ("trioflow_server.commands:token", "Create, list and revoke access tokens."),
     "key": ("trioflow.cli.key:key", "Make and rotate the secret key."),
     "prune": ("trioflow_server.commands:prune", "Delete instances that ended long ago."),

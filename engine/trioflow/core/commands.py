@@ -44,6 +44,7 @@ class Start(Struct, tag=True):
     chat_id: str | None = None
     histories: list[Any] = []
     timezone: str | None = None
+    labels: dict[str, str] = {}
 
 
 class Operate(Struct, tag=True):

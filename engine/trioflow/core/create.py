@@ -27,6 +27,7 @@ from trioflow.core.state.messages import Message
 from trioflow.core.work.effects import child_place
 from trioflow.definition.expressions.values import as_text
 from trioflow.definition.graph import Program
+from trioflow.definition.labels import check_given_labels
 from trioflow.definition.structs import MESSAGE_VARIABLE
 from trioflow.errors import Forbidden, InvalidInput, TooLarge
 from trioflow.events.contract import FlowRoute, FlowStart
@@ -61,6 +62,10 @@ def create_root(
         # Sealed only now, when the passwords that they might quote are known.
         origin = decision.family.origin = replace(origin, histories=decision.stored(_checked(start)))
         decision.variable_states.clear()
+    if start.labels:
+        check_given_labels(start.labels, flow.labels)
+        labels = {name: decision.stored(value) for name, value in start.labels.items()}
+        origin = decision.family.origin = replace(origin, labels=labels)
     decision.facts.append(Created(0, origin, flow.id))
     if flow.chat is None:
         _begin(decision, decision.family.root, state.store, None)

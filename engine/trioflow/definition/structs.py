@@ -271,3 +271,4 @@ class FlowDefinition(Part, frozen=True):
 
     properties: tuple[Property, ...] = ()
     schedule: Schedule | None = None
+    labels: dict[str, str] = {}

@@ -6,12 +6,16 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 
 import trio
+from msgspec import DecodeError, json
+from msgspec.structs import replace
 
 from trioflow.definition.graph import Program
 from trioflow.migrations.fences import shut_out_format_1
 from trioflow.migrations.format_1.translation import Log, Translation, translate
 from trioflow.migrations.steps import STEPS
-from trioflow.store.sql.batch import digest
+from trioflow.store.facets import changed_terms
+from trioflow.store.interface import FamilyRow
+from trioflow.store.sql.batch import digest, term_name
 from trioflow.store.sql.session import SHARED_ROWS, UNMIGRATED, Session, queue_migration
 from trioflow.store.sql.store import FORMAT_VERSION, SqlStore
 
@@ -124,6 +128,26 @@ def _write(session: Session, root: str, translation: Translation) -> None:
     )
     statement = "UPDATE snapshots SET number = ?, body = ? WHERE root = ?"
     session.execute(statement, len(translation.entries), translation.snapshot, root)
+    _index(session, root, translation)
+
+
+def _index(session: Session, root: str, translation: Translation) -> None:
+    """Format 1 could not be searched."""
+    for (body,) in session.execute("SELECT body FROM families WHERE root = ?", root):
+        try:
+            row = replace(json.decode(body, type=FamilyRow), facets=translation.facets)
+        except (DecodeError, UnicodeError):
+            continue  # Lists report a damaged row, and it must not stop the others' migration.
+        session.execute("UPDATE families SET body = ? WHERE root = ?", json.encode(row), root)
+        groups = changed_terms(root, row.started_by, None, row.facets).values()
+        session.execute_many(
+            "INSERT INTO links VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+            [(term.group, term_name(term), root) for terms in groups for term in terms],
+        )
+    session.execute_many(
+        "UPDATE tasks SET body = ? WHERE root = ? AND confirm_id = ?",
+        [(json.encode(task), root, task.confirm_id) for task in translation.tasks],
+    )
 
 
 def _leave_unreadable(session: Session, root: str) -> bool:

@@ -15,7 +15,9 @@ from trioflow.runtime.chats.views import ChatSummary, list_chats
 from trioflow.runtime.delivery import Delivery
 from trioflow.runtime.host import Host
 from trioflow.runtime.instance import Instance
-from trioflow.runtime.queries import list_instances, list_tasks, read_path
+from trioflow.runtime.operating import search
+from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter, read_filter
+from trioflow.runtime.queries import read_path
 from trioflow.runtime.schedules import Scheduler
 from trioflow.runtime.services.chat_turns import check_chat_id
 from trioflow.runtime.settings import Settings
@@ -43,6 +45,7 @@ class Engine:
         chat_id: str | None = None,
         histories: Sequence[Any] = (),
         timezone: str | None = None,
+        labels: Mapping[str, str] | None = None,
         caller: Caller = ADMIN,
         idempotency_key: str | None = None,
     ) -> Instance:
@@ -64,6 +67,7 @@ class Engine:
             chat_id,
             list(histories),
             timezone,
+            dict(labels or {}),
         )
         key = receipt_key(caller.user, idempotency_key)
         if is_turn and chat_id:
@@ -77,16 +81,15 @@ class Engine:
         return Instance(self.host, instance_id, caller)
 
     async def instances(
-        self,
-        *,
-        status: str | None = None,
-        flow_id: str | None = None,
-        cursor: str | None = None,
-        limit: int = 50,
-        caller: Caller = ADMIN,
+        self, *, cursor: str | None = None, limit: int = 50, caller: Caller = ADMIN, **filters: Any
     ) -> Page[InstanceSummary]:
-        """Root instances, newest first."""
-        return await list_instances(self.host, caller, status, flow_id, cursor, limit)
+        """Root instances, newest first. `filters` are such as `status`, `flow_id`, `label` and `q`."""
+        return await search.list_instances(
+            self.store, caller, read_filter(InstanceFilter, filters), cursor, limit
+        )
+
+    async def count_instances(self, *, caller: Caller = ADMIN, **filters: Any) -> search.InstanceCounts:
+        return await search.count_instances(self.store, caller, read_filter(InstanceFilter, filters))
 
     def chat(self, chat_id: str, caller: Caller = ADMIN) -> ChatHandle:
         return ChatHandle(self.host, chat_id, caller)
@@ -103,9 +106,12 @@ class Engine:
         return await list_chats(self.host, caller, flow_id, cursor, limit)
 
     async def tasks(
-        self, *, cursor: str | None = None, limit: int = 50, caller: Caller = ADMIN
+        self, *, cursor: str | None = None, limit: int = 50, caller: Caller = ADMIN, **filters: Any
     ) -> Page[TaskView]:
-        return await list_tasks(self.host, caller, cursor, limit)
+        return await search.list_tasks(self.host, caller, read_filter(TaskFilter, filters), cursor, limit)
+
+    async def count_tasks(self, *, caller: Caller = ADMIN, **filters: Any) -> search.TaskCounts:
+        return await search.count_tasks(self.store, caller, read_filter(TaskFilter, filters))
 
     async def read_path(self, path: str, caller: Caller = ADMIN) -> Any:
         return await read_path(self.host, path, caller)

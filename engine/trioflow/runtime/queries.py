@@ -1,9 +1,8 @@
 """Reading what the store and the actors hold, as one caller may see it. Nothing here changes anything."""
 
-import logging
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -11,27 +10,20 @@ from trioflow.core.decision import Decision
 from trioflow.core.people.visibility import require_viewer
 from trioflow.core.queries.history import Past
 from trioflow.core.queries.views import (
-    InstanceSummary,
     InstanceView,
-    Page,
-    TaskView,
     view_instance,
-    view_tasks,
 )
 from trioflow.core.state.callers import Caller
 from trioflow.core.state.family import InstanceState
 from trioflow.core.state.ids import root_id
 from trioflow.core.state.log import facts_in
-from trioflow.errors import InvalidInput, NotFound, Refused, no_such_instance
-from trioflow.events.contract import Status
+from trioflow.errors import InvalidInput, NotFound, no_such_instance
 from trioflow.runtime.host import Host
-from trioflow.runtime.services.lookup import find_log, find_row, replay_past, store_needed
-from trioflow.runtime.services.providers import ProviderFailed
+from trioflow.runtime.services.lookup import find_log, find_row, replay_past
 from trioflow.runtime.services.streams import Reader
 
 T = TypeVar("T")
 MAX_PAGE = 1_000
-_logger = logging.getLogger("trioflow")
 _DEFINITION_PATH = re.compile(r"process-def/(.+)/definition\.json")
 _INSTANCE_PATH = re.compile(
     r"process-inst/(?P<id>[^/]+)/(?:(?P<whole>instance|definition|operations)\.json"
@@ -151,62 +143,3 @@ async def open_reader(host: Host, instance_id: str, after: int, caller: Caller) 
 def check_limit(limit: int) -> None:
     if not 0 < limit <= MAX_PAGE:
         raise InvalidInput(f"`limit` must be from 1 to {MAX_PAGE:,}.")
-
-
-async def list_instances(
-    host: Host, caller: Caller, status: str | None, flow_id: str | None, cursor: str | None, limit: int
-) -> Page[InstanceSummary]:
-    check_limit(limit)
-    if status is not None and status not in get_args(Status):
-        raise InvalidInput(f"`status` must be one of {', '.join(get_args(Status))}.")
-    if cursor is not None and not re.fullmatch("[0-9a-f]{1,64}", cursor):
-        raise InvalidInput("That is not a cursor that an earlier page gave.", code="invalid_cursor")
-    names = None if caller.is_admin else caller.names
-    with store_needed():
-        rows = await host.store.families(
-            status=status, flow_id=flow_id, visible_to=names, before=cursor, limit=limit + 1
-        )
-    items = [
-        msgspec.convert(
-            {
-                "processInstId": row.root,
-                "flowId": row.flow_id,
-                "status": row.status,
-                "pausedReason": row.paused_reason,
-                "startedBy": row.started_by,
-                "startedAt": row.started_at_ms,
-                "endedAt": row.ended_at_ms,
-            },
-            InstanceSummary,
-        )
-        for row in rows[:limit]
-    ]
-    return Page(items=items, next=rows[limit - 1].root if len(rows) > limit else None)
-
-
-async def list_tasks(host: Host, caller: Caller, cursor: str | None, limit: int) -> Page[TaskView]:
-    """Oldest first. An admin may answer any task, and so sees them all."""
-    check_limit(limit)
-    after = None
-    if cursor is not None:
-        if (match := re.fullmatch(r"([0-9]{1,18})\.(.+)", cursor)) is None:
-            raise InvalidInput("That is not a cursor that an earlier page gave.", code="invalid_cursor")
-        after = int(match[1]), match[2]
-    with store_needed():
-        rows = await host.store.tasks(
-            assigned_to=None if caller.is_admin else caller.names, after=after, limit=limit + 1
-        )
-    page = rows[:limit]
-    views: dict[str, TaskView] = {}
-
-    def view_listed(decision: Decision) -> None:
-        tasks = [task for row in page if (task := decision.family.tasks.get(row.confirm_id))]
-        views.update((view.confirm_id, view) for view in view_tasks(decision, tasks, caller))
-
-    for root in dict.fromkeys(row.root for row in page):
-        try:
-            await host.inspect(root, view_listed)
-        except (Refused, ProviderFailed) as refusal:
-            _logger.error("The tasks of instance %s cannot be listed: %s", root, refusal)
-    following = f"{page[-1].opened_at_ms}.{page[-1].confirm_id}" if len(rows) > limit else None
-    return Page(items=[views[row.confirm_id] for row in page if row.confirm_id in views], next=following)

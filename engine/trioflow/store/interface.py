@@ -10,6 +10,8 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
+from trioflow.store.facets import NO_FACETS, Facets, Term
+
 
 class StoreError(Exception):
     """The store failed. After a failed commit, either all of it or none of it is there."""
@@ -29,6 +31,7 @@ class FamilyRow(Struct, frozen=True, gc=False):
     """Work was under way, so a restart must load this family."""
     wake_at_ms: int | None
     """When its earliest timer is due."""
+    facets: Facets = NO_FACETS
 
 
 class TaskRow(Struct, frozen=True, gc=False):
@@ -37,6 +40,10 @@ class TaskRow(Struct, frozen=True, gc=False):
     assignees: tuple[str, ...]
     opened_at_ms: int
     in_child: bool = False
+    flow_id: str = ""
+    activity: str = ""
+    reason: str | None = None
+    """Of an escalation."""
 
 
 TurnState = Literal["waiting", "interrupting", "begun", "ended", "dropped"]
@@ -73,6 +80,8 @@ class IndexChanges(Struct):
     uploads: list[str] = []
     """Keys of uploads that must now live as long as the family."""
     turn: TurnRow | None = None
+    terms: dict[str, list[Term]] = {}
+    """For each group that has changed, all the terms that the family is now found by."""
 
 
 class Write(Struct, gc=False):
@@ -127,13 +136,19 @@ class Store(Protocol):
         status: str | None = None,
         flow_id: str | None = None,
         visible_to: Sequence[str] | None = None,
+        terms: Sequence[Term] = (),
+        among: Sequence[str] | None = None,
         before: str | None = None,
         limit: int,
     ) -> list[FamilyRow]:
         """In falling order of root, which is newest first.
 
         `visible_to` keeps those that one of these names started, or was given a task in the root of.
+        `terms` keeps those that have them all, and `among` those with one of these distinct roots.
         """
+
+    async def roots_by_fragment(self, beginnings: Sequence[str], limit: int) -> list[str]:
+        """A root for each fragment that begins with one of these texts, of two characters or more."""
 
     async def executing(self) -> list[str]:
         """The roots whose row says `executing`, in rising order."""
@@ -142,7 +157,12 @@ class Store(Protocol):
         """The earliest `wake_at_ms` values with their roots, earliest first."""
 
     async def tasks(
-        self, *, assigned_to: Sequence[str] | None = None, after: tuple[int, str] | None = None, limit: int
+        self,
+        *,
+        assigned_to: Sequence[str] | None = None,
+        among: Sequence[str] | None = None,
+        after: tuple[int, str] | None = None,
+        limit: int,
     ) -> list[TaskRow]:
         """Open tasks in rising order of `(opened_at_ms, confirm_id)`, which is also the cursor."""
 

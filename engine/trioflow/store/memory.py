@@ -5,12 +5,13 @@ appends to a list; the orderings that queries need are sorted lists, touched onl
 """
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from heapq import merge
 from itertools import groupby, islice, takewhile
 from operator import attrgetter
 from typing import Any
 
+from trioflow.store.facets import FRAGMENT, MIN_FRAGMENT_CHARS, Term
 from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, TaskRow, Write
 from trioflow.store.memory_turns import MemoryTurns
 
@@ -36,6 +37,11 @@ class _Orderings:
         if not items:
             del self._lists[name]
 
+    def holds(self, name: _Name, item: Any) -> bool:
+        items = self[name]
+        index = bisect_left(items, item)
+        return index < len(items) and items[index] == item
+
     def falling(self, name: _Name, before: str | None) -> Iterator[str]:
         items = self[name]
         end = len(items) if before is None else bisect_left(items, before)
@@ -43,7 +49,17 @@ class _Orderings:
 
 
 class _Family:
-    __slots__ = ("entries", "links", "receipts", "row", "signals", "snapshot", "snapshot_number", "tasks")
+    __slots__ = (
+        "entries",
+        "links",
+        "receipts",
+        "row",
+        "signals",
+        "snapshot",
+        "snapshot_number",
+        "tasks",
+        "terms",
+    )
 
     def __init__(self) -> None:
         self.entries: list[tuple[int, bytes, bytes]] = []
@@ -53,6 +69,7 @@ class _Family:
         self.snapshot_number = 0
         self.tasks: dict[str, TaskRow] = {}
         self.signals: list[str] = []
+        self.terms: dict[str, list[Term]] = {}
         self.receipts: list[str] = []
         self.links: dict[_Name, None] = {}
         """The orderings that hold this root for as long as the family exists."""
@@ -74,6 +91,15 @@ def _row_places(row: FamilyRow | None) -> list[tuple[_Name, object]]:
 def _task_places(task: TaskRow) -> list[tuple[_Name, object]]:
     item = (task.opened_at_ms, task.confirm_id, task.root)
     return [(("tasks",), item), *((("tasks", name), item) for name in dict.fromkeys(task.assignees))]
+
+
+def _term_places(root: str, terms: list[Term]) -> list[tuple[_Name, object]]:
+    return [
+        ((FRAGMENT, term.value[:MIN_FRAGMENT_CHARS]), (term.value, root))
+        if term.field == FRAGMENT
+        else (term, root)
+        for term in terms
+    ]
 
 
 class MemoryStore(MemoryTurns):
@@ -141,6 +167,9 @@ class MemoryStore(MemoryTurns):
                 [(("signal", name), root) for name in signals],
             )
             family.signals = signals
+        for group, terms in changes.terms.items():
+            self._move(_term_places(root, family.terms.get(group, [])), _term_places(root, terms))
+            family.terms[group] = terms
         for key, reply in changes.receipts:
             self._receipts[key] = reply
             family.receipts.append(key)
@@ -179,22 +208,42 @@ class MemoryStore(MemoryTurns):
         status: str | None = None,
         flow_id: str | None = None,
         visible_to: Sequence[str] | None = None,
+        terms: Sequence[Term] = (),
+        among: Sequence[str] | None = None,
         before: str | None = None,
         limit: int,
     ) -> list[FamilyRow]:
-        names: list[_Name]
+        orderings = self._orderings
+        # A family must be in one ordering of each of these lists.
+        conditions: list[list[_Name]] = [[("all",) if flow_id is None else ("flow", flow_id)]]
+        conditions += [[term] for term in terms]
+        if status is not None:
+            conditions.append([("status", status)])
         if visible_to is not None:
-            names = [("viewer", name) for name in visible_to]
-        elif status is not None:
-            names = [("status", status)]
+            conditions.append([("viewer", name) for name in visible_to])
+        roots: Iterable[str]
+        if among is None:
+            rarest = min(conditions, key=lambda names: sum(len(orderings[name]) for name in names))
+            roots = merge(*(orderings.falling(name, before) for name in rarest), reverse=True)
         else:
-            names = [("all",) if flow_id is None else ("flow", flow_id)]
-        roots = merge(*(self._orderings.falling(name, before) for name in names), reverse=True)
-        rows = (self._families[root].row for root, _ in groupby(roots))
-        wanted = (
-            row for row in rows if row and status in (None, row.status) and flow_id in (None, row.flow_id)
+            roots = sorted((root for root in among if before is None or root < before), reverse=True)
+        rows = (
+            self._families[root].row
+            for root, _ in groupby(roots)
+            if all(any(orderings.holds(name, root) for name in names) for names in conditions)
         )
-        return list(islice(wanted, limit))
+        return list(islice(filter(None, rows), limit))
+
+    async def roots_by_fragment(self, beginnings: Sequence[str], limit: int) -> list[str]:
+        roots = []
+        for beginning in beginnings:
+            items = self._orderings[FRAGMENT, beginning[:MIN_FRAGMENT_CHARS]]
+            start = bisect_left(items, (beginning,))
+            for text, root in items[start : start + limit]:
+                if not text.startswith(beginning):
+                    break
+                roots.append(root)
+        return roots[:limit]
 
     async def executing(self) -> list[str]:
         return list(self._orderings["executing",])
@@ -203,8 +252,23 @@ class MemoryStore(MemoryTurns):
         return self._orderings["alarms",][:limit]
 
     async def tasks(
-        self, *, assigned_to: Sequence[str] | None = None, after: tuple[int, str] | None = None, limit: int
+        self,
+        *,
+        assigned_to: Sequence[str] | None = None,
+        among: Sequence[str] | None = None,
+        after: tuple[int, str] | None = None,
+        limit: int,
     ) -> list[TaskRow]:
+        if among is not None:
+            wanted = (
+                task
+                for root in among
+                if root in self._families
+                for task in self._families[root].tasks.values()
+                if (assigned_to is None or any(name in task.assignees for name in assigned_to))
+                and (after is None or (task.opened_at_ms, task.confirm_id) > after)
+            )
+            return sorted(wanted, key=attrgetter("opened_at_ms", "confirm_id"))[:limit]
         names: list[_Name] = (
             [("tasks",)] if assigned_to is None else [("tasks", name) for name in assigned_to]
         )
@@ -254,8 +318,9 @@ class MemoryStore(MemoryTurns):
             if (family := self._families.pop(root, None)) is None:
                 continue
             self._remove_turn(root)
+            no_terms: dict[str, list[Term]] = {group: [] for group in family.terms}
             self._change_indexes(
-                root, family, IndexChanges(closed_tasks=list(family.tasks), subscriptions=[])
+                root, family, IndexChanges(closed_tasks=list(family.tasks), subscriptions=[], terms=no_terms)
             )
             self._move([*_row_places(family.row), *((name, root) for name in family.links)], [])
             for key in family.receipts:

@@ -9,12 +9,14 @@ from trioflow.core.commands import Operation
 from trioflow.core.queries.views import InstanceSummary, InstanceView, Page, SignalView, StartedView, TaskView
 from trioflow.definition.expressions.compiling import is_template
 from trioflow.errors import Forbidden
-from trioflow.events.contract import Status
+from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter
+from trioflow.runtime.operating.search import InstanceCounts, TaskCounts
 from trioflow.runtime.queries import MAX_PAGE
 from trioflow_server.api.files import BYTES, as_download
 from trioflow_server.http.endpoints import JSON, Call, Input, Subscription, endpoint
 
 EventId = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+PageSize = Annotated[int, msgspec.Meta(ge=1, le=MAX_PAGE)]
 
 
 class StartRequest(Input):
@@ -23,6 +25,7 @@ class StartRequest(Input):
     chat_id: str | None = None
     histories: list[Any] = msgspec.field(default_factory=list)
     timezone: str | None = None
+    labels: dict[str, str] = msgspec.field(default_factory=dict)
 
 
 class SignalRequest(Input):
@@ -33,12 +36,17 @@ class SignalRequest(Input):
 
 class Paging(Input):
     cursor: str | None = None
-    limit: Annotated[int, msgspec.Meta(ge=1, le=MAX_PAGE)] = 50
+    limit: PageSize = 50
 
 
-class InstanceFilter(Paging):
-    status: Status | None = None
-    flow_id: str | None = None
+class InstanceSearch(InstanceFilter, kw_only=True):
+    cursor: str | None = None
+    limit: PageSize = 50
+
+
+class TaskSearch(TaskFilter, kw_only=True):
+    cursor: str | None = None
+    limit: PageSize = 50
 
 
 class OneInstance(Input):
@@ -65,6 +73,7 @@ async def start(call: Call, body: StartRequest) -> StartedView | Subscription:
         chat_id=body.chat_id,
         histories=body.histories,
         timezone=body.timezone,
+        labels=body.labels,
         caller=call.caller,
         idempotency_key=call.idempotency_key,
     )
@@ -75,7 +84,7 @@ async def start(call: Call, body: StartRequest) -> StartedView | Subscription:
 
 
 @endpoint("GET /v1/instances")
-async def list_instances(call: Call, params: InstanceFilter) -> Page[InstanceSummary]:
+async def list_instances(call: Call, params: InstanceSearch) -> Page[InstanceSummary]:
     """The root instances that the caller may see, newest first."""
     return await call.engine.instances(**msgspec.structs.asdict(params), caller=call.caller)
 
@@ -129,9 +138,21 @@ async def list_assignees(call: Call, params: OneInstance) -> list[str]:
 
 
 @endpoint("GET /v1/tasks")
-async def list_tasks(call: Call, params: Paging) -> Page[TaskView]:
+async def list_tasks(call: Call, params: TaskSearch) -> Page[TaskView]:
     """The caller's open tasks, oldest first."""
-    return await call.engine.tasks(cursor=params.cursor, limit=params.limit, caller=call.caller)
+    return await call.engine.tasks(**msgspec.structs.asdict(params), caller=call.caller)
+
+
+@endpoint("GET /v1/counts/instances")
+async def count_instances(call: Call, params: InstanceFilter) -> InstanceCounts:
+    """How many of the root instances that the caller may see match."""
+    return await call.engine.count_instances(**msgspec.structs.asdict(params), caller=call.caller)
+
+
+@endpoint("GET /v1/counts/tasks")
+async def count_tasks(call: Call, params: TaskFilter) -> TaskCounts:
+    """How many of the caller's open tasks match."""
+    return await call.engine.count_tasks(**msgspec.structs.asdict(params), caller=call.caller)
 
 
 @endpoint("POST /v1/signals", status=202)

@@ -29,6 +29,8 @@ from trioflow.events.contract import Event
 from trioflow.proxies import async_client
 from trioflow.runtime.chats.views import ChatSummary, ChatView, DeletedChat
 from trioflow.runtime.delivery import Delivery
+from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter, read_filter
+from trioflow.runtime.operating.search import InstanceCounts, TaskCounts
 from trioflow.variables import UploadedFile
 from trioflow_server.api.flows import FlowSummary, FlowView
 from trioflow_server.api.instances import SignalRequest, StartRequest
@@ -97,6 +99,10 @@ async def _background() -> AsyncIterator[anyio.abc.TaskGroup]:
         raise raised
 
 
+def _params(kind: type[InstanceFilter], filters: Mapping[str, Any]) -> Any:
+    return msgspec.to_builtins(read_filter(kind, filters))
+
+
 class Client:
     """Made by `connect`. A refusal is raised as the engine's own exception, such as `trioflow.Conflict`.
 
@@ -116,6 +122,7 @@ class Client:
         chat_id: str | None = None,
         histories: Sequence[Any] = (),
         timezone: str | None = None,
+        labels: Mapping[str, str] | None = None,
         idempotency_key: str | None = None,
     ) -> str:
         """Returns the instance's id."""
@@ -125,6 +132,7 @@ class Client:
             chat_id=chat_id,
             histories=list(histories),
             timezone=timezone,
+            labels=dict(labels or {}),
         )
         return (await self._ask(StartedView, "start", body, idempotency_key)).process_inst_id
 
@@ -154,17 +162,14 @@ class Client:
         return Delivery.of([await self._ask(SignalView, "signal", body, idempotency_key)])
 
     async def instances(
-        self,
-        *,
-        status: str | None = None,
-        flow_id: str | None = None,
-        cursor: str | None = None,
-        limit: int = 50,
+        self, *, cursor: str | None = None, limit: int = 50, **filters: Any
     ) -> Page[InstanceSummary]:
-        kind = Page[InstanceSummary]
-        return await self._ask(
-            kind, "listInstances", status=status, flowId=flow_id, cursor=cursor, limit=limit
-        )
+        """`filters` are those of `Engine.instances`."""
+        wanted = _params(InstanceFilter, filters)
+        return await self._ask(Page[InstanceSummary], "listInstances", cursor=cursor, limit=limit, **wanted)
+
+    async def count_instances(self, **filters: Any) -> InstanceCounts:
+        return await self._ask(InstanceCounts, "countInstances", **_params(InstanceFilter, filters))
 
     async def chats(
         self, *, flow_id: str | None = None, cursor: str | None = None, limit: int = 50
@@ -182,8 +187,12 @@ class Client:
         """Every turn's events whose `seq` is past `after`, once each and in order, while the chat lasts."""
         return aclosing(self._events("followChat", chat_id, after))
 
-    async def tasks(self, *, cursor: str | None = None, limit: int = 50) -> Page[TaskView]:
-        return await self._ask(Page[TaskView], "listTasks", cursor=cursor, limit=limit)
+    async def tasks(self, *, cursor: str | None = None, limit: int = 50, **filters: Any) -> Page[TaskView]:
+        wanted = _params(TaskFilter, filters)
+        return await self._ask(Page[TaskView], "listTasks", cursor=cursor, limit=limit, **wanted)
+
+    async def count_tasks(self, **filters: Any) -> TaskCounts:
+        return await self._ask(TaskCounts, "countTasks", **_params(TaskFilter, filters))
 
     async def flows(self, *, cursor: str | None = None, limit: int = 50) -> Page[FlowSummary]:
         return await self._ask(Page[FlowSummary], "listFlows", cursor=cursor, limit=limit)

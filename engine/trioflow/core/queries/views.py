@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from itertools import islice
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, json
@@ -13,6 +14,7 @@ from trioflow.core.people.escalations import intervene_targets, send_targets
 from trioflow.core.people.recall import can_recall, sent_in
 from trioflow.core.people.tasks import instance_operations, task_operations, task_return_targets
 from trioflow.core.people.visibility import can_see
+from trioflow.core.queries.labels import labels_of
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.callers import Caller
 from trioflow.core.state.family import InstanceState
@@ -28,6 +30,7 @@ LARGE_FAMILY = 32
 _KEPT_LISTINGS = 8
 _TASK_VARIABLES = 8
 _SHORT_BYTES = 1_000
+_escalation_of = attrgetter("escalation")
 
 
 class View(Struct, rename="camel", kw_only=True):
@@ -94,6 +97,8 @@ class TaskView(View):
     deadline: int | None = None
     variables: dict[str, Any] = {}
     """The instance's first few short inputs, so that a list of tasks says which case each is about."""
+    labels: dict[str, str] = {}
+    """In a list of tasks, those of the root instance, for a caller who may see it."""
 
 
 class PauseView(View):
@@ -141,6 +146,12 @@ class InstanceSummary(View):
     started_by: str
     started_at: int
     ended_at: int | None
+    version: str = ""
+    """Of the root's flow, together with the flows that it calls."""
+    labels: dict[str, str] = {}
+    """Only a root has any."""
+    escalated: bool = False
+    """It, or a descendant, has an open escalation."""
 
 
 class InstanceView(InstanceSummary):
@@ -179,7 +190,7 @@ def view_instance(decision: Decision, instance: InstanceState, caller: Caller) -
     family, show = decision.family, decision.secrets.preview
     listings = _listings(decision, instance, caller)
     above = family.ancestors(instance) if instance.ended_at_ms is None else ()
-    parent = parent_id(instance.id)
+    parent, tasks = parent_id(instance.id), listings.tasks.as_list()
     return InstanceView(
         process_inst_id=instance.id,
         flow_id=instance.flow_id,
@@ -188,6 +199,9 @@ def view_instance(decision: Decision, instance: InstanceState, caller: Caller) -
         started_by=family.origin.user,
         started_at=instance.started_at_ms,
         ended_at=instance.ended_at_ms,
+        version=family.origin.version,
+        labels={} if instance.parent else labels_of(decision),
+        escalated=any(map(_escalation_of, tasks)),
         process_def_id=decision.graph(instance).process_def_id,
         parent_inst_id=parent,
         can_see_parent=parent is not None and can_see(family, parent, caller),
@@ -208,7 +222,7 @@ def view_instance(decision: Decision, instance: InstanceState, caller: Caller) -
             for run in instance.live_runs()
         ],
         children=listings.children.as_list(),
-        tasks=listings.tasks.as_list(),
+        tasks=tasks,
         recallable=listings.recallable.as_list(),
         available_operations=instance_operations(decision, instance, caller),
         last_event_id=decision.seq,

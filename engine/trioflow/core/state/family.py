@@ -30,6 +30,8 @@ class Origin(Value, frozen=True):
     impersonator: str | None = None
     roles: tuple[str, ...] = ()
     """Those that `user` had at the start, with which an EMIT sends."""
+    labels: dict[str, str] = field(default_factory=dict)
+    """Those that the start gave, in their stored form."""
 
 
 def _main_scope() -> dict[int, Scope]:

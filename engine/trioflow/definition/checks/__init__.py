@@ -3,6 +3,7 @@
 from trioflow.definition.checks.activities import check_activities
 from trioflow.definition.checks.agent_events import check_agent_events, check_schedule
 from trioflow.definition.checks.declarations import check_declarations
+from trioflow.definition.checks.labels import check_labels
 from trioflow.definition.checks.mentions import check_expressions
 from trioflow.definition.checks.people import check_human_tasks
 from trioflow.definition.checks.properties import check_properties
@@ -19,5 +20,6 @@ def check_flow(subject: Subject, services: CoreServices) -> None:
         check(subject, services)
     check_agent_events(subject, services)
     check_schedule(subject, services)
+    check_labels(subject, services)
     check_routes(subject)
     check_properties(subject, services)

@@ -23,10 +23,13 @@ from trioflow.core.state.log import encode_facts, encode_snapshot
 from trioflow.core.state.signals import Heard, KeptSignal
 from trioflow.core.work import effects
 from trioflow.definition.graph import Program
+from trioflow.indexing import FacetTracker, task_row
 from trioflow.migrations.format_1 import facts as old
 from trioflow.migrations.format_1.calls import Calls
 from trioflow.migrations.format_1.handover import hand_over
 from trioflow.migrations.format_1.runs import Runs
+from trioflow.store.facets import Facets
+from trioflow.store.interface import TaskRow
 from trioflow.variables import Vault
 
 
@@ -46,6 +49,8 @@ class Translation(NamedTuple):
     """Those who had tasks only in children. Format 1 listed the root for them too."""
     doubled: list[str]
     """The activities that an unfinished instance has started twice in one pass."""
+    facets: Facets
+    tasks: list[TaskRow]
 
 
 def translate(log: Log, program: Callable[[str], Program], keys: Sequence[bytes]) -> Translation:
@@ -70,7 +75,13 @@ def translate(log: Log, program: Callable[[str], Program], keys: Sequence[bytes]
     viewers = {name for names in family.viewers.values() for name in names}
     viewers -= {family.origin.user, *family.viewers.get(family.origin.root, ())}
     return Translation(
-        entries, _moved(log.receipts, counts), encode_snapshot(family), viewers, _doubled(decision)
+        entries,
+        _moved(log.receipts, counts),
+        encode_snapshot(family),
+        viewers,
+        _doubled(decision),
+        FacetTracker(decision).facets(decision),
+        [task_row(family, task) for task in family.tasks.values()],
     )
 
 

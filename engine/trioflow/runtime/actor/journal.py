@@ -9,17 +9,19 @@ from trioflow.core.decision import Decision
 from trioflow.core.indexes.alarms import Alarms
 from trioflow.core.state.facts import Fact
 from trioflow.core.state.facts.work import Subscribed, TaskClosed, TaskOpened, Unsubscribed
-from trioflow.core.state.family import Family
+from trioflow.core.state.family import Family, Origin
 from trioflow.core.state.log import encode_facts, encode_snapshot
 from trioflow.core.state.tasks import Task
 from trioflow.events.encoding import encode_events
-from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, TaskRow, TurnRow, TurnState, Write
+from trioflow.indexing import FacetTracker, task_row
+from trioflow.store.facets import NO_FACETS, Facets, changed_terms
+from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, TurnRow, TurnState, Write
 
 MIN_TAIL_BYTES = 16 * 1024
 MANY_TIMERS = 32
 
 
-def row_of(family: Family, alarms: Alarms | None = None) -> FamilyRow:
+def row_of(family: Family, facets: Facets, alarms: Alarms | None = None) -> FamilyRow:
     root, origin = family.instances[0], family.origin
     return FamilyRow(
         origin.root,
@@ -31,11 +33,8 @@ def row_of(family: Family, alarms: Alarms | None = None) -> FamilyRow:
         root.ended_at_ms,
         bool(family.jobs),
         (alarms or family).wake_at_ms(),
+        facets,
     )
-
-
-def _task_row(family: Family, task: Task) -> TaskRow:
-    return TaskRow(task.confirm_id, family.origin.root, task.assignees, task.opened_at_ms, task.instance != 0)
 
 
 class _SignalNames:
@@ -77,9 +76,16 @@ def _turn_row(decision: Decision, state: TurnState) -> TurnRow:
 class Journal:
     """What the store already holds of one family."""
 
-    def __init__(self, stored: StoredFamily | None = None, family: Family | None = None) -> None:
+    def __init__(self, stored: StoredFamily | None = None, decision: Decision | None = None) -> None:
+        family = decision.family if decision else None
         self.number = stored.number if stored else 0
-        self.row = row_of(family) if family else None
+        self._tracker: FacetTracker | None = None
+        self._facets = NO_FACETS
+        self._plain_origin: Origin | None = None
+        """The family's origin, while it has no label and waits for nothing. A step then changes no facet."""
+        if decision:
+            self._follow(decision, [])
+        self.row = row_of(family, self._facets) if family else None
         self._snapshot_bytes = len(stored.snapshot or b"") if stored else 0
         self._tail_bytes = sum(map(len, stored.facts)) if stored else 0
         self._has_tasks = bool(family and family.tasks)
@@ -104,7 +110,13 @@ class Journal:
             self._alarms.note(facts)
         elif family.timers and len(family.timers) >= MANY_TIMERS:
             self._alarms = Alarms(family)
-        if (facts or self.row is None) and (row := row_of(family, self._alarms)) != self.row:
+        earlier = self.row
+        if family.origin is not self._plain_origin or family.tasks or family.subscriptions or family.timers:
+            self._follow(decision, facts)
+        if (facts or earlier is None) and (row := row_of(family, self._facets, self._alarms)) != earlier:
+            if row.ended_at_ms is not None and family.root.reason_code:
+                self._follow(decision, [])
+                row = row_of(family, self._facets, self._alarms)
             write.row = self.row = row
         if (
             receipts
@@ -117,6 +129,10 @@ class Journal:
             write.indexes = self._index_changes(
                 family, facts, IndexChanges(receipts=list(receipts.items()), uploads=uploads)
             )
+        if write.row is not None and (earlier is None or earlier.facets != self._facets):
+            write.indexes = write.indexes or IndexChanges()
+            old = earlier.facets if earlier else None
+            write.indexes.terms = changed_terms(write.root, family.origin.user, old, self._facets)
         if family.turn is not None and (state := _turn_state(family)) and state != self._turn_state:
             write.indexes = write.indexes or IndexChanges()
             write.indexes.turn, self._turn_state = _turn_row(decision, state), state
@@ -127,12 +143,23 @@ class Journal:
             self._snapshot_bytes, self._tail_bytes = len(write.snapshot), 0
         return write
 
+    def _follow(self, decision: Decision, facts: list[Fact]) -> None:
+        origin = decision.family.origin
+        if self._tracker is None or self._tracker.origin is not origin:
+            self._tracker = FacetTracker(decision)
+        else:
+            self._tracker.note(decision, facts)
+        self._facets = self._tracker.facets(decision)
+        self._plain_origin = None if self._tracker.has_labels or self._facets.activities else origin
+
     def rewrite(self, decision: Decision) -> Write:
         """The next entry, with a row for every task and subscription, for a store that has dropped them."""
         write, family = self.next_write(decision, {}), decision.family
-        rows = [_task_row(family, task) for task in family.tasks.values()]
-        turn = write.indexes.turn if write.indexes else None
-        write.indexes = IndexChanges(opened_tasks=rows, subscriptions=_signal_names(family), turn=turn)
+        rows = [task_row(family, task) for task in family.tasks.values()]
+        kept = write.indexes or IndexChanges()
+        write.indexes = IndexChanges(
+            opened_tasks=rows, subscriptions=_signal_names(family), turn=kept.turn, terms=kept.terms
+        )
         return write
 
     def _index_changes(self, family: Family, facts: list[Fact], changes: IndexChanges) -> IndexChanges:
@@ -148,7 +175,7 @@ class Journal:
                 resubscribed = True
                 if self._counted_names is not None:
                     self._counted_names.note(fact)
-        changes.opened_tasks = [_task_row(family, task) for task in opened.values()]
+        changes.opened_tasks = [task_row(family, task) for task in opened.values()]
         self._has_tasks = bool(family.tasks)
         if resubscribed:
             self._counted_names = self._counted_names or _SignalNames(family)

@@ -77,7 +77,7 @@ class Loader:
             raise refusal_of(mark)
         decision = await self.replay(stored)
         try:
-            return decision, Journal(stored, decision.family)
+            return decision, Journal(stored, decision)
         except Exception as error:
             raise Broken.by(error, "loaded") from error
 

@@ -26,6 +26,7 @@ from trioflow.runtime.actor.loader import Broken, mark_of, refusal_of
 from trioflow.runtime.actor.mailbox import Envelope, Inspect, Request
 from trioflow.runtime.services.lookup import find_log, find_row, store_needed
 from trioflow.runtime.services.streams import Chunk
+from trioflow.store.facets import changed_terms
 from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, TurnRow, Write
 
 _logger = logging.getLogger("trioflow")
@@ -59,6 +60,8 @@ class SetAsideFamily:
             started_by=row.started_by,
             started_at=row.started_at_ms,
             ended_at=row.ended_at_ms,
+            version=row.facets.version,
+            labels=row.facets.labels,
             process_def_id="",
             parent_inst_id=None,
             can_see_parent=False,
@@ -86,6 +89,9 @@ class SetAsideFamily:
         with store_needed():
             changes = IndexChanges(closed_tasks=await self._services.store.task_ids(root), subscriptions=[])
         row = replace(self._row, status="set_aside", paused_reason=None, executing=False, wake_at_ms=None)
+        facets = replace(row.facets, activities=(), task_flows=(), escalations=(), end_reason="set_aside")
+        changes.terms = changed_terms(root, row.started_by, row.facets, facets)
+        row = replace(row, facets=facets)
         mark = SetAside(0, self._services.now_ms(), str(fault))
         await self._append(mark, FlowStatus(status="set_aside", paused_reason=None), row, changes)
         _logger.error("The instance %s is set aside. %s", root, fault, exc_info=fault.__cause__)

@@ -43,7 +43,7 @@ CREATE FUNCTION shard_of(root TEXT) RETURNS INTEGER LANGUAGE sql STABLE
 _COMMIT = f"""
 CREATE FUNCTION commit_batch(
     leases JSONB, payload BYTEA, new_entries JSONB, new_families JSONB, new_snapshots JSONB,
-    opened_tasks JSONB, closed_tasks JSONB, resubscribed JSONB, new_links JSONB, new_receipts JSONB,
+    opened_tasks JSONB, closed_tasks JSONB, relinked JSONB, new_links JSONB, new_receipts JSONB,
     new_turns JSONB
 ) RETURNS INTEGER[] LANGUAGE plpgsql AS $$
 DECLARE
@@ -76,8 +76,7 @@ BEGIN
         SELECT r->>0, (r->1)::bigint, r->>2, r->>3, substr(payload, (r->4)::int, (r->5)::int)
         FROM jsonb_array_elements(opened_tasks) r ON CONFLICT DO NOTHING;
     DELETE FROM tasks USING jsonb_array_elements(closed_tasks) r WHERE root = r->>0 AND confirm_id = r->>1;
-    DELETE FROM links WHERE kind = 'signal'
-        AND root = ANY (ARRAY(SELECT r->>0 FROM jsonb_array_elements(resubscribed) r));
+    DELETE FROM links USING jsonb_array_elements(relinked) r WHERE root = r->>0 AND kind = r->>1;
     INSERT INTO links
         SELECT r->>0, r->>1, r->>2 FROM jsonb_array_elements(new_links) r ON CONFLICT DO NOTHING;
     -- In one order on every node, so that two commits with the same keys cannot deadlock.

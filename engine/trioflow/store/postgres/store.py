@@ -37,6 +37,7 @@ def shard_of(root: str) -> int:
 
 class PostgresStore(SqlStore):
     _binary_type = "BYTEA"
+    _elements = "jsonb_array_elements_text(CAST({} AS JSONB))"
     _format_query = "SELECT version FROM format"
 
     def __init__(self, database: Database) -> None:

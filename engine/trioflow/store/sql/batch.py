@@ -12,6 +12,7 @@ from typing import NamedTuple
 from msgspec import json
 from msgspec.structs import replace
 
+from trioflow.store.facets import FRAGMENT, Term
 from trioflow.store.interface import Write
 
 EVERYONE = ""
@@ -23,6 +24,15 @@ _Rows = list[tuple[object, ...]]
 def digest(name: str) -> str:
     """Stands for users' text in an index, where a NUL or a very long name would fail everyone's commit."""
     return blake2b(name.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+
+
+def fragment_name(text: str) -> str:
+    """Hexadecimal keeps the order of beginnings, and holds no NUL. It sorts after every digest."""
+    return FRAGMENT + text.encode(errors="surrogatepass").hex()
+
+
+def term_name(term: Term) -> str:
+    return fragment_name(term.value) if term.field == FRAGMENT else digest(f"{term.field}:{term.value}")
 
 
 class Batch(NamedTuple):
@@ -39,8 +49,8 @@ class Batch(NamedTuple):
     """name, opened_at_ms, confirm_id, root, start, size"""
     closed_tasks: str
     """root, confirm_id"""
-    resubscribed: str
-    """Roots whose signal links are replaced."""
+    relinked: str
+    """root, and the kind of its links that are replaced"""
     links: str
     """kind, name, root"""
     receipts: str
@@ -53,7 +63,7 @@ def pack(writes: Sequence[Write]) -> Batch:
     parts = [b" "]  # In SQLite, any part of an empty blob is NULL.
     end = 2
     tables: tuple[_Rows, ...] = tuple([] for _ in Batch._fields[1:])
-    entries, families, snapshots, opened_tasks, closed_tasks, resubscribed, links, receipts, turns = tables
+    entries, families, snapshots, opened_tasks, closed_tasks, relinked, links, receipts, turns = tables
 
     def place(value: bytes) -> tuple[int, int]:
         nonlocal end
@@ -80,8 +90,11 @@ def pack(writes: Sequence[Write]) -> Batch:
             links += [("viewer", name, root) for name in names if not task.in_child]
         closed_tasks += [(root, confirm_id) for confirm_id in changes.closed_tasks]
         if changes.subscriptions is not None:
-            resubscribed.append((root,))
+            relinked.append((root, "signal"))
             links += [("signal", digest(name), root) for name in changes.subscriptions]
+        for group, terms in changes.terms.items():
+            relinked += [(root, group)] if write.number > 1 else []
+            links += [(group, term_name(term), root) for term in terms]
         links += [("upload", digest(key), root) for key in changes.uploads]
         receipts += [(digest(key), root, *place(reply)) for key, reply in dict(changes.receipts).items()]
         if (turn := changes.turn) is not None:

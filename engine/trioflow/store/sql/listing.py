@@ -44,3 +44,12 @@ def families_page(filters: list[Filter]) -> str:
             SELECT {candidate("walk.found")} FROM walk WHERE walk.found IS NOT NULL)
         SELECT found, (SELECT body FROM families WHERE root = walk.found) FROM walk WHERE {holds} LIMIT :limit
     """
+
+
+def families_among(filters: list[Filter], elements: str) -> str:
+    """`elements` is a table of roots, in its column `value`."""
+    holds = " AND ".join(each.holds("given.value") for each in filters) or "TRUE"
+    return f"""
+        SELECT root, body FROM families WHERE root IN (SELECT given.value FROM {elements} given WHERE {holds})
+        AND root < :before ORDER BY root DESC LIMIT :limit
+    """

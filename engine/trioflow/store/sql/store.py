@@ -10,9 +10,10 @@ import trio
 from msgspec import DecodeError, json
 
 from trioflow.errors import Conflict
+from trioflow.store.facets import Term
 from trioflow.store.interface import FamilyRow, StoredFamily, StoreError, TaskRow, TurnRow, Write
-from trioflow.store.sql.batch import EVERYONE, digest
-from trioflow.store.sql.listing import Filter, families_page
+from trioflow.store.sql.batch import EVERYONE, digest, fragment_name, term_name
+from trioflow.store.sql.listing import Filter, families_among, families_page
 from trioflow.store.sql.session import UNMIGRATED, Session
 from trioflow.store.sql.turns import IS_KEPT_FOR_CHAT, TURNS_SCHEMA, SqlTurns
 
@@ -128,6 +129,8 @@ def _unique_keys(write: Write) -> list[object]:
 class SqlStore(SqlTurns):
     _binary_type: str
     _format_query: str
+    _elements: str
+    """Makes a table, with the column `value`, of a JSON list of texts."""
 
     @abstractmethod
     async def in_session(self, work: Callable[[Session], T]) -> T:
@@ -246,6 +249,8 @@ class SqlStore(SqlTurns):
         status: str | None = None,
         flow_id: str | None = None,
         visible_to: Sequence[str] | None = None,
+        terms: Sequence[Term] = (),
+        among: Sequence[str] | None = None,
         before: str | None = None,
         limit: int,
     ) -> list[FamilyRow]:
@@ -254,11 +259,28 @@ class SqlStore(SqlTurns):
             Filter("families", "status", ":status"): status,
             Filter("families", "flow", ":flow"): flow_id,
         }
-        query = families_page([each for each, value in filters.items() if value is not None])
+        used = [Filter("links", "name, kind", f":term{n}, '{term.group}'") for n, term in enumerate(terms)]
+        used += [each for each, value in filters.items() if value is not None]
+        query = (
+            families_page(used) if among is None else families_among(used, self._elements.format(":among"))
+        )
         before = _PAST_EVERY_ROOT if before is None else before
         values = {"status": status, "flow": digest(flow_id or ""), "before": before, "limit": limit}
+        values |= {f"term{n}": term_name(term) for n, term in enumerate(terms)}
+        values["among"] = json.encode(among).decode()
         rows = await self._page(query, visible_to, values, _decode_family)
         return sorted(rows, key=attrgetter("root"), reverse=True)[:limit]
+
+    async def roots_by_fragment(self, beginnings: Sequence[str], limit: int) -> list[str]:
+        query = " UNION ALL ".join(
+            f"SELECT root, NULL FROM (SELECT root FROM links WHERE name >= :low{n} AND name < :high{n}"
+            f" ORDER BY name LIMIT :limit) found{n}"
+            for n in range(len(beginnings))
+        )
+        values = {}
+        for n, name in enumerate(map(fragment_name, beginnings)):
+            values |= {f"low{n}": name, f"high{n}": name + "g"}
+        return [root for root, _ in await self._rows(query, 2, limit=limit, **values)][:limit]
 
     async def _page(
         self, query: str, names: Sequence[str] | None, values: dict[str, Any], decode: Callable[[bytes], T]
@@ -295,16 +317,30 @@ class SqlStore(SqlTurns):
         return sorted((wake_at_ms, root) for wake_at_ms, root, _ in rows)
 
     async def tasks(
-        self, *, assigned_to: Sequence[str] | None = None, after: tuple[int, str] | None = None, limit: int
+        self,
+        *,
+        assigned_to: Sequence[str] | None = None,
+        among: Sequence[str] | None = None,
+        after: tuple[int, str] | None = None,
+        limit: int,
     ) -> list[TaskRow]:
         opened_at_ms, confirm_id = after or (-1, "")
+        prelude, source = "", "tasks"
+        if among is not None:
+            # Read apart from the rest, or the database would walk all of a name's tasks for their order.
+            roots = f"SELECT value FROM {self._elements.format(':among')}"
+            prelude, source = (
+                f"WITH own AS MATERIALIZED (SELECT * FROM tasks WHERE root IN ({roots})) ",
+                "own",
+            )
         query = (
-            "SELECT confirm_id, body FROM tasks"
+            f"{prelude}SELECT confirm_id, body FROM {source}"
             " WHERE name = :name AND (opened_at_ms, confirm_id) > (:opened_at_ms, :confirm_id)"
             " ORDER BY opened_at_ms, confirm_id LIMIT :limit"
         )
         opened_at_ms = max(-1, min(opened_at_ms, _LARGEST_INTEGER))
         values = {"opened_at_ms": opened_at_ms, "confirm_id": confirm_id, "limit": limit}
+        values["among"] = json.encode(among).decode()
         rows = await self._page(query, assigned_to, values, _decode_task)
         return sorted(rows, key=attrgetter("opened_at_ms", "confirm_id"))[:limit]
 

@@ -43,7 +43,7 @@ CREATE TEMP TRIGGER spread INSTEAD OF INSERT ON batches BEGIN
     INSERT OR IGNORE INTO tasks
         SELECT {0}, {1}, {2}, {3}, substr(new.payload, {4}, {5}) FROM json_each(new.opened_tasks);
     DELETE FROM tasks WHERE (root, confirm_id) IN (SELECT {0}, {1} FROM json_each(new.closed_tasks));
-    DELETE FROM links WHERE kind = 'signal' AND root IN (SELECT {0} FROM json_each(new.resubscribed));
+    DELETE FROM links WHERE (root, kind) IN (SELECT {0}, {1} FROM json_each(new.relinked));
     INSERT OR IGNORE INTO links SELECT {0}, {1}, {2} FROM json_each(new.links);
     INSERT INTO receipts SELECT {0}, {1}, substr(new.payload, {2}, {3}) FROM json_each(new.receipts);
     SELECT RAISE(ABORT, 'out of turn') FROM json_each(new.turns) WHERE {9} AND {1} > 1
@@ -98,6 +98,7 @@ class SqliteSession(Session):
 
 class SqliteStore(SqlStore):
     _binary_type = "BLOB"
+    _elements = "json_each({})"
     _format_query = "PRAGMA user_version"
 
     def __init__(self, path: Path, stack: ExitStack) -> None:

@@ -1,0 +1,1 @@
+"""Many instances at once: `filters` say which, `search` finds and counts them, and `batches` act on them."""

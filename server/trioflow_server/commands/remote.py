@@ -1,0 +1,83 @@
+"""Commands that ask a running server: `trioflow instances`, `tasks` and `batch`. They print JSON."""
+
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import msgspec
+import trio
+from cyclopts import Parameter
+
+from trioflow.errors import InvalidInput
+from trioflow.runtime.opening import DEFAULT_PUBLIC_URL
+from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter, read_filter
+
+if TYPE_CHECKING:
+    from trioflow_server.client import Client
+
+T = TypeVar("T")
+Url = Annotated[str, Parameter(env_var="TRIOFLOW_URL", help="The server. Its token is in TRIOFLOW_TOKEN.")]
+Filters = Annotated[str, Parameter(help="Each is NAME=VALUE, such as label=order:4711 or escalated=true.")]
+Count = Annotated[bool, Parameter(negative="", help="Print counts in place of a page.")]
+Cursor = Annotated[str | None, Parameter(help="The `next` of the page before.")]
+Limit = Annotated[int, Parameter(help="The size of a page.")]
+
+
+def ask(url: str, request: Callable[["Client"], Awaitable[T]]) -> T:
+    """Print the server's reply, and return it."""
+    from trioflow_server.client import connect
+
+    if not url.startswith(("http://", "https://")):
+        raise InvalidInput(f"--url must begin with http:// or https://, and is {url!r:.100}.")
+
+    async def connect_and_ask() -> T:
+        async with connect(url, os.environ.get("TRIOFLOW_TOKEN"), patience_seconds=10) as client:
+            return await request(client)
+
+    reply = trio.run(connect_and_ask)
+    print(msgspec.json.format(msgspec.json.encode(reply)).decode())
+    return reply
+
+
+def _filter(pairs: Sequence[str]) -> dict[str, Any]:
+    given: dict[str, Any] = {}
+    for pair in pairs:
+        name, _, value = pair.partition("=")
+        if not value or (name in given and name != "label"):
+            raise InvalidInput(f"A filter is NAME=VALUE, and only `label` can be repeated: {pair!r:.100}.")
+        given[name] = [*given.get(name, ()), value] if name == "label" else value
+    return given
+
+
+def _checked(kind: type[InstanceFilter], pairs: Sequence[str]) -> dict[str, Any]:
+    return msgspec.structs.asdict(read_filter(kind, _filter(pairs)))
+
+
+def instances(
+    *filters: Filters,
+    count: Count = False,
+    cursor: Cursor = None,
+    limit: Limit = 50,
+    url: Url = DEFAULT_PUBLIC_URL,
+) -> None:
+    """Find or count a server's instances."""
+    wanted = _checked(InstanceFilter, filters)
+    if count:
+        ask(url, lambda client: client.count_instances(**wanted))
+    else:
+        ask(url, lambda client: client.instances(cursor=cursor, limit=limit, **wanted))
+
+
+def tasks(
+    *filters: Filters,
+    count: Count = False,
+    cursor: Cursor = None,
+    limit: Limit = 50,
+    url: Url = DEFAULT_PUBLIC_URL,
+) -> None:
+    """Find or count a server's open tasks."""
+    wanted = _checked(TaskFilter, filters)
+    if count:
+        ask(url, lambda client: client.count_tasks(**wanted))
+    else:
+        ask(url, lambda client: client.tasks(cursor=cursor, limit=limit, **wanted))

@@ -1,0 +1,35 @@
+"""Every command on the page of operations, in its order, against one server."""
+
+import json
+import re
+import shlex
+
+from tests.operating.support import ORDER, PAGE, order
+from tests.server.support import in_thread, serving
+from trioflow.cli import main
+
+COMMANDS = [shlex.split(line, comments=True)[1:] for line in re.findall(r"(?m)^trioflow .*", PAGE)]
+
+
+def orders_in(reply):
+    return [each["labels"]["order"] for each in reply["items"]]
+
+
+async def test_the_recipes(capsys, monkeypatch):
+    commands = iter(COMMANDS)
+
+    async def run():
+        assert await in_thread(main, next(commands)) == 0
+        return json.loads(capsys.readouterr().out)
+
+    async with serving(ORDER, auth=True) as server:
+        monkeypatch.setenv("TRIOFLOW_URL", server.url)
+        monkeypatch.setenv("TRIOFLOW_TOKEN", server.http.headers["Authorization"].split()[1])
+        for number, country in (4711, "de"), (4712, "germany"), (5, "fr"):
+            await order(server.engine, number, country)
+
+        assert orders_in(await run()) == ["4711"]
+        assert sorted(orders_in(await run())) == ["4711", "4712"]
+        assert (await run())["byReasonCode"] == {"no_route_matched": 2}
+        assert orders_in(await run()) == ["4711"]
+    assert next(commands, None) is None
