@@ -14,7 +14,7 @@ CommandId = int | Annotated[str, msgspec.Meta(max_length=200)]
 class Command(Input):
     id: CommandId
     command: str
-    params: dict[str, str | int | bool | None] = msgspec.field(default_factory=dict)
+    params: dict[str, str | int | bool | list[str] | None] = msgspec.field(default_factory=dict)
     body: msgspec.Raw = msgspec.Raw(b"null")
     idempotency_key: str | None = None
 

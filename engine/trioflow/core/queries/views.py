@@ -154,7 +154,7 @@ class InstanceSummary(View):
     """It, or a descendant, has an open escalation."""
 
 
-class InstanceView(InstanceSummary):
+class InstanceView(InstanceSummary, kw_only=True):
     process_def_id: str
     parent_inst_id: str | None
     can_see_parent: bool

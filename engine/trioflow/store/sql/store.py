@@ -277,7 +277,7 @@ class SqlStore(SqlTurns):
             f" ORDER BY name LIMIT :limit) found{n}"
             for n in range(len(beginnings))
         )
-        values = {}
+        values: dict[str, str] = {}
         for n, name in enumerate(map(fragment_name, beginnings)):
             values |= {f"low{n}": name, f"high{n}": name + "g"}
         return [root for root, _ in await self._rows(query, 2, limit=limit, **values)][:limit]
