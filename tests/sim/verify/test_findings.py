@@ -66,6 +66,10 @@ CASES = [
     (TEXT + routes("t.upper() != 'EUR'", "t == 'EUR'"), GAP),
     (TEXT + routes("t | trim != 'yes'", "t == 'yes'"), GAP),
     (TEXT + routes("t | lower != 'yes'", "t | lower == 'yes'"), ""),
+    # Text that is built around a value
+    (TEXT + routes("'to ' ~ t != 'to Bob'"), GAP),
+    (N + routes("'A' ~ n != 'A77'"), GAP),
+    (TEXT + "a = end {output: 'Hi {{ t }}'}; start > a; properties: [{sometimes: result == 'Hi Bob'}]", ""),
     # Lists of several elements
     (LIST + routes("rows is empty", "rows | max < 100", "rows | min >= 100"), GAP),
     (LIST + routes("rows is empty", "rows | max < 100", "rows | max >= 100"), ""),

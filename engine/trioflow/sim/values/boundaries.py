@@ -3,15 +3,19 @@
 For `price * count > 1000` it fixes `price` at each of its own candidates, and solves for `count`.
 """
 
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import islice, product
 from typing import Any
+
+import msgspec
 
 from trioflow.definition.expressions.operators import Budget, calculate
 from trioflow.definition.expressions.values import ExpressionError
 from trioflow.sim.values.candidates import Candidates
 from trioflow.sim.values.scalars import is_number
-from trioflow.sim.values.slots import Arithmetic, Constant, Length, Slot, Term
+from trioflow.sim.values.slots import Arithmetic, Constant, Embedded, Length, Slot, Term
 
 Unknown = Slot | Length
 _MIRRORED = {"lt": "gt", "gt": "lt", "lteq": "gteq", "gteq": "lteq", "eq": "eq", "ne": "ne"}
@@ -28,6 +32,8 @@ class Boundaries:
             operator, left, right = _MIRRORED[operator], right, left
         if isinstance(right, Constant) and isinstance(left, Slot | Length):
             _test(left, operator, right.value)
+        elif isinstance(left, Embedded) and isinstance(right, Constant) and type(right.value) is str:
+            _test_within(left, right.value)
         elif all(isinstance(each, Slot | Length | Arithmetic) or _is_numeral(each) for each in (left, right)):
             self._open[operator, left, right] = None
 
@@ -55,6 +61,15 @@ def _test(unknown: Unknown, operator: str, constant: Any) -> None:
         unknown.test(operator, constant)
     elif is_number(constant):
         unknown.slot.length_tests[operator, constant] = None
+
+
+def _test_within(text: Embedded, whole: str) -> None:
+    if found := re.fullmatch(f"{re.escape(text.before)}(.*){re.escape(text.after)}", whole, re.DOTALL):
+        if text.slot.kind == "string":
+            text.slot.test("eq", found[1])
+        elif text.slot.kind in ("number", "integer"):
+            with suppress(msgspec.DecodeError):
+                text.slot.test("eq", msgspec.json.decode(found[1], type=int | float))
 
 
 def _pair(operator: str, one: Slot, other: Slot) -> None:

@@ -1,6 +1,6 @@
 """Evaluating an expression over terms in place of values, and noting on each slot what it asks of that."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -11,7 +11,7 @@ from trioflow.definition.expressions.compiling import is_template
 from trioflow.definition.expressions.values import ExpressionError
 from trioflow.sim.values.boundaries import Boundaries, value_of
 from trioflow.sim.values.scalars import is_number, matching
-from trioflow.sim.values.slots import Arithmetic, Constant, Length, Record, Series, Slot, Term
+from trioflow.sim.values.slots import Arithmetic, Constant, Embedded, Length, Record, Series, Slot, Term
 
 Terms = list[Term]
 _MAX_TERMS = 12
@@ -112,6 +112,8 @@ class Reader:
         match tree.body:
             case [nodes.Output(nodes=[expression])]:
                 return self._read(expression)
+            case [nodes.Output(nodes=parts)]:
+                return self._joined(parts)
         self._read(tree)
         return []
 
@@ -196,6 +198,8 @@ class Reader:
                 return limited(first + read(right))
             case nodes.Not(node=inner):
                 self._truth(read(inner))
+            case nodes.Concat(nodes=parts):
+                return self._joined(parts)
             case nodes.Neg(node=inner):
                 return self.calculate("-", [Constant(0)], read(inner))
             case nodes.BinExpr(left=left, right=right):
@@ -213,6 +217,19 @@ class Reader:
             case _:
                 self._statement(node)
         return []
+
+    def _joined(self, parts: Sequence[nodes.Node]) -> Terms:
+        """A text is followed only if just one of its parts is not written out."""
+        written: list[str] = [""]
+        values: Terms = []
+        for part in parts:
+            match part:
+                case nodes.TemplateData(data=text) | nodes.Const(value=str(text)):
+                    written[-1] += text
+                case _:
+                    self.inserted += (values := self._read(part))
+                    written.append("")
+        return [Embedded(written[0], each, written[1]) for each in slots(values) if len(written) == 2]
 
     def _statement(self, node: nodes.Node) -> None:
         match node:

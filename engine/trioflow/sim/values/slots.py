@@ -108,6 +108,14 @@ class Arithmetic(NamedTuple):
     right: "Term"
 
 
+class Embedded(NamedTuple):
+    """A text that the flow builds around one value."""
+
+    before: str
+    slot: Slot
+    after: str
+
+
 class Record:
     """An object that the flow builds, or one whose keys the engine fixes."""
 
@@ -123,7 +131,7 @@ class Series:
         self.lengths = lengths
 
 
-Term = Slot | Constant | Length | Arithmetic | Record | Series
+Term = Slot | Constant | Length | Arithmetic | Embedded | Record | Series
 """One thing that an expression may come to."""
 
 
