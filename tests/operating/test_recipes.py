@@ -32,4 +32,11 @@ async def test_the_recipes(capsys, monkeypatch):
         assert sorted(orders_in(await run())) == ["4711", "4712"]
         assert (await run())["byReasonCode"] == {"no_route_matched": 2}
         assert orders_in(await run()) == ["4711"]
+
+        for is_dry, escalated in (True, 2), (False, 1):
+            mended = await run()
+            assert (mended["dryRun"], mended["total"], mended["succeeded"]) == (is_dry, 1, 1)
+            assert (await server.engine.count_instances()).escalated == escalated
+        assert (await run())["succeeded"] == 1
+        assert (await server.engine.count_instances()).by_status == {"paused": 2, "terminated": 1}
     assert next(commands, None) is None

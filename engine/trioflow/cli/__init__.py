@@ -35,6 +35,7 @@ COMMANDS = {
     "mock-llm": ("trioflow.cli.mock_llm:mock_llm", "Serve a simulated model."),
     "instances": ("trioflow_server.commands.remote:instances", "Find or count a server's instances."),
     "tasks": ("trioflow_server.commands.remote:tasks", "Find or count a server's open tasks."),
+    "batch": ("trioflow_server.commands.remote:batch", "Act on all of a server's instances that match."),
     "token": ("trioflow_server.commands:token", "Create, list and revoke access tokens."),
     "key": ("trioflow.cli.key:key", "Make and rotate the secret key."),
     "prune": ("trioflow_server.commands:prune", "Delete instances that ended long ago."),

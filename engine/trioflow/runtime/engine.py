@@ -16,6 +16,8 @@ from trioflow.runtime.delivery import Delivery
 from trioflow.runtime.host import Host
 from trioflow.runtime.instance import Instance
 from trioflow.runtime.operating import search
+from trioflow.runtime.operating.batch_operations import BatchOperation
+from trioflow.runtime.operating.batches import Batches, BatchView
 from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter, read_filter
 from trioflow.runtime.queries import read_path
 from trioflow.runtime.schedules import Scheduler
@@ -36,6 +38,7 @@ class Engine:
         self.store = host.store
         self.files = host.files
         self.flows = host.catalogue
+        self.batches = Batches(host)
 
     async def start(
         self,
@@ -90,6 +93,21 @@ class Engine:
 
     async def count_instances(self, *, caller: Caller = ADMIN, **filters: Any) -> search.InstanceCounts:
         return await search.count_instances(self.store, caller, read_filter(InstanceFilter, filters))
+
+    async def start_batch(
+        self,
+        filter: Mapping[str, Any],
+        operation: str | Mapping[str, Any] | BatchOperation,
+        *,
+        dry_run: bool = False,
+        caller: Caller = ADMIN,
+        idempotency_key: str | None = None,
+    ) -> BatchView:
+        """Act on all that match now. Returns once the batch is stored, or when a dry run has ended."""
+        return await self.batches.start(filter, operation, dry_run, caller, idempotency_key)
+
+    async def batch(self, batch_id: str, caller: Caller = ADMIN) -> BatchView:
+        return await self.batches.progress(batch_id, caller)
 
     def chat(self, chat_id: str, caller: Caller = ADMIN) -> ChatHandle:
         return ChatHandle(self.host, chat_id, caller)

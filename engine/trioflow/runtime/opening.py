@@ -116,6 +116,7 @@ async def open_engine(
         stack.enter_context(watching_the_loop(engine.host))
         if any(each.loop == "asyncio" for each in project.skills.values()):
             stack.enter_context(watching_the_loop(engine.host, "asyncio"))
+        engine.host.start_soon(partial(engine.batches.resume, is_shared=database is not None))
         checked = trio.Event()
         engine.host.start_soon(
             partial(warn_of_missing_skills, engine.flows, engine.store, project.skills, checked)

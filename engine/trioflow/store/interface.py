@@ -201,6 +201,9 @@ class Store(Protocol):
 
     async def records(self, kind: str) -> dict[str, bytes]: ...
 
+    async def record_keys(self, kind: str) -> list[str]:
+        """In rising order."""
+
     async def put_record(self, kind: str, key: str, value: bytes, *, replace: bool = True) -> bytes:
         """Returns the value now stored, which without `replace` may be an earlier one."""
 

@@ -295,6 +295,9 @@ class MemoryStore(MemoryTurns):
     async def records(self, kind: str) -> dict[str, bytes]:
         return dict(sorted(self._records.get(kind, {}).items()))
 
+    async def record_keys(self, kind: str) -> list[str]:
+        return sorted(self._records.get(kind, ()))
+
     async def put_record(self, kind: str, key: str, value: bytes, *, replace: bool = True) -> bytes:
         records = self._records.setdefault(kind, {})
         if replace or key not in records:

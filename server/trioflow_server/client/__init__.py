@@ -29,9 +29,12 @@ from trioflow.events.contract import Event
 from trioflow.proxies import async_client
 from trioflow.runtime.chats.views import ChatSummary, ChatView, DeletedChat
 from trioflow.runtime.delivery import Delivery
+from trioflow.runtime.operating.batch_operations import read_operation
+from trioflow.runtime.operating.batches import BatchView
 from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter, read_filter
 from trioflow.runtime.operating.search import InstanceCounts, TaskCounts
 from trioflow.variables import UploadedFile
+from trioflow_server.api.batches import BatchRequest
 from trioflow_server.api.flows import FlowSummary, FlowView
 from trioflow_server.api.instances import SignalRequest, StartRequest
 from trioflow_server.auth.access import ROLES_HEADER, USER_HEADER
@@ -170,6 +173,22 @@ class Client:
 
     async def count_instances(self, **filters: Any) -> InstanceCounts:
         return await self._ask(InstanceCounts, "countInstances", **_params(InstanceFilter, filters))
+
+    async def start_batch(
+        self,
+        filter: Mapping[str, Any],
+        operation: str | Mapping[str, Any],
+        *,
+        dry_run: bool = False,
+        idempotency_key: str | None = None,
+    ) -> BatchView:
+        body = BatchRequest(
+            filter=read_filter(InstanceFilter, filter), operation=read_operation(operation), dry_run=dry_run
+        )
+        return await self._ask(BatchView, "startBatch", body, idempotency_key)
+
+    async def batch(self, batch_id: str) -> BatchView:
+        return await self._ask(BatchView, "getBatch", id=batch_id)
 
     async def chats(
         self, *, flow_id: str | None = None, cursor: str | None = None, limit: int = 50

@@ -1,6 +1,7 @@
 """Commands that ask a running server: `trioflow instances`, `tasks` and `batch`. They print JSON."""
 
 import os
+import sys
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -8,8 +9,10 @@ import msgspec
 import trio
 from cyclopts import Parameter
 
+from trioflow.cli import FAILED
 from trioflow.errors import InvalidInput
 from trioflow.runtime.opening import DEFAULT_PUBLIC_URL
+from trioflow.runtime.operating.batches import BatchView
 from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter, read_filter
 
 if TYPE_CHECKING:
@@ -81,3 +84,39 @@ def tasks(
         ask(url, lambda client: client.count_tasks(**wanted))
     else:
         ask(url, lambda client: client.tasks(cursor=cursor, limit=limit, **wanted))
+
+
+def batch(
+    operation: str,
+    /,
+    *filters: Filters,
+    arguments: str = "{}",
+    dry_run: Annotated[bool, Parameter(negative="")] = False,
+    url: Url = DEFAULT_PUBLIC_URL,
+) -> int:
+    """Act on all of a server's instances that match, and wait for the end. Any refusal gives status 1.
+
+    Parameters
+    ----------
+    operation
+        Such as RESUME, TERMINATE or INTERVENE_EXCEPTION.
+    arguments
+        The operation's other fields, as a JSON object.
+    dry_run
+        Change nothing, and say what would be refused.
+    """
+    wanted = _checked(InstanceFilter, filters)
+    try:
+        given = msgspec.json.decode(arguments, type=dict[str, Any]) | {"operation": operation.upper()}
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InvalidInput(f"--arguments must be a JSON object: {error}") from None
+
+    async def start_and_follow(client: "Client") -> BatchView:
+        view = await client.start_batch(wanted, given, dry_run=dry_run)
+        while view.id is not None and view.status == "running":
+            print(f"Batch {view.id}: {view.succeeded + view.refused:,} of {view.total:,}", file=sys.stderr)
+            await trio.sleep(0.5)
+            view = await client.batch(view.id)
+        return view
+
+    return FAILED if ask(url, start_and_follow).refused else 0

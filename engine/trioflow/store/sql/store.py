@@ -367,6 +367,10 @@ class SqlStore(SqlTurns):
             sorted(await self._rows("SELECT name, body FROM records WHERE kind = :kind", 2, kind=kind))
         )
 
+    async def record_keys(self, kind: str) -> list[str]:
+        rows = await self._rows("SELECT name, NULL FROM records WHERE kind = :kind", 2, kind=kind)
+        return sorted(name for name, _ in rows)
+
     async def put_record(self, kind: str, key: str, value: bytes, *, replace: bool = True) -> bytes:
         winner = "excluded" if replace else "records"
         statement = (

@@ -1,0 +1,274 @@
+"""One operation on all that a filter matches.
+
+A batch's targets are fixed when it is made, and stored with it. Each is sent an ordinary request, under an
+idempotency key of the batch and the target, so going over one again after a crash changes nothing. The
+outcome of each chunk of targets is a record, which is written once.
+"""
+
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import aclosing
+from functools import partial
+from typing import Any, Literal
+
+import trio
+from msgspec import DecodeError, Struct, json
+from msgspec.structs import asdict, replace
+
+from trioflow.core.queries.views import View
+from trioflow.core.state.callers import Caller
+from trioflow.errors import Forbidden, InvalidInput, NotFound, Overloaded, Refused, TooLarge, Unavailable
+from trioflow.runtime.actor.mailbox import receipt_key
+from trioflow.runtime.host import Host
+from trioflow.runtime.operating.batch_operations import (
+    BatchOperation,
+    Target,
+    act,
+    acts_on_tasks,
+    read_operation,
+    rehearse,
+)
+from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter, read_filter
+from trioflow.runtime.operating.search import find_families
+from trioflow.runtime.services.lookup import store_needed
+from trioflow.runtime.services.providers import ProviderFailed
+from trioflow.store.facets import HAS_TASK
+from trioflow.store.interface import StoreError
+from trioflow.store.sql.batch import digest
+from trioflow.variables.secrets.vault import Undecryptable
+
+MAX_TARGETS = 100_000
+_CHUNK = 50
+_PAUSE_SECONDS = 2
+_BATCHES, _PLANS = "batch", "batch_plan"
+_logger = logging.getLogger("trioflow")
+
+
+class Refusal(View):
+    process_inst_id: str
+    confirm_id: str | None
+    code: str
+    detail: str
+
+
+class BatchView(View, kw_only=True):
+    id: str | None
+    """None for a dry run, which is not stored."""
+    operation: str
+    dry_run: bool
+    started_by: str
+    started_at: int
+    status: Literal["running", "completed"]
+    total: int
+    succeeded: int
+    refused: int
+    refusals: list[Refusal]
+
+
+class _Plan(Struct):
+    """What an unfinished batch still needs."""
+
+    view: BatchView
+    caller: Caller
+    operation: str
+    """Encrypted, since its variables may be passwords."""
+    targets: list[Target]
+
+
+class _Outcome(Struct):
+    count: int
+    refusals: list[Refusal]
+
+
+class Batches:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._store = host.store
+        self._running: set[str] = set()
+
+    async def start(
+        self,
+        filters: Mapping[str, Any],
+        operation: str | Mapping[str, Any] | BatchOperation,
+        dry_run: bool,
+        caller: Caller,
+        idempotency_key: str | None,
+    ) -> BatchView:
+        _require_admin(caller)
+        host, wanted, given = self._host, read_filter(InstanceFilter, filters), read_operation(operation)
+        if wanted == InstanceFilter():
+            raise InvalidInput("A batch needs a `filter`. An empty one would match every instance.")
+        key = receipt_key(caller.user, idempotency_key)
+        batch_id = host.new_id() if key is None else digest(key)
+        if key is not None and not dry_run and (earlier := await self._view(batch_id)):
+            if earlier.operation != given.operation:
+                message = "This idempotency key was used for another request."
+                raise InvalidInput(message, code="idempotency_key_reused")
+            return earlier
+        targets = await self._targets(wanted, given, caller)
+        view = BatchView(
+            id=None if dry_run else batch_id,
+            operation=given.operation,
+            dry_run=dry_run,
+            started_by=caller.user,
+            started_at=host.now_ms(),
+            status="running",
+            total=len(targets),
+            succeeded=0,
+            refused=0,
+            refusals=[],
+        )
+        if dry_run:
+            attempt = partial(rehearse, host, caller, given)
+            return _with_outcomes(view, [await _try_all(attempt, chunk) for chunk in _chunks(targets)])
+        sealed = host.vault.encrypt(json.encode(given), batch_id.encode())
+        # Once its plan is stored a batch must run, even if its caller has gone.
+        with store_needed(), trio.CancelScope(shield=True):
+            plan = json.encode(_Plan(view, caller, sealed, targets))
+            try:
+                stored = await self._store.put_record(_PLANS, batch_id, plan, replace=False)
+                await self._announce(batch_id, json.decode(stored, type=_Plan))
+            finally:
+                self._run_soon(batch_id)
+        return await self.progress(batch_id, caller)
+
+    async def progress(self, batch_id: str, caller: Caller) -> BatchView:
+        _require_admin(caller)
+        if not batch_id.isascii() or (view := await self._view(batch_id)) is None:
+            raise NotFound(f"There is no batch {batch_id!r:.100}.")
+        return view
+
+    async def resume(self, *, is_shared: bool) -> None:
+        """Go on with unfinished batches. On a shared store, also with those that another node leaves."""
+        while True:
+            try:
+                for batch_id in await self._store.record_keys(_PLANS):
+                    self._run_soon(batch_id)
+                if not is_shared:
+                    return
+            except StoreError as error:
+                _logger.warning("Unfinished batches wait for the store: %s", error)
+            await trio.sleep(_PAUSE_SECONDS)
+
+    async def _targets(self, wanted: InstanceFilter, given: BatchOperation, caller: Caller) -> list[Target]:
+        """Oldest first."""
+        on_tasks, targets = acts_on_tasks(given, wanted), list[Target]()
+        of_task = TaskFilter(**{key: asdict(wanted)[key] for key in ("activity", "escalated", "reason_code")})
+        also = [HAS_TASK] if on_tasks else []
+        async with aclosing(find_families(self._store, wanted, caller, also=also)) as parts:
+            async for rows in parts:
+                roots = [row.root for row in rows]
+                if on_tasks:
+                    with store_needed():
+                        tasks = await self._store.tasks(among=roots, limit=2**31 - 1)
+                    targets += [
+                        Target(each.root, each.confirm_id) for each in tasks if of_task.admits_task(each)
+                    ]
+                else:
+                    targets += map(Target, roots)
+                if len(targets) > MAX_TARGETS:
+                    raise TooLarge(f"A batch has {MAX_TARGETS:,} targets at most. Narrow the filter.")
+        return sorted(targets, key=lambda target: target.root)
+
+    async def _view(self, batch_id: str) -> BatchView | None:
+        with store_needed():
+            if (record := await self._store.record(_BATCHES, batch_id)) is None:
+                return None
+            outcomes = (await self._store.records(_outcomes_of(batch_id))).values()
+        return _with_outcomes(
+            json.decode(record, type=BatchView), [json.decode(each, type=_Outcome) for each in outcomes]
+        )
+
+    async def _announce(self, batch_id: str, plan: _Plan) -> None:
+        await self._store.put_record(_BATCHES, batch_id, json.encode(plan.view), replace=False)
+
+    def _run_soon(self, batch_id: str) -> None:
+        if batch_id not in self._running and self._host.owns(batch_id):
+            self._running.add(batch_id)
+            self._host.start_soon(partial(self._run, batch_id))
+
+    async def _run(self, batch_id: str) -> None:
+        while True:
+            try:
+                await self._work_through(batch_id)
+                break
+            except (StoreError, Unavailable, Overloaded) as error:
+                _logger.warning("The batch %s has to wait: %s", batch_id, error)
+                await trio.sleep(_PAUSE_SECONDS)
+            except (DecodeError, Undecryptable) as error:
+                _logger.error("The batch %s cannot be read, and waits for a restart: %s", batch_id, error)
+                return
+        self._running.discard(batch_id)
+
+    async def _work_through(self, batch_id: str) -> None:
+        host, store = self._host, self._store
+        if (record := await store.record(_PLANS, batch_id)) is None:
+            return
+        plan = json.decode(record, type=_Plan)
+        await self._announce(batch_id, plan)
+        given = json.decode(host.vault.decrypt(plan.operation, batch_id.encode()), type=BatchOperation)
+        done = set(await store.record_keys(_outcomes_of(batch_id)))
+        for number, chunk in enumerate(_chunks(plan.targets)):
+            if not host.owns(batch_id):
+                return
+            if (key := f"{number:06}") not in done:
+                outcome = await _try_all(partial(act, host, plan.caller, given, batch_id), chunk)
+                await store.put_record(_outcomes_of(batch_id), key, json.encode(outcome), replace=False)
+        await store.delete_record(_PLANS, batch_id)
+
+
+def _require_admin(caller: Caller) -> None:
+    if not caller.is_admin:
+        raise Forbidden("Only an admin can start or read a batch.")
+
+
+def _outcomes_of(batch_id: str) -> str:
+    return f"batch_outcome:{batch_id}"
+
+
+def _chunks(targets: list[Target]) -> list[list[Target]]:
+    return [targets[start : start + _CHUNK] for start in range(0, len(targets), _CHUNK)]
+
+
+async def _try_all(attempt: Callable[[Target], Awaitable[None]], targets: list[Target]) -> _Outcome:
+    """All at once, so that they share commits. A failure that may pass is raised when all have ended."""
+    errors: dict[Target, Exception] = {}
+
+    async def try_one(target: Target) -> None:
+        try:
+            await attempt(target)
+        except (Refused, Unavailable) as error:
+            errors[target] = error
+        except Exception as error:
+            _logger.exception("A batch's operation on instance %s failed.", target.root)
+            message = f"The operation failed ({type(error).__name__}). The server's log has the cause."
+            errors[target] = Refused(message, code="internal_error")
+
+    async with trio.open_nursery() as nursery:
+        for target in targets:
+            nursery.start_soon(try_one, target)
+    refusals = []
+    for target in filter(errors.__contains__, targets):
+        error = errors[target]
+        if isinstance(error, ProviderFailed):
+            error = Refused(str(error), code="provider_failed")  # One instance must not hold up the rest.
+        if isinstance(error, Overloaded) or not isinstance(error, Refused):
+            raise error
+        refusals.append(
+            Refusal(
+                process_inst_id=target.root, confirm_id=target.confirm_id, code=error.code, detail=str(error)
+            )
+        )
+    return _Outcome(len(targets), refusals)
+
+
+def _with_outcomes(view: BatchView, outcomes: list[_Outcome]) -> BatchView:
+    refusals = [refusal for outcome in outcomes for refusal in outcome.refusals]
+    tried = sum(outcome.count for outcome in outcomes)
+    return replace(
+        view,
+        status="completed" if tried == view.total else "running",
+        succeeded=tried - len(refusals),
+        refused=len(refusals),
+        refusals=refusals,
+    )

@@ -1,0 +1,118 @@
+import os
+from contextlib import closing
+
+import pytest
+import trio
+
+from tests.operating.support import ORDER, found, order
+from tests.server.process import ServerProcess
+from tests.server.support import eventually, serving
+from tests.support import flow, human
+from trioflow import Caller, Forbidden, InvalidInput, NotFound, open_engine
+from trioflow.store.sqlite.data_folder import connect as connect_to_sqlite
+from trioflow_server.client import connect
+
+MEND = {"operation": "INTERVENE_EXCEPTION", "variables": {"country": "de"}}
+KILLED_BATCH_SIZE = int(os.environ.get("KILLED_BATCH_SIZE", 400))
+
+
+async def completed(source, batch):
+    with trio.fail_after(300):
+        while batch.status != "completed":
+            await trio.sleep(0.02)
+            batch = await source.batch(batch.id)
+    return batch
+
+
+async def test_a_dry_run_foretells_the_batch_and_changes_nothing(place):
+    async with open_engine(ORDER, **place) as engine:
+        ended, waiting, escalated = [await order(engine, n, to) for n, to in enumerate(("de", "de", "fr"))]
+        await ended.operate("TERMINATE")
+        mended = await completed(engine, await engine.start_batch({"escalated": True}, MEND))
+        assert (mended.total, mended.succeeded) == (1, 1)
+        assert await found(engine, activity="pack") == sorted([waiting.id, escalated.id], reverse=True)
+
+        before = await waiting.state()
+        dry = await engine.start_batch({"flow_id": "order"}, "terminate", dry_run=True)
+        assert await waiting.state() == before
+        assert [(each.process_inst_id, each.code) for each in dry.refusals] == [(ended.id, "instance_ended")]
+        real = await completed(
+            engine, await engine.start_batch({"flowId": "order"}, "TERMINATE", idempotency_key="k")
+        )
+        assert (real.succeeded, real.refusals) == (dry.succeeded, dry.refusals)
+
+        late = await order(engine, 4)
+        assert await engine.start_batch({"flowId": "order"}, "TERMINATE", idempotency_key="k") == real
+        assert (
+            await completed(engine, await engine.start_batch({"status": "terminated"}, "ARCHIVE"))
+        ).succeeded == 3
+        assert await found(engine, status="paused") == [late.id]
+        assert (await engine.start_batch({"label": "order:none"}, "PAUSE")).status == "completed"
+
+
+async def test_only_the_tasks_that_match_are_answered_and_no_password_is_stored(tmp_path):
+    form = human(fields={"key": {"type": "password"}})
+    async with open_engine(
+        flow("start > a, b > end", {"start": {"split": "ALL"}, "a": form, "b": form}), tmp_path
+    ) as engine:
+        await engine.start("main")
+        batch = await engine.start_batch(
+            {"activity": "a"}, {"operation": "SEND", "data": {"key": "hunter22"}}
+        )
+        assert (await completed(engine, batch)).succeeded == 1
+        assert (await engine.count_tasks()).by_activity == {"b": 1}
+        assert not any(b"hunter22" in file.read_bytes() for file in tmp_path.glob("store*"))
+
+
+async def test_over_http_and_the_websocket_for_admins_only():
+    async with serving(ORDER, auth=True) as server:
+        admin = server.http.headers["Authorization"].split()[1]
+        for number, websocket in enumerate((False, True)):
+            await order(server.engine, number, "fr")
+            async with connect(server.url, admin, websocket=websocket) as client:
+                batch = await completed(client, await client.start_batch({"escalated": True}, MEND))
+                assert (batch.total, batch.succeeded) == (1, 1)
+                with pytest.raises(InvalidInput, match="needs a `filter`"):
+                    await client.start_batch({}, "TERMINATE")
+                with pytest.raises(NotFound):
+                    await client.batch("other")
+        body = {"filter": {"flowId": "order"}, "operation": "PAUSE"}
+        assert (await server.post("/v1/batches", json=body | {"operation": "EXPLODE"})).status_code == 422
+        assert (
+            await server.post("/v1/batches", json=body, headers=await server.bearer("ann"))
+        ).status_code == 403
+        with pytest.raises(Forbidden):
+            await server.engine.batch(batch.id, Caller("ann"))
+
+
+async def test_a_batch_acts_once_on_each_across_a_kill(tmp_path):
+    """A second PAUSE would be refused, or would show in the instance's operations."""
+    flows, data, size = tmp_path / "flows", tmp_path / "data", KILLED_BATCH_SIZE
+    flows.mkdir()
+    (flows / "order.yaml").write_text(ORDER.text)
+    async with open_engine(flows, data) as engine:
+        for first in range(0, size, 100):
+            async with trio.open_nursery() as nursery:
+                for number in range(first, min(first + 100, size)):
+                    nursery.start_soon(order, engine, number)
+    with ServerProcess("serve", flows, "--data", data, "--no-auth") as server:
+        async with connect(server.url) as client:
+            batch = await client.start_batch({"flow_id": "order"}, "PAUSE")
+
+            async def has_begun():
+                return (await client.batch(batch.id)).succeeded
+
+            await eventually(has_begun)
+        server.kill()
+        with closing(connect_to_sqlite(data / "store.sqlite3")) as store:
+            [(reported,)] = store.execute("SELECT count(*) FROM records WHERE kind LIKE 'batch_outcome:%'")
+            assert 0 < reported < size / 50
+            # As if the kill had also come between the first operations and the record of their outcome.
+            store.execute("DELETE FROM records WHERE kind LIKE 'batch_outcome:%' AND name = '000000'")
+            store.commit()
+    async with open_engine(flows, data) as engine:
+        batch = await completed(engine, await engine.batch(batch.id))
+        assert (batch.total, batch.succeeded, batch.refusals) == (size, size, [])
+        for row in await engine.store.families(limit=size):
+            operations = await engine.read_path(f"process-inst/{row.root}/operations.json")
+            assert (row.paused_reason, [each["operation"] for each in operations]) == ("OPERATOR", ["PAUSE"])
