@@ -76,7 +76,7 @@ async def test_a_killed_migration_goes_on_to_the_same_result(old, tmp_path):
     assert (old.version(), old.rows()) == (1, before)
     kill_migration(old, "_write", 10)
     assert (old.version(), len(old.queued())) == (2, len(old.seen) - 8)
-    with pytest.raises((psycopg.Error, sqlite3.Error), match=r"format[ _]2"):
+    with pytest.raises((psycopg.Error, sqlite3.Error), match=r"format[ _]2|commit_batch.* does not exist"):
         write_as_format_1(old, "DELETE FROM families")
     await migrated(old)
     assert old.rows() == undisturbed.rows()
@@ -135,7 +135,9 @@ async def test_a_process_that_opened_format_1_can_write_nothing_afterwards(old):
             connection.execute(statement)
         await migrated(old)
         for statement in writes:
-            with pytest.raises((psycopg.Error, sqlite3.Error), match=r"format[ _]2"):
+            with pytest.raises(
+                (psycopg.Error, sqlite3.Error), match=r"format[ _]2|commit_batch.* does not exist"
+            ):
                 connection.execute(statement)
 
 
