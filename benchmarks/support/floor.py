@@ -36,7 +36,7 @@ async def _actor(root: str, committer: Committer, events: trio.MemorySendChannel
 
 
 async def _rate(store, instances: int, waves: int) -> float:
-    committer, decode = Committer(store), msgspec.json.Decoder().decode_lines
+    committer, decode = Committer(store, turn_written=lambda *_: None), msgspec.json.Decoder().decode_lines
 
     async def client(number: int):
         for wave in range(waves):
