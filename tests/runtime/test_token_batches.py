@@ -86,7 +86,7 @@ async def test_a_command_is_committed_ahead_of_the_tokens_that_came_before_it(nu
             groups.append([write.root for write in writes])
             return []
 
-    committer = Committer(Store())
+    committer = Committer(Store(), turn_written=lambda *_: None)
     for root in [*map(str, range(300)), "command"]:
         nursery.start_soon(committer.commit, Write(root, 1, 0, b"", b""), root != "command")
         await trio.testing.wait_all_tasks_blocked()
