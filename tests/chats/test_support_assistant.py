@@ -48,11 +48,13 @@ async def test_support_assistant(nursery, tmp_path):
                         task.process_inst_id, "SEND", confirm_id=task.confirm_id, action="approve"
                     )
                 rest = await until_turns_end(events, 2)
+            await ann.result(await say("Please refund B-1"))
             chat = await ann.chat("help")
     assert "triage" not in {each.activity_id for each in rest if each.event_type == "flow_step"}
     assert (
         chat.variables == {"desk": "billing"} and "still with billing" in chat.turns[3].messages[1]["content"]
     )
     assert [each["role"] for each in chat.turns[1].messages] == ["user", "assistant", "tool", "assistant"]
+    assert "B-1 has 0 left to refund" in chat.turns[4].messages[2]["content"]
     paid = rows(tmp_path / "ledger", "SELECT chat, customer, order_id, amount FROM refunds ORDER BY amount")
     assert paid == [("help", "ann", "B-1", 35), ("help", "ann", "B-2", 480)]

@@ -33,10 +33,16 @@ async def find_order(customer: str, order_id: str) -> dict[str, str | float]:
 @trioflow.skill
 async def send_refund(ctx: trioflow.Context, customer: str, order_id: str, amount: float) -> dict[str, float]:
     """Pay an amount of one order back to the customer."""
-    if not 0 < amount <= ORDERS.get(order_id, ("", 0))[1]:
-        raise ValueError(f"A refund must be above zero, and at most what {customer} paid for {order_id}")
-    # After a crash this call comes again with the same key, and the key keeps it from paying twice.
     with refunds() as ledger:
+        # After a crash this call comes again with the same key, and the key keeps it from paying twice.
+        # A second request has a new key, so the order's other refunds are counted too.
+        [refunded] = ledger.execute(
+            "SELECT total(amount) FROM refunds WHERE customer = ? AND order_id = ? AND key != ?",
+            (customer, order_id, ctx.idempotency_key),
+        ).fetchone()
+        left = round(ORDERS.get(order_id, ("", 0))[1] - refunded, 2)
+        if not 0 < amount <= left:
+            raise trioflow.FinalError(f"Nothing was paid: {order_id} has {left:g} left to refund.")
         row = (ctx.idempotency_key, ctx.chat_id, customer, order_id, amount)
         ledger.execute("INSERT OR IGNORE INTO refunds VALUES (?, ?, ?, ?, ?)", row)
     return {"refunded": amount}

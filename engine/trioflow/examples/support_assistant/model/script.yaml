@@ -7,7 +7,7 @@ replies:
   - when: Please refund B-1
     turns:
       - toolCalls: [{name: send_refund, arguments: {order_id: B-1, amount: 35}}]
-      - text: "[simulated] This is billing. I have refunded 35 for the kettle."
+      - text: "[simulated] This is billing. I have asked for 35 back for the kettle, and the result is above."
   - when: Please refund B-2
     turns:
       - text: "[simulated] A refund of 480 needs a supervisor, so I am asking one."
