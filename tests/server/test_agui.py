@@ -10,6 +10,7 @@ import pytest
 import trio
 from filelock import FileLock
 
+from tests.chats.support import Parrot, chat_flow
 from tests.server.support import EXAMPLES, in_thread, serving
 from tests.support import child, flow, gives, group, human
 from trioflow.sim.llm.demo import demo_model
@@ -236,3 +237,33 @@ async def test_a_thread_is_a_chat_that_the_engine_remembers(run):
     kept = [message for turn in chat.turns for message in turn.messages]
     for role in ("user", "assistant", "tool"):
         assert contents({"messages": kept}, role) == contents(seen, role)
+
+
+async def test_a_run_with_no_new_message_does_not_say_the_last_one_again(run):
+    async with serving(chat_flow(tools=[]), model=Parrot()) as server:
+        await run(server, "main", say="Pay me")
+        assert "'message': it is required" in await run(refused=True)
+        [listed] = (await server.engine.chats()).items
+    assert listed.last_turn == 1
+
+
+async def test_the_first_run_of_a_chat_can_be_replayed():
+    said = [("user", "Hello"), ("assistant", "Yes?"), ("user", "Pay me")]
+    messages = [{"id": text, "role": role, "content": text} for role, text in said]
+    body = {"threadId": "c", "runId": "1", "messages": messages, "state": {"count": 5}}
+    async with serving(chat_flow(tools=[]), model=Parrot()) as server:
+        first, again = [await server.http.post("/v1/agui/main", json=body) for _ in range(2)]
+    assert '"result":[6,"re Pay me"]' in first.text and again.text == first.text
+
+
+async def test_a_run_that_is_queued_says_so_and_is_answered_in_its_turn():
+    body = {"threadId": "c", "runId": "1", "messages": [{"id": "1", "role": "user", "content": "Well?"}]}
+    async with serving(chat_flow(tools=[]), model=Parrot(60)) as server:
+        first = await server.engine.start("main", {"message": "slow"}, chat_id="c")
+        async with server.http.stream("POST", "/v1/agui/main", json=body) as reply:
+            lines = reply.aiter_lines()
+            with trio.fail_after(20):
+                while "queued behind an earlier turn" not in await anext(lines):
+                    pass
+                await first.operate("TERMINATE")
+                assert "re Well?" in [line async for line in lines if line][-1]

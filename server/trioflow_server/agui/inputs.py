@@ -56,9 +56,10 @@ async def start_arguments(
     props = given.forwarded_props if isinstance(given.forwarded_props, ForwardedProps) else ForwardedProps()
     internal = {name for name, variable in flow.variables.items() if variable.internal}
     is_known = flow.chat is not None and await _is_known(call, given.thread_id)
-    # A client's copy of a chat's variables may be stale or masked, and attachments are one message's.
-    kept = {name for name, each in flow.variables.items() if each.scope == "chat"} | {FILES_VARIABLE}
-    ignored = internal | kept if is_known else internal
+    # A client's copy of a chat's variables may be stale or masked.
+    kept = {name for name, each in flow.variables.items() if each.scope == "chat"}
+    # The text and the attachments in its state are those of the turn before, which must not be said again.
+    ignored = internal | kept | {MESSAGE_VARIABLE, FILES_VARIABLE} if is_known else internal
     variables = {name: value for name, value in (given.state or {}).items() if name not in ignored}
     said = [
         (message["role"], _parts(message["content"]))

@@ -41,9 +41,19 @@ async def run_agent(call: Call, params: Agent, body: RunAgentInput) -> Response:
         instance = await call.engine.start(
             params.flow_id, **arguments, caller=call.caller, idempotency_key=key
         )
+        queues = flow.chat is not None and flow.chat.if_busy == "ENQUEUE"
+        if queues and await _is_queued(instance, call, body.thread_id):
+            opening.warnings.append(
+                "This message is queued behind an earlier turn, which may be waiting for a person."
+            )
     program = await call.engine.host.inspect(instance.id, lambda decision: decision.program)
     run = Run(call, body, program, (instance.id, await instance.reader()), opening)
     return event_stream(call.service.streams.server_sent(call.identity, run.frames, run.last_frame))
+
+
+async def _is_queued(turn: Instance, call: Call, chat_id: str) -> bool:
+    latest = (await call.engine.chat(chat_id, call.caller).read(limit=1)).turns
+    return any(each.process_inst_id == turn.id and each.status == "queued" for each in latest)
 
 
 def _recognised(entries: list[ResumeEntry], opening: Opening) -> dict[InterruptId, ResumeEntry]:
