@@ -6,7 +6,7 @@ import pytest
 import trio
 
 import trioflow
-from tests.sim.support import EXAMPLES, command, plan_of, report_of, saved
+from tests.sim.support import EXAMPLES, FLOWS, command, plan_of, report_of, saved
 from tests.store.conftest import database_url, postgres
 from trioflow.core.decision import CoreServices
 from trioflow.runtime.opening import DEFAULT_PUBLIC_URL
@@ -198,7 +198,8 @@ def test_runs_with_crashes_and_every_kind_of_operation_replay_as_they_ran(name, 
     assert set(same) == {True}
 
 
-def test_waits_keep_their_lengths_after_a_clock_is_set_back(monkeypatch):
-    plan = plan_of("family")
-    assert any(fault.startswith("clock_jumps") for fault in trial.run_trial(plan, 78).faults)
-    assert [found.is_same for found in replays_under_chaos(plan, [78], monkeypatch)] == [True] * 3
+def test_waits_keep_their_lengths_after_a_clock_is_set_back(tmp_path, monkeypatch):
+    scenario = saved(tmp_path, "jump.yaml", "{faults: {clock_jumps: 0.2, others: 0}, maxFaults: 1}")
+    plan = Request(FLOWS / "family.yaml", scenario).plan()
+    assert trial.run_trial(plan, 0).faults[0].startswith("clock_jumps")
+    assert [found.is_same for found in replays_under_chaos(plan, range(2), monkeypatch)] == [True] * 6
