@@ -36,6 +36,8 @@ COMMANDS = {
     "instances": ("trioflow_server.commands.remote:instances", "Find or count a server's instances."),
     "tasks": ("trioflow_server.commands.remote:tasks", "Find or count a server's open tasks."),
     "batch": ("trioflow_server.commands.remote:batch", "Act on all of a server's instances that match."),
+    "versions": ("trioflow_server.commands.versions:versions", "List, compare and deploy a flow's versions."),
+    "migrate": ("trioflow_server.commands.versions:migrate", "Move a live instance to another version."),
     "token": ("trioflow_server.commands:token", "Create, list and revoke access tokens."),
     "key": ("trioflow.cli.key:key", "Make and rotate the secret key."),
     "prune": ("trioflow_server.commands:prune", "Delete instances that ended long ago."),

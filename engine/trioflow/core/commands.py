@@ -67,6 +67,16 @@ class Archive(Struct, tag=True):
     instance_id: str
 
 
+class Migrate(Struct, tag=True):
+    """It is decided by `versions.migrate`, which is also given that version's program."""
+
+    caller: Caller
+    instance_id: str
+    version: str
+    renames: dict[str, str] = {}
+    dry_run: bool = False
+
+
 class Tick(Struct, tag=True):
     """Fire the timers that are due."""
 

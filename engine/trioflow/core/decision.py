@@ -151,6 +151,12 @@ class Decision:
     def ended_children(self) -> EndedChildren:
         return EndedChildren(self.family)
 
+    def change_program(self, program: Program) -> None:
+        """Drop what was derived from the version before."""
+        self.program = program
+        self.variable_states.clear()
+        self.listings.clear()
+
     def next_id(self) -> int:
         return self.family.last_id + 1
 
@@ -219,10 +225,12 @@ class Decision:
             raise Conflict(f"The instance has already ended: it is {found.status}.", code="instance_ended")
         return found
 
-    def with_state(self, family: Family, seq: int, kind: "type[Decision] | None" = None) -> "Decision":
+    def with_state(
+        self, family: Family, seq: int, kind: "type[Decision] | None" = None, program: Program | None = None
+    ) -> "Decision":
         """The same family in another state. It knows every secret that this one does."""
         family.secrets = self.family.secrets + self.secrets.unsaved_secrets()
-        other = (kind or Decision)(self.program, family, self.services, self.provided, seq)
+        other = (kind or Decision)(program or self.program, family, self.services, self.provided, seq)
         other.now_ms, other.earlier_messages = self.now_ms, self.earlier_messages
         other.variable_states.clear()
         return other

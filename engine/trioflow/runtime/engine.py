@@ -22,6 +22,7 @@ from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter, read_
 from trioflow.runtime.queries import read_path
 from trioflow.runtime.schedules import Scheduler
 from trioflow.runtime.services.chat_turns import check_chat_id
+from trioflow.runtime.services.versions import Versions
 from trioflow.runtime.settings import Settings
 from trioflow.variables import Vault, plain
 
@@ -39,6 +40,7 @@ class Engine:
         self.files = host.files
         self.flows = host.catalogue
         self.batches = Batches(host)
+        self.versions = Versions(host.catalogue)
 
     async def start(
         self,

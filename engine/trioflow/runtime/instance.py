@@ -1,20 +1,25 @@
 """A handle on one instance, for one caller. It holds nothing but the id."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
-from trioflow.core.commands import Archive, Operate, Operation
+from trioflow.core.commands import Archive, Migrate, Operate, Operation
 from trioflow.core.queries.views import InstanceView
 from trioflow.core.state.callers import Caller
-from trioflow.errors import InstanceFailed, InvalidInput
+from trioflow.core.state.ids import root_id
+from trioflow.core.versions.migrate import MigrationView, require_admin
+from trioflow.errors import InstanceFailed, InvalidInput, no_such_instance
 from trioflow.events.contract import Status
 from trioflow.runtime.actor.loader import Broken
 from trioflow.runtime.actor.mailbox import receipt_key
 from trioflow.runtime.actor.set_aside import SetAsideFamily
 from trioflow.runtime.host import Host
 from trioflow.runtime.queries import open_reader, read_history, read_state
+from trioflow.runtime.services.lookup import find_row
 from trioflow.runtime.services.streams import Events, Reader
+from trioflow.runtime.services.versions import Versions
 
 _FIELD_NAMES = {field.name: field.encode_name for field in msgspec.structs.fields(Operation)}
 
@@ -71,6 +76,26 @@ class Instance:
     async def archive(self, *, idempotency_key: str | None = None) -> InstanceView:
         key = receipt_key(self.caller.user, idempotency_key)
         view: InstanceView = await self._host.deliver(Archive(self.caller, self.id), key)
+        return view
+
+    async def migrate(
+        self,
+        version: str | None = None,
+        *,
+        renames: Mapping[str, str] | None = None,
+        dry_run: bool = False,
+        idempotency_key: str | None = None,
+    ) -> MigrationView:
+        """Move it to a version of its flow, by default the latest. `renames` maps old activity ids to new."""
+        host = self._host
+        require_admin(self.caller)
+        if (found := await find_row(host.store, root_id(self.id))) is None:
+            raise no_such_instance(self.id)
+        program = await Versions(host.catalogue).program(found[0].flow_id, version)
+        await host.catalogue.pin(program)
+        request = Migrate(self.caller, self.id, program.version, dict(renames or {}), dry_run)
+        key = None if dry_run else receipt_key(self.caller.user, idempotency_key)
+        view: MigrationView = await host.deliver(request, key)
         return view
 
     def events(self, after: int = 0) -> Events:

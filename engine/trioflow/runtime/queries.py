@@ -70,7 +70,8 @@ async def read_state(host: Host, instance_id: str, caller: Caller) -> InstanceVi
 async def read_history(host: Host, instance_id: str, activity_id: str, caller: Caller) -> dict[str, Any]:
     decision, instance, past = await _past(host, instance_id, caller)
     node = decision.graph(instance).nodes.get(activity_id)
-    if node is None or (history := past.history(node)) is None:
+    # An activity that a migration has removed has no node, and keeps its history.
+    if (history := past.history(activity_id, activity_id if node is None else node.name)) is None:
         problem = "has no activity" if node is None else "has not yet run the activity"
         raise NotFound(f"This instance {problem} {activity_id!r:.100}.")
     shown: dict[str, Any] = decision.secrets.preview(history)

@@ -6,11 +6,13 @@ from msgspec.structs import asdict
 from werkzeug.http import parse_etags, quote_etag
 
 from trioflow.core.queries.views import Page, View
+from trioflow.definition.differences import Difference
 from trioflow.definition.graph import Program
 from trioflow.definition.structs import FlowDefinition, VariableDefinition
 from trioflow.errors import Forbidden
 from trioflow.events.contract import EVENT_TYPES
 from trioflow.runtime.services.catalogue import Catalogue
+from trioflow.runtime.services.versions import VersionView
 from trioflow_server.api.instances import Paging
 from trioflow_server.http.endpoints import Call, Input, endpoint
 
@@ -38,6 +40,14 @@ class FlowView(FlowSummary, kw_only=True):
 
 class OneFlow(Input):
     id: str
+
+
+class OneVersion(OneFlow):
+    version: str
+
+
+class Comparison(OneVersion):
+    to: str | None = None
 
 
 class Deployment(OneFlow):
@@ -128,6 +138,25 @@ async def deploy(call: Call, params: Deployment, body: str) -> FlowView:
     checked = (await flows.check(params.id, body)).definition
     others = {flow_id: flows.flow(flow_id).definition for flow_id in flows.ids}
     return _view(Program(params.id, others | {params.id: checked}), body)
+
+
+@endpoint("GET /v1/flows/<id>/versions")
+async def list_versions(call: Call, params: OneFlow) -> list[VersionView]:
+    """A flow's versions, the latest first."""
+    return await call.engine.versions.of(params.id)
+
+
+@endpoint("GET /v1/flows/<id>/versions/<version>/changes")
+async def compare_versions(call: Call, params: Comparison) -> list[Difference]:
+    """What changes from this version to the version `to`, by default the latest."""
+    return await call.engine.versions.compare(params.id, params.version, params.to)
+
+
+@endpoint("POST /v1/flows/<id>/versions/<version>/deploy")
+async def deploy_version(call: Call, params: OneVersion) -> FlowView:
+    """Deploy an earlier version of a flow again. For admins."""
+    program = await call.engine.versions.deploy(params.id, params.version, call.caller)
+    return _view(program, await call.engine.versions.source(params.id, program.version))
 
 
 @endpoint("GET /v1/event-types")

@@ -7,6 +7,7 @@ from quart import Response
 
 from trioflow.core.commands import Operation
 from trioflow.core.queries.views import InstanceSummary, InstanceView, Page, SignalView, StartedView, TaskView
+from trioflow.core.versions.migrate import MigrationView
 from trioflow.definition.expressions.compiling import is_template
 from trioflow.errors import Forbidden
 from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter
@@ -32,6 +33,12 @@ class SignalRequest(Input):
     name: str
     payload: Any = None
     process_inst_id: str | None = None
+
+
+class MigrationRequest(Input):
+    version: str | None = None
+    renames: dict[str, str] = msgspec.field(default_factory=dict)
+    dry_run: bool = False
 
 
 class Paging(Input):
@@ -113,6 +120,14 @@ async def operate(call: Call, params: OneInstance, body: Operation) -> InstanceV
 async def archive(call: Call, params: OneInstance) -> InstanceView:
     """Archive an instance that has ended. For admins."""
     return await call.engine.instance(params.id, call.caller).archive(idempotency_key=call.idempotency_key)
+
+
+@endpoint("POST /v1/instances/<id>/migrate")
+async def migrate(call: Call, params: OneInstance, body: MigrationRequest) -> MigrationView:
+    """Move a live instance to a version of its flow, by default the latest. For admins."""
+    return await call.engine.instance(params.id, call.caller).migrate(
+        body.version, renames=body.renames, dry_run=body.dry_run, idempotency_key=call.idempotency_key
+    )
 
 
 @endpoint("GET /v1/instances/<id>/assignees")

@@ -24,6 +24,8 @@ import msgspec
 from trioflow.core.commands import Operation
 from trioflow.core.queries.views import InstanceSummary, InstanceView, Page, SignalView, StartedView, TaskView
 from trioflow.core.state.callers import Caller
+from trioflow.core.versions.migrate import MigrationView
+from trioflow.definition.differences import Difference
 from trioflow.errors import InstanceFailed, Overloaded, Unavailable
 from trioflow.events.contract import Event
 from trioflow.proxies import async_client
@@ -33,10 +35,11 @@ from trioflow.runtime.operating.batch_operations import read_operation
 from trioflow.runtime.operating.batches import BatchView
 from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter, read_filter
 from trioflow.runtime.operating.search import InstanceCounts, TaskCounts
+from trioflow.runtime.services.versions import VersionView
 from trioflow.variables import UploadedFile
 from trioflow_server.api.batches import BatchRequest
 from trioflow_server.api.flows import FlowSummary, FlowView
-from trioflow_server.api.instances import SignalRequest, StartRequest
+from trioflow_server.api.instances import MigrationRequest, SignalRequest, StartRequest
 from trioflow_server.auth.access import ROLES_HEADER, USER_HEADER
 from trioflow_server.client.channel import Channel, Patience, Request
 from trioflow_server.client.over_http import HttpChannel
@@ -152,6 +155,18 @@ class Client:
     async def archive(self, instance_id: str, *, idempotency_key: str | None = None) -> InstanceView:
         return await self._ask(InstanceView, "archive", None, idempotency_key, id=instance_id)
 
+    async def migrate(
+        self,
+        instance_id: str,
+        version: str | None = None,
+        *,
+        renames: Mapping[str, str] | None = None,
+        dry_run: bool = False,
+        idempotency_key: str | None = None,
+    ) -> MigrationView:
+        body = MigrationRequest(version=version, renames=dict(renames or {}), dry_run=dry_run)
+        return await self._ask(MigrationView, "migrate", body, idempotency_key, id=instance_id)
+
     async def signal(
         self,
         name: str,
@@ -220,6 +235,15 @@ class Client:
         self, flow_id: str, text: str, *, dry_run: bool = False, if_match: str | None = None
     ) -> FlowView:
         return await self._ask(FlowView, "deploy", text, id=flow_id, dryRun=dry_run, ifMatch=if_match)
+
+    async def versions(self, flow_id: str) -> list[VersionView]:
+        return await self._ask(list[VersionView], "listVersions", id=flow_id)
+
+    async def compare_versions(self, flow_id: str, version: str, to: str | None = None) -> list[Difference]:
+        return await self._ask(list[Difference], "compareVersions", id=flow_id, version=version, to=to)
+
+    async def deploy_version(self, flow_id: str, version: str) -> FlowView:
+        return await self._ask(FlowView, "deployVersion", id=flow_id, version=version)
 
     async def read_path(self, path: str) -> Any:
         """JSON values, or the bytes of one of an instance's own files."""

@@ -41,7 +41,8 @@ def scope_for_arrival(decision: Decision, instance: InstanceState, scope: Scope,
     if node.is_end:
         return open_scope(decision, instance, scope, "arrival", scope.place)
     taken = {instance.scopes[inner].place for inner in scope.inner}
-    places = (scope.place + arrival_place(node.id, number) for number in count(2))
+    name = instance.first_ids.get(node.id, node.id)
+    places = (scope.place + arrival_place(name, number) for number in count(2))
     return open_scope(
         decision, instance, scope, "arrival", next(each for each in places if each not in taken)
     )

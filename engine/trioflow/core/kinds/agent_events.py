@@ -56,7 +56,8 @@ def stop_at_step_limit(ctx: RunContext) -> bool:
 
 def open_match(ctx: RunContext, number: int) -> RunContext:
     decision, instance = ctx.decision, ctx.instance
-    scope = open_scope(decision, instance, ctx.scope, "match", f"{ctx.place}{ctx.run.activity}/{number}/")
+    name = instance.first_ids.get(ctx.run.activity, ctx.run.activity)
+    scope = open_scope(decision, instance, ctx.scope, "match", f"{ctx.place}{name}/{number}/")
     return start(decision, instance, scope, ctx.node, (ctx.run.id,))
 
 

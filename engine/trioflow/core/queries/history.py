@@ -23,9 +23,9 @@ from trioflow.core.state.facts.runs import (
     OutputRewritten,
     Produced,
 )
+from trioflow.core.state.facts.versions import Migrated
 from trioflow.core.state.facts.work import JobAdded, TaskOpened
 from trioflow.core.state.family import Family, InstanceState
-from trioflow.definition.graph import Node
 
 Record = dict[str, Any]
 
@@ -44,11 +44,13 @@ class Past:
         self._folded: dict[int, list[int]] = {}
         """By LISTEN, the runs of finished matches that have left the state, and that fall with it."""
         self._at_release: dict[int, InstanceState] = {}
+        self._origin_at_release = initial.origin
 
     def take(self, facts: Iterable[Fact]) -> None:
         for fact in facts:
             if isinstance(fact, ChildReleased) and fact.key == self._key:
                 self._at_release = dict(self.family.instances)
+                self._origin_at_release = self.family.origin
             elif isinstance(fact, MatchesFolded) and fact.instance == self._key:
                 self._keep_folded(fact, self.family.instances[self._key])
             apply(self.family, fact)
@@ -65,6 +67,9 @@ class Past:
     def put_back(self) -> None:
         """An ended child has left the state. It returns, with its ancestors, so that it can be viewed."""
         key = self._key
+        if self._at_release and self._origin_at_release.version != self.family.origin.version:
+            # It is read under the version that it ended on, which other children may not fit.
+            self.family.origin, self.family.instances = self._origin_at_release, {0: self.family.root}
         while key in self._at_release and key not in self.family.instances:
             child = self.family.instances[key] = self._at_release[key]
             key = child.parent.instance if child.parent else 0
@@ -110,6 +115,10 @@ class Past:
                     self.files[records[fact.run]["activityInstId"], path] = upload
             case Noted():
                 self._add_keys(records[fact.run], fact)
+            case Migrated():
+                renamed = {new: self.runs.pop(old, []) for old, new in fact.renames.items()}
+                for activity, runs in renamed.items():
+                    self.runs.setdefault(activity, []).extend(runs)
             case Operated():
                 self.operations.append(fact.entry)
 
@@ -138,16 +147,14 @@ class Past:
         if child := fact.appended.get("children"):
             record["artifacts"] += child["artifacts"]
 
-    def history(self, node: Node) -> Record | None:
+    def history(self, activity: str, name: str) -> Record | None:
         """The latest run, with the earlier ones under `runs`."""
         records = [
-            {"summary": f"{node.name}: {record['error'] or record['status']}", **record}
-            for record in self.runs.get(node.id, ())
+            {"summary": f"{name}: {record['error'] or record['status']}", **record}
+            for record in self.runs.get(activity, ())
         ]
         return (
-            {"activityId": node.id, "name": node.name, **records[-1], "runs": records[:-1]}
-            if records
-            else None
+            {"activityId": activity, "name": name, **records[-1], "runs": records[:-1]} if records else None
         )
 
 

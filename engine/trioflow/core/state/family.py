@@ -114,6 +114,8 @@ class InstanceState(Struct, omit_defaults=True):
     writers: dict[str, list[int]] = {}
     """For each variable, the runs that last assigned it. A write conflict is found from these."""
     artifacts: list[dict[str, Any]] = []
+    first_ids: dict[str, str] = {}
+    """The id that each renamed activity began with. Its effects and signals stay filed under that."""
 
     def runs_of(self, activity: str) -> list[Run]:
         """Its standing runs, newest first."""

@@ -15,13 +15,14 @@ from trioflow.core.state.facts import (
     routing,
     runs,
     signals,
+    versions,
     work,
 )
 from trioflow.core.state.family import Family
 
 FACT_TYPES = [
     kind
-    for module in (effects, instances, routing, runs, signals, conversations, work, chats)
+    for module in (effects, instances, routing, runs, signals, conversations, work, chats, versions)
     for kind in vars(module).values()
     if isinstance(kind, type) and issubclass(kind, Fact) and kind is not Fact
 ]

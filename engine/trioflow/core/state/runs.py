@@ -115,11 +115,13 @@ class Run(Struct, omit_defaults=True, gc=False):
     """For a group that can time out, how to take back the updates of its present attempt."""
     displaced: dict[str, tuple[int, ...]] | None = None
     """For each variable that it assigned, the writers whose place it took."""
+    started_as: str = ""
+    """Its activity's id at its start, if a migration has renamed that since."""
 
     @property
     def inst_id(self) -> str:
         """The `activityInstId`. A group's entry and exit are one step to readers."""
-        return f"{self.activity}-{self.entry or self.id}"
+        return f"{self.started_as or self.activity}-{self.entry or self.id}"
 
     def hear(self, signals: dict[int, Heard]) -> None:
         self.heard = self.heard or {}

@@ -33,8 +33,9 @@ def left_behind(ctx: RunContext, work: str) -> Iterator[str]:
             # A request's work names only its method.
             if other is caller.node or other.config.url != caller.node.config.url:
                 continue
+            name = instance.first_ids.get(other.id, other.id)
             for table in tables:
-                if (keys := table.get(f"{before}{other.id}/{after}")) and not _lies_ahead(caller, other):
+                if (keys := table.get(f"{before}{name}/{after}")) and not _lies_ahead(caller, other):
                     yield from (key for key in keys if ledger.effects[key].undone_in is not None)
 
 

@@ -29,7 +29,8 @@ _encode = msgspec.json.Encoder(order="sorted").encode
 
 
 def place_of(ctx: RunContext) -> str:
-    return f"{ctx.instance.place}{ctx.place}{ctx.node.id}/"
+    instance, activity = ctx.instance, ctx.node.id
+    return f"{instance.place}{ctx.place}{instance.first_ids.get(activity, activity)}/"
 
 
 def child_place(ctx: RunContext, flow_id: str) -> str:

@@ -16,6 +16,7 @@ import trio
 from trioflow.core.commands import (
     AdvanceTurn,
     ChangeTrial,
+    Migrate,
     Recover,
     Report,
     SourceSignal,
@@ -26,6 +27,7 @@ from trioflow.core.commands import (
 from trioflow.core.decide import decide
 from trioflow.core.decision import Decision
 from trioflow.core.state.callers import ADMIN
+from trioflow.core.versions.migrate import migrate
 from trioflow.errors import Refused, Unavailable, no_such_instance
 from trioflow.runtime.actor.dependencies import ActorServices
 from trioflow.runtime.actor.intake import answer, prepared, repeat_of, reply_at
@@ -298,6 +300,7 @@ class Actor:
         if isinstance(command, Tick | ChangeTrial | SourceSignal | AdvanceTurn):
             return envelope, decide(self.decision, command, services.now_ms()), None
         assert isinstance(command, Request)
+        delivered: Any
         asked, recorded = command, len(self.decision.facts) if self.is_loaded else 0
         try:
             if key is not None and (first := await repeat_of(services, command, key, receipts)) is not None:
@@ -307,6 +310,9 @@ class Actor:
             if isinstance(command, Start):
                 self.decision = await services.loader.create(command)
                 self.is_loaded, delivered = True, None
+            elif isinstance(command, Migrate):
+                program = await services.loader.program(command.version)
+                delivered = migrate(self.decision, command, program, services.now_ms())
             else:
                 command = await prepared(services, self.decision, command)
                 delivered = decide(self.decision, command, services.now_ms())

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from trioflow.core.commands import Archive, Operate, Signal, Start, Verify
+from trioflow.core.commands import Archive, Migrate, Operate, Signal, Start, Verify
 from trioflow.core.decision import Decision
 from trioflow.core.people.operations import readdressed
 from trioflow.core.people.visibility import can_see, require_viewer
@@ -13,6 +13,7 @@ from trioflow.core.queries.views import InstanceView, SignalView, StartedView, v
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.ids import instance_key
 from trioflow.core.state.log import encode_facts, facts_in
+from trioflow.core.versions.migrate import MigrationView
 from trioflow.errors import NotFound
 from trioflow.runtime.actor.dependencies import ActorServices
 from trioflow.runtime.actor.mailbox import Place, Request, read_receipt
@@ -40,7 +41,10 @@ async def reply_at(
     # The first request may be in the turn that is still being decided.
     *earlier, last = [*stored.facts, encode_facts(decision.facts)][: place.entry]
     facts = chain(facts_in(earlier), islice(facts_in([last]), place.facts))
-    then = decision.with_state((await replay_past(facts, request.instance_id)).family, place.seq)
+    family = (await replay_past(facts, request.instance_id)).family
+    then = decision.with_state(
+        family, place.seq, program=await services.loader.program(family.origin.version)
+    )
     return _view(then, request)
 
 
@@ -67,10 +71,10 @@ async def prepared(
     return replace(command, operation=replace(given, data=data, variables=variables))
 
 
-def answer(decision: Decision, request: Request, delivered: SignalView | None) -> Any:
+def answer(decision: Decision, request: Request, delivered: SignalView | MigrationView | None) -> Any:
     if isinstance(request, Start):
         return StartedView(process_inst_id=request.instance_id, status=decision.family.root.status)
-    return delivered if isinstance(request, Signal) else _view(decision, request)
+    return delivered if isinstance(request, Signal | Migrate) else _view(decision, request)
 
 
 def _view(decision: Decision, request: Request) -> InstanceView:

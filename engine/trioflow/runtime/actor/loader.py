@@ -10,6 +10,7 @@ from trioflow.core.decision import CoreServices, Decision, Provided
 from trioflow.core.state.facts.instances import SetAside
 from trioflow.core.state.family import Family
 from trioflow.core.state.log import encode_facts, facts_in, replay
+from trioflow.definition.graph import Program
 from trioflow.errors import Conflict, Unavailable
 from trioflow.runtime.actor.journal import Journal
 from trioflow.runtime.seams import Seams, Subject
@@ -117,6 +118,9 @@ class Loader:
             # If the family cannot be loaded without the provided values either, it is itself at fault.
             Decision(program, family, self._services, NOTHING_PROVIDED, last_seq)
             raise ProviderFailed(f"The provided values cannot be used: {type(error).__name__}.") from error
+
+    async def program(self, version: str) -> Program:
+        return await self._catalogue.version(version)
 
     async def create(self, start: Start) -> Decision:
         program = await self._catalogue.version(start.version)

@@ -6,19 +6,21 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from trioflow.core.commands import Archive, Command, Operate, Signal, Start, Verify
+from trioflow.core.commands import Archive, Command, Migrate, Operate, Signal, Start, Verify
 from trioflow.core.decision import Decision
 from trioflow.core.queries.views import InstanceView, SignalView, StartedView
+from trioflow.core.versions.migrate import MigrationView
 from trioflow.errors import InvalidInput
 from trioflow.runtime.wakers import Future
 
 MAX_IDEMPOTENCY_KEY_CHARS = 255
-Request = Start | Operate | Signal | Archive | Verify
+Request = Start | Operate | Signal | Archive | Migrate | Verify
 """What a caller can ask of a family. Each can be encoded, to reach the node that runs the family."""
 REPLY_TYPES: dict[type, Any] = {
     Start: StartedView,
     Operate: InstanceView,
     Archive: InstanceView,
+    Migrate: MigrationView,
     Verify: InstanceView,
     Signal: SignalView,
 }
@@ -31,7 +33,7 @@ class Inspect(Struct):
 
 
 class Envelope(Struct):
-    command: Start | Command | Inspect
+    command: Start | Migrate | Command | Inspect
     reply: Future | None = None
     receipt_key: str | None = None
 
@@ -51,6 +53,8 @@ def _purpose(request: Request) -> list[str | None]:
             return ["start", request.flow_id]
         case Operate(operation=given):
             return [given.operation, request.instance_id, given.confirm_id, given.action, given.target]
+        case Migrate():
+            return ["migrate", request.instance_id]
         case Signal():
             return ["signal", request.instance_id, request.name]
     return ["archive", request.instance_id]

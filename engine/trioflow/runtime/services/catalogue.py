@@ -27,6 +27,7 @@ from trioflow.variables import check_default
 FlowSources = str | os.PathLike[str] | FlowSource | Iterable[str | os.PathLike[str] | FlowSource]
 PROGRAMS = "program"
 _DEPLOYED = "flow"
+_DEPLOYED_VERSIONS = "deployed_version"
 _VERSIONS_IN_MEMORY = 256
 _logger = logging.getLogger("trioflow")
 
@@ -37,6 +38,7 @@ class Deployment(msgspec.Struct):
     replaces: str | None
     """A digest of the operator's own flow of this id. Once that file is edited, it is the newer one."""
     impersonator: str | None = None
+    at_ms: int | None = None
 
 
 class BrokenFlow(msgspec.Struct):
@@ -80,6 +82,7 @@ class Catalogue:
     def __init__(self, seams: Seams, own: dict[str, LoadedFlow], skills: Skills, settings: Settings) -> None:
         self._store = seams.store
         self._run_blocking = seams.run_blocking
+        self._now_ms = seams.now_ms
         self._own = own
         self._skills = skills
         self._settings = settings
@@ -146,6 +149,11 @@ class Catalogue:
         with store_needed():
             return await self._store.records(PROGRAMS)
 
+    async def deployment_of(self, version: str) -> Deployment | None:
+        with store_needed():
+            record = await self._store.record(_DEPLOYED_VERSIONS, version)
+        return None if record is None else msgspec.json.decode(record, type=Deployment)
+
     def _remember(self, version: str, program: Program) -> None:
         self._stored[version] = program
         if len(self._stored) > _VERSIONS_IN_MEMORY:
@@ -203,14 +211,18 @@ class Catalogue:
                     message = f"The flow {flow_id!r} is not as this request expects. Read it again."
                     raise PreconditionFailed(message, code="flow_changed")
             replaces = _digest(self._own.get(flow_id))
-            record = msgspec.json.encode(Deployment(text, caller.user, replaces, caller.impersonator))
+            deployment = Deployment(text, caller.user, replaces, caller.impersonator, self._now_ms())
+            record = msgspec.json.encode(deployment)
+            if flow_id in self._flows and self._reach(flow_id):
+                await self.pin(self.program(flow_id))  # So that it can be deployed again.
             # A caller who leaves must not leave a stored version that is not served.
             with trio.CancelScope(shield=True), store_needed():
                 await self._store.put_record(_DEPLOYED, flow_id, record)
                 through = f", through {caller.impersonator}," if caller.impersonator else ""
                 _logger.info("%s%s deployed the flow %s.", caller.user, through, flow_id)
                 await self.refresh()
-            program = self.program(flow_id)
+                await self.pin(program := self.program(flow_id))
+                await self._store.put_record(_DEPLOYED_VERSIONS, program.version, record)
         await self.announce()
         return program
 

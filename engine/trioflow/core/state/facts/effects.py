@@ -138,7 +138,8 @@ class EffectsUndone(Fact, tag="EffectsUndone"):
         ledger = family.ledger
         for holder, heirs in self.heirs.items():
             run = instance.runs[abs(holder)]
-            within = "" if self.undoes_arrivals else f"{instance.scopes[run.scope].place}{run.activity}/"
+            name = instance.first_ids.get(run.activity, run.activity)
+            within = "" if self.undoes_arrivals else f"{instance.scopes[run.scope].place}{name}/"
             place = instance.place + within
             for effect in ledger.held_by(holder):
                 ledger.pass_on(effect, holder, heirs)

@@ -1,0 +1,152 @@
+import shutil
+
+import msgspec
+import pytest
+
+import trioflow
+from tests.migrations.stored.write import HERE, SKILLS, model
+from tests.support import assert_well_formed, child, flow, gives, human, open_tasks, reason, started, work
+
+
+async def deploy(run, text):
+    await run.lab.engine.flows.deploy(text.name, text.text)
+
+
+def names(steps):
+    return [step.activity_id for step in steps]
+
+
+async def test_a_rename_keeps_the_task_the_key_and_the_history_across_a_restart(autojump_clock):
+    async with started(flow("start > pay > ask > end", {"ask": human()})) as (run, calls):
+        task = await run.task("ask")
+        edited = flow(
+            "start > charge > check > mail > end",
+            {"check": human(), "end": gives("{{ outputs.charge }} {{ note }}")},
+            variables={"note": {"default": "new"}},
+        )
+        await deploy(run, edited)
+        renames, before = {"pay": "charge", "ask": "check"}, await run.state()
+        rehearsed = await run.instance().migrate(renames=renames, dry_run=True)
+        assert await run.state() == before
+        done = await run.instance().migrate(renames=renames)
+        assert names(done.standing) == names(rehearsed.standing) == ["start", "charge", "check"]
+        await run.lab.crash()
+        assert (await run.task("check")).confirm_id == task.confirm_id
+        assert (await run.history("charge"))["output"] == "pay"
+        await run.answer("check", "RETURN", target="charge")
+        await run.answer("check")
+        assert await run.result() == "charge new"
+        assert calls.names == ["pay", "charge", "mail"]
+        assert calls.keys("charge") == calls.keys("pay")
+        assert_well_formed(await run.log())
+
+
+@pytest.mark.parametrize(
+    ("routes", "ask", "expected", "tasks", "called"),
+    [
+        (
+            "start > a > new > ask > end",
+            human(),
+            {"cancelled": ["ask"], "started": ["new"]},
+            ["ask"],
+            ["new"],
+        ),
+        ("start > new > a > ask > end", human(), {"skipped": ["new"]}, ["ask"], []),
+        ("start > a > ask, new > end", human(), {"started": ["new"]}, ["ask"], ["new"]),
+        ("start > a > ask > end", human(assignees=["ann"]), {"restarted": ["ask"]}, ["ask"], []),
+        ("start > a > end", {}, {"cancelled": ["ask"], "started": ["end"]}, [], []),
+    ],
+)
+async def test_what_an_edit_does(autojump_clock, routes, ask, expected, tasks, called):
+    async with started(flow("start > a > ask > end", {"ask": human()})) as (run, calls):
+        await run.task("ask")
+        await deploy(run, flow(routes, {"ask": ask}))
+        for dry_run in (True, False):
+            view = await run.instance().migrate(dry_run=dry_run)
+            lists = {
+                key: names(getattr(view, key)) for key in ("restarted", "cancelled", "started", "skipped")
+            }
+            assert {key: steps for key, steps in lists.items() if steps} == expected
+        await run.lab.settle()
+        assert (await open_tasks(run), calls.names) == (tasks, ["a", *called])
+        assert (await run.history("ask"))["activityId"] == "ask"
+
+
+@pytest.mark.parametrize(
+    ("routes", "activities", "more", "why"),
+    [
+        ("start > ask, slow > end", {}, {}, "'a' has run, and is removed"),
+        ("start > a > ask > end", {}, {}, "'slow' is removed, and its work is under way"),
+        ("start > a > ask > end; start > slow > a, end", {}, {}, "order has changed"),
+        ("start > a > ask > end; start > slow > end", {"a": work(skill="other")}, {}, "calls something else"),
+        (
+            "start > a > ask > end; start > slow > end",
+            {},
+            {"variables": {"x": {"required": True}}},
+            "default",
+        ),
+    ],
+)
+async def test_what_cannot_be_mapped_is_refused(autojump_clock, routes, activities, more, why):
+    usual = {"ask": human(), "slow": work(seconds=1000)}
+    first = flow("start > a > ask > end; start > slow > end", usual)
+    async with started(first, skills={"other": lambda: 1}) as (run, _):
+        await run.task("ask")
+        await deploy(run, flow(routes, usual | activities, **more))
+        before = await run.state()
+        with pytest.raises(trioflow.Conflict, match=why) as refusal:
+            await run.instance().migrate()
+        assert (refusal.value.code, await run.state()) == ("cannot_migrate", before)
+
+
+async def test_a_mended_call_whose_outcome_is_unknown_goes_to_the_guard(autojump_clock):
+    async with started(flow("start > pay > end", {"pay": work(fails=1)})) as (run, calls):
+        await run.task("pay")
+        await deploy(run, flow("start > pay > end", {"pay": work(value=2)}))
+        assert names((await run.instance().migrate()).restarted) == ["pay"]
+        assert (await reason(run, "pay"), calls.names) == ("repeated_effect", ["pay"])
+
+
+async def test_a_mended_route_reaches_an_escalated_instance(autojump_clock):
+    async with started(flow("start > pay; pay > end if false")) as (run, calls):
+        assert await reason(run, "pay") == "no_route_matched"
+        await deploy(run, flow("start > pay; pay > end if true"))
+        await run.instance().migrate()
+        await run.answer("pay", "RESUME")
+        await run.result()
+        assert calls.names == ["pay"]
+
+
+async def test_an_ended_child_and_an_earlier_reply_are_read_on_their_own_version(autojump_clock):
+    main = flow("start > call > ask > end", {"call": child(), "ask": human()})
+    async with started(main, flow("start > old > end", {"old": human()}, id="child")) as (run, _):
+        task = await run.task("old")
+        paused = await run.instance().operate("PAUSE", idempotency_key="once")
+        await run.operate("RESUME")
+        await run.answer("old")
+        await run.task("ask")
+        await deploy(run, flow("start > new > end", id="child"))
+        await run.instance().migrate()
+        ended = run.lab.engine.instance(task.process_inst_id)
+        assert "old" in (await ended.state()).outputs
+        assert (await ended.history("old"))["status"] == "completed"
+        again = await run.instance().operate("PAUSE", idempotency_key="once")
+        assert msgspec.to_builtins(again) == msgspec.to_builtins(paused)
+
+
+async def test_instances_of_stored_format_1_can_be_migrated(tmp_path):
+    shutil.unpack_archive(HERE / "format-1.zip", tmp_path)
+    other = flow("start > end", id="finished")
+    async with trioflow.open_engine(other, tmp_path, skills=SKILLS, model=model()) as engine:
+        [summary] = (await engine.instances(flow_id="waiting")).items
+        instance = engine.instance(summary.process_inst_id)
+        [task] = (await instance.state()).tasks
+        [version] = await engine.versions.of("waiting")
+        text = await engine.versions.source("waiting", version.version)
+        await engine.flows.deploy("waiting", text.replace("{", '{"description": "Edited",', 1))
+        assert (await instance.migrate()).from_version == version.version
+    async with trioflow.open_engine(other, tmp_path, skills=SKILLS, model=model()) as engine:
+        instance = engine.instance(summary.process_inst_id)
+        state = await instance.operate("SEND", confirm_id=task.confirm_id, action=task.config["actions"][0])
+        assert state.process_def_id != version.process_def_id
+        assert (await instance.result())["text"] == "terms"
