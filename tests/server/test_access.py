@@ -49,6 +49,11 @@ async def held_by_admin(server, alice):
     return made
 
 
+async def a_version(server, alice):
+    return {"version": server.engine.flows.program("talk").version}
+
+
+VERSION = {"id": "talk", "version": "$version"}
 ONE, SOURCE = {"id": "$id"}, (FLOWS / "talk.yaml").read_text()
 RIGHTS = [
     ("start", nothing, {}, {"flowId": "wait"}, USERS),
@@ -67,6 +72,11 @@ RIGHTS = [
     ("operate", asking, ONE, {"operation": "TERMINATE"}, {"admin", "alice"}),
     ("operate", held_by_admin, ONE, {"operation": "RESUME"}, ADMINS),
     ("archive", ended, ONE, None, ADMINS),
+    ("migrate", asking, ONE, {}, ADMINS),
+    ("fork", ended, ONE, {"from": "report"}, ADMINS),
+    ("listVersions", nothing, {"id": "talk"}, None, USERS),
+    ("compareVersions", a_version, VERSION, None, USERS),
+    ("deployVersion", a_version, VERSION, None, ADMINS),
     ("listAssignees", asking, ONE, None, ADMINS),
     ("signal", waiting, {}, {"name": "go", "processInstId": "$id"}, {"admin", "carol"}),
     ("signal", nothing, {}, {"name": "go"}, ADMINS),

@@ -38,6 +38,7 @@ COMMANDS = {
     "batch": ("trioflow_server.commands.remote:batch", "Act on all of a server's instances that match."),
     "versions": ("trioflow_server.commands.versions:versions", "List, compare and deploy a flow's versions."),
     "migrate": ("trioflow_server.commands.versions:migrate", "Move a live instance to another version."),
+    "fork": ("trioflow_server.commands.versions:fork", "Make a new instance from a point in another."),
     "token": ("trioflow_server.commands:token", "Create, list and revoke access tokens."),
     "key": ("trioflow.cli.key:key", "Make and rotate the secret key."),
     "prune": ("trioflow_server.commands:prune", "Delete instances that ended long ago."),

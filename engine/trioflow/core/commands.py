@@ -35,6 +35,11 @@ class Operation(Struct, kw_only=True, rename="camel", forbid_unknown_fields=True
     grant: int | None = None
 
 
+class ForkPoint(Struct):
+    instance_id: str
+    activity: str
+
+
 class Start(Struct, tag=True):
     caller: Caller
     instance_id: str
@@ -45,6 +50,7 @@ class Start(Struct, tag=True):
     histories: list[Any] = []
     timezone: str | None = None
     labels: dict[str, str] = {}
+    fork: ForkPoint | None = None
 
 
 class Operate(Struct, tag=True):

@@ -41,6 +41,11 @@ class MigrationRequest(Input):
     dry_run: bool = False
 
 
+class ForkRequest(Input):
+    from_: str = msgspec.field(name="from")
+    variables: dict[str, Any] = msgspec.field(default_factory=dict)
+
+
 class Paging(Input):
     cursor: str | None = None
     limit: PageSize = 50
@@ -128,6 +133,15 @@ async def migrate(call: Call, params: OneInstance, body: MigrationRequest) -> Mi
     return await call.engine.instance(params.id, call.caller).migrate(
         body.version, renames=body.renames, dry_run=body.dry_run, idempotency_key=call.idempotency_key
     )
+
+
+@endpoint("POST /v1/instances/<id>/fork", status=201)
+async def fork(call: Call, params: OneInstance, body: ForkRequest) -> StartedView:
+    """Make a new instance, which is this one as it was when the activity `from` last started. For admins."""
+    original = call.engine.instance(params.id, call.caller)
+    made = await original.fork(body.from_, body.variables, idempotency_key=call.idempotency_key)
+    assert made.start_status is not None
+    return StartedView(process_inst_id=made.id, status=made.start_status)
 
 
 @endpoint("GET /v1/instances/<id>/assignees")

@@ -39,7 +39,7 @@ from trioflow.runtime.services.versions import VersionView
 from trioflow.variables import UploadedFile
 from trioflow_server.api.batches import BatchRequest
 from trioflow_server.api.flows import FlowSummary, FlowView
-from trioflow_server.api.instances import MigrationRequest, SignalRequest, StartRequest
+from trioflow_server.api.instances import ForkRequest, MigrationRequest, SignalRequest, StartRequest
 from trioflow_server.auth.access import ROLES_HEADER, USER_HEADER
 from trioflow_server.client.channel import Channel, Patience, Request
 from trioflow_server.client.over_http import HttpChannel
@@ -166,6 +166,18 @@ class Client:
     ) -> MigrationView:
         body = MigrationRequest(version=version, renames=dict(renames or {}), dry_run=dry_run)
         return await self._ask(MigrationView, "migrate", body, idempotency_key, id=instance_id)
+
+    async def fork(
+        self,
+        instance_id: str,
+        from_: str,
+        variables: Mapping[str, Any] | None = None,
+        *,
+        idempotency_key: str | None = None,
+    ) -> str:
+        """Returns the new instance's id."""
+        body = ForkRequest(from_=from_, variables=dict(variables or {}))
+        return (await self._ask(StartedView, "fork", body, idempotency_key, id=instance_id)).process_inst_id
 
     async def signal(
         self,

@@ -1,4 +1,4 @@
-"""`trioflow versions` and `migrate`. They ask a running server, and print its reply as JSON."""
+"""`trioflow versions`, `migrate` and `fork`. They ask a running server, and print its reply as JSON."""
 
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any
@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 from trioflow.errors import InvalidInput
 from trioflow_server.client import Client, connect
+from trioflow_server.http.endpoints import decode_json
 
 DEFAULT_URL = "http://127.0.0.1:8600"
 _PATIENCE_SECONDS = 5
@@ -92,3 +93,31 @@ def migrate(
     """
     renames = _pairs(rename, "--rename OLD=NEW")
     _print_reply(url, token, lambda client: client.migrate(instance, to, renames=renames, dry_run=dry_run))
+
+
+def fork(
+    instance: str,
+    /,
+    *,
+    from_: Annotated[str, Parameter(name="--from")],
+    variables: str = "{}",
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+) -> None:
+    """Make a new instance from a point in another, and print its id.
+
+    Parameters
+    ----------
+    instance
+        The original's id.
+    from_
+        The activity at which the new instance begins.
+    variables
+        A JSON object of the variables to change.
+    """
+    given = decode_json(variables, dict[str, Any], "--variables")
+
+    async def ask(client: Client) -> dict[str, str]:
+        return {"processInstId": await client.fork(instance, from_, given)}
+
+    _print_reply(url, token, ask)

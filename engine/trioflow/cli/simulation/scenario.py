@@ -62,7 +62,7 @@ def scenario(
         roots = await newest_roots(store, plan.flow_id, runs)
         with sim_output.progress_bar("Runs", len(roots)) as advance:
             for root in roots:
-                with suppress(NotFound, Conflict):  # It was pruned since it was listed, or migrated.
+                with suppress(NotFound, Conflict):  # It was pruned since it was listed, migrated or forked.
                     learner.take(Recording(await read_log(store, root)))
                 advance(1)
 

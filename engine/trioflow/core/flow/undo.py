@@ -50,14 +50,14 @@ def undo(
         roots = [run for run in roots if not _is_listener(decision, instance, run)]
     for run_id in revived:
         if run_id in instance.runs and instance.runs[run_id].status != "live":
-            _reopen(RunContext(decision, instance, instance.runs[run_id]))
+            reopen(RunContext(decision, instance, instance.runs[run_id]))
 
 
 def release(decision: Decision, instance: InstanceState, marks: Iterable[Run], why: str) -> None:
     """Let work that was cut short start again, although what cut it short still stands."""
     for mark in marks:
         if mark.id in instance.runs and _is_listener(decision, instance, mark):
-            _reopen(RunContext(decision, instance, mark))
+            reopen(RunContext(decision, instance, mark))
         elif mark.id in instance.runs:
             undo(decision, instance, [mark], why)
 
@@ -107,7 +107,8 @@ def _unfinished_matches(decision: Decision, instance: InstanceState, fallen: lis
     }
 
 
-def _reopen(ctx: RunContext) -> None:
+def reopen(ctx: RunContext) -> None:
+    """A group or a LISTEN begins to wait afresh, and keeps the runs that it holds."""
     ctx.decision.record(Reopened(*ctx.ids))
     if ctx.node.start is None:
         defer(ctx)

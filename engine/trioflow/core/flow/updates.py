@@ -20,7 +20,9 @@ from trioflow.core.state.runs import Reversal, Run
 from trioflow.definition.expressions.compiling import ExpressionError, names_in
 from trioflow.definition.structs import Update
 from trioflow.events.contract import UpdateVariables
-from trioflow.variables import Draft, operate
+from trioflow.variables import Draft, WorkflowVariableState, operate
+from trioflow.variables.inputs import by_key
+from trioflow.variables.values import check_each
 
 _OVERWRITING = ("assign", "clear")
 _WRITERS_KEPT = 8
@@ -33,6 +35,14 @@ def change_variables(
         decision.record(VariablesChanged(instance.key, assigned, appended))
         if instance.parent is None:
             decision.announce(instance, UpdateVariables(variables=assigned, appended=appended))
+
+
+def assign_given(state: WorkflowVariableState, draft: Draft, given: dict[str, Any]) -> None:
+    """Put a person's values, which may be named by label, into the draft."""
+    values = by_key(state.declarations, given, "variable")
+    # Passwords first, so that they are known when a value that quotes one is sealed.
+    names = sorted(values, key=lambda name: state.declarations[name].type != "password")
+    check_each(names, "variable", lambda name: draft.update(name, "assign", values[name]))
 
 
 def apply_updates(ctx: RunContext, output: Stored, settled: Collection[str], *, again: bool) -> list[str]:

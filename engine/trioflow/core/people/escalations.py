@@ -11,7 +11,7 @@ from trioflow.core.flow.back import move_back, return_targets
 from trioflow.core.flow.jumps import decided_join, jump
 from trioflow.core.flow.reversals import keep_settled
 from trioflow.core.flow.routes import complete, route
-from trioflow.core.flow.updates import change_variables
+from trioflow.core.flow.updates import assign_given, change_variables
 from trioflow.core.kinds import BEHAVIOURS, Evaluating, attempt, start_deadline
 from trioflow.core.kinds.emit import WITHIN_FAMILY
 from trioflow.core.kinds.humans import answer_of
@@ -27,8 +27,6 @@ from trioflow.core.work.cancel import stop_waiting
 from trioflow.core.work.jobs import issue
 from trioflow.errors import Conflict, InvalidInput
 from trioflow.events.contract import Change
-from trioflow.variables.inputs import by_key
-from trioflow.variables.values import check_each
 
 MAX_GRANT = 1_000_000_000
 _ADVICE = {
@@ -103,10 +101,7 @@ def _answer(op: OperationContext, task: Task, cause: Trip) -> None:
     ctx = RunContext.at(decision, task.instance, task.run)
     instance, state = ctx.instance, decision.variables(ctx.instance)
     draft = state.draft(op.caller.user)
-    values = by_key(state.declarations, given.variables or {}, "variable")
-    # Passwords first, so that they are known when a value that quotes one is sealed.
-    names = sorted(values, key=lambda name: state.declarations[name].type != "password")
-    check_each(names, "variable", lambda name: draft.update(name, "assign", values[name]))
+    assign_given(state, draft, given.variables or {})
     output = decision.stored(given.data)
     if given.action is not None:
         output = answer_of(ctx, given.action, given.data, op.caller.user)

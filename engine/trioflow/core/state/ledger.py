@@ -50,6 +50,8 @@ class Effect(Struct, omit_defaults=True, gc=False):
     questioned_in: str | None = None
     undone_in: str | None = None
     """Once a move has undone it, the place within which another arrival may take it over."""
+    is_inherited: bool = False
+    """The instance that this one is a fork of made it, so its key is never used again."""
 
 
 class Permit(Struct, frozen=True, array_like=True, gc=False):
@@ -107,7 +109,8 @@ class Ledger(Struct, omit_defaults=True):
     def reopen(self, effect: Effect, item_path: str) -> None:
         """Open an effect for rework. One that a person has let be replaced is not questioned again."""
         was_replaced = effect.reusable_in is not None and effect.questioned_in is None
-        self.file(effect, item_path, None if was_replaced else item_path)
+        reusable_in = None if effect.is_inherited else item_path
+        self.file(effect, reusable_in, None if was_replaced else item_path)
 
     def forget(self, effect: Effect) -> None:
         self.file(effect, None, None)

@@ -138,7 +138,9 @@ def _question(ctx: RunContext, job: Job, earlier: Effect) -> str:
         again = "the same input"
     else:
         again = "a different password" if before == now else _quoted(now)
-    if earlier.reusable_in is None:
+    if earlier.is_inherited:
+        why = "The instance that this one is a fork of made that call."
+    elif earlier.reusable_in is None:
         why = (
             "Then a backward route undid an answer or a failure, and did not say whether it redoes the work "
             "or begins another round: write `rework: true` or `rework: false` on it."

@@ -4,14 +4,15 @@ import msgspec
 import trio
 
 from trioflow.core.chats.records import FIRST_TURN, decode_record, recall_messages
-from trioflow.core.commands import Start
+from trioflow.core.commands import ForkPoint, Start
 from trioflow.core.decide import open_decision
 from trioflow.core.decision import CoreServices, Decision, Provided
 from trioflow.core.state.facts.instances import SetAside
 from trioflow.core.state.family import Family
 from trioflow.core.state.log import encode_facts, facts_in, replay
+from trioflow.core.versions.fork import open_fork, read_original
 from trioflow.definition.graph import Program
-from trioflow.errors import Conflict, Unavailable
+from trioflow.errors import Conflict, Unavailable, no_such_instance
 from trioflow.runtime.actor.journal import Journal
 from trioflow.runtime.seams import Seams, Subject
 from trioflow.runtime.services.catalogue import Catalogue
@@ -124,6 +125,8 @@ class Loader:
 
     async def create(self, start: Start) -> Decision:
         program = await self._catalogue.version(start.version)
+        if start.fork is not None:
+            return await self._fork(program, start, start.fork)
         provided = await self._provided(Subject(start.instance_id, start.flow_id, start.caller.user))
         if start.variables:
             start.variables = await self._files.claim(
@@ -133,6 +136,20 @@ class Loader:
         if program.root.flow.chat is not None:
             position = await position_of(self._seams.store, program, start, self._services.limits)
         return open_decision(program, start, self._services, provided, self._seams.now_ms(), position)
+
+    async def _fork(self, program: Program, start: Start, point: ForkPoint) -> Decision:
+        if (stored := await find_log(self._seams.store, point.instance_id, whole_log=True)) is None:
+            raise no_such_instance(point.instance_id)
+        original = read_original(stored.facts, program.root, point.activity)
+        origin = original.family.origin
+        if origin.version != program.version:
+            raise Unavailable("The instance was migrated meanwhile. Try again.")
+        provided = await self._provided(Subject(start.instance_id, start.flow_id, origin.user))
+        if start.variables:
+            declared = program.root.flow.variables
+            start.variables = await self._files.claim(declared, start.variables, start.caller)
+        now_ms = self._seams.now_ms()
+        return open_fork(program, start, stored.facts, original, self._services, provided, now_ms)
 
     async def _provided(self, subject: Subject) -> Provided:
         external, runtime_only = self._seams.external, self._seams.runtime_only

@@ -49,6 +49,8 @@ def receipt_key(user: str, idempotency_key: str | None) -> str | None:
 def _purpose(request: Request) -> list[str | None]:
     """Enough to notice a key that is used for something else. Values are left out: any may be secret."""
     match request:
+        case Start(fork=point) if point is not None:
+            return ["fork", point.instance_id, point.activity]
         case Start():
             return ["start", request.flow_id]
         case Operate(operation=given):

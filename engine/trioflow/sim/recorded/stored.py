@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import trio
 
-from trioflow.core.state.facts.versions import Migrated
+from trioflow.core.state.facts.versions import EffectsInherited, Migrated
 from trioflow.core.state.log import facts_in
 from trioflow.errors import Conflict, NotFound
 from trioflow.store.sql.store import SqlStore
@@ -50,8 +50,8 @@ async def read_log(store: SqlStore, root: str) -> StoredLog:
     stored = await store.load(root, whole_log=True)
     if stored is None:
         raise NotFound(f"There is no instance {root!r:.100}.")
-    if any(type(fact) is Migrated for fact in facts_in(stored.facts)):
-        raise Conflict("The instance was migrated, so it did not run on one version of its flow.")
+    if any(isinstance(fact, Migrated | EffectsInherited) for fact in facts_in(stored.facts)):
+        raise Conflict("The instance was migrated or is a fork, so its log is not one run of one version.")
     events, after = [], 0
     while after < stored.last_seq and (page := await store.read_events(root, after, _PAGE_BYTES)):
         events += [lines for _, lines in page]

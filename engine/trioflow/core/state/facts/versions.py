@@ -1,12 +1,14 @@
-"""The fact by which an instance goes on under another version of its flow."""
+"""The facts by which an instance goes on under another version of its flow, or as a fork."""
 
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from trioflow.core.state import Value
 from trioflow.core.state.facts import Fact
 from trioflow.core.state.family import Family, InstanceState
+from trioflow.core.state.ledger import Effect, Outcome
 
 T = TypeVar("T")
 
@@ -53,3 +55,36 @@ class Migrated(Fact, tag="Migrated"):
 
     def _rekeyed(self, table: dict[str, T]) -> dict[str, T]:
         return {self.renames.get(activity, activity): value for activity, value in table.items()}
+
+
+class InheritedEffect(Value, frozen=True):
+    key: str
+    work: str
+    input: Any
+    item_path: str
+    outcome: Outcome
+    result: Any
+
+
+class EffectsInherited(Fact, tag="EffectsInherited"):
+    """All that a fork's original has done. What does not stand in the fork is open, to questions only."""
+
+    effects: list[InheritedEffect]
+
+    def apply(self, family: Family, instance: InstanceState) -> None:
+        ledger = family.ledger
+        ledger.permits.clear()
+        known = {each.key for each in self.effects}
+        for effect in [each for each in ledger.effects.values() if each.key not in known]:
+            if effect.outcome != "done":
+                ledger.forget(effect)  # It was under way at the fork's beginning, and came to nothing.
+        for each in self.effects:
+            effect = ledger.effects.setdefault(each.key, Effect(each.key, each.work, each.input))
+            stands = effect.outcome == "done" and effect.reusable_in is None and effect.questioned_in is None
+            effect.is_inherited = effect.is_certain = True
+            if not stands:
+                effect.outcome = "done" if each.outcome == "done" else "unknown"
+                effect.item_path, effect.result, effect.undone_in = each.item_path, each.result, ""
+                ledger.note_work(each.work)
+                ledger.hold(effect, (instance.key,))
+                ledger.file(effect, None, "")
