@@ -43,6 +43,9 @@ async def test_versions_and_a_migration_across_a_restart(request, monkeypatch, t
             await server.engine.instance(instance_id, trioflow.Caller("ann")).migrate()
         done = await client.migrate(instance_id, renames=renames, idempotency_key="once")
         assert (done.from_version, done.version) == (first.version, latest.version)
+        assert [each.confirm_id for each in (await client.tasks(activity="check")).items] == [task.confirm_id]
+        [found] = (await client.instances(version=latest.version, activity="check")).items
+        assert found.process_inst_id == instance_id
         assert (await client.deploy_version("main", first.version)).process_def_id == first.process_def_id
     async with serving(FIRST, **where) as server, connect(server.url, websocket=websocket) as client:
         assert await client.migrate(instance_id, renames=renames, idempotency_key="once") == done
@@ -69,5 +72,6 @@ async def test_the_commands(capsys):
         assert (await command("migrate", instance_id, "--dry-run"))["cancelled"][0]["activityId"] == "ask"
         assert (await command("migrate", instance_id, "--rename", "ask=check"))["cancelled"] == []
         assert (await server.state(instance_id))["tasks"][0]["activityId"] == "check"
+        assert len((await server.engine.tasks(activity="check")).items) == 1
         await command("versions", "main", "--deploy", first)
         assert (await command("versions", "main"))[0]["version"] == first

@@ -71,7 +71,10 @@ class IndexChanges(Struct):
     """Removals apply after additions, so a task that opens and closes in one entry leaves no row."""
 
     opened_tasks: list[TaskRow] = []
-    """Unless a task is a child's, its assignees may see the root from now on, also after it has closed."""
+    """Unless a task is a child's, its assignees may see the root from now on, also after it has closed.
+
+    An open task that is given again, with the same time and assignees, replaces its row.
+    """
     closed_tasks: list[str] = []
     subscriptions: list[str] | None = None
     """If given, all the signal names that the family now listens for."""

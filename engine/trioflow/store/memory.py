@@ -153,8 +153,8 @@ class MemoryStore(MemoryTurns):
 
     def _change_indexes(self, root: str, family: _Family, changes: IndexChanges) -> None:
         for task in changes.opened_tasks:
-            family.tasks[task.confirm_id] = task
-            self._move([], _task_places(task))
+            earlier, family.tasks[task.confirm_id] = family.tasks.get(task.confirm_id), task
+            self._move(_task_places(earlier) if earlier else [], _task_places(task))
             for name in () if task.in_child else task.assignees:
                 self._link(root, family, ("viewer", name))
         for confirm_id in changes.closed_tasks:

@@ -8,6 +8,7 @@ from trioflow.core.chats.records import record_of
 from trioflow.core.decision import Decision
 from trioflow.core.indexes.alarms import Alarms
 from trioflow.core.state.facts import Fact
+from trioflow.core.state.facts.versions import Migrated
 from trioflow.core.state.facts.work import Subscribed, TaskClosed, TaskOpened, Unsubscribed
 from trioflow.core.state.family import Family, Origin
 from trioflow.core.state.log import encode_facts, encode_snapshot
@@ -171,6 +172,8 @@ class Journal:
                 opened[fact.task.confirm_id] = fact.task
             elif type(fact) is TaskClosed and opened.pop(fact.confirm_id, None) is None:
                 changes.closed_tasks.append(fact.confirm_id)
+            elif type(fact) is Migrated and fact.renames:
+                opened |= family.tasks  # A task's row names its activity.
             elif type(fact) is Subscribed or type(fact) is Unsubscribed:
                 resubscribed = True
                 if self._counted_names is not None:

@@ -74,7 +74,8 @@ BEGIN
         ON CONFLICT (root) DO UPDATE SET number = excluded.number, body = excluded.body;
     INSERT INTO tasks
         SELECT r->>0, (r->1)::bigint, r->>2, r->>3, substr(payload, (r->4)::int, (r->5)::int)
-        FROM jsonb_array_elements(opened_tasks) r ON CONFLICT DO NOTHING;
+        FROM jsonb_array_elements(opened_tasks) r
+        ON CONFLICT ON CONSTRAINT tasks_pkey DO UPDATE SET body = excluded.body;
     DELETE FROM tasks USING jsonb_array_elements(closed_tasks) r WHERE root = r->>0 AND confirm_id = r->>1;
     DELETE FROM links USING jsonb_array_elements(relinked) r WHERE root = r->>0 AND kind = r->>1;
     INSERT INTO links

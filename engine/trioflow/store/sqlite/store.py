@@ -40,7 +40,7 @@ CREATE TEMP TRIGGER spread INSTEAD OF INSERT ON batches BEGIN
             wake_at_ms = excluded.wake_at_ms, ended_at_ms = excluded.ended_at_ms, body = excluded.body;
     INSERT OR REPLACE INTO snapshots
         SELECT {0}, {1}, substr(new.payload, {2}, {3}) FROM json_each(new.snapshots);
-    INSERT OR IGNORE INTO tasks
+    INSERT OR REPLACE INTO tasks
         SELECT {0}, {1}, {2}, {3}, substr(new.payload, {4}, {5}) FROM json_each(new.opened_tasks);
     DELETE FROM tasks WHERE (root, confirm_id) IN (SELECT {0}, {1} FROM json_each(new.closed_tasks));
     DELETE FROM links WHERE (root, kind) IN (SELECT {0}, {1} FROM json_each(new.relinked));
