@@ -4,7 +4,7 @@ import pytest
 
 import trioflow
 from tests.core.explored_flows import Undelegated, explorer_of, larger_flows
-from tests.support import assert_well_formed, child, flow, gives, human, reason, sets, started, work
+from tests.support import assert_well_formed, child, event, flow, gives, human, reason, sets, started, work
 from trioflow.core.commands import ForkPoint, Start
 from trioflow.core.decide import decide
 from trioflow.core.state.callers import ADMIN
@@ -65,6 +65,17 @@ async def test_the_payments_of_children_are_asked_about_and_passwords_stay_hidde
         assert calls.names == ["bill", "bill", "pay"]
         shown = repr([await fork.log(), await fork.state(), await fork.history("pay")])
         assert "hunter22" not in shown and "another-secret" not in shown
+
+
+@pytest.mark.parametrize("activity", ["start", "emit", "wait"])
+async def test_a_fork_and_its_own_fork_get_the_signal_that_was_kept(autojump_clock, activity):
+    activities = {"emit": event("EMIT", event="go"), "wait": event("WAIT", event="go")}
+    async with started(flow("start > emit > wait > pay > end", activities)) as (run, calls):
+        await run.result()
+        first = await fork_of(run, activity)
+        second = await fork_of(first, activity)
+        assert await reason(first, "pay") == await reason(second, "pay") == "repeated_effect"
+        assert calls.names == ["pay"]
 
 
 async def test_what_cannot_be_forked(autojump_clock):

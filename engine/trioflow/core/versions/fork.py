@@ -28,7 +28,7 @@ from trioflow.core.state.facts.instances import (
 from trioflow.core.state.facts.routing import Deferred, Started, StartedEarly
 from trioflow.core.state.facts.runs import FilesWritten
 from trioflow.core.state.facts.signals import taking_of
-from trioflow.core.state.facts.versions import EffectsInherited, InheritedEffect, Migrated
+from trioflow.core.state.facts.versions import EffectsInherited, InheritedEffect, Migrated, SignalsInherited
 from trioflow.core.state.family import Family
 from trioflow.core.state.log import facts_in, initial_family
 from trioflow.core.state.runs import Run
@@ -119,6 +119,7 @@ def open_fork(
     decision.record(Operated(0, entry | {"original": start.fork.instance_id, "from": start.fork.activity}))
     with decision.secrets.written_by(Author(start.caller.user)):
         _assign(decision, start)
+    decision.record(SignalsInherited(0))
     holders = _restart_the_rest(decision, root.runs[original.run])
     if original.run in root.runs:
         defer(RunContext(decision, root, root.runs[original.run]), original.returned)

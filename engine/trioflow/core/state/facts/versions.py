@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from trioflow.core.state import Value
 from trioflow.core.state.facts import Fact
 from trioflow.core.state.family import Family, InstanceState
+from trioflow.core.state.ids import root_id
 from trioflow.core.state.ledger import Effect, Outcome
+from trioflow.core.state.signals import KeptSignal
 
 T = TypeVar("T")
 
@@ -88,3 +90,22 @@ class EffectsInherited(Fact, tag="EffectsInherited"):
                 ledger.note_work(each.work)
                 ledger.hold(effect, (instance.key,))
                 ledger.file(effect, None, "")
+
+
+class SignalsInherited(Fact, tag="SignalsInherited"):
+    """The signals that a fork holds were addressed to its original, and are now its own."""
+
+    def apply(self, family: Family, instance: InstanceState) -> None:
+        def own_id(instance_id: str) -> str:
+            return family.origin.root + instance_id.removeprefix(root_id(instance_id))
+
+        def own(signal: KeptSignal) -> KeptSignal:
+            emitter = signal.emitter
+            if emitter is not None and emitter.key:
+                emitter = replace(emitter, instance_id=own_id(emitter.instance_id))
+            return replace(signal, instance_id=own_id(signal.instance_id), emitter=emitter)
+
+        family.signals = {key: own(signal) for key, signal in family.signals.items()}
+        taken = (run.heard for each in family.instances.values() for run in each.runs.values() if run.heard)
+        for table in (*taken, *family.given_back.values()):
+            table.update({key: replace(heard, signal=own(heard.signal)) for key, heard in table.items()})
