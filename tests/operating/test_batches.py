@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 import trio
 
-from tests.operating.support import ORDER, found, order
+from tests.operating.support import ORDER, found, order, with_tasks
 from tests.server.process import ServerProcess
 from tests.server.support import eventually, serving
 from tests.support import flow, human
@@ -62,6 +62,27 @@ async def test_only_the_tasks_that_match_are_answered_and_no_password_is_stored(
         assert (await completed(engine, batch)).succeeded == 1
         assert (await engine.count_tasks()).by_activity == {"b": 1}
         assert not any(b"hunter22" in file.read_bytes() for file in tmp_path.glob("store*"))
+
+
+async def test_a_migration(place):
+    async with open_engine(ORDER, **place) as engine:
+        ended, waiting = await order(engine, 1), await order(engine, 2)
+        old = (await ended.operate("TERMINATE")).version
+        await engine.flows.deploy("order", ORDER.text.replace("pack", "wrap").replace("upper", "lower"))
+        wanted, moving = (
+            {"flowId": "order", "version": old},
+            {"operation": "MIGRATE", "renames": {"pack": "wrap"}},
+        )
+        dry = await engine.start_batch(wanted, moving, dry_run=True)
+        assert await found(engine, activity="pack") == [waiting.id]
+        real = await completed(engine, await engine.start_batch(wanted, moving))
+        assert (real.succeeded, real.refused, real.refusals) == (1, 1, dry.refusals)
+        assert await found(engine, version=old) == [ended.id]
+        assert await with_tasks(engine, activity="wrap", label="country:de") == [waiting.id]
+        with pytest.raises(InvalidInput, match="needs a `flowId`"):
+            await engine.start_batch({"version": old}, "MIGRATE")
+        with pytest.raises(InvalidInput, match="PAUSE takes no `version`"):
+            await engine.start_batch(wanted, {"operation": "PAUSE", "version": old})
 
 
 async def test_over_http_and_the_websocket_for_admins_only():

@@ -5,6 +5,7 @@ from tests.operating.support import ORDER, found, order, with_tasks
 from tests.server.support import serving
 from tests.support import PASS, child, event, flow, human
 from trioflow import Caller, InvalidInput, open_engine
+from trioflow.indexing import FacetTracker
 from trioflow.runtime.operating import search
 from trioflow_server.client import connect
 
@@ -161,3 +162,11 @@ async def test_instances_of_format_1_are_found(old):
         }
         assert await found(engine, **wanted) == [state.process_inst_id]
         assert escalated in (await engine.tasks(**wanted)).items
+
+
+async def test_a_step_without_labels_does_no_indexing(monkeypatch):
+    calls, facets = [], FacetTracker.facets
+    monkeypatch.setattr(FacetTracker, "facets", lambda *given: calls.append(1) or facets(*given))
+    async with open_engine(flow("start > a > b > c > d > end"), skills={"work": lambda: 1}) as engine:
+        await (await engine.start("main")).result()
+    assert len(calls) == 1

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from trioflow.core.commands import Archive, Operate, Operation, OperationName
+from trioflow.core.commands import Archive, Migrate, Operate, Operation, OperationName
 from trioflow.core.decide import decide
 from trioflow.core.decision import Decision
 from trioflow.core.state.callers import Caller
@@ -18,12 +18,15 @@ from trioflow.runtime.actor.mailbox import receipt_key
 from trioflow.runtime.host import Host
 from trioflow.runtime.operating.filters import InstanceFilter
 from trioflow.runtime.services.lookup import find_row
+from trioflow.runtime.services.versions import Versions
+
+_MIGRATION_FIELDS = ("version", "renames")
 
 
 class BatchOperation(Struct, kw_only=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
     """An operation without its `confirmId`, which the batch fills in."""
 
-    operation: OperationName | Literal["ARCHIVE"]
+    operation: OperationName | Literal["ARCHIVE", "MIGRATE"]
     comment: str | None = None
     action: str | None = None
     data: Any = None
@@ -32,6 +35,8 @@ class BatchOperation(Struct, kw_only=True, rename="camel", forbid_unknown_fields
     instruction: str | None = None
     variables: dict[str, Any] | None = None
     grant: int | None = None
+    version: str | None = None
+    renames: dict[str, str] | None = None
 
 
 class Target(Struct, frozen=True, array_like=True):
@@ -46,35 +51,58 @@ def read_operation(given: str | Mapping[str, Any] | BatchOperation) -> BatchOper
         operation = msgspec.json.decode(msgspec.json.encode(fields), type=BatchOperation)
     except (msgspec.ValidationError, TypeError, UnicodeError) as error:
         raise InvalidInput(f"That is not an operation for a batch: {error!s:.300}") from None
-    if operation.operation == "ARCHIVE" and operation != BatchOperation(operation="ARCHIVE"):
-        raise InvalidInput("ARCHIVE takes no arguments.")
+    name = operation.operation
+    takes = {"ARCHIVE": (), "MIGRATE": _MIGRATION_FIELDS}.get(name, Operation.__struct_fields__)
+    if extra := sorted(msgspec.to_builtins(operation).keys() - {"operation", *takes}):
+        raise InvalidInput(f"{name} takes no `{extra[0]}`.")
     return operation
+
+
+async def with_version(host: Host, given: BatchOperation, wanted: InstanceFilter) -> BatchOperation:
+    """A migration's version is settled once, so that a later deployment does not split the batch."""
+    if given.operation != "MIGRATE":
+        return given
+    if wanted.flow_id is None:
+        raise InvalidInput("MIGRATE needs a `flowId` in the filter, since a version belongs to one flow.")
+    program = await Versions(host.catalogue).program(wanted.flow_id, given.version)
+    await host.catalogue.pin(program)
+    return msgspec.structs.replace(given, version=program.version)
 
 
 def acts_on_tasks(given: BatchOperation, wanted: InstanceFilter) -> bool:
     """RESUME both ends a pause and answers an escalation, so the filter says which is meant."""
     if given.operation == "RESUME":
         return bool(wanted.escalated) or wanted.reason_code not in (None, "set_aside")
-    return given.operation not in ("PAUSE", "TERMINATE", "ARCHIVE")
+    return given.operation not in ("PAUSE", "TERMINATE", "ARCHIVE", "MIGRATE")
 
 
 def _command(caller: Caller, given: BatchOperation, target: Target) -> Operate | Archive:
     if given.operation == "ARCHIVE":
         return Archive(caller, target.root)
-    return Operate(
-        caller, target.root, Operation(confirm_id=target.confirm_id, **msgspec.structs.asdict(given))
-    )
+    fields = {
+        name: value for name, value in msgspec.structs.asdict(given).items() if name not in _MIGRATION_FIELDS
+    }
+    return Operate(caller, target.root, Operation(confirm_id=target.confirm_id, **fields))
+
+
+def _migration(caller: Caller, given: BatchOperation, target: Target, *, dry_run: bool = False) -> Migrate:
+    assert given.version is not None
+    return Migrate(caller, target.root, given.version, given.renames or {}, dry_run)
 
 
 async def act(host: Host, caller: Caller, given: BatchOperation, batch_id: str, target: Target) -> None:
     key = receipt_key(caller.user, f"batch:{batch_id}:{target.root}:{target.confirm_id or ''}")
-    await host.deliver(_command(caller, given, target), key)
+    build = _migration if given.operation == "MIGRATE" else _command
+    await host.deliver(build(caller, given, target), key)
 
 
 async def rehearse(host: Host, caller: Caller, given: BatchOperation, target: Target) -> None:
     def copy(decision: Decision) -> Decision:
         return decision.with_state(replay(encode_snapshot(decision.family)), decision.seq)
 
+    if given.operation == "MIGRATE":
+        await host.deliver(_migration(caller, given, target, dry_run=True), None)
+        return
     try:
         decision = await host.inspect(target.root, copy)
     except Broken:

@@ -27,6 +27,7 @@ from trioflow.runtime.operating.batch_operations import (
     acts_on_tasks,
     read_operation,
     rehearse,
+    with_version,
 )
 from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter, read_filter
 from trioflow.runtime.operating.search import find_families
@@ -105,6 +106,7 @@ class Batches:
                 message = "This idempotency key was used for another request."
                 raise InvalidInput(message, code="idempotency_key_reused")
             return earlier
+        given = await with_version(host, given, wanted)
         targets = await self._targets(wanted, given, caller)
         view = BatchView(
             id=None if dry_run else batch_id,
