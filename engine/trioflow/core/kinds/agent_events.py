@@ -178,8 +178,12 @@ def addressed(decision: Decision, signal: KeptSignal) -> list[RunContext]:
     family = decision.family
     subscriptions: Iterable[Subscription] = family.subscriptions.values()
     instance = family.instances.get(instance_key(signal.instance_id))
-    if instance is not None and not any(run.children for run in instance.live_runs()):
-        # Its thousands of siblings, if it has them, need no look.
+    if (
+        instance is not None
+        and len(instance.live) < len(family.subscriptions)
+        and not any(run.children for run in instance.live_runs())
+    ):
+        # Its thousands of siblings, if it has them, need no look. Nor do its own thousands of live matches.
         subscriptions = [family.subscriptions[run] for run in instance.waits.subscribed]
     steps = [
         RunContext.at(decision, each.instance, each.run)
