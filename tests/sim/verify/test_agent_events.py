@@ -8,9 +8,27 @@ TOLD = """
 w = wait {event: x}; c = call {flow: child}; start > w; start > c > end; w > end2 {when: output > 5}
 --- e = emit {event: x, payload: N}; start > e > end
 """
+SKIPPED = """variables: {tell: {type: boolean, default: true}}
+e = emit {event: x}; w = wait {event: xMORE}; start > w > end; start > a > e {when: tell}
+e > end; a > end {otherwise: true}
+"""
 FLOWS = {
     "a child's payload fits": (TOLD.replace("N", "6"), set()),
     "a child's payload fits no route": (TOLD.replace("N", "1"), {"no_route_matched w"}),
+    "a choice leaves out the EMIT that a WAIT needs": (SKIPPED.replace("MORE", ""), {"unsent_signal w"}),
+    "that signal can also come from outside": (SKIPPED.replace("MORE", ", senders: [ann]"), set()),
+    "a filter passes over the only EMIT": (
+        "e = emit {event: x, payload: 1}; w = wait {event: x, filter: payload > 1}; start > e > w > end",
+        {"unsent_signal w"},
+    ),
+    "a return to a WAIT whose signal is spent": (
+        "e = emit {event: x}; w = wait {event: x}; h = ask {operations: [RETURN]}; start > e > w > h > end",
+        {"unsent_signal w"},
+    ),
+    "a signal from outside leads to the EMIT": (
+        "o = wait {event: y}; e = emit {event: x}; w = wait {event: x}; start > o > e > end; start > w > end",
+        set(),
+    ),
     "an echo": (
         """guards: {maxSignalChain: 3}
         l = listen {event: x}; e = emit {event: x}; f = emit {event: x}
@@ -32,6 +50,11 @@ FLOWS = {
         """variables: {due: {type: string, required: true}, wait: {type: number, required: true}}
         t = timer {until: "{{ due }}"}; h = ask {timeout: "{{ wait }}"}; start > t > h > end""",
         {"unhandled_deadline h"},
+    ),
+    "a time-out that is given as text": (
+        """variables: {wait: {type: string, default: 2d}}
+        h = ask {timeout: "{{ wait }}"}; start > h > end; h ! end2 {when: error.type == 'Timeout'}""",
+        set(),
     ),
     "a date that is written": (
         "t = timer {every: 1d, until: '2030-01-01'}; h = ask; start > t > a > end; start > h > end",

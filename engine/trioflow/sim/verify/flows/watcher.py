@@ -36,6 +36,7 @@ SEVERITIES: dict[str, Severity] = {
     "property_never_applied": "error",
     "unhandled_deadline": "warning",
     "unhandled_child_failure": "warning",
+    "unsent_signal": "warning",
     "unbounded_loop": "warning",
     "unreached_activity": "warning",
     "unreached_route": "warning",
@@ -83,9 +84,28 @@ class WatchedDecision(Decision):
     @property
     def faults(self) -> list[Fault]:
         broken = self.monitor.breaches
-        return self._faults + [
-            Fault("property_broken", b.flow_id, b.activity, b.index, b.message) for b in broken
+        return [
+            *self._faults,
+            *(Fault("property_broken", b.flow_id, b.activity, b.index, b.message) for b in broken),
+            *self._unsent_signals(),
         ]
+
+    def _unsent_signals(self) -> list[Fault]:
+        """The WAITs that are left to the family's own EMITs, once nothing else is left that could move."""
+        family, faults = self.family, []
+        if not self.program.emits or family.timers or family.tasks or family.jobs:
+            return []
+        for each in family.subscriptions.values():
+            ctx = RunContext.at(self, each.instance, each.run)
+            if ctx.instance.hold == "OPERATOR" or not self.program.emits_to_itself(ctx.node):
+                return []
+            if ctx.node.kind == "WAIT":
+                message = (
+                    f"{ctx.node.name!r} waits for {each.event!r}, and no EMIT is left to send it. "
+                    "If it can also come from outside, give `senders`."
+                )
+                faults.append(Fault("unsent_signal", ctx.instance.flow_id, ctx.node.id, "", message))
+        return faults
 
     def record(self, fact: Fact) -> None:
         # A run that a move back starts is told of that move by the fact after its start.
