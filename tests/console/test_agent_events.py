@@ -40,4 +40,8 @@ def test_a_scheduled_flow_is_started_and_drawn(visit, tmp_path):
             expect(node(page, activity)).to_contain_text(caption)
         page.get_by_role("button", name="Confirm").click()
         expect_status(page, "Completed")
+        page.goto(page.url.partition("#")[0] + "#/flows/main")
+        panel = page.locator("section", has=page.get_by_role("heading", name="Schedule"))
+        for text in ("* * * * * * UTC", "Next start: ", "A start is skipped"):
+            expect(panel).to_contain_text(text)
         page.close()

@@ -6,11 +6,13 @@ from msgspec.structs import asdict
 from werkzeug.http import parse_etags, quote_etag
 
 from trioflow.core.queries.views import Page, View
+from trioflow.definition.dates import next_cron_ms
 from trioflow.definition.differences import Difference
 from trioflow.definition.graph import Program
 from trioflow.definition.structs import FlowDefinition, VariableDefinition
 from trioflow.errors import Forbidden
 from trioflow.events.contract import EVENT_TYPES
+from trioflow.runtime.seams import wall_clock_ms
 from trioflow.runtime.services.catalogue import Catalogue
 from trioflow.runtime.services.versions import VersionView
 from trioflow_server.api.instances import Paging
@@ -33,6 +35,8 @@ class FlowSummary(View, kw_only=True):
 
 class FlowView(FlowSummary, kw_only=True):
     definition: FlowDefinition | None
+    next_start_at: int | None = None
+    """The next time that the definition's `schedule` names."""
     source: str
     etag: str
     """Of `source`, as in the `ETag` header, for `If-Match`."""
@@ -96,8 +100,10 @@ def _summary_of(flows: Catalogue, flow_id: str) -> FlowSummary:
 
 
 def _view(program: Program, source: str) -> FlowView:
+    schedule = program.root.flow.schedule
     return FlowView(
         **asdict(_summary(program)),
+        next_start_at=next_cron_ms(schedule.cron, schedule.timezone, wall_clock_ms()) if schedule else None,
         definition=program.root.flow,
         source=source,
         etag=quote_etag(_digest(source)),

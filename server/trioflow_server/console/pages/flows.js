@@ -1,6 +1,6 @@
 // The list of flows, and one flow with the form that starts it.
 import { get, path, query } from "../lib/api.js";
-import { versionOf } from "../lib/format.js";
+import { dateTime, versionOf } from "../lib/format.js";
 import { useCommand, useFlows, useLoad, useTitle } from "../lib/hooks.js";
 import { t } from "../lib/i18n.js";
 import { go, link } from "../lib/router.js";
@@ -74,6 +74,17 @@ function StartForm({ flow, reload }) {
   <//>`;
 }
 
+function Schedule({ flow: { definition, nextStartAt } }) {
+  if (!definition.schedule) return null;
+  const { cron, timezone = "UTC", overlap = "SKIP" } = definition.schedule;
+  return html`<h2>${t("Schedule")}</h2>
+    <p><code>${cron}</code> ${timezone}</p>
+    <p class="hint">
+      ${nextStartAt && t("Next start: {time}.", { time: dateTime(nextStartAt) })}${" "}
+      ${overlap === "SKIP" && t("A start is skipped while the last scheduled run has not ended.")}
+    </p>`;
+}
+
 export function FlowPage({ id }) {
   const loaded = useLoad(() => get(path`flows/${id}`), [id]);
   const name = loaded.value?.name ?? id;
@@ -85,7 +96,7 @@ export function FlowPage({ id }) {
     <//>
     <${Loaded} from=${loaded}>
       ${(flow) => flow.broken ? html`<${Problem} error=${{ message: flow.broken }} />` : html`<div class="split start">
-        <section class="panel padded"><h2>${t("Start a run")}</h2><${StartForm} flow=${flow} reload=${loaded.reload} /></section>
+        <section class="panel padded"><${Schedule} flow=${flow} /><h2>${t("Start a run")}</h2><${StartForm} flow=${flow} reload=${loaded.reload} /></section>
         <section class="panel"><${Graph} definition=${flow.definition} /></section>
       </div>`}
     <//>
