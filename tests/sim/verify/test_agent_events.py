@@ -56,6 +56,12 @@ FLOWS = {
         h = ask {timeout: "{{ wait }}"}; start > h > end; h ! end2 {when: error.type == 'Timeout'}""",
         set(),
     ),
+    "only the schedule gives a value that fails": (
+        """variables: {day: {type: string, required: true}}
+        schedule: {cron: "0 9 * * *", variables: {day: 1.3.2030}}
+        t = timer {until: "{{ day }}"}; start > t > end""",
+        {"expression_failed t"},
+    ),
     "a date that is written": (
         "t = timer {every: 1d, until: '2030-01-01'}; h = ask; start > t > a > end; start > h > end",
         set(),

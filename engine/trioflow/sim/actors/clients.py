@@ -93,13 +93,14 @@ async def _try_to_start(trace: Trace) -> Refused | None:
         # Most messages leave the chat's variables as they are. Any may come first, and need a required one.
         invented = {k: v for k, v in invented.items() if declared[k].scope != "chat" or declared[k].required}
     inputs = trace.inputs = await fill(trace, declared, given | invented, caller)
-    key = _next_request(trace)
+    key, schedule = _next_request(trace), plan.program.root.flow.schedule
+    timezone = None if schedule is None else schedule.timezone
 
     async def send() -> Refused | None:
         reply = await retrying(
             trace,
             lambda engine: engine.start(
-                plan.flow_id, inputs, chat_id=chat_id, caller=caller, idempotency_key=key
+                plan.flow_id, inputs, chat_id=chat_id, timezone=timezone, caller=caller, idempotency_key=key
             ),
         )
         if isinstance(reply, Refused) and reply.code in ("chat_busy", "overloaded") and trace.chat:

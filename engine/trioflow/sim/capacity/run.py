@@ -7,6 +7,7 @@ from typing import Any
 
 import trio
 
+from trioflow.definition.dates import next_cron_ms
 from trioflow.definition.durations import seconds
 from trioflow.errors import InvalidInput
 from trioflow.sim.actors.clients import start
@@ -70,15 +71,32 @@ class _Workplace(World):
 
 
 def arrivals_of(plan: Plan) -> Arrivals:
-    if plan.scenario.arrivals is None:
-        raise InvalidInput(f"{plan.document.name} needs `arrivals`, as in `arrivals: {{rate: 30, per: 1h}}`.")
-    return plan.scenario.arrivals
+    arrivals = plan.scenario.arrivals or Arrivals()
+    if arrivals.rate is None and plan.program.root.flow.schedule is None:
+        raise InvalidInput(
+            f"{plan.document.name} needs `arrivals` with a `rate`, as in `arrivals: {{rate: 30, per: 1h}}`."
+        )
+    return arrivals
+
+
+async def _next_arrival(world: World, arrivals: Arrivals, number: int, previous: Trace | None) -> float:
+    """On trio's clock. A schedule that skips starts has none until the `previous` instance has ended."""
+    office, schedule = world.plan.office, world.plan.program.root.flow.schedule
+    if arrivals.rate is not None:
+        mean = seconds(arrivals.per) / arrivals.rate
+        gap = Delay(Spread(exponential=mean) if arrivals.pattern == "random" else mean)
+        now, length = trio.current_time(), world.delay(number, "/arrivals", gap, ())
+        return now + length if office.arrivals is None else office.arrivals.next_arrival(now, length)
+    assert schedule is not None
+    if schedule.overlap == "SKIP" and previous is not None:
+        await previous.ended.wait()
+    now_ms = office.start_ms + round(trio.current_time() * 1000)
+    due_ms = next_cron_ms(schedule.cron, schedule.timezone, now_ms)
+    return math.inf if due_ms is None else (due_ms - office.start_ms) / 1000
 
 
 def simulate(plan: Plan, seed: int = 0, on_end: Callable[[], Any] = lambda: None) -> Capacity:
     arrivals = arrivals_of(plan)
-    gap_seconds = seconds(arrivals.per) / arrivals.rate
-    gap = Delay(Spread(exponential=gap_seconds) if arrivals.pattern == "random" else gap_seconds)
     cases: list[Case] = []
 
     # Following every fact takes time, so only a flow with properties pays for it.
@@ -101,12 +119,12 @@ def simulate(plan: Plan, seed: int = 0, on_end: Callable[[], Any] = lambda: None
             on_end()
 
         async def populate() -> None:
+            trace = None
             for index in range(arrivals.count):
-                now, length = trio.current_time(), world.delay(index + 1, "/arrivals", gap, ())
-                calendar = plan.office.arrivals
-                due = now + length if calendar is None else calendar.next_arrival(now, length)
+                due = await _next_arrival(world, arrivals, index + 1, trace)
                 if due > HORIZON_SECONDS:
-                    world.stop(InvalidInput("The arrivals are too rare to simulate. Raise their rate."))
+                    remedy = "Raise their rate" if arrivals.rate else "Lower their count"
+                    world.stop(InvalidInput(f"The arrivals are too rare to simulate. {remedy}."))
                 await trio.sleep_until(due)
                 trace = simulation.traces.add(index + 1)
                 cases.append(case := trace.observer(Outcomes).case)

@@ -20,8 +20,13 @@ class OrdinaryValues:
         self._plan = plan
 
     def inputs(self, dice: Random, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Without those that are `given`. A file that is to be uploaded is None."""
+        """Without those that are `given`. A file that is to be uploaded is None.
+
+        A flow with a schedule gets what that gives it, and no more.
+        """
         plan = self._plan
+        if (schedule := plan.program.root.flow.schedule) is not None:
+            return {name: value for name, value in schedule.variables.items() if name not in given}
         return _record(plan.program.root.flow.variables, plan.shapes.variables[plan.flow_id], given, dice)
 
     def form(self, flow_id: str, node: Node, dice: Random, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -46,6 +51,8 @@ class BoundaryValues(OrdinaryValues):
 
     def inputs(self, dice: Random, given: Mapping[str, Any]) -> dict[str, Any]:
         flow = self._plan.program.root.flow
+        if flow.schedule is not None and dice.random() < 0.5:  # People can start it too, with any values.
+            return super().inputs(dice, given)
         return self._record(flow.variables, self._values.inputs[flow.id], given, dice)
 
     def form(self, flow_id: str, node: Node, dice: Random, given: Mapping[str, Any]) -> dict[str, Any]:

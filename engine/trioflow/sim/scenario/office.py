@@ -36,7 +36,7 @@ class Office:
 
     def __init__(self, document: Document, scenario: Scenario, names: Collection[str]) -> None:
         self._document, self._names = document, names
-        arrivals = scenario.arrivals or Arrivals(rate=1)
+        arrivals = scenario.arrivals or Arrivals()
         pools = {
             name: each if isinstance(each, PoolScenario) else PoolScenario(size=each)
             for name, each in scenario.pools.items()
@@ -68,6 +68,8 @@ class Office:
         document, place, by_hour = self._document, ("arrivals",), arrivals.by_hour
         if checked(document, (*place, "per"), lambda: seconds(arrivals.per)) == 0:
             document.report((*place, "per"), "this must be longer than zero")
+        if arrivals.rate is None and (by_hour or arrivals.by_weekday):
+            document.report(place, "`byHour` and `byWeekday` are factors on a `rate`, so give one")
         if not (by_hour or arrivals.by_weekday or arrivals.start or arrivals.timezone):
             return
         zone = self._zone(place, arrivals.timezone)

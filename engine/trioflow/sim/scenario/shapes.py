@@ -133,6 +133,8 @@ class Shape:
         known = [each for each in self.constants if isinstance(each, str)]
         if known and dice.random() < len(known) / (len(known) + 0.7):
             return dice.choice(known)
+        if self.guess == "number" and not known:  # Such as a time-out that is declared as text.
+            return str(self._number(dice))
         text = f"{dice.choice(_WORDS)} {quote}".strip().ljust(int(self.bounds.get("minLength", 0)), ".")
         return text[: int(self.bounds.get("maxLength", len(text)))]
 

@@ -151,7 +151,8 @@ class PoolScenario(Part, frozen=True):
 
 
 class Arrivals(Part, frozen=True):
-    rate: Annotated[float, msgspec.Meta(gt=0)]
+    rate: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    """With none, they come at the times of the flow's schedule."""
     per: Duration = "1h"
     count: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 1_000
     pattern: Literal["random", "even"] = "random"

@@ -120,7 +120,9 @@ class Search:
 
     def _start(self) -> None:
         refusal: Refused | None = None
-        for variables in self._values.of(self._values.inputs[self.stepper.program.root.flow.id]):
+        flow = self.stepper.program.root.flow
+        scheduled = [] if flow.schedule is None else [flow.schedule.variables]
+        for variables in (*scheduled, *self._values.of(self._values.inputs[flow.id])):
             try:
                 decision = self.stepper.start(variables)
             except Refused as error:
