@@ -4,6 +4,7 @@ import trio
 import trioflow
 from tests.support import PASS, child, event, flow, gives, group, human, open_tasks, reason, sets, started
 from trioflow import Caller
+from trioflow.core.state.family import InstanceState
 
 ANN = Caller("ann", ("clerk",))
 TO = {"to": {"type": "string"}, "n": {"type": "number", "default": 1}}
@@ -162,3 +163,18 @@ async def test_an_emit_is_no_reason_to_take_a_signal(autojump_clock):
     ):
         with pytest.raises(trioflow.InvalidInput, match="never take"):
             await run.signal("note")
+
+
+async def test_a_signal_costs_no_more_when_many_matches_are_open(autojump_clock, monkeypatch):
+    activities = {"listen": event("LISTEN", event="note"), "each": human(), "h": human()}
+    live_runs, looked_at = InstanceState.live_runs, []
+    monkeypatch.setattr(
+        InstanceState, "live_runs", lambda self: looked_at.extend(self.live) or live_runs(self)
+    )
+    async with started(flow("start > listen > each > end; start > h > end", activities)) as (run, _):
+        costs = []
+        for number in range(50):
+            looked_at.clear()
+            await run.signal("note", number)
+            costs.append(len(looked_at))
+        assert costs[-1] <= costs[1]
