@@ -99,6 +99,18 @@ async def test_what_cannot_be_mapped_is_refused(autojump_clock, routes, activiti
         assert (refusal.value.code, await run.state()) == ("cannot_migrate", before)
 
 
+@pytest.mark.parametrize("where", ["main", "child"])
+async def test_an_effect_is_followed_into_a_child_and_through_any_id(autojump_clock, where):
+    main = flow("start > call:1 > pay:1 > ask > end", {"call:1": child(), "ask": human()})
+    flows = {"main": main, "child": flow("start > pay:1 > end", id="child")}
+    async with started(*flows.values()) as (run, _):
+        await run.task("ask")
+        text = flows[where].text.replace('"skill": "work"', '"skill": "work", "effect": false')
+        await run.lab.engine.flows.deploy(where, text)
+        with pytest.raises(trioflow.Conflict, match="'pay:1' has made an effect"):
+            await run.instance().migrate()
+
+
 async def test_a_mended_call_whose_outcome_is_unknown_goes_to_the_guard(autojump_clock):
     async with started(flow("start > pay > end", {"pay": work(fails=1)})) as (run, calls):
         await run.task("pay")

@@ -15,8 +15,8 @@ def lost_effects(
     present_ids = {first: present for present, first in family.root.first_ids.items()}
     made = (each for each in family.ledger.effects.values() if each.is_under_way or each.outcome != "nothing")
     for work in dict.fromkeys(effect.work for effect in made):
-        place, _, callee = work.partition(":")
-        mapping, parts = root, deque(place.split("/")[:-1])
+        *place, callee = work.split("/")
+        mapping, parts = root, deque(place)
         while parts:
             name, _, arrival = parts.popleft().partition(".")
             activity = present_ids.get(name, name) if mapping is root else name
@@ -29,8 +29,14 @@ def lost_effects(
                 break
             if parts and before.opens_matches and not arrival:
                 parts.popleft()  # The number of the match.
+            elif parts and not arrival and parts[0] not in _flows_called(before):
+                break  # The rest is a tool's name that has a slash.
             elif parts and not arrival:
                 mapping = children[parts.popleft()]  # A child's place has its flow's id next.
+
+
+def _flows_called(node: Node) -> set[str | None]:
+    return {node.config.flow, *(tool.flow for tool in node.config.tools)}
 
 
 def _calls_the_same(mapping: ActivityMapping, before: Node) -> bool:

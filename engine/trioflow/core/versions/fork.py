@@ -178,5 +178,5 @@ def _effects_of(original: Family) -> list[InheritedEffect]:
         for each in original.ledger.effects.values()
         if (each.outcome != "nothing" or each.is_under_way)
         and f"/{WITHIN_FAMILY}:" not in each.work
-        and not each.work.startswith(taking_of(""))
+        and each.work != taking_of(each.key.partition("/")[0])
     ]
