@@ -49,6 +49,10 @@ async def held_by_admin(server, alice):
     return made
 
 
+async def a_batch(server, alice):
+    return {"id": (await server.engine.start_batch({"flowId": "none"}, "PAUSE")).id}
+
+
 async def a_version(server, alice):
     return {"version": server.engine.flows.program("talk").version}
 
@@ -59,6 +63,10 @@ RIGHTS = [
     ("start", nothing, {}, {"flowId": "wait"}, USERS),
     ("listInstances", nothing, {}, None, USERS),
     ("listTasks", nothing, {}, None, USERS),
+    ("countInstances", nothing, {}, None, USERS),
+    ("countTasks", nothing, {}, None, USERS),
+    ("startBatch", nothing, {}, {"filter": {"flowId": "none"}, "operation": "PAUSE"}, ADMINS),
+    ("getBatch", a_batch, ONE, None, ADMINS),
     ("getInstance", asking, ONE, None, VIEWERS),
     ("subscribe", ended, ONE, None, VIEWERS),
     (
