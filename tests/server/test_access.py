@@ -1,9 +1,11 @@
 import json
+from uuid import uuid4
 
 import pytest
 from trio_websocket import ConnectionClosed
 
 from tests.server.support import FLOWS, get_request, read_until, refusal, serving
+from tests.support import flow
 from trioflow import Caller
 from trioflow.store.interface import StoreError
 from trioflow_server.api import ENDPOINTS
@@ -57,6 +59,13 @@ async def a_version(server, alice):
     return {"version": server.engine.flows.program("talk").version}
 
 
+async def a_chat(server, alice):
+    await server.http.put("/v1/flows/chatting", content=flow("start > end", id="chatting", chat={}).text)
+    body = {"flowId": "chatting", "chatId": uuid4().hex, "variables": {"message": "Hello"}}
+    (await server.post("/v1/instances", json=body, headers=alice)).raise_for_status()
+    return {"id": body["chatId"]}
+
+
 VERSION = {"id": "talk", "version": "$version"}
 ONE, SOURCE = {"id": "$id"}, (FLOWS / "talk.yaml").read_text()
 RIGHTS = [
@@ -85,6 +94,8 @@ RIGHTS = [
     ("listVersions", nothing, {"id": "talk"}, None, USERS),
     ("compareVersions", a_version, VERSION, None, USERS),
     ("deployVersion", a_version, VERSION, None, ADMINS),
+    ("listChats", nothing, {}, None, USERS),
+    *((name, a_chat, ONE, None, {"admin", "alice"}) for name in ("getChat", "followChat", "deleteChat")),
     ("listAssignees", asking, ONE, None, ADMINS),
     ("signal", waiting, {}, {"name": "go", "processInstId": "$id"}, {"admin", "carol"}),
     ("signal", nothing, {}, {"name": "go"}, ADMINS),
@@ -131,7 +142,9 @@ async def over_http(server, headers, endpoint, params, body):
     request = server.http.build_request(endpoint.method, path, params=params, **content)
     del request.headers["Authorization"]
     request.headers.update(headers)
-    response = await server.http.send(request)
+    response = await server.http.send(request, stream=True)
+    # A chat's stream has no end to wait for.
+    await (response.aclose() if endpoint.name == "followChat" else response.aread())
     server.http.cookies.clear()
     return response.status_code
 
@@ -158,7 +171,7 @@ async def test_who_may_do_what(ask):
                 status = await ask(server, given, ENDPOINTS[name], *filled([params, body], values))
                 wanted = range(200, 300) if user in allowed else [401 if user is None else 403]
                 assert status in wanted, (name, params, body, user)
-                if user in allowed and ENDPOINTS[name].method == "POST":
+                if user in allowed and ENDPOINTS[name].method in ("POST", "DELETE"):
                     values = None
 
 
