@@ -1,4 +1,8 @@
-"""A durable workflow engine for LLM agents."""
+"""A durable workflow engine for LLM agents.
+
+`definition` loads a flow, and `core` holds its rules, with no I/O. `runtime` commits what the core decides to
+a `store`, and has `activities` do the work. This module gathers the names that a program imports.
+"""
 
 from trioflow.activities.mcp.settings import McpServerSettings
 from trioflow.activities.skills.context import Context, ThreadContext

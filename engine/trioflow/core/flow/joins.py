@@ -1,4 +1,7 @@
-"""Whether the routes that have come to a join start it, must wait, or can never start it."""
+"""Whether the routes that have come to a join start it, must wait, or can never start it.
+
+This only judges. `advance` acts on the verdict, and has `jumps` cancel the losers of a race.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain

@@ -1,4 +1,4 @@
-"""WAIT and LISTEN, and what they share with the other sub-modes of AGENT_EVENT."""
+"""WAIT and LISTEN with their sources, and what they share with the other sub-modes of AGENT_EVENT."""
 
 from collections.abc import Iterable
 from typing import Any

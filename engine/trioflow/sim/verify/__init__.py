@@ -1,4 +1,8 @@
-"""An exhaustive search of the pure core: every order of events and every choice, within a budget."""
+"""An exhaustive search of the pure core: every order of events and every choice, within a budget.
+
+The `explorer` tests the engine itself: it makes all `moves`, and runs the `checks` after each. `flows` is
+`trioflow verify`, which judges a user's flow with a search of its own.
+"""
 
 from trioflow.sim.verify.explorer import Exploration, Explorer, Finding
 from trioflow.sim.verify.moves import Budget, Inputs, Move
