@@ -50,6 +50,8 @@ def test_every_node_serves_the_port_and_one_that_dies_is_replaced(folder, databa
                 frozen.resume()
         first.kill()
         wait_until(lambda: len(set(nodes_of(server, database_url)) - {first}) == 2)
+        # The dead node counts as live, with its shards, until its lease has run out.
+        wait_until(lambda: first.pid not in shares(database_url))
         assert f"The node {first.pid} ended with status -9" in server.log
         headers["Accept"] = "text/event-stream"
         run = httpx2.post(f"{server.url}/v1/instances", json={"flowId": "main"}, headers=headers, timeout=30)

@@ -85,8 +85,6 @@ def _replace_ended(nodes: list[_Node], run: RunNode, listener: socket.socket) ->
 def _run_node(run: RunNode, listener: socket.socket, news: Connection) -> None:
     # Ctrl+C then reaches only the parent. A second signal would cut a node's shutdown short.
     os.setpgrp()
-    # Until the node serves, SIGTERM would end it before it has given its shards back. SIGINT unwinds it.
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     threading.Thread(target=_stop_with_parent, daemon=True).start()
 
     def announce(url: str) -> None:
@@ -95,8 +93,6 @@ def _run_node(run: RunNode, listener: socket.socket, news: Connection) -> None:
 
     try:
         run(listener, announce)
-    except* KeyboardInterrupt:
-        pass
     except* (Refused, Unavailable, StoreError, OSError) as group:
         if news.closed:
             raise

@@ -88,10 +88,8 @@ class Leases:
     async def _renew(self) -> None:
         asked_at = trio.current_time()
         # A connection that hangs must leave time to try another.
-        with trio.move_on_after(self._seconds / 2) as attempt:
-            # A renewal that a shutdown cut off could reach the database after the node has left.
-            with trio.move_on_at(attempt.deadline, shield=True):
-                await self._membership.renew()
+        with trio.move_on_after(self._seconds / 2):
+            await self._membership.renew()
             survey = await self._membership.survey()
             if lost := [shard for shard in self.shards if survey.epochs[shard] != self._epochs[shard]]:
                 self._lose(lost, "another node has them")
