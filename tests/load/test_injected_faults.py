@@ -43,7 +43,9 @@ routes: [{from: start, to: reply}, {from: reply, to: end}]
     )
     assert found["failures"] > 0 < found["completed"]
     assert found["timings"]["firstToken"]["p50"] >= 2000
-    assert found["faults"][1]["recoverySeconds"] is found["recoverySeconds"] is None
+    # Faults are listed as they struck, and these two strike at once.
+    [slow] = [each for each in found["faults"] if each["kind"] == "slow_model"]
+    assert slow["recoverySeconds"] is found["recoverySeconds"] is None
 
 
 def test_a_fault_that_meets_nothing_fails_and_a_baseline_with_other_pauses_is_another_load(tmp_path):
