@@ -1,6 +1,5 @@
 """`trioflow mock-llm`: the simulated model as an HTTP server."""
 
-import signal
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +7,7 @@ import msgspec
 import trio
 from cyclopts import Parameter
 
+from trioflow.cli.stop_signals import receive_stop
 from trioflow.errors import InvalidInput
 from trioflow.sim.llm.server import listen, serve_model
 from trioflow.sim.model import SimulatedModel
@@ -65,10 +65,10 @@ def mock_llm(
 
 async def _serve_until_signalled(model: SimulatedModel, bind: str) -> None:
     listener = listen(bind)
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+    with receive_stop() as stopped:
         async with trio.open_nursery() as nursery:
             url = await nursery.start(serve_model, model, listener)
             print(f"Listening on {url.removesuffix('/v1')}")
             print(f"This model is simulated. To use it: export OPENAI_BASE_URL={url}", flush=True)
-            await anext(signals)
+            await stopped()
             nursery.cancel_scope.cancel()

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
+from trioflow.cli.stop_signals import STOP_SIGNALS
 from trioflow.errors import InvalidInput, Refused, Unavailable
 from trioflow.store.interface import StoreError
 
@@ -45,7 +46,7 @@ class _Node:
 def run_nodes(run: RunNode, count: int, listener: socket.socket, announce: Announce) -> None:
     """Returns after SIGINT or SIGTERM, once every node has stopped."""
     nodes: list[_Node] = []
-    for number in signal.SIGINT, signal.SIGTERM:
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.default_int_handler)
     try:
         # The first starts alone, so that there is one first token, and a mistake is named once.
@@ -59,7 +60,7 @@ def run_nodes(run: RunNode, count: int, listener: socket.socket, announce: Annou
     except KeyboardInterrupt:
         pass
     finally:
-        for number in signal.SIGINT, signal.SIGTERM:
+        for number in STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
         listener.close()  # Otherwise new connections would wait for nodes that no longer accept them.
         for node in nodes:
@@ -83,7 +84,7 @@ def _replace_ended(nodes: list[_Node], run: RunNode, listener: socket.socket) ->
 
 
 def _run_node(run: RunNode, listener: socket.socket, news: Connection) -> None:
-    # Ctrl+C then reaches only the parent. A second signal would cut a node's shutdown short.
+    # Ctrl+C then reaches only the parent, which stops the nodes and does not replace them.
     os.setpgrp()
     threading.Thread(target=_stop_with_parent, daemon=True).start()
 

@@ -2,7 +2,6 @@
 
 import gc
 import resource
-import signal
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
@@ -14,6 +13,7 @@ import trio
 from cyclopts import Parameter
 
 import trioflow
+from trioflow.cli.stop_signals import receive_stop
 from trioflow.errors import InvalidInput
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.opening import Project
@@ -163,10 +163,10 @@ async def _run(
     async with opening as engine:
         _tune_process(engine.settings.limits.open_streams)
         engine.host.start_soon(engine.run_schedules)
-        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        with receive_stop() as stopped:
             serving = partial(serve_engine, auth=auth, simulated_model=simulated_model)
             async with trio.open_nursery() as nursery:
-                await announce(engine, await nursery.start(serving, engine, listener, signals.__anext__))
+                await announce(engine, await nursery.start(serving, engine, listener, stopped))
 
 
 def _tune_process(open_streams: int) -> None:
