@@ -132,13 +132,15 @@ async def _answer(service: Service, endpoint: Endpoint, **path_values: str) -> R
 
 
 def _query(asked: Request) -> dict[str, Any]:
-    """An empty value, as in `?status=&flowId=`, is no value. Only `label` has several."""
+    """An empty value, as in `?status=&flowId=`, is no value. Only `label` and `id` have several."""
     try:
         if not asked.query_string:
             return {}
-        labels = [value for value in asked.args.getlist("label") if value]
-        query = {name: value for name, value in asked.args.items() if value}
-        return {**query, "label": labels} if labels else query
+        query: dict[str, Any] = {name: value for name, value in asked.args.items() if value}
+        for name in ("label", "id"):
+            if values := [value for value in asked.args.getlist(name) if value]:
+                query[name] = values
+        return query
     except UnicodeError:
         raise Malformed("The query is not percent-encoded UTF-8.") from None
 

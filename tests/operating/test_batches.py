@@ -50,6 +50,28 @@ async def test_a_dry_run_foretells_the_batch_and_changes_nothing(place):
         assert (await engine.start_batch({"label": "order:none"}, "PAUSE")).status == "completed"
 
 
+async def test_the_targets_of_a_dry_run_are_all_that_is_acted_on():
+    async with serving(ORDER) as server, connect(server.url) as client:
+        engine = server.engine
+        same, answered = [await order(engine, n, "fr") for n in range(2)]
+        dry = await client.start_batch({"escalated": True}, MEND, dry_run=True)
+        late = await order(engine, 2, "fr")
+        [escalation] = (await answered.state()).tasks
+        await answered.operate(**MEND, confirm_id=escalation.confirm_id)
+        real = await completed(client, await client.start_batch({}, MEND, targets=dry.targets * 2))
+        assert (real.total, real.succeeded) == (2, 1)
+        assert [(each.process_inst_id, each.code) for each in real.refusals] == [(answered.id, "task_closed")]
+        assert await found(client, escalated=True, id=[same.id, late.id]) == [late.id]
+
+        await same.operate("TERMINATE")
+        dry = await client.start_batch({"id": [same.id, late.id]}, "PAUSE", dry_run=True)
+        assert [each.process_inst_id for each in dry.targets] == [late.id]
+        with pytest.raises(InvalidInput, match="takes no `filter`"):
+            await client.start_batch({"flowId": "order"}, "PAUSE", targets=dry.targets)
+        with pytest.raises(InvalidInput, match="processInstId"):
+            await engine.start_batch({}, "PAUSE", targets=[{"processInstId": f"{late.id}.1"}])
+
+
 async def test_only_the_tasks_that_match_are_answered_and_no_password_is_stored(tmp_path):
     form = human(fields={"key": {"type": "password"}})
     async with open_engine(

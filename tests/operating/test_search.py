@@ -30,6 +30,10 @@ async def test_every_filter(place, few, monkeypatch):
             ({"q": "471", "escalated": True}, [b]),
             *(({"q": b[at : at + 8]}, [b]) for at in range(12, 18)),
             ({"q": b}, [b]),
+            ({"id": b}, [b]),
+            ({"id": [a, c, a, "0"]}, [a, c]),
+            ({"id": [a, b], "q": "471", "escalated": True}, [b]),
+            ({"id": [a, b], "caller": ANN}, [a]),
             ({"escalated": False}, [a]),
             ({"reason_code": "no_route_matched"}, [b, c]),
             ({"activity": "pack", "flow_id": "order", "status": "paused"}, [a]),
@@ -58,6 +62,7 @@ async def test_every_filter(place, few, monkeypatch):
         )
         [task] = (await engine.tasks(label="order:4712")).items
         assert task.labels == state.labels
+        assert await with_tasks(engine, id=[a, c]) == sorted([a, c])
         assert await with_tasks(engine, q="4712", opened_before=task.opened_at) == []
         assert await with_tasks(engine, q="4712", opened_after=task.opened_at) == [b]
 

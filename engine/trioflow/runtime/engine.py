@@ -16,7 +16,7 @@ from trioflow.runtime.delivery import Delivery
 from trioflow.runtime.host import Host
 from trioflow.runtime.instance import Instance
 from trioflow.runtime.operating import search
-from trioflow.runtime.operating.batch_operations import BatchOperation
+from trioflow.runtime.operating.batch_operations import BatchOperation, NamedTarget
 from trioflow.runtime.operating.batches import Batches, BatchView
 from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter, read_filter
 from trioflow.runtime.queries import read_path
@@ -102,11 +102,12 @@ class Engine:
         operation: str | Mapping[str, Any] | BatchOperation,
         *,
         dry_run: bool = False,
+        targets: Sequence[NamedTarget | Mapping[str, Any]] | None = None,
         caller: Caller = ADMIN,
         idempotency_key: str | None = None,
     ) -> BatchView:
         """Act on all that match now. Returns once the batch is stored, or when a dry run has ended."""
-        return await self.batches.start(filter, operation, dry_run, caller, idempotency_key)
+        return await self.batches.start(filter, operation, dry_run, caller, idempotency_key, targets)
 
     async def batch(self, batch_id: str, caller: Caller = ADMIN) -> BatchView:
         return await self.batches.progress(batch_id, caller)

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from trioflow.runtime.operating.batch_operations import BatchOperation
+from trioflow.runtime.operating.batch_operations import BatchOperation, NamedTarget
 from trioflow.runtime.operating.batches import BatchView
 from trioflow.runtime.operating.filters import InstanceFilter
 from trioflow_server.http.endpoints import Call, Input, endpoint
@@ -12,6 +12,7 @@ class BatchRequest(Input):
     filter: InstanceFilter
     operation: BatchOperation | str
     dry_run: bool = False
+    targets: list[NamedTarget] | None = None
 
 
 class OneBatch(Input):
@@ -25,6 +26,7 @@ async def start_batch(call: Call, body: BatchRequest) -> BatchView:
         msgspec.structs.asdict(body.filter),
         body.operation,
         dry_run=body.dry_run,
+        targets=body.targets,
         caller=call.caller,
         idempotency_key=call.idempotency_key,
     )

@@ -31,7 +31,7 @@ from trioflow.events.contract import Event
 from trioflow.proxies import async_client
 from trioflow.runtime.chats.views import ChatSummary, ChatView, DeletedChat
 from trioflow.runtime.delivery import Delivery
-from trioflow.runtime.operating.batch_operations import read_operation
+from trioflow.runtime.operating.batch_operations import NamedTarget, read_operation, read_targets
 from trioflow.runtime.operating.batches import BatchView
 from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter, read_filter
 from trioflow.runtime.operating.search import InstanceCounts, TaskCounts
@@ -207,10 +207,14 @@ class Client:
         operation: str | Mapping[str, Any],
         *,
         dry_run: bool = False,
+        targets: Sequence[NamedTarget | Mapping[str, Any]] | None = None,
         idempotency_key: str | None = None,
     ) -> BatchView:
         body = BatchRequest(
-            filter=read_filter(InstanceFilter, filter), operation=read_operation(operation), dry_run=dry_run
+            filter=read_filter(InstanceFilter, filter),
+            operation=read_operation(operation),
+            dry_run=dry_run,
+            targets=None if targets is None else read_targets(targets),
         )
         return await self._ask(BatchView, "startBatch", body, idempotency_key)
 

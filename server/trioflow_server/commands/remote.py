@@ -46,9 +46,10 @@ def _filter(pairs: Sequence[str]) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for pair in pairs:
         name, _, value = pair.partition("=")
-        if not value or (name in given and name != "label"):
-            raise InvalidInput(f"A filter is NAME=VALUE, and only `label` can be repeated: {pair!r:.100}.")
-        given[name] = [*given.get(name, ()), value] if name == "label" else value
+        repeats = name in ("label", "id")
+        if not value or (name in given and not repeats):
+            raise InvalidInput(f"A filter is NAME=VALUE, and only `label` and `id` repeat: {pair!r:.100}.")
+        given[name] = [*given.get(name, ()), value] if repeats else value
     return given
 
 

@@ -1,6 +1,6 @@
 """What a batch can do to one target, for real or on a copy."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -16,7 +16,7 @@ from trioflow.runtime.actor.intake import prepared
 from trioflow.runtime.actor.loader import Broken
 from trioflow.runtime.actor.mailbox import receipt_key
 from trioflow.runtime.host import Host
-from trioflow.runtime.operating.filters import InstanceFilter
+from trioflow.runtime.operating.filters import InstanceFilter, RootId, Text
 from trioflow.runtime.services.lookup import find_row
 from trioflow.runtime.services.versions import Versions
 
@@ -42,6 +42,20 @@ class BatchOperation(Struct, kw_only=True, rename="camel", forbid_unknown_fields
 class Target(Struct, frozen=True, array_like=True):
     root: str
     confirm_id: str | None = None
+
+
+class NamedTarget(Struct, frozen=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+    """A target as a dry run lists it, and as a later batch can be given it."""
+
+    process_inst_id: RootId
+    confirm_id: Text | None = None
+
+
+def read_targets(given: Sequence[NamedTarget | Mapping[str, Any]]) -> list[NamedTarget]:
+    try:
+        return list(dict.fromkeys(msgspec.convert(msgspec.to_builtins(given), list[NamedTarget])))
+    except (msgspec.ValidationError, TypeError, UnicodeError) as error:
+        raise InvalidInput(f"Those are not a batch's `targets`: {error!s:.300}") from None
 
 
 def read_operation(given: str | Mapping[str, Any] | BatchOperation) -> BatchOperation:

@@ -6,7 +6,7 @@ outcome of each chunk of targets is a record, which is written once.
 """
 
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing
 from functools import partial
 from typing import Any, Literal
@@ -22,10 +22,12 @@ from trioflow.runtime.actor.mailbox import receipt_key
 from trioflow.runtime.host import Host
 from trioflow.runtime.operating.batch_operations import (
     BatchOperation,
+    NamedTarget,
     Target,
     act,
     acts_on_tasks,
     read_operation,
+    read_targets,
     rehearse,
     with_version,
 )
@@ -64,6 +66,8 @@ class BatchView(View, kw_only=True):
     succeeded: int
     refused: int
     refusals: list[Refusal]
+    targets: list[NamedTarget] | None = None
+    """Of a dry run, those that were not refused."""
 
 
 class _Plan(Struct):
@@ -94,10 +98,14 @@ class Batches:
         dry_run: bool,
         caller: Caller,
         idempotency_key: str | None,
+        named: Sequence[NamedTarget | Mapping[str, Any]] | None = None,
     ) -> BatchView:
         _require_admin(caller)
         host, wanted, given = self._host, read_filter(InstanceFilter, filters), read_operation(operation)
-        if wanted == InstanceFilter():
+        if named is not None:
+            if wanted != InstanceFilter(flow_id=wanted.flow_id if given.operation == "MIGRATE" else None):
+                raise InvalidInput("A batch with `targets` takes no `filter`, except MIGRATE's `flowId`.")
+        elif wanted == InstanceFilter():
             raise InvalidInput("A batch needs a `filter`. An empty one would match every instance.")
         key = receipt_key(caller.user, idempotency_key)
         batch_id = host.new_id() if key is None else digest(key)
@@ -107,7 +115,7 @@ class Batches:
                 raise InvalidInput(message, code="idempotency_key_reused")
             return earlier
         given = await with_version(host, given, wanted)
-        targets = await self._targets(wanted, given, caller)
+        targets = await self._targets(wanted, given, caller) if named is None else _exactly(named)
         view = BatchView(
             id=None if dry_run else batch_id,
             operation=given.operation,
@@ -122,7 +130,10 @@ class Batches:
         )
         if dry_run:
             attempt = partial(rehearse, host, caller, given)
-            return _with_outcomes(view, [await _try_all(attempt, chunk) for chunk in _chunks(targets)])
+            view = _with_outcomes(view, [await _try_all(attempt, chunk) for chunk in _chunks(targets)])
+            refused = {Target(each.process_inst_id, each.confirm_id) for each in view.refusals}
+            passed = [NamedTarget(each.root, each.confirm_id) for each in targets if each not in refused]
+            return replace(view, targets=passed)
         sealed = host.vault.encrypt(json.encode(given), batch_id.encode())
         # Once its plan is stored a batch must run, even if its caller has gone.
         with store_needed(), trio.CancelScope(shield=True):
@@ -222,6 +233,12 @@ class Batches:
 def _require_admin(caller: Caller) -> None:
     if not caller.is_admin:
         raise Forbidden("Only an admin can start or read a batch.")
+
+
+def _exactly(named: Sequence[NamedTarget | Mapping[str, Any]]) -> list[Target]:
+    if len(named) > MAX_TARGETS:
+        raise TooLarge(f"A batch has {MAX_TARGETS:,} targets at most.")
+    return [Target(each.process_inst_id, each.confirm_id) for each in read_targets(named)]
 
 
 def _outcomes_of(batch_id: str) -> str:

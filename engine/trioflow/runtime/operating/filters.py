@@ -13,6 +13,8 @@ from trioflow.store.facets import ESCALATED, Term, has_part
 from trioflow.store.interface import FamilyRow, TaskRow
 
 Text = Annotated[str, Meta(min_length=1, max_length=1024)]
+RootId = Annotated[str, Meta(pattern=r"^[0-9a-f]{1,64}$(?!\n)")]
+MAX_IDS = 10_000
 Moment = Annotated[int, Meta(ge=0, le=2**43)]
 
 
@@ -29,6 +31,10 @@ class InstanceFilter(Struct, rename="camel", kw_only=True, forbid_unknown_fields
     chat_id: Text | None = None
     started_after: Moment | None = None
     started_before: Moment | None = None
+    id: RootId | Annotated[list[RootId], Meta(min_length=1, max_length=MAX_IDS)] | None = None
+
+    def roots(self) -> list[str] | None:
+        return [self.id] if isinstance(self.id, str) else self.id and list(dict.fromkeys(self.id))
 
     def terms(self) -> list[Term]:
         """What the store's index can answer, apart from the status and the flow."""

@@ -66,6 +66,8 @@ async def find_families(
         latest = f"{wanted.started_before + _CLOCK_SKEW_MS:011x}"
         before = min(before or latest, latest)
     earliest = f"{max((wanted.started_after or 0) - _LONGEST_START_MS, 0):011x}"
+    if (named := wanted.roots()) is not None:
+        among = named if among is None else list(set(among).intersection(named))
     if among is None and wanted.q is not None:
         among = await _few_with_part(store, wanted.q.casefold())
     while among != []:

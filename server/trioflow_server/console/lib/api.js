@@ -21,8 +21,10 @@ const unreachable = () => new ApiError(0, { detail: t("The server cannot be reac
 /** A template tag that percent-encodes what it inserts. */
 export const path = (strings, ...values) => String.raw(strings, ...values.map(encodeURIComponent));
 
+/** A list becomes a repeated parameter. */
 export function query(parameters) {
-  const text = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value)).toString();
+  const pairs = Object.entries(parameters).flatMap(([name, value]) => [value].flat().map((each) => [name, each]));
+  const text = new URLSearchParams(pairs.filter(([, value]) => value)).toString();
   return text && `?${text}`;
 }
 

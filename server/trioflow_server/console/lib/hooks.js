@@ -2,7 +2,7 @@
 import { getPages, request } from "./api.js";
 import { useEffect, useLayoutEffect, useRef, useState } from "./view.js";
 
-/** Loads whenever `dependencies` change, and every `everyMs` while the tab is in view. */
+/** Loads whenever `dependencies` change, and every `everyMs` while the tab is in view. That can be a function of the value. */
 export function useLoad(load, dependencies, everyMs) {
   const [state, setState] = useState({});
   const [round, setRound] = useState(0);
@@ -16,9 +16,9 @@ export function useLoad(load, dependencies, everyMs) {
       );
       if (!wanted) return;
       setState((before) => ({ ...before, ...outcome }));
-      if (everyMs) wait();
+      if (everyMs) wait(typeof everyMs === "function" ? everyMs(outcome.value) : everyMs);
     }
-    const wait = () => (timer = setTimeout(() => (document.hidden ? wait() : refresh()), everyMs));
+    const wait = (ms) => (timer = setTimeout(() => (document.hidden ? wait(ms) : refresh()), ms));
     refresh();
     return () => {
       wanted = false;

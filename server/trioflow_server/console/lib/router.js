@@ -21,5 +21,5 @@ export function useRoute() {
   useWindowEvent("hashchange", () => setHash(location.hash));
   const [route, search] = hash.slice(1).split("?");
   const segments = route.split("/").filter(Boolean).map(decoded);
-  return { segments, parameters: Object.fromEntries(new URLSearchParams(search)) };
+  return { segments, search, parameters: Object.fromEntries(new URLSearchParams(search)) };
 }
