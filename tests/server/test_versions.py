@@ -51,6 +51,8 @@ async def test_versions_and_a_migration_across_a_restart(request, monkeypatch, t
         assert await client.migrate(instance_id, renames=renames, idempotency_key="once") == done
         await client.operate(instance_id, "SEND", confirm_id=task.confirm_id)
         assert await client.result(instance_id) == 2
+        plan = await client.rehearse_fork(instance_id, "end")
+        assert (plan.status, [each.activity_id for each in plan.kept]) == ("completed", ["start", "check"])
         fork_id = await client.fork(instance_id, "end", idempotency_key="fork")
         assert await client.fork(instance_id, "end", idempotency_key="fork") == fork_id != instance_id
         assert await client.result(fork_id) == 2
@@ -65,6 +67,9 @@ async def test_the_commands(capsys):
     async with serving(FIRST) as server:
         instance_id = await server.start("main")
         await server.engine.flows.deploy("main", SECOND.text)
+        assert (await command("fork", instance_id, "--from", "ask", "--dry-run"))["relatives"] == [
+            instance_id
+        ]
         made = await command("fork", instance_id, "--from", "ask", "--variables", "{}")
         assert (await server.state(made["processInstId"]))["tasks"][0]["activityId"] == "ask"
         latest, first = (each["version"] for each in await command("versions", "main"))

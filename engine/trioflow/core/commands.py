@@ -38,6 +38,8 @@ class Operation(Struct, kw_only=True, rename="camel", forbid_unknown_fields=True
 class ForkPoint(Struct):
     instance_id: str
     activity: str
+    told: list[str] | None = None
+    """The instances that have been sent `NoteFork`. None in a rehearsal, which assumes that all have."""
 
 
 class Start(Struct, tag=True):
@@ -81,6 +83,14 @@ class Migrate(Struct, tag=True):
     version: str
     renames: dict[str, str] = {}
     dry_run: bool = False
+
+
+class NoteFork(Struct, tag=True):
+    """Another fork of this instance's case is about to be made."""
+
+    caller: Caller
+    instance_id: str
+    fork: str
 
 
 class Tick(Struct, tag=True):
@@ -158,6 +168,7 @@ Command = (
     | Signal
     | SourceSignal
     | Archive
+    | NoteFork
     | Tick
     | Recover
     | Verify

@@ -9,6 +9,7 @@ from trioflow.core.commands import (
     Command,
     ExpectStop,
     FinishJob,
+    NoteFork,
     Operate,
     Recover,
     Report,
@@ -24,6 +25,7 @@ from trioflow.core.people.authors import author_of
 from trioflow.core.people.operations import operate
 from trioflow.core.queries.views import SignalView
 from trioflow.core.state.facts.instances import Operated, StatusChanged
+from trioflow.core.state.facts.versions import Forked
 from trioflow.core.work import interruptions, results
 from trioflow.core.work.signals import take_from_source, take_signal
 from trioflow.definition.graph import Program
@@ -78,6 +80,8 @@ def decide(decision: Decision, command: Command, now_ms: int) -> SignalView | No
             interruptions.expect_stop(decision)
         elif type(command) is AdvanceTurn:
             advance_turn(decision, command)
+        elif type(command) is NoteFork and command.fork not in decision.family.ledger.relatives:
+            decision.record(Forked(0, command.fork))
         settle(decision)
     finally:
         secrets.author = None

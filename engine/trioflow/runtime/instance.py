@@ -1,20 +1,22 @@
 """A handle on one instance, for one caller. It holds nothing but the id."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, overload
 
 import msgspec
 
-from trioflow.core.commands import Archive, ForkPoint, Migrate, Operate, Operation, Start
-from trioflow.core.queries.views import InstanceView, StartedView
+from trioflow.core.commands import Archive, ForkPoint, Migrate, Operate, Operation
+from trioflow.core.queries.views import InstanceView
 from trioflow.core.state.callers import Caller
 from trioflow.core.state.ids import root_id
+from trioflow.core.versions.fork_view import ForkView
 from trioflow.core.versions.migrate import MigrationView, require_admin
-from trioflow.errors import Conflict, Forbidden, InstanceFailed, InvalidInput, no_such_instance
+from trioflow.errors import InstanceFailed, InvalidInput, no_such_instance
 from trioflow.events.contract import Status
 from trioflow.runtime.actor.loader import Broken
 from trioflow.runtime.actor.mailbox import receipt_key
 from trioflow.runtime.actor.set_aside import SetAsideFamily
+from trioflow.runtime.forks import make_fork, rehearse_fork
 from trioflow.runtime.host import Host
 from trioflow.runtime.queries import open_reader, read_history, read_state
 from trioflow.runtime.services.lookup import find_row
@@ -98,24 +100,31 @@ class Instance:
         view: MigrationView = await host.deliver(request, key)
         return view
 
+    @overload
+    async def fork(
+        self, from_: str, variables: Mapping[str, Any] | None = None, *, idempotency_key: str | None = None
+    ) -> "Instance": ...
+
+    @overload
+    async def fork(
+        self, from_: str, variables: Mapping[str, Any] | None = None, *, dry_run: Literal[True]
+    ) -> ForkView: ...
+
     async def fork(
         self,
         from_: str,
         variables: Mapping[str, Any] | None = None,
         *,
+        dry_run: bool = False,
         idempotency_key: str | None = None,
-    ) -> "Instance":
-        """A new instance, which is this one as it was when that activity last started."""
-        host = self._host
-        if not self.caller.is_admin:
-            raise Forbidden("Only an admin can fork an instance.")
-        program = await host.inspect(root_id(self.id), lambda decision: decision.program)
-        if self.id != root_id(self.id):
-            raise Conflict("Only a root instance can be forked.", code="cannot_fork")
-        flow_id, given, point = program.root.flow.id, dict(variables or {}), ForkPoint(self.id, from_)
-        request = Start(self.caller, host.new_id(), flow_id, program.version, given, fork=point)
-        started: StartedView = await host.deliver(request, receipt_key(self.caller.user, idempotency_key))
-        return Instance(host, started.process_inst_id, self.caller, started.status)
+    ) -> "Instance | ForkView":
+        """A new instance, which is this one as it was when that activity last started, or a dry run's reply."""
+        host, caller, point = self._host, self.caller, ForkPoint(self.id, from_)
+        if dry_run:
+            return await rehearse_fork(host, caller, point, variables or {})
+        key = receipt_key(caller.user, idempotency_key)
+        started = await make_fork(host, caller, point, variables or {}, key)
+        return Instance(host, started.process_inst_id, caller, started.status)
 
     def events(self, after: int = 0) -> Events:
         """Every event whose `seq` is past `after`, until the instance has ended."""

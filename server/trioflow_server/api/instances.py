@@ -6,10 +6,20 @@ import msgspec
 from quart import Response
 
 from trioflow.core.commands import Operation
-from trioflow.core.queries.views import InstanceSummary, InstanceView, Page, SignalView, StartedView, TaskView
-from trioflow.core.versions.migrate import MigrationView
+from trioflow.core.queries.views import (
+    InstanceSummary,
+    InstanceView,
+    Page,
+    SignalView,
+    StartedView,
+    TaskView,
+    View,
+)
+from trioflow.core.versions.fork_view import AskedEffect
+from trioflow.core.versions.migrate import MigratedStep, MigrationView
 from trioflow.definition.expressions.compiling import is_template
 from trioflow.errors import Forbidden
+from trioflow.events.contract import Status
 from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter
 from trioflow.runtime.operating.search import InstanceCounts, TaskCounts
 from trioflow.runtime.queries import MAX_PAGE
@@ -44,6 +54,19 @@ class MigrationRequest(Input):
 class ForkRequest(Input):
     from_: str = msgspec.field(name="from")
     variables: dict[str, Any] = msgspec.field(default_factory=dict)
+    dry_run: bool = False
+
+
+class ForkReply(View, omit_defaults=True):
+    """A dry run has no `processInstId`, and only a dry run has the lists."""
+
+    process_inst_id: str | None
+    status: Status
+    dry_run: bool = False
+    kept: list[MigratedStep] | None = None
+    started: list[MigratedStep] | None = None
+    asks: list[AskedEffect] | None = None
+    relatives: list[str] | None = None
 
 
 class Paging(Input):
@@ -136,12 +159,15 @@ async def migrate(call: Call, params: OneInstance, body: MigrationRequest) -> Mi
 
 
 @endpoint("POST /v1/instances/<id>/fork", status=201)
-async def fork(call: Call, params: OneInstance, body: ForkRequest) -> StartedView:
+async def fork(call: Call, params: OneInstance, body: ForkRequest) -> ForkReply:
     """Make a new instance, which is this one as it was when the activity `from` last started. For admins."""
     original = call.engine.instance(params.id, call.caller)
+    if body.dry_run:
+        view = await original.fork(body.from_, body.variables, dry_run=True)
+        return ForkReply(process_inst_id=None, dry_run=True, **msgspec.structs.asdict(view))
     made = await original.fork(body.from_, body.variables, idempotency_key=call.idempotency_key)
     assert made.start_status is not None
-    return StartedView(process_inst_id=made.id, status=made.start_status)
+    return ForkReply(process_inst_id=made.id, status=made.start_status)
 
 
 @endpoint("GET /v1/instances/<id>/assignees")

@@ -24,6 +24,7 @@ import msgspec
 from trioflow.core.commands import Operation
 from trioflow.core.queries.views import InstanceSummary, InstanceView, Page, SignalView, StartedView, TaskView
 from trioflow.core.state.callers import Caller
+from trioflow.core.versions.fork_view import ForkView
 from trioflow.core.versions.migrate import MigrationView
 from trioflow.definition.differences import Difference
 from trioflow.errors import InstanceFailed, Overloaded, Unavailable
@@ -178,6 +179,13 @@ class Client:
         """Returns the new instance's id."""
         body = ForkRequest(from_=from_, variables=dict(variables or {}))
         return (await self._ask(StartedView, "fork", body, idempotency_key, id=instance_id)).process_inst_id
+
+    async def rehearse_fork(
+        self, instance_id: str, from_: str, variables: Mapping[str, Any] | None = None
+    ) -> ForkView:
+        """A fork's dry run."""
+        body = ForkRequest(from_=from_, variables=dict(variables or {}), dry_run=True)
+        return await self._ask(ForkView, "fork", body, None, id=instance_id)
 
     async def signal(
         self,

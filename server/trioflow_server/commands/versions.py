@@ -83,6 +83,7 @@ def fork(
     *,
     from_: Annotated[str, Parameter(name="--from")],
     variables: str = "{}",
+    dry_run: Annotated[bool, Parameter(negative="")] = False,
     url: Url = DEFAULT_PUBLIC_URL,
 ) -> None:
     """Make a new instance from a point in another, and print its id.
@@ -95,10 +96,12 @@ def fork(
         The activity at which the new instance begins.
     variables
         A JSON object of the variables to change.
+    dry_run
+        Say what would be kept, what would start and which effects would ask, and change nothing.
     """
     given = decode_json(variables, dict[str, Any], "--variables")
 
     async def make(client: Client) -> dict[str, str]:
         return {"processInstId": await client.fork(instance, from_, given)}
 
-    ask(url, make)
+    ask(url, (lambda client: client.rehearse_fork(instance, from_, given)) if dry_run else make)

@@ -89,10 +89,9 @@ async def test_what_cannot_be_forked(autojump_clock):
             await fork_of(run, "nope")
         with pytest.raises(trioflow.InvalidInput, match="nope"):
             await fork_of(run, "ask", {"nope": 1})
-        await run.instance().operate("SEND", confirm_id=(await run.task("ask")).confirm_id)
-        with pytest.raises(trioflow.Conflict, match="may have an effect"):
-            await fork_of(run, "ask")
         assert len((await run.lab.engine.instances()).items) == 1
+        await run.answer("ask")
+        await run.result()  # No refused fork has left it with a question.
 
 
 def play(decision, random, entries, check=lambda decision: None):
@@ -132,8 +131,8 @@ def test_random_runs_are_forked_from_every_activity():
             except trioflow.Conflict:
                 continue
             start = Start(ADMIN, "fork", "main", program.version, {}, fork=ForkPoint("case", activity))
-            fork = open_fork(program, start, entries, original, services, provided, first.now_ms)
-            made = original.family.ledger.effects
+            fork = open_fork(program, start, entries, original, [], services, provided, first.now_ms)
+            made = original.relative.family.ledger.effects
             works, asked, log = {each.work for each in made.values()}, set(), []
 
             def check(decision, made=made, works=works, asked=asked):

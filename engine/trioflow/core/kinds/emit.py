@@ -19,6 +19,7 @@ from trioflow.core.state.callers import Caller
 from trioflow.core.state.facts import run_and_callers
 from trioflow.core.state.facts.signals import EmittedAgain, taking_of
 from trioflow.core.state.jobs import Failure, Job
+from trioflow.core.state.ledger import WITHIN_FAMILY
 from trioflow.core.state.lineage import ancestors
 from trioflow.core.state.signals import Emitter, KeptSignal
 from trioflow.core.state.tasks import Trip
@@ -30,8 +31,6 @@ from trioflow.definition.kinds import is_broadcast
 from trioflow.errors import Refused
 from trioflow.variables import MASK
 
-WITHIN_FAMILY = "family_signal"
-"""The kind of job that never reaches the runtime."""
 _CHAIN_LIMIT = "signal_chain"
 _ATTEMPTS = 10
 _ONCE_UNDER_ITS_KEY = Traits(idempotent=True, effect=True)

@@ -13,7 +13,6 @@ from trioflow.core.flow.reversals import keep_settled
 from trioflow.core.flow.routes import complete, route
 from trioflow.core.flow.updates import assign_given, change_variables
 from trioflow.core.kinds import BEHAVIOURS, Evaluating, attempt, start_deadline
-from trioflow.core.kinds.emit import WITHIN_FAMILY
 from trioflow.core.kinds.humans import answer_of
 from trioflow.core.people.guards import STEP_LIMIT, allowance
 from trioflow.core.people.operation_context import OperationContext
@@ -21,6 +20,7 @@ from trioflow.core.people.rehearsal import rehearsal_of
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.instances import LimitRaised
 from trioflow.core.state.facts.runs import Produced, Retried, Steered, WritersChanged
+from trioflow.core.state.ledger import WITHIN_FAMILY
 from trioflow.core.state.tasks import MoveBack, Task, Trip
 from trioflow.core.work import repeats
 from trioflow.core.work.cancel import stop_waiting
@@ -58,9 +58,14 @@ def answer_escalation(op: OperationContext, task: Task) -> None:
     newest_first = reversed(rehearsal.family.tasks.values())
     for other in takewhile(lambda each: each.id > op.decision.family.last_id, newest_first):
         again = other.trip if other.run == task.run else None
-        if again is not None and (again.reason, again.limit) == (cause.reason, cause.limit):
+        if again is not None and _subject_of(again) == _subject_of(cause):
             raise _futile(rehearsal, again)
     _answer(op, task, cause)
+
+
+def _subject_of(cause: Trip) -> tuple[object, ...]:
+    """A question about another earlier call or another fork is a new one."""
+    return cause.reason, cause.limit, cause.relatives, cause.earlier and cause.earlier.key
 
 
 def _futile(decision: Decision, cause: Trip) -> Conflict:

@@ -68,6 +68,8 @@ class EscalationView(View):
     """Of the call that waits, for `repeated_effect` and `outcome_unknown`."""
     earlier_call: EarlierCallView | None = None
     """The effect that it would repeat."""
+    relatives: tuple[str, ...] = ()
+    """The original and the forks that may make the same call, unseen by this instance."""
     error: str | None = None
     """Why the activity failed, if it did."""
     has_output: bool = False
@@ -313,6 +315,7 @@ def _view_task(decision: Decision, task: Task, caller: Caller, general: list[str
     if cause := task.trip:
         escalation = EscalationView(
             reason_code=cause.reason,
+            relatives=cause.relatives,
             message=decision.secrets.mask(cause.message),
             limit_size=cause.size if cause.limit else None,
             send_targets=[] if cause.reason == "join_unreachable" else send_targets(ctx),

@@ -23,6 +23,8 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+WITHIN_FAMILY = "family_signal"
+"""The kind of job that never reaches the runtime."""
 _ARRIVAL = re.compile(r"(?<![^/])[^/]+\.\d+/")
 
 Outcome = Literal["nothing", "unknown", "done"]
@@ -61,6 +63,8 @@ class Permit(Struct, frozen=True, array_like=True, gc=False):
     """The key of the effect that they were shown, if any."""
     may_repeat: bool
     """They were told that it is not idempotent."""
+    relatives: int = 0
+    """How many of the ledger's relatives they were told of."""
 
 
 class Ledger(Struct, omit_defaults=True):
@@ -75,6 +79,10 @@ class Ledger(Struct, omit_defaults=True):
     clock: int = 0
     arrivals: dict[str, dict[str, None]] = {}
     """By the work of the first arrival at a `join: EACH`, that of the later ones."""
+    relatives: tuple[str, ...] = ()
+    """The original and the forks whose effects this ledger may lack. If there are any, each call asks."""
+    allowed: dict[str, None] = {}
+    """The keys of the calls that a person has allowed who knew of all the relatives."""
 
     def note_work(self, work: str) -> None:
         if (first := without_arrivals(work)) != work:
@@ -145,6 +153,16 @@ def arrival_place(activity: str, number: int) -> str:
 
 def without_arrivals(work: str) -> str:
     return _ARRIVAL.sub("", work) if "." in work else work
+
+
+def callee_of(work: str) -> str:
+    """Such as "skill:pay", or nothing for a place. No id has a colon, but a tool's name may have a slash."""
+    return work[work.partition(":")[0].rfind("/") + 1 :]
+
+
+def is_within_family(work: str) -> bool:
+    """Whether it is a signal that stays in the family, or a WAIT's taking of one, which has no place."""
+    return "/" not in work or callee_of(work).startswith(f"{WITHIN_FAMILY}:")
 
 
 def call_id(run: int, part: str) -> str:

@@ -54,6 +54,8 @@ class Trip(Value, frozen=True):
     variables: tuple[str, ...] = ()
     earlier: EarlierCall | None = None
     conditions: tuple[Condition, ...] = ()
+    relatives: tuple[str, ...] = ()
+    """The other instances that, as the message says, may make the same call."""
 
 
 class Task(Value, frozen=True):

@@ -20,7 +20,8 @@ def lost_effects(
         while parts:
             name, _, arrival = parts.popleft().partition(".")
             activity = present_ids.get(name, name) if mapping is root else name
-            before = mapping.old.nodes[activity]
+            if (before := mapping.old.nodes.get(activity)) is None:
+                break  # A relative on another version made it.
             if activity not in mapping or not _calls_the_same(mapping, before):
                 yield (
                     f"{before.id!r} has made an effect ({callee}), and is removed, moved or calls something "

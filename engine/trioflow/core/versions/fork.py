@@ -1,4 +1,9 @@
-"""A fork: a new family whose log is another's, up to the last start of one activity."""
+"""A fork: a new family whose log is another's, up to the last start of one activity.
+
+An original and its forks are *relatives*: they run one case, each with a ledger of its own. A new fork takes
+over the effects of those that have ended. With each of the others it can share nothing, so both ask before
+every effect. All are told before the fork reads their logs, so of two forks made at once, one sees the other.
+"""
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -13,7 +18,6 @@ from trioflow.core.flow.settle import settle
 from trioflow.core.flow.start import defer
 from trioflow.core.flow.undo import reopen, undo
 from trioflow.core.flow.updates import assign_given
-from trioflow.core.kinds.emit import WITHIN_FAMILY
 from trioflow.core.queries.plans import plan_of
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts import Fact, apply
@@ -27,9 +31,9 @@ from trioflow.core.state.facts.instances import (
 )
 from trioflow.core.state.facts.routing import Deferred, Started, StartedEarly
 from trioflow.core.state.facts.runs import FilesWritten
-from trioflow.core.state.facts.signals import taking_of
 from trioflow.core.state.facts.versions import EffectsInherited, InheritedEffect, Migrated, SignalsInherited
 from trioflow.core.state.family import Family
+from trioflow.core.state.ledger import is_within_family
 from trioflow.core.state.log import facts_in, initial_family
 from trioflow.core.state.runs import Run
 from trioflow.core.state.tasks import Returned
@@ -43,26 +47,40 @@ from trioflow.variables import Author
 _WHY = "the instance is a fork, and has a task of its own"
 
 
-class Original(NamedTuple):
+class Relative(NamedTuple):
     family: Family
     """As it is now, or was just before its end, which empties the ledger."""
+    is_settled: bool
+    """It will make no more effects, and later forks of it will hear of the new one."""
+
+
+class Original(NamedTuple):
+    relative: Relative
     length: int
     """How many facts of its log the fork takes."""
     run: int
     returned: Returned | None
 
 
+def read_relative(entries: Sequence[bytes], *, is_told: bool = True) -> Relative:
+    facts = facts_in(entries)
+    family, has_ended = initial_family(facts), False
+    for fact in facts:
+        if type(fact) is Ended and fact.instance == 0:
+            has_ended = True
+        else:
+            apply(family, fact)
+    return Relative(family, has_ended and is_told)
+
+
 def read_original(entries: Sequence[bytes], graph: Graph, activity: str) -> Original:
     if (node := graph.nodes.get(activity)) is None:
         raise InvalidInput(f"`from` does not fit: {unknown('activity', activity[:100], graph.nodes)}")
-    facts = facts_in(entries)
-    family = initial_family(facts)
+    relative = read_relative(entries)
     length, run, returned = 0, 0, None
     problem: str | None = f"{activity!r} has not started."
-    for count, fact in enumerate(facts, 2):
+    for count, fact in enumerate(facts_in(entries), 1):
         match fact:
-            case Ended(instance=0):
-                continue
             case Migrated():
                 problem = f"{activity!r} has not started since the instance was migrated."
             # A LISTEN's later runs are its matches, each the first of a scope.
@@ -74,16 +92,13 @@ def read_original(entries: Sequence[bytes], graph: Graph, activity: str) -> Orig
                 returned = fact.returned or returned
             case StartedEarly() if fact.run == run:
                 problem = f"{activity!r} started without all its inputs. Fork from before or after it."
-        apply(family, fact)
     if node.kind == "START" and node.group is not None:
         problem = f"Fork from the group {node.group.id!r} itself."
-    elif family.turn is not None:
+    elif relative.family.turn is not None:
         problem = "It is a chat's turn."
-    elif any(job.effect is not False and job.kind != "source" for job in family.jobs.values()):
-        problem = "It is making a call that may have an effect. Fork once that has ended."
     if problem is not None:
         raise Conflict(f"The instance cannot be forked. {problem}", code="cannot_fork")
-    return Original(family, length, run, returned)
+    return Original(relative, length, run, returned)
 
 
 def open_fork(
@@ -91,11 +106,14 @@ def open_fork(
     start: Start,
     entries: Sequence[bytes],
     original: Original,
+    others: Sequence[Relative],
     services: CoreServices,
     provided: Provided,
     now_ms: int,
 ) -> Decision:
+    """`others` are the original's relatives, and theirs, as far as their logs can be read."""
     assert start.fork is not None
+    relatives = [original.relative, *others]
 
     def copied() -> Iterable[Fact]:
         """The state shares values with the facts that made it, so the log is given a reading of its own."""
@@ -108,8 +126,9 @@ def open_fork(
     family = initial_family(facts := iter(copied()))
     for fact in facts:
         apply(family, fact)
-    # The original's later effects may quote passwords that it learnt later.
-    later_secrets = SecretsKept(0, original.family.secrets[len(family.secrets) :])
+    # Inherited effects may quote passwords that were learnt later.
+    kept, secrets = set(family.secrets), (secret for each in relatives for secret in each.family.secrets)
+    later_secrets = SecretsKept(0, [each for each in dict.fromkeys(secrets) if each not in kept])
     apply(family, later_secrets)
     decision = Decision(program, family, services, provided, 0)
     decision.now_ms, decision.facts = now_ms, [*copied(), later_secrets]
@@ -123,7 +142,7 @@ def open_fork(
     holders = _restart_the_rest(decision, root.runs[original.run])
     if original.run in root.runs:
         defer(RunContext(decision, root, root.runs[original.run]), original.returned)
-    decision.record(EffectsInherited(0, _effects_of(original.family)))
+    decision.record(EffectsInherited(0, _effects_of(relatives), _unsettled(relatives, start.instance_id)))
     if root.paused_by is not None:
         decision.record(PauseChanged(0, None))
     # The steps that have just been closed were never open in this stream.
@@ -171,12 +190,21 @@ def _restart_the_rest(decision: Decision, first: Run) -> list[RunContext]:
     return [each for each in holders if each.run.id in root.live]
 
 
-def _effects_of(original: Family) -> list[InheritedEffect]:
+def _effects_of(relatives: Sequence[Relative]) -> list[InheritedEffect]:
     """A signal within the family is left out, since the fork's own WAITs need it."""
-    return [
-        InheritedEffect(each.key, each.work, each.input, each.item_path, each.outcome, each.result)
-        for each in original.ledger.effects.values()
-        if (each.outcome != "nothing" or each.is_under_way)
-        and f"/{WITHIN_FAMILY}:" not in each.work
-        and each.work != taking_of(each.key.partition("/")[0])
-    ]
+    found: dict[str, InheritedEffect] = {}
+    for each in (effect for relative in relatives for effect in relative.family.ledger.effects.values()):
+        if (each.outcome != "nothing" or each.is_under_way) and not is_within_family(each.work):
+            effect = InheritedEffect(
+                each.key, each.work, each.input, each.item_path, each.outcome, each.result
+            )
+            found.setdefault(each.key, effect)
+    return list(found.values())
+
+
+def _unsettled(relatives: Sequence[Relative], fork: str) -> tuple[str, ...]:
+    """One that has no log is among them, since it may have been pruned, or be about to begin."""
+    families = [each.family for each in relatives]
+    named = (name for each in families for name in (each.origin.root, *each.ledger.relatives))
+    settled = {fork, *(each.family.origin.root for each in relatives if each.is_settled)}
+    return tuple(each for each in dict.fromkeys(named) if each not in settled)

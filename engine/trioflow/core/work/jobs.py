@@ -56,7 +56,7 @@ def issue(ctx: RunContext, job: Job, *, again: bool = False) -> None:
         return
     if again or job.attempt > 1:
         job = with_present_traits(ctx, job)
-    if not job.key:
+    if not job.key or decision.family.ledger.relatives:
         admitted = admit(ctx, job)
         if isinstance(admitted, Trip):
             trip(ctx, admitted)

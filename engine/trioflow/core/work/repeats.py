@@ -4,6 +4,8 @@ An open call of this work with the same input     its key; `outcome_unknown` fir
 Otherwise, a questioned call of this work         `repeated_effect`
 Otherwise, one on a route that was left behind    `repeated_effect`
 None of these                                     a new key
+
+In a case that has been forked, a call that is not yet in the ledger asks with `repeated_effect` in any event.
 """
 
 from collections.abc import Iterable, Iterator
@@ -17,7 +19,14 @@ from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.effects import EffectAccepted, EffectPermitted, EffectShown
 from trioflow.core.state.family import Family
 from trioflow.core.state.jobs import Job
-from trioflow.core.state.ledger import Effect, Table, call_id, enclosing_paths, without_arrivals
+from trioflow.core.state.ledger import (
+    WITHIN_FAMILY,
+    Effect,
+    Table,
+    call_id,
+    enclosing_paths,
+    without_arrivals,
+)
 from trioflow.core.state.tasks import EarlierCall, Trip
 from trioflow.core.work import traits
 from trioflow.core.work.alternatives import left_behind
@@ -26,6 +35,7 @@ from trioflow.definition.expressions.values import to_json
 
 REASONS = ("outcome_unknown", "repeated_effect")
 _QUOTED_CHARS = 200
+_NAMED = 5
 
 
 def with_present_traits(ctx: RunContext, job: Job) -> Job:
@@ -40,7 +50,36 @@ def with_present_traits(ctx: RunContext, job: Job) -> Job:
 
 
 def admit(ctx: RunContext, job: Job) -> Job | Trip:
-    """An effect's first attempt with its key, or why it must wait for a person."""
+    """A call with its key, or why it must wait for a person."""
+    ledger = ctx.decision.family.ledger
+    admitted = job if job.key else _with_key(ctx, job)
+    if not ledger.relatives or job.effect is False or job.kind == WITHIN_FAMILY:
+        return admitted
+    warning = _warning_of(ledger.relatives)
+    if isinstance(admitted, Trip):
+        return replace(admitted, message=f"{admitted.message} {warning}", relatives=ledger.relatives)
+    # Every relative either knows of a call that is in the ledger, or asks before each of its own.
+    if admitted.key in ledger.effects or admitted.key in ledger.allowed:
+        return admitted
+    permit = ledger.permits.get(call_id(job.run, job.part))
+    if permit is not None and permit.relatives == len(ledger.relatives):
+        return admitted
+    message = (
+        f"{_subject(ctx, job)} would be called with {_quoted(_shown(ctx, job.input))}. {warning} "
+        "RESUME makes the call. SEND moves on without it, with `data` as its result."
+    )
+    return Trip("repeated_effect", message, job=job, relatives=ledger.relatives)
+
+
+def _warning_of(relatives: tuple[str, ...]) -> str:
+    more = f" and {len(relatives) - _NAMED} more" if len(relatives) > _NAMED else ""
+    return (
+        f"This case has been forked, and is also run by {', '.join(relatives[:_NAMED])}{more}. This instance "
+        "cannot see whether the call has been made there or will be, so look there first."
+    )
+
+
+def _with_key(ctx: RunContext, job: Job) -> Job | Trip:
     ledger = ctx.decision.family.ledger
     if not (ledger.reusable or ledger.questioned):
         return replace(job, key=new_key(ctx, job))
@@ -132,14 +171,14 @@ def unknown_outcome(ctx: RunContext, job: Job, what_happened: str) -> Trip:
 
 
 def _question(ctx: RunContext, job: Job, earlier: Effect) -> str:
-    mask, fingerprint = ctx.decision.secrets.mask, ctx.decision.questioned_index.fingerprint
-    before, now = (to_json(mask(given)).decode() for given in (earlier.input, job.input))
+    fingerprint = ctx.decision.questioned_index.fingerprint
+    before, now = _shown(ctx, earlier.input), _shown(ctx, job.input)
     if fingerprint(earlier.input) == fingerprint(job.input):
         again = "the same input"
     else:
         again = "a different password" if before == now else _quoted(now)
     if earlier.is_inherited:
-        why = "The instance that this one is a fork of made that call."
+        why = "This instance is a fork, and its original or another fork made that call."
     elif earlier.reusable_in is None:
         why = (
             "Then a backward route undid an answer or a failure, and did not say whether it redoes the work "
@@ -159,19 +198,26 @@ def _question(ctx: RunContext, job: Job, earlier: Effect) -> str:
     )
 
 
+def _shown(ctx: RunContext, stored_input: Any) -> str:
+    return to_json(ctx.decision.secrets.mask(stored_input)).decode()
+
+
 def _quoted(shown: str) -> str:
     return shown if len(shown) <= _QUOTED_CHARS else shown[:_QUOTED_CHARS] + "…"
 
 
-def permit(ctx: RunContext, part: str, earlier: str, *, may_repeat: bool = False) -> None:
-    ctx.decision.record(EffectPermitted(*ctx.ids, part, earlier, may_repeat))
+def permit(ctx: RunContext, part: str, earlier: str, *, may_repeat: bool = False, relatives: int = 0) -> None:
+    ctx.decision.record(EffectPermitted(*ctx.ids, part, earlier, may_repeat, relatives))
 
 
 def permit_answer(ctx: RunContext, cause: Trip) -> None:
     """For RESUME and INTERVENE_EXCEPTION: the person knows of this call, whatever its input now becomes."""
     if (job := cause.job) is not None and job.effect is not False:
         earlier = cause.earlier.key if cause.earlier else job.key
-        permit(ctx, job.part, earlier, may_repeat=bool(job.key) and not job.idempotent)
+        if not earlier and (before := ctx.decision.family.ledger.permits.get(call_id(job.run, job.part))):
+            earlier = before.earlier  # They had decided about that one when a fork made the call ask again.
+        may_repeat = bool(job.key) and not job.idempotent
+        permit(ctx, job.part, earlier, may_repeat=may_repeat, relatives=len(cause.relatives))
 
 
 def move_on(ctx: RunContext, cause: Trip, data: Any, *, steered: bool) -> Any:

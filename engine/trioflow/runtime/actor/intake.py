@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from trioflow.core.commands import Archive, Migrate, Operate, Signal, Start, Verify
+from trioflow.core.commands import Archive, Migrate, NoteFork, Operate, Signal, Start, Verify
 from trioflow.core.decision import Decision
 from trioflow.core.people.operations import readdressed
 from trioflow.core.people.visibility import can_see, require_viewer
@@ -49,8 +49,8 @@ async def reply_at(
 
 
 async def prepared(
-    services: ActorServices, decision: Decision, command: Operate | Signal | Archive | Verify
-) -> Operate | Signal | Archive | Verify:
+    services: ActorServices, decision: Decision, command: Operate | Signal | Archive | NoteFork | Verify
+) -> Operate | Signal | Archive | NoteFork | Verify:
     """Addressed to an instance that the caller sees, with its uploads checked."""
     if isinstance(command, Signal):
         await refuse_hidden_uploads(services.files, decision, command.caller, command.payload)

@@ -10,7 +10,7 @@ from trioflow.core.decision import CoreServices, Decision, Provided
 from trioflow.core.state.facts.instances import SetAside
 from trioflow.core.state.family import Family
 from trioflow.core.state.log import encode_facts, facts_in, replay
-from trioflow.core.versions.fork import open_fork, read_original
+from trioflow.core.versions.fork import Original, Relative, open_fork, read_original, read_relative
 from trioflow.definition.graph import Program
 from trioflow.errors import Conflict, Unavailable, no_such_instance
 from trioflow.runtime.actor.journal import Journal
@@ -126,7 +126,7 @@ class Loader:
     async def create(self, start: Start) -> Decision:
         program = await self._catalogue.version(start.version)
         if start.fork is not None:
-            return await self._fork(program, start, start.fork)
+            return (await self.fork(start, start.fork))[0]
         provided = await self._provided(Subject(start.instance_id, start.flow_id, start.caller.user))
         if start.variables:
             start.variables = await self._files.claim(
@@ -137,19 +137,34 @@ class Loader:
             position = await position_of(self._seams.store, program, start, self._services.limits)
         return open_decision(program, start, self._services, provided, self._seams.now_ms(), position)
 
-    async def _fork(self, program: Program, start: Start, point: ForkPoint) -> Decision:
+    async def fork(self, start: Start, point: ForkPoint) -> tuple[Decision, list[str]]:
+        """The fork, of which nothing is stored yet, and the instances from whose logs it was made."""
+        program = await self._catalogue.version(start.version)
         if (stored := await find_log(self._seams.store, point.instance_id, whole_log=True)) is None:
             raise no_such_instance(point.instance_id)
         original = read_original(stored.facts, program.root, point.activity)
-        origin = original.family.origin
+        origin = original.relative.family.origin
         if origin.version != program.version:
             raise Unavailable("The instance was migrated meanwhile. Try again.")
         provided = await self._provided(Subject(start.instance_id, start.flow_id, origin.user))
         if start.variables:
             declared = program.root.flow.variables
             start.variables = await self._files.claim(declared, start.variables, start.caller)
-        now_ms = self._seams.now_ms()
-        return open_fork(program, start, stored.facts, original, self._services, provided, now_ms)
+        others, now_ms = await self._relatives_of(original, point), self._seams.now_ms()
+        fork = open_fork(program, start, stored.facts, original, others, self._services, provided, now_ms)
+        return fork, [origin.root, *(each.family.origin.root for each in others)]
+
+    async def _relatives_of(self, original: Original, point: ForkPoint) -> list[Relative]:
+        found, seen = [original.relative], {point.instance_id}
+        for relative in found:
+            for root in [each for each in relative.family.ledger.relatives if each not in seen]:
+                seen.add(root)
+                stored = await find_log(self._seams.store, root, whole_log=True)
+                if stored is not None and mark_of(stored) is None:
+                    found.append(
+                        read_relative(stored.facts, is_told=point.told is None or root in point.told)
+                    )
+        return found[1:]
 
     async def _provided(self, subject: Subject) -> Provided:
         external, runtime_only = self._seams.external, self._seams.runtime_only

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from trioflow.core.commands import Archive, Command, Migrate, Operate, Signal, Start, Verify
+from trioflow.core.commands import Archive, Command, Migrate, NoteFork, Operate, Signal, Start, Verify
 from trioflow.core.decision import Decision
 from trioflow.core.queries.views import InstanceView, SignalView, StartedView
 from trioflow.core.versions.migrate import MigrationView
@@ -14,13 +14,14 @@ from trioflow.errors import InvalidInput
 from trioflow.runtime.wakers import Future
 
 MAX_IDEMPOTENCY_KEY_CHARS = 255
-Request = Start | Operate | Signal | Archive | Migrate | Verify
+Request = Start | Operate | Signal | Archive | Migrate | NoteFork | Verify
 """What a caller can ask of a family. Each can be encoded, to reach the node that runs the family."""
 REPLY_TYPES: dict[type, Any] = {
     Start: StartedView,
     Operate: InstanceView,
     Archive: InstanceView,
     Migrate: MigrationView,
+    NoteFork: InstanceView,
     Verify: InstanceView,
     Signal: SignalView,
 }

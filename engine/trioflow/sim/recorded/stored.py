@@ -2,12 +2,14 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import trio
 
-from trioflow.core.state.facts.versions import EffectsInherited, Migrated
+from trioflow.core.state.facts.instances import Ended
+from trioflow.core.state.facts.versions import EffectsInherited, Forked, Migrated
 from trioflow.core.state.log import facts_in
 from trioflow.errors import Conflict, NotFound
 from trioflow.store.sql.store import SqlStore
@@ -50,8 +52,12 @@ async def read_log(store: SqlStore, root: str) -> StoredLog:
     stored = await store.load(root, whole_log=True)
     if stored is None:
         raise NotFound(f"There is no instance {root!r:.100}.")
-    if any(isinstance(fact, Migrated | EffectsInherited) for fact in facts_in(stored.facts)):
-        raise Conflict("The instance was migrated or is a fork, so its log is not one run of one version.")
+    while_live = takewhile(lambda fact: type(fact) is not Ended or fact.instance, facts_in(stored.facts))
+    if any(isinstance(fact, Migrated | EffectsInherited | Forked) for fact in while_live):
+        raise Conflict(
+            "The instance was migrated, is a fork or was forked while it ran, so its log is not one run of "
+            "one version."
+        )
     events, after = [], 0
     while after < stored.last_seq and (page := await store.read_events(root, after, _PAGE_BYTES)):
         events += [lines for _, lines in page]

@@ -15,6 +15,8 @@ def begin_call(ledger: Ledger, instance: InstanceState, job: Job) -> None:
     permit = ledger.permits.pop(call_id(job.run, job.part), None) if ledger.permits else None
     if permit is not None and (shown := ledger.effects.get(permit.earlier)) is not None:
         ledger.file(shown, shown.reusable_in, None)
+    if permit is not None and permit.relatives and permit.relatives == len(ledger.relatives):
+        ledger.allowed[job.key] = None
     if job.key not in ledger.effects:
         counter = instance.item_path + job.work
         ledger.issued[counter] = ledger.issued.get(counter, 0) + 1
@@ -108,9 +110,11 @@ class EffectPermitted(Fact, tag="EffectPermitted"):
     part: str
     earlier: str
     may_repeat: bool
+    relatives: int = 0
 
     def apply(self, family: Family, instance: InstanceState) -> None:
-        family.ledger.permits[call_id(self.run, self.part)] = Permit(self.earlier, self.may_repeat)
+        permit = Permit(self.earlier, self.may_repeat, self.relatives)
+        family.ledger.permits[call_id(self.run, self.part)] = permit
 
 
 class EffectAccepted(Fact, tag="EffectAccepted"):

@@ -68,14 +68,26 @@ class InheritedEffect(Value, frozen=True):
     result: Any
 
 
+class Forked(Fact, tag="Forked"):
+    """A fork of this instance or of a relative is about to be made. One that has ended is told too."""
+
+    fork: str
+
+    def apply(self, family: Family, instance: InstanceState) -> None:
+        family.ledger.relatives += (self.fork,)
+        family.ledger.allowed.clear()
+
+
 class EffectsInherited(Fact, tag="EffectsInherited"):
-    """All that a fork's original has done. What does not stand in the fork is open, to questions only."""
+    """All that a fork's relatives have done. What does not stand in the fork is open, to questions only."""
 
     effects: list[InheritedEffect]
+    relatives: tuple[str, ...] = ()
+    """Those that may do more."""
 
     def apply(self, family: Family, instance: InstanceState) -> None:
         ledger = family.ledger
-        ledger.permits.clear()
+        ledger.permits, ledger.allowed, ledger.relatives = {}, {}, self.relatives
         known = {each.key for each in self.effects}
         for effect in [each for each in ledger.effects.values() if each.key not in known]:
             if effect.outcome != "done":

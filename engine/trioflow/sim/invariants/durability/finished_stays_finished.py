@@ -1,8 +1,8 @@
 """Work starts only once it is committed, ends only by its own result, and then never runs again."""
 
-from trioflow.core.kinds.emit import WITHIN_FAMILY
 from trioflow.core.state.facts.runs import Produced
 from trioflow.core.state.facts.work import JobAdded, TaskOpened
+from trioflow.core.state.ledger import WITHIN_FAMILY
 from trioflow.sim.harness.trace import Answered, Called, Trace, on
 from trioflow.sim.invariants.base import Invariant
 

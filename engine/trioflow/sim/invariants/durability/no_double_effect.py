@@ -1,9 +1,9 @@
 """Each intended effect happens once, neither twice nor never, unless a person was asked."""
 
-from trioflow.core.kinds.emit import WITHIN_FAMILY
 from trioflow.core.state.facts import Fact
 from trioflow.core.state.facts.effects import EffectEnded
 from trioflow.core.state.facts.work import JobAdded
+from trioflow.core.state.ledger import WITHIN_FAMILY
 from trioflow.core.work.effects import key_of
 from trioflow.sim.harness.trace import Answered, Committed, Declined, Presented, Trace, on
 from trioflow.sim.invariants.base import Invariant

@@ -8,7 +8,6 @@ from msgspec import Struct
 from trioflow.activities.skills.loading import Skills
 from trioflow.core.commands import Command, FinishJob
 from trioflow.core.decision import Decision
-from trioflow.core.kinds.emit import WITHIN_FAMILY
 from trioflow.core.run_context import RunContext
 from trioflow.core.state import Plain
 from trioflow.core.state.facts import Fact
@@ -17,6 +16,7 @@ from trioflow.core.state.facts.routing import Deferred, Finished, Started
 from trioflow.core.state.facts.runs import Failed, Noted
 from trioflow.core.state.facts.work import ItemEnded, ItemTaken, JobAdded, JobEnded, TaskOpened
 from trioflow.core.state.family import InstanceState
+from trioflow.core.state.ledger import WITHIN_FAMILY
 from trioflow.core.state.lineage import ancestors
 from trioflow.core.state.tasks import Trip
 from trioflow.errors import Refused
