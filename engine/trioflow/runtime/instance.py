@@ -118,7 +118,7 @@ class Instance:
         dry_run: bool = False,
         idempotency_key: str | None = None,
     ) -> "Instance | ForkView":
-        """A new instance, which is this one as it was when that activity last started, or a dry run's reply."""
+        """A new instance, which is this one as it was when that activity last started, or a report of it."""
         host, caller, point = self._host, self.caller, ForkPoint(self.id, from_)
         if dry_run:
             return await rehearse_fork(host, caller, point, variables or {})

@@ -156,8 +156,8 @@ def without_arrivals(work: str) -> str:
 
 
 def callee_of(work: str) -> str:
-    """Such as "skill:pay", or nothing for a place. No id has a colon, but a tool's name may have a slash."""
-    return work[work.partition(":")[0].rfind("/") + 1 :]
+    """Such as "skill:pay"."""
+    return work.rpartition("/")[2]
 
 
 def is_within_family(work: str) -> bool:

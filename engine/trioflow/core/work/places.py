@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Iterator
 
 from trioflow.core.state.family import InstanceState
-from trioflow.core.state.ledger import callee_of
 from trioflow.definition.graph import Node, Program
 
 
@@ -13,7 +12,7 @@ def activities_in(program: Program, instance: InstanceState, place: str) -> Iter
 
     It may also be a call's work. This stops at a name that the version lacks, as in a relative's effect.
     """
-    parts = deque(place.removesuffix(callee_of(place)).split("/")[:-1])
+    parts = deque(place.split("/")[:-1])
     graph = program.graphs.get(instance.flow_id)
     present_ids = {first: present for present, first in instance.first_ids.items()}
     while parts and graph is not None:
