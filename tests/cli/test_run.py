@@ -106,6 +106,10 @@ def test_a_variable_is_read_as_its_type(cli, echo, given, key, value):
         (["record={'a': 'hunter22'}"], "line 1, column 2: JSON puts text in plain double quotes"),
         (['record={"a": 1 // why\n}'], "line 1, column 9: JSON has no comments"),
         (['record={"a": 1'], "it ends too early"),
+        *[
+            ([key + '={"a": {"b": 1, "b": 2}}'], "has the key 'b' more than once")
+            for key in ("record", "anything")
+        ],
         (['record={"a": NaN}'], "it has NaN"),
         (["list=[1 2]"], "line 1, column 4: expecting ',' delimiter"),
         (["secret=@hunter22"], "cannot read the file"),

@@ -106,6 +106,9 @@ def test_a_slower_server_fails_against_the_baseline(tmp_path):
     with OtherServer(seconds=0.1) as server:
         path.write_text(json.dumps(chat(server, "--rate", 20, status=0)))
         server.seconds = 2
-        found = chat(server, "--rate", 20, "--baseline", path, "--max-regression", "10%", status=1)
+        later = ["--prompt", "Another question", "--baseline", path, "--max-regression", "10%"]
+        found = chat(server, "--rate", 20, *later, status=1)
     assert "run.p50" in [each["figure"] for each in found["comparisons"] if each["regressed"]]
-    assert not any("baseline" in warning for warning in found["warnings"])
+    assert [warning for warning in found["warnings"] if "baseline" in warning] == [
+        "The baseline had other variables, answers, signals, prompt or model."
+    ]

@@ -175,6 +175,14 @@ def test_a_slowdown_a_stall_and_fewer_runs_are_regressions():
     assert regressed(results_of(lambda _: dice.gauss(200, 20), runs=700), baseline) == ["instancesPerSecond"]
 
 
+def test_too_few_runs_do_not_pass_for_want_of_a_limit():
+    results = results_of(lambda _: 200, runs=10)
+    compare(results, results_of(lambda _: 200, runs=10), 0.1)
+    assert [check.threshold for check in results.thresholds if not check.met] == [
+        "enough runs to tell instancesPerSecond from its noise"
+    ]
+
+
 def test_recovery_lasts_from_a_faults_end_to_the_first_start_that_fared_as_usual():
     log = RunLog()
     for began, length in [(0, 0.1), (1, 0.1), (2, 4), (3.5, 2), (4.5, None), (5.25, 0.12), (6, 0.1)]:

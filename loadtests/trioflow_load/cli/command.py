@@ -19,6 +19,7 @@ from trioflow_load.cli.preparing import (
     deploy_bundled,
     flow_hash,
     flow_id_in,
+    inputs_hash,
     protocol_script,
     script_for,
 )
@@ -64,14 +65,15 @@ def _load(file: Path | None, options: Options) -> int:
     profiles = choose_profiles(options, own_flow=file is not None)
     with open_target(file, options, faults) as target:
         script = _prepare(target, flow_id, profiles, options) | script
-        hashed = flow_hash(target.urls[0], flow_id, profiles)
+        url = target.urls[0]
+        hashes = flow_hash(url, flow_id, profiles), inputs_hash(url, flow_id, script, options)
         users = options.locustfile or flow_id or ", ".join(profiles) or options.protocol
         model = " with the simulated model" if target.model_pid else ""
         subject = f"Load of {users} on {', '.join(target.urls)}{model}"
         print(f"{subject}. {_next_step(options)}", file=sys.stderr)
         plan = Plan(options, target, role, profiles, script, thresholds, faults)
         results, tally, monitor, _ = plan.find_rate() if options.find_rate else plan.run(options.rate)
-    results.flow_hash = hashed
+    results.flow_hash, results.inputs_hash = hashes
     results.versions = {name: version(name) for name in ("trioflow", "locust")}
     results.versions["python"] = platform.python_version()
     if baseline:

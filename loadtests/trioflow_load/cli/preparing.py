@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, get_args
@@ -11,7 +11,7 @@ from urllib.parse import quote
 import msgspec
 
 from trioflow.definition.reading.documents import read_document, read_text
-from trioflow.definition.reading.json_errors import must_be_json, read_json
+from trioflow.definition.reading.json_errors import json_or_text, must_be_json, read_json
 from trioflow.definition.spelling import unknown
 from trioflow.definition.structs import FlowDefinition
 from trioflow.errors import InvalidInput, Unavailable
@@ -100,7 +100,22 @@ def flow_hash(url: str, flow_id: str | None, profiles: Sequence[ProfileName]) ->
         flows = [read_text(BUNDLED_FLOWS / f"{each}.yaml") for each in bundled]
     else:
         flows = [_ask(url, "GET", flow_id)["definition"]]
-    return sha256(msgspec.json.encode(flows, order="sorted")).hexdigest() if flows else None
+    return _digest(flows) if flows else None
+
+
+def inputs_hash(url: str, flow_id: str | None, script: Mapping[str, Any], options: Options) -> str:
+    """A value that may be a password counts only by its name, since a hash would confirm a guess."""
+    declared = _ask(url, "GET", flow_id)["variables"] if flow_id else {}
+    variables = {
+        key: value if key in declared and declared[key].get("type") != "password" else None
+        for key, value in script.get("variables", {}).items()
+    }
+    others = [script.get(name) for name in ("answers", "signals", "prompt", "model")]
+    return _digest([variables, *others, options.model_script and read_text(options.model_script)])
+
+
+def _digest(value: object) -> str:
+    return sha256(msgspec.json.encode(value, order="sorted")).hexdigest()
 
 
 def _activities(group: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
@@ -126,10 +141,7 @@ def _value(declaration: Mapping[str, Any], text: str) -> Any:
         text = read_text(Path(file_name).expanduser()).replace("\r\n", "\n").removesuffix("\n")
     if must_be_json(kind, text, file_name):
         return read_json(text, file_name or "--var")
-    if kind not in ("string", "password"):
-        with suppress(InvalidInput):
-            return read_json(text, "--var")
-    return text
+    return text if kind in ("string", "password") else json_or_text(text, file_name or "--var")
 
 
 def _ask(url: str, method: str, flow_id: str, body: bytes | None = None) -> Any:

@@ -79,6 +79,8 @@ def compare(results: Results, baseline: Results, allowed: float) -> None:
         else:
             limit = max(0, before * (1 - allowed) - math.hypot(theirs.below, ours.above))
             met, bound = found is not None and found >= limit, f"at least {number(limit)}"
+            if limit == 0 and allowed < 1:
+                results.judge(Check(f"enough runs to tell {figure} from its noise", results.instances, False))
         results.comparisons.append(Comparison(figure, before, found, round(limit, 3), not met))
         results.judge(Check(f"{figure} {bound}, from the baseline's {number(before)}", found, met))
     results.warnings += _differences(results, baseline)
@@ -93,6 +95,8 @@ def _differences(results: Results, baseline: Results) -> Iterator[str]:
         yield f"The baseline was under another load: {msgspec.json.encode(baseline.load).decode()}."
     if baseline.flow_hash != results.flow_hash:
         yield "The baseline ran another flow, or another version of this one."
+    if baseline.inputs_hash != results.inputs_hash:
+        yield "The baseline had other variables, answers, signals, prompt or model."
     for name, version in baseline.versions.items():
         if results.versions.get(name) != version:
             yield f"The baseline had {name} {version}."

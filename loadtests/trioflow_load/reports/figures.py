@@ -84,6 +84,7 @@ class Results(Totals, kw_only=True):
     load: Load | None = None
     versions: dict[str, str] = {}
     flow_hash: str | None = None
+    inputs_hash: str | None = None
     timings: Timings = {}
     uncorrected_timings: Timings = {}
     histograms: dict[Timing, str] = {}

@@ -11,11 +11,12 @@ from rich.text import Text
 
 from trioflow.cli.running.questions import Questions
 from trioflow.cli.running.terminal import Terminal, harmless, meant
-from trioflow.cli.running.typed_values import TypedValues, json_or_text
+from trioflow.cli.running.typed_values import TypedValues
 from trioflow.core.commands import Operation
 from trioflow.core.queries.views import InstanceView, TaskView
 from trioflow.definition.expressions.values import to_json
 from trioflow.definition.graph import Program
+from trioflow.definition.reading.json_errors import json_or_text
 from trioflow.errors import InvalidInput, Refused
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.instance import Instance
@@ -145,7 +146,7 @@ class Menu:
     async def _signal(self, names: list[str]) -> Signal:
         name = await self._terminal.choose("Which", dict.fromkeys(names, "")) if names[1:] else names[0]
         text = await self._terminal.ask("Payload (JSON or text, optional)")
-        return Signal(name, json_or_text(text) if text else None)
+        return Signal(name, json_or_text(text, "The payload") if text else None)
 
     async def _put_back(self, task: TaskView) -> None:
         self._put_off[task.confirm_id] = max(self._put_off.values(), default=0) + 1

@@ -5,16 +5,14 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import trio
 
 from trioflow.cli.running.terminal import Terminal
 from trioflow.core.state.callers import Caller
 from trioflow.definition.expressions.values import as_text
-from trioflow.definition.reading.json_errors import must_be_json, read_json
+from trioflow.definition.reading.json_errors import json_or_text, must_be_json, read_json
 from trioflow.definition.structs import VariableDefinition
 from trioflow.errors import InvalidInput, Refused
-from trioflow.json_input import LoneSurrogate, decode_json
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.services.files import CHUNK_BYTES
 from trioflow.variables.inputs import by_key
@@ -30,15 +28,6 @@ _HINTS = {
     "any": "JSON or text",
     "string": "text",
 }
-
-
-def json_or_text(text: str) -> Any:
-    try:
-        return decode_json(text)
-    except LoneSurrogate as error:
-        raise VariableError(f"the JSON cannot be read: {error}") from None
-    except (msgspec.DecodeError, RecursionError):
-        return text
 
 
 class TypedValues:
@@ -88,9 +77,9 @@ class TypedValues:
         elif text.startswith("@"):
             file_name = text[1:]
             text = self._read(file_name, is_secret=kind == "password")
-        if must_be_json(kind, text, file_name):
+        if (is_json := must_be_json(kind, text, file_name)) or kind == "any":
             try:
-                decoded = read_json(text, file_name or "the value")
+                decoded = (read_json if is_json else json_or_text)(text, file_name or "the value")
             except InvalidInput as error:
                 raise VariableError(str(error)) from None
             return fit(plain(decoded, limit), kind, declaration.items)
@@ -101,8 +90,6 @@ class TypedValues:
             return files if isinstance(files, list) else [text]
         if kind == "password":
             return text
-        if kind == "any":
-            return json_or_text(text)
         given = _BOOLEAN_WORDS.get(text.strip().lower(), text) if kind == "boolean" else text
         return fit([] if kind == "array" and not text else given, kind, declaration.items)
 

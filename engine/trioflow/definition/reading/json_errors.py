@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -37,8 +38,16 @@ def locate(error: json.JSONDecodeError) -> JsonFault:
 
 def read_json(text: str, source: str) -> Any:
     """`source` names the file or the option in the refusal."""
+
+    def refuse_repeats(members: list[tuple[str, Any]]) -> None:
+        for key, count in Counter(key for key, _ in members).most_common(1):
+            if count > 1:
+                raise InvalidInput(f"{source} has the key {key!r} more than once")
+
     try:
-        return decode_json(text)
+        value = decode_json(text)
+        json.loads(text, parse_int=str, object_pairs_hook=refuse_repeats)
+        return value
     except LoneSurrogate as error:
         raise InvalidInput(f"{source} is not valid JSON: {error}") from None
     except (msgspec.DecodeError, RecursionError, UnicodeError):
@@ -52,6 +61,15 @@ def read_json(text: str, source: str) -> Any:
     except json.JSONDecodeError as error:
         problem = "line {}, column {}: {}".format(*locate(error))
     raise InvalidInput(f"{source} is not valid JSON: {problem}")
+
+
+def json_or_text(text: str, source: str) -> Any:
+    """For a value of no declared type. Text that is no JSON at all is itself the value."""
+    try:
+        json.loads(text, parse_int=str, parse_constant=int)
+    except (ValueError, RecursionError):
+        return text
+    return read_json(text, source)
 
 
 def must_be_json(kind: str | None, text: str, file_name: str = "") -> bool:
