@@ -6,6 +6,7 @@ import pytest
 
 from tests.server.support import FLOWS, assert_whole, eventually, in_thread, refusal, serving
 from trioflow.cli import main
+from trioflow.runtime.services.retention import BROADCASTS
 
 
 @pytest.fixture
@@ -46,6 +47,7 @@ async def test_prune_deletes_what_has_ended_with_its_files_and_nothing_else(tmp_
         await server.approve(*ended)
         broadcast = {"json": {"name": "go"}, "headers": {"Idempotency-Key": "a"}}
         await server.post("/v1/signals", **broadcast)
+        await server.engine.store.put_record(BROADCASTS, "0 damaged", b"{")
         assert "Instances deleted: 0." in await run("prune", "--older-than", "30d", "--data", tmp_path)
         assert "30d" in await run("prune", "--older-than", "30", "--data", tmp_path, status=2)
 

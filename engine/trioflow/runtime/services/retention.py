@@ -40,8 +40,11 @@ async def prune(store: Store, files: Files, ended_before_ms: int) -> Pruned:
         while roots := await store.prune(ended_before_ms, _FAMILIES_PER_TRANSACTION):
             instances += len(roots)
         for key, record in (await store.records(BROADCASTS)).items():
-            if msgspec.json.decode(record, type=Broadcast).at_ms < ended_before_ms:
-                await store.delete_record(BROADCASTS, key)
+            try:
+                if msgspec.json.decode(record, type=Broadcast).at_ms < ended_before_ms:
+                    await store.delete_record(BROADCASTS, key)
+            except (msgspec.DecodeError, UnicodeError):
+                _logger.error("The record of the broadcast %r is damaged, and is kept.", key)
     return Pruned(instances, await files.sweep(everything=True))
 
 
