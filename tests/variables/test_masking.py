@@ -321,6 +321,14 @@ def test_base64_is_masked_wherever_its_lines_end(password, line_break):
         assert keeper.unseal(keeper.seal(text)) == text
 
 
+@pytest.mark.parametrize("repeats", [27, 30, 41, 77])
+def test_a_long_password_that_repeats_itself_is_masked_to_its_end(repeats):
+    password = "".join(random.Random(3).choices(string.ascii_letters, k=39)) * repeats
+    keeper = keeper_of(password)
+    for text in (password, base64.b64encode(password.encode()).decode()):
+        assert keeper.mask(f"<{text}>").replace(MASK, "") == "<>"
+
+
 def test_a_long_key_is_masked_in_mime():
     password = "".join(random.Random(2).choices(string.ascii_letters, k=3000))
     masked = keeper_of(password).mask(base64.encodebytes(password.encode()).decode())

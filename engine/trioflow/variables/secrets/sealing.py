@@ -4,9 +4,8 @@
     stored    "Bearer ⟦TAG:text:CIPHERTEXT⟧"       what the log holds              `seal`
     shown     "Bearer ********"                    what events and replies carry   `mask`
 
-TAG is random, belongs to the family and is never shown, so nobody can type a token: an imitation is just
-text. A signed link becomes a token too, and is signed afresh when it is read. The sealer writes what it
-learns as encrypted notes, which the family stores, so it forgets nothing over a restart.
+`tokens` has the stored form. The sealer writes what it learns as encrypted notes, which the family stores,
+so it forgets nothing over a restart.
 
 What is hidden also depends on a text's `Author`:
 
@@ -28,20 +27,15 @@ from trioflow.variables.secrets.authors import Author
 from trioflow.variables.secrets.readings import Readings
 from trioflow.variables.secrets.search import MIN_FRAGMENT_LENGTH, Secrets, fragments, is_short
 from trioflow.variables.secrets.spelling import Span, merged
+from trioflow.variables.secrets.tokens import HIDDEN, LINKS, QUOTED, Tokens, splice
 from trioflow.variables.secrets.vault import FILES_PATH, SIGNATURE, UPLOAD_KEY, Vault
 
 MASK = "********"
 
 _NOTES = b"notes"
 _SIGNED = re.compile(rf"files(?:\\?/|%2[Ff])({UPLOAD_KEY})(?:\?|%3[Ff])signature(?:=|%3[Dd])({SIGNATURE})")
-_HIDDEN = ("text", "number", "whole")
-"""A `whole` token hides all of the text that it is in."""
-_QUOTED = ("quote", "quotednumber")
-_LINKS = ("link", "signature")
-_TOKEN = re.compile(rf"⟦([0-9a-f]{{24}}):({'|'.join(_HIDDEN + _QUOTED + _LINKS)}):([A-Za-z0-9_=-]+)⟧")
 _LAST_WORD = re.compile(r"[!-~]*")
 _LONGEST_LINK = 1024
-_BLANK = "\uffff"
 _ANYONE = ""
 """The giver of a password from format 1, which did not record one."""
 _STORED, _SHOWN, _RUNTIME = None, 0, 1
@@ -54,7 +48,7 @@ class Sealer:
         """Whether it knows a secret or a file. Until then every value is the same in all three forms."""
         self.author: Author | None = None
         """Set while a command is decided. With none, every secret of full length is hidden."""
-        self._tag = ""
+        self._tokens = Tokens(vault)
         self._secrets = Secrets()
         self._givers: dict[str, set[str | None]] = {}
         """Of each secret that has a note. None stands for the flow or the embedding program."""
@@ -66,7 +60,7 @@ class Sealer:
 
     def read_notes(self, notes: Sequence[str]) -> None:
         for note in notes:
-            self._tag, content = msgspec.json.decode(self.vault.decrypt(note, _NOTES))
+            self._tokens.tag, content = msgspec.json.decode(self.vault.decrypt(note, _NOTES))
             self.guarding = True
             if type(content) is dict:
                 self._files[content["key"]] = content  # type: ignore[assignment]
@@ -143,16 +137,16 @@ class Sealer:
         """Another family's stored value, as this family's. It learns the secrets and files that are in it."""
 
         def own_token(kind: str, body: str) -> str:
-            if kind in _LINKS:
+            if kind in LINKS:
                 self.keep_file(source._files[body])
-                return self._token(kind, body)
-            text = source._open(kind, body)
+                return self._tokens.write(kind, body)
+            text = source._tokens.open(kind, body)
             for secret in source._secrets.within(text):
                 self.adopt_secret(secret, source)
             return self._encrypt(kind, text)
 
         def adopt(each: str | float, whole: bool) -> Any:
-            return source._replace_tokens(each, own_token) if isinstance(each, str) else each
+            return source._tokens.replace(each, own_token) if isinstance(each, str) else each
 
         return source._walk(value, adopt, _RUNTIME)
 
@@ -164,14 +158,14 @@ class Sealer:
 
     def _note(self, content: list[str | None] | UploadedFile | None) -> None:
         self.guarding = True
-        self._tag = self._tag or self.vault.random_bytes(12).hex()
-        self._new_notes.append(self.vault.encrypt(msgspec.json.encode([self._tag, content]), _NOTES))
+        self._tokens.tag = self._tokens.tag or self.vault.random_bytes(12).hex()
+        self._new_notes.append(self.vault.encrypt(msgspec.json.encode([self._tokens.tag, content]), _NOTES))
 
     def pair(self, shown: Any, runtime: Any) -> dict[str, Any]:
         """The stored form of a form's file or password: `mask` gives `shown`, and `unseal` `runtime`."""
-        if not self._tag:
+        if not self._tokens.tag:
             self._note(None)
-        return {self._tag: [shown, self.seal(runtime)]}
+        return {self._tokens.tag: [shown, self.seal(runtime)]}
 
     def seal(self, value: Any) -> Any:
         """Sealing twice is the same as sealing once."""
@@ -180,11 +174,11 @@ class Sealer:
         return self._walk(value, self._seal_scalar, _STORED)
 
     def unseal(self, value: Any) -> Any:
-        return self._walk(value, self._unseal_scalar, _RUNTIME) if self._tag else value
+        return self._walk(value, self._unseal_scalar, _RUNTIME) if self._tokens.tag else value
 
     def read(self, stored: Any) -> Any:
         """As `unseal`, at no cost the next time. Neither value may change, but a stored list may grow."""
-        if not self._tag:
+        if not self._tokens.tag:
             return stored
         second = self.vault.now_ms() // 1000 if self._files else 0
         return self._readings.read(stored, self.author, second, self._unseal_for)
@@ -195,13 +189,13 @@ class Sealer:
 
     def unseal_without_signatures(self, value: Any) -> Any:
         """For comparing. Equal values stay equal, whenever and under whichever key they were sealed."""
-        return self.unseal(self._walk(value, self._unsign_scalar, 1) if self._files else value)
+        return self.unseal(self._walk(value, self._unsign_scalar, _RUNTIME) if self._files else value)
 
     def _unsign_scalar(self, value: str | float, whole: bool) -> Any:
         if not isinstance(value, str):
             return value
-        return self._replace_tokens(
-            value, lambda kind, body: body if kind in ("link", "signature") else self._token(kind, body)
+        return self._tokens.replace(
+            value, lambda kind, body: body if kind in LINKS else self._tokens.write(kind, body)
         )
 
     def mask(self, value: Any, *, search: bool = True) -> Any:
@@ -222,7 +216,7 @@ class Sealer:
             found = self._find(text, whole, encoded=False)
             if not isinstance(value, str):
                 return MASK if found else value
-            return self._replace_tokens(self._replace_secrets(text, found, None), _path_of)
+            return self._tokens.replace(self._replace_secrets(text, found, None), _path_of)
 
         if not self.guarding:
             return value
@@ -233,14 +227,14 @@ class Sealer:
     def preview_version(self) -> object:
         """While this stays equal, `preview` gives the same for the same value."""
         second = self.vault.now_ms() // 1000 if self._files else 0
-        return self._tag, self._secrets.count, len(self._files), second
+        return self._tokens.tag, self._secrets.count, len(self._files), second
 
     def preview(self, value: Any) -> Any:
         """As `mask`, with fresh links and a `url` on each uploaded file. For a reply, never for the store."""
         if not self._files:
             return self.mask(value)
         return self._with_urls(
-            self._walk(value, lambda each, whole: self._show(each, whole, self._open), _SHOWN)
+            self._walk(value, lambda each, whole: self._show(each, whole, self._tokens.open), _SHOWN)
         )
 
     def redact(self, value: Any, author: Author | None) -> Any:
@@ -258,12 +252,12 @@ class Sealer:
         if not self.guarding or self._is_clear(text, _SHOWN):
             return text
         hidden = self._hide(text, whole, author, for_good=True)
-        if self._tag and f"⟦{self._tag}:whole:" in hidden:
+        if self._tokens.hides_whole(hidden):
             return MASK
-        return self._replace_tokens(
+        return self._tokens.replace(
             hidden,
             lambda kind, body: (
-                self._token(kind, body) if kind in _QUOTED else self._shown(kind, body, _path_of)
+                self._tokens.write(kind, body) if kind in QUOTED else self._shown(kind, body, _path_of)
             ),
         )
 
@@ -274,9 +268,9 @@ class Sealer:
         """
         if not self.guarding:
             return text if len(text) <= max_chars else text[:max_chars] + "…"
-        shown = self._replace_tokens(self.redact_text(text, True, self.author), self._open)
+        shown = self._tokens.replace(self.redact_text(text, True, self.author), self._tokens.open)
         parts = fragments(self.author.given, shown[: max_chars + MIN_FRAGMENT_LENGTH]) if self.author else []
-        cut = _splice(shown[:max_chars], [(span, MASK) for span in parts if span[0] < max_chars])
+        cut = splice(shown[:max_chars], [(span, MASK) for span in parts if span[0] < max_chars])
         # Any secret that is left was a person's own text.
         cut = self._replace_secrets(cut, self._find(cut, True), "quote")
         return cut if len(shown) <= max_chars else cut + "…"
@@ -289,7 +283,7 @@ class Sealer:
         """Whether the text holds a short password that its author knows."""
         if author is None or not self._secrets.short:
             return False
-        visible = self._visible(text)
+        visible = self._tokens.blanked(text)
         return any(
             is_short(secret) and self._knows(author, secret) and self._secrets.spans(secret, visible)
             for secret in self._secrets.suspects(visible)
@@ -316,8 +310,8 @@ class Sealer:
         if isinstance(value, dict | list | tuple) and self._is_clear(value, side):
             return value
         if isinstance(value, dict):
-            if self._tag and self._tag in value:
-                return value if side is _STORED else self._walk(value[self._tag][side], convert, side)
+            if self._tokens.tag and self._tokens.tag in value:
+                return value if side is _STORED else self._walk(value[self._tokens.tag][side], convert, side)
             # A password that happens to be "secret" must not change the shape of its own store value.
             fixed_keys = value.keys() == {"value", "secret"}
             entries = {
@@ -341,7 +335,7 @@ class Sealer:
             text = value if type(value) is str else msgspec.json.encode(value).decode()
         except (TypeError, ValueError):
             return False
-        if self._tag and self._tag in text:
+        if self._tokens.tag and self._tokens.tag in text:
             return False
         return side == _RUNTIME or not ((self._files and "signature" in text) or self._secrets.suspects(text))
 
@@ -349,14 +343,14 @@ class Sealer:
         text, author = value if isinstance(value, str) else repr(value), self.author
         sealed = self._hide(text, whole, author, for_good=False)
         if sealed != text:
-            for secret in self._secrets.within(self._visible(text)):
+            for secret in self._secrets.within(self._tokens.blanked(text)):
                 if not is_short(secret) or secret == text or (author and self._knows(author, secret)):
                     self._remember(secret)
         if isinstance(value, str):
             return sealed
         if sealed == text:
             return value
-        is_hidden = any(token[2] in _HIDDEN for token in _TOKEN.finditer(sealed))
+        is_hidden = self._tokens.hides_any(sealed)
         return self._encrypt("number" if is_hidden else "quotednumber", text)
 
     def _show(
@@ -365,57 +359,32 @@ class Sealer:
         if not isinstance(value, str):
             return MASK if search and self._find(repr(value), True) else value
         text = self._hide(value, whole, None, for_good=True) if search else value
-        if self._tag and f"⟦{self._tag}:whole:" in text:
+        if self._tokens.hides_whole(text):
             return MASK
-        shown = self._replace_tokens(text, lambda kind, body: self._shown(kind, body, show_link))
-        return msgspec.json.decode(shown) if self._is_token(value, "quotednumber") else shown
+        shown = self._tokens.replace(text, lambda kind, body: self._shown(kind, body, show_link))
+        return msgspec.json.decode(shown) if self._tokens.is_token(value, "quotednumber") else shown
 
     def _shown(self, kind: str, body: str, show_link: Callable[[str, str], str]) -> str:
-        return MASK if kind in _HIDDEN else (self._open if kind in _QUOTED else show_link)(kind, body)
+        return MASK if kind in HIDDEN else (self._tokens.open if kind in QUOTED else show_link)(kind, body)
 
     def _unseal_scalar(self, value: str | float, whole: bool) -> Any:
-        if not isinstance(value, str) or not self._tag or self._tag not in value:
+        if not isinstance(value, str) or not self._tokens.tag or self._tokens.tag not in value:
             return value
-        text = self._replace_tokens(value, self._read_token)
-        is_number = self._is_token(value, "number") or self._is_token(value, "quotednumber")
+        text = self._tokens.replace(value, self._read_token)
+        is_number = self._tokens.is_token(value, "number") or self._tokens.is_token(value, "quotednumber")
         return msgspec.json.decode(text) if is_number else text
 
     def _read_token(self, kind: str, body: str) -> str:
-        text = self._open(kind, body)
-        if self.author is not None and kind not in _LINKS:
+        text = self._tokens.open(kind, body)
+        if self.author is not None and kind not in LINKS:
             found = [text] if text in self._secrets else self._secrets.within(text)
-            (self.author.quoted if kind in _QUOTED else self.author.given).update(found)
+            (self.author.quoted if kind in QUOTED else self.author.given).update(found)
         return text
 
-    def _is_token(self, text: str, kind: str) -> bool:
-        return text.startswith(f"⟦{self._tag}:{kind}:") and _TOKEN.fullmatch(text) is not None
-
-    def _token(self, kind: str, body: str) -> str:
-        return f"⟦{self._tag}:{kind}:{body}⟧"
-
     def _encrypt(self, kind: str, text: str) -> str:
-        if not self._tag:
+        if not self._tokens.tag:
             self._note(None)
-        content = text.encode(errors="surrogatepass")
-        return self._token(kind, self.vault.encrypt(content, self._tag.encode(), repeatable=True))
-
-    def _open(self, kind: str, body: str) -> str:
-        if kind == "link":
-            return self.vault.link(body)
-        if kind == "signature":
-            return self.vault.signature(body)
-        return self.vault.decrypt(body, self._tag.encode()).decode(errors="surrogatepass")
-
-    def _replace_tokens(self, text: str, replace: Callable[[str, str], str]) -> str:
-        if not self._tag or self._tag not in text:
-            return text
-        return _TOKEN.sub(
-            lambda token: replace(token[2], token[3]) if token[1] == self._tag else token[0], text
-        )
-
-    def _visible(self, text: str) -> str:
-        """With its tokens blanked out, so that nothing is found in them. Positions stay as they are."""
-        return self._replace_tokens(text, lambda kind, body: _BLANK * len(self._token(kind, body)))
+        return self._tokens.encrypt(kind, text)
 
     def _knows(self, author: Author, secret: str) -> bool:
         if secret in author.given:
@@ -433,8 +402,8 @@ class Sealer:
         if (whole or text in self._secrets) and self.holds_short(text, author):
             if for_good:
                 return MASK
-            parts = [part.span() for part in re.finditer(f"[^{_BLANK}]+", self._visible(text))]
-            return _splice(
+            parts = self._tokens.spans_between(text)
+            return splice(
                 text, [((start, end), self._encrypt("whole", text[start:end])) for start, end in parts]
             )
         found = self._find(text, whole)
@@ -452,7 +421,7 @@ class Sealer:
 
     def _replace_secrets(self, text: str, found: dict[str, list[Span]], kind: str | None) -> str:
         """With tokens of that `kind`, or else with the mask."""
-        return _splice(
+        return splice(
             text,
             [(span, self._encrypt(kind, text[slice(*span)]) if kind else MASK) for span in _all_spans(found)],
         )
@@ -460,7 +429,7 @@ class Sealer:
     def _seal_links(self, text: str) -> str:
         if not self._files or "signature" not in text:
             return text
-        return _splice(text, [(span, self._token(kind, key)) for span, kind, key in self._links(text)])
+        return splice(text, [(span, self._tokens.write(kind, key)) for span, kind, key in self._links(text)])
 
     def _links(self, text: str) -> list[tuple[Span, str, str]]:
         """Each signed link to one of the family's files. Of an encoded link, only the signature."""
@@ -478,7 +447,7 @@ class Sealer:
     def _find(self, text: str, whole: bool, *, encoded: bool = True) -> dict[str, list[Span]]:
         """Where the text spells each secret, outside its tokens. A short one must be the `whole` value."""
         found = {text: [(0, len(text))]} if whole and text in self._secrets.short else {}
-        visible = self._visible(text)
+        visible = self._tokens.blanked(text)
         for secret in self._secrets.suspects(visible):
             if not is_short(secret) and (spans := self._secrets.spans(secret, visible, encoded=encoded)):
                 found[secret] = spans
@@ -508,14 +477,3 @@ def _path_of(kind: str, upload_key: str) -> str:
 
 def _all_spans(found: dict[str, list[Span]]) -> list[Span]:
     return merged([span for spans in found.values() for span in spans])
-
-
-def _splice(text: str, replacements: list[tuple[Span, str]]) -> str:
-    if not replacements:
-        return text
-    parts: list[str] = []
-    position = 0
-    for (start, end), replacement in replacements:
-        parts += (text[position:start], replacement)
-        position = end
-    return "".join(parts) + text[position:]

@@ -10,6 +10,7 @@ import math
 import re
 import string
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 Span = tuple[int, int]
@@ -42,7 +43,14 @@ class Spellings:
 
     @cached_property
     def _whole(self) -> list[Any]:
-        return [_compile(self._between.join(map(_any_spelling, piece))) for piece in self._pieces]
+        return [_compile(self._pattern(piece)) for piece in self._pieces]
+
+    @cached_property
+    def _up_to_last_ending(self) -> Any:
+        return _compile("(?s:.*)" + self._pattern(self._pieces[-1]))
+
+    def _pattern(self, piece: str) -> str:
+        return self._between.join(map(_any_spelling, piece))
 
     @cached_property
     def _unfinished(self) -> list[Any]:
@@ -56,14 +64,21 @@ class Spellings:
     def spans(self, text: str) -> list[Span]:
         if self.landmark not in text and not (self._wraps and self.landmark in unwrapped(text)):
             return []
-        found = [match.span() for pattern in self._whole for match in pattern.finditer(_encodable(text))]
+        text = _encodable(text)
+        *found, endings = ([match.span() for match in pattern.finditer(text)] for pattern in self._whole)
+        if found:
+            # Matches do not overlap. If the secret repeats itself, an early one hides the last.
+            endings = [
+                (start, start + self._up_to_last_ending.match(text[start : 2 * end - start]).end())
+                for start, end in endings
+            ]
         before, after = self._margins
         return [
             (
                 start - _base64_digits(text[start - before : start]),
                 end + _base64_digits(text[end : end + after]),
             )
-            for start, end in found
+            for start, end in chain(*found, endings)
         ]
 
     def unfinished_from(self, text: str) -> int:
