@@ -172,6 +172,7 @@ async def test_instances_of_format_1_are_found(old):
 async def test_a_step_without_labels_does_no_indexing(monkeypatch):
     calls, facets = [], FacetTracker.facets
     monkeypatch.setattr(FacetTracker, "facets", lambda *given: calls.append(1) or facets(*given))
-    async with open_engine(flow("start > a > b > c > d > end"), skills={"work": lambda: 1}) as engine:
+    steps = " > ".join(f"s{number}" for number in range(20))
+    async with open_engine(flow(f"start > {steps} > end"), skills={"work": lambda: 1}) as engine:
         await (await engine.start("main")).result()
-    assert len(calls) == 1
+    assert 1 <= len(calls) <= 2  # At the start, and if `result` finds the actor gone and loads the log.
