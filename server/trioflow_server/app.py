@@ -19,9 +19,9 @@ from werkzeug.routing import MapAdapter
 from trioflow.errors import TooLarge, Unavailable
 from trioflow_server import api
 from trioflow_server.auth.access import NOBODY, header_text, require_expected_user
+from trioflow_server.http.asgi import Receive, Send
 from trioflow_server.http.endpoints import ENDPOINTS, JSON, Call, Endpoint, Subscription, decode_json
 from trioflow_server.http.exchange import Exchange
-from trioflow_server.http.hypercorn_adapter import Receive, Send
 from trioflow_server.http.openapi import describe_api
 from trioflow_server.http.problems import PROBLEM, Malformed, describe
 from trioflow_server.http.streams import EVENT_STREAM, come_back_later, event_stream

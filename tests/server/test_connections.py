@@ -63,6 +63,8 @@ async def test_a_crowd_that_arrives_at_once_is_let_in_within_a_few_turns():
             address = "127.0.0.1", server.port
             for _ in range(300):
                 stack.enter_context(socket.create_connection(address, timeout=0.9))
+            for _ in range(5):
+                await trio.lowlevel.checkpoint()
             assert await server.metric("trioflow_connections") > 200
 
 

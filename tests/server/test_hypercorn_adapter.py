@@ -12,7 +12,6 @@ import trio
 import trio_websocket
 from hypercorn.config import Config
 from hypercorn.protocol import h2, ws_stream
-from hypercorn.trio.task_group import TaskGroup
 from hypercorn.trio.tcp_server import TCPServer
 
 import trioflow_server
@@ -58,10 +57,8 @@ def test_no_other_module_reaches_below_the_documented_interface():
     ("method", "parameters"),
     [
         (TCPServer.__init__, ["app", "config", "context", "state", "stream"]),
-        (TCPServer.protocol_send, ["event"]),
         (TCPServer._read_data, []),
-        (TCPServer._initiate_server_close, []),
-        (TaskGroup.spawn_app, ["app", "config", "scope", "send"]),
+        (TCPServer._idle_timeout, []),
         (h2.StreamBuffer.push, ["data"]),
         (ws_stream.WebsocketBuffer.extend, ["event"]),
     ],
@@ -108,44 +105,3 @@ async def test_a_websocket_gets_the_bounded_buffer(monkeypatch):
         await socket.send_message("hello")
         await extended.wait()
         nursery.cancel_scope.cancel()
-
-
-@pytest.mark.parametrize("version", ["1.1", "1.0"])
-async def test_pieces_written_at_once_arrive_whole_though_the_socket_takes_only_part_of_some(version):
-    pieces = [b"%06d" % number * 9_000 for number in range(60)]
-    at_once = []
-
-    async def application(scope, receive, send):
-        await send({"type": "http.response.start", "status": 200})
-        for piece in pieces:
-            at_once.append(scope["extensions"][adapter.WRITE_AT_ONCE](piece))
-            if not at_once[-1]:
-                await send({"type": "http.response.body", "body": piece, "more_body": True})
-        await send({"type": "http.response.body"})
-
-    async with connected(application) as stream:
-        await stream.send_all(f"GET / HTTP/{version}\r\nHost: any\r\nConnection: close\r\n\r\n".encode())
-        body = b"".join([data async for data in stream]).partition(b"\r\n\r\n")[2]
-    chunked = b"".join(b"%x\r\n%b\r\n" % (len(piece), piece) for piece in [*pieces, b""])
-    assert body == (chunked if version == "1.1" else b"".join(pieces))
-    assert set(at_once) == {True, False}
-
-
-async def test_each_request_renews_a_connections_idle_time_and_a_slow_one_outlasts_it(autojump_clock):
-    autojump_clock.autojump_threshold = 0.02
-    idle_seconds = Config().keep_alive_timeout
-
-    async def application(scope, receive, send):
-        await trio.sleep(float(scope["path"][1:]))
-        scope["extensions"][adapter.HOLD_HEAD]()
-        await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"2")]})
-        await send({"type": "http.response.body", "body": b"ok"})
-
-    async with connected(application) as client:
-        for seconds in (0, 0, 1.5 * idle_seconds, 0):
-            await trio.sleep(0.7 * idle_seconds)
-            await client.send_all(f"GET /{seconds} HTTP/1.1\r\nHost: a\r\n\r\n".encode())
-            assert re.fullmatch(rb"HTTP/1.1 200.*\r\n\r\nok", await client.receive_some(), re.DOTALL)
-        answered_at = trio.current_time()
-        assert await client.receive_some() == b""
-        assert trio.current_time() - answered_at == pytest.approx(idle_seconds)

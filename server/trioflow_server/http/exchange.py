@@ -13,7 +13,7 @@ from quart.utils import encode_headers
 from quart.wrappers.response import DataBody
 from quart_trio.asgi import TrioASGIHTTPConnection
 
-from trioflow_server.http.hypercorn_adapter import HOLD_HEAD, RECEIVE_AT_ONCE, Receive, Send
+from trioflow_server.http.asgi import RECEIVE_AT_ONCE, Receive, Send
 from trioflow_server.http.problems import Malformed, TooSlow
 
 WRITE_BYTES = 256 * 1024
@@ -86,12 +86,9 @@ class Exchange(TrioASGIHTTPConnection):
         head = {"status": response.status_code, "headers": encode_headers(response.headers)}
         if not incoming.is_complete:
             incoming.discard_ready()
-        is_short = isinstance(body, DataBody) and incoming.is_complete and len(body.data) <= WRITE_BYTES
-        if is_short and HOLD_HEAD in extensions:
-            extensions[HOLD_HEAD]()
         await send({"type": "http.response.start", **head})
         del response, head  # An idle stream may stay here for days.
-        if is_short:
+        if isinstance(body, DataBody) and incoming.is_complete and len(body.data) <= WRITE_BYTES:
             await send({**_END, "body": body.data})
             return
         if isinstance(body, DataBody):

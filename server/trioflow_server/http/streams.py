@@ -12,8 +12,8 @@ from quart import Response, request
 from trioflow.errors import Overloaded, Refused, Unavailable
 from trioflow_server.auth.access import Identity
 from trioflow_server.auth.tokens import Tokens
+from trioflow_server.http.asgi import WRITE_AT_ONCE
 from trioflow_server.http.exchange import WRITE_BYTES
-from trioflow_server.http.hypercorn_adapter import WRITE_AT_ONCE
 from trioflow_server.http.problems import Unauthenticated
 
 T = TypeVar("T")

@@ -1,4 +1,4 @@
-"""Connections: accepting them for Hypercorn, dropping the stalled ones, and closing them all in time."""
+"""Connections: accepting them, dropping the stalled ones, and closing them all in time."""
 
 import logging
 import socket
@@ -13,7 +13,9 @@ from hypercorn.config import Config
 
 from trioflow.errors import InvalidInput
 from trioflow_server.auth.access import is_loopback
-from trioflow_server.http.hypercorn_adapter import Application, HttpProtocols, Receive, Send, end_websocket
+from trioflow_server.http.asgi import Application, Receive, Send
+from trioflow_server.http.hypercorn_adapter import HttpProtocols, end_websocket
+from trioflow_server.http.ordinary import OrdinaryConnection
 from trioflow_server.settings import ServerSettings
 
 _BACKLOG = 65_535
@@ -50,10 +52,11 @@ def tls_context(settings: ServerSettings) -> ssl.SSLContext | None:
 
 
 class _Connection:
-    __slots__ = ("_socket", "scope")
+    __slots__ = ("_socket", "ordinary", "scope")
 
-    def __init__(self, accepted: trio.SocketStream) -> None:
+    def __init__(self, accepted: trio.SocketStream, ordinary: OrdinaryConnection) -> None:
         self._socket = accepted
+        self.ordinary = ordinary
         self.scope = trio.CancelScope()
 
     def drop(self) -> None:
@@ -72,7 +75,6 @@ class Transport:
         config.errorlog = _logger
         config.include_server_header = False
         config.keep_alive_timeout = settings.idle_seconds
-        config.ssl_handshake_timeout = settings.stall_seconds
         # Past this count Hypercorn closes an HTTP/2 connection, with the streams that are live on it.
         config.keep_alive_max_requests = 2**62
         # A message that is somewhat too long gets through, to be refused under its own id.
@@ -100,8 +102,9 @@ class Transport:
             await trio.lowlevel.wait_readable(listener)
             try:
                 for _ in range(_ACCEPTED_AT_ONCE):
-                    accepted = trio.socket.from_stdlib_socket(listener.accept()[0])
-                    connections.start_soon(self._serve_one, trio.SocketStream(accepted))
+                    accepted, address = listener.accept()
+                    stream = trio.SocketStream(trio.socket.from_stdlib_socket(accepted))
+                    connections.start_soon(self._serve_one, stream, address[:2])
             except (BlockingIOError, ConnectionError):
                 pass
             except OSError as error:  # Most likely, no descriptors are left.
@@ -111,26 +114,41 @@ class Transport:
     async def stop(self) -> None:
         """Accept no more, and close each connection as soon as it has no request."""
         self._accepting.cancel()
+        for connection in self.connections:
+            connection.ordinary.close_when_idle()
         await self._protocols.close_when_idle()
 
     def drop_all(self) -> None:
         for connection in self.connections:
             connection.drop()
 
-    async def _serve_one(self, accepted: trio.SocketStream) -> None:
-        connection = _Connection(accepted)
+    async def _serve_one(self, accepted: trio.SocketStream, client: tuple[str, int]) -> None:
         stream: trio.abc.Stream = accepted
         if self._tls is not None:
             stream = trio.SSLStream(accepted, self._tls, server_side=True, https_compatible=True)
-        self.connections.add(connection)
+        ordinary = OrdinaryConnection(stream, accepted.socket, client, self._settings.idle_seconds)
+        self.connections.add(connection := _Connection(accepted, ordinary))
+        if self._accepting.cancel_called:
+            ordinary.close_when_idle()
         try:
             with connection.scope:
-                await self._protocols.serve(stream, partial(self._call, connection))
+                await self._speak(stream, connection)
         except Exception as error:
             _logger.warning("A connection was closed on %.300r.", error)
         finally:
             self.connections.remove(connection)
             accepted.socket.close()
+
+    async def _speak(self, stream: trio.abc.Stream, connection: _Connection) -> None:
+        if isinstance(stream, trio.SSLStream):
+            try:
+                with trio.fail_after(self._settings.stall_seconds):
+                    await stream.do_handshake()
+            except (trio.BrokenResourceError, trio.TooSlowError):
+                return
+        application = partial(self._call, connection)
+        if (unread := await connection.ordinary.serve(application)) is not None:
+            await self._protocols.serve(stream, application, unread)
 
     async def _call(self, connection: _Connection, scope: Any, receive: Receive, send: Send) -> None:
         async def watched_send(message: Any) -> None:
