@@ -40,7 +40,7 @@ from trioflow.errors import (
     Unavailable,
 )
 from trioflow.events.contract import Event
-from trioflow.models.settings import ModelSettings
+from trioflow.models.settings import ModelSettings, Prices
 from trioflow.runtime.delivery import Delivery
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.instance import Instance
@@ -75,6 +75,7 @@ __all__ = [
     "NotFound",
     "Operation",
     "Overloaded",
+    "Prices",
     "Refused",
     "Retry",
     "RetryableError",

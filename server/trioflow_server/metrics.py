@@ -1,16 +1,20 @@
 """Prometheus metrics. Most are read from the engine when they are asked for, and so cost a step nothing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from typing import get_args
 
 import trio
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from trioflow.core.state.usage import Tally
 from trioflow.errors import Unavailable
+from trioflow.events.contract import ReasonCode
 from trioflow.runtime.host import Host
 from trioflow.runtime.services.lookup import roots_with
+from trioflow.store.interface import StoreError
 from trioflow_server.http.streams import Streams
 
 _NAMED_INSTANCES = 100
@@ -22,7 +26,9 @@ class Metrics(Collector):
     def __init__(self, host: Host, streams: Streams) -> None:
         self._readings: list[tuple[str, str, Callable[[], int]]] = []
         self._store = host.store
+        self._usage = host.publisher.usage
         self._set_aside: list[str] = []
+        self._open_tasks: tuple[int, dict[str, int]] | None = None
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
@@ -65,9 +71,47 @@ class Metrics(Collector):
         for root in self._set_aside[:_NAMED_INSTANCES]:
             named.add_metric([root], 1)
         yield named
+        if self._open_tasks is not None:
+            yield from _task_metrics(*self._open_tasks)
+        yield from _usage_metrics(self._usage)
 
     async def render(self) -> bytes:
         # Metrics matter most when the store is down, and then the last answer stands.
-        with trio.move_on_after(_STORE_SECONDS), suppress(Unavailable):
+        with trio.move_on_after(_STORE_SECONDS), suppress(Unavailable, StoreError):
             self._set_aside = await roots_with(self._store, "set_aside")
+            self._open_tasks = await self._store.count_open_tasks()
         return generate_latest(self._registry)
+
+
+def _task_metrics(total: int, by_reason: Mapping[str, int]) -> list[Metric]:
+    """Every reason is given, so that an alert sees its first escalation as a rise from zero."""
+    escalations = GaugeMetricFamily("trioflow_open_escalations", "In the whole store.", labels=["reason"])
+    for reason in get_args(ReasonCode):
+        escalations.add_metric([reason], by_reason.get(reason, 0))
+    description = "In the whole store, escalations included."
+    return [GaugeMetricFamily("trioflow_open_tasks", description, value=total), escalations]
+
+
+def _usage_metrics(usage: Mapping[tuple[str, str], Tally]) -> list[Metric]:
+    def counter(name: str, description: str, *labels: str) -> CounterMetricFamily:
+        return CounterMetricFamily(f"trioflow_model_{name}", description, labels=["flow", "model", *labels])
+
+    calls = counter("calls", "Calls to models that may have been billed.", "usage")
+    unpriced = counter("unpriced_calls", "Calls with tokens that had no price.")
+    tokens = counter("tokens", "Tokens. Each is of one type.", "type")
+    reasoning = counter("reasoning_tokens", "The output tokens that were reasoning.")
+    cost = counter("cost", "In the currency of the prices in the settings.")
+    for key, tally in usage.items():
+        calls.add_metric([*key, "reported"], tally.calls - tally.estimated_calls - tally.unreported_calls)
+        calls.add_metric([*key, "estimated"], tally.estimated_calls)
+        calls.add_metric([*key, "unreported"], tally.unreported_calls)
+        unpriced.add_metric(key, tally.unpriced_calls)
+        cached, written = tally.cached_tokens, tally.cache_write_tokens
+        tokens.add_metric([*key, "input"], tally.prompt_tokens - cached - written)
+        tokens.add_metric([*key, "cached_input"], cached)
+        tokens.add_metric([*key, "cache_write"], written)
+        tokens.add_metric([*key, "output"], tally.completion_tokens)
+        reasoning.add_metric(key, tally.reasoning_tokens)
+        if tally.costed_calls:
+            cost.add_metric(key, tally.cost)
+    return [calls, unpriced, tokens, reasoning, cost]

@@ -199,7 +199,7 @@ async def test_the_blocks_of_a_message_go_back_as_they_came(nursery):
     turn, body = await sent_back(nursery, "anthropic", reply)
     signed = {"type": "thinking", "thinking": "Hm", "signature": "s"}
     assert body["messages"][1]["content"] == [signed, hidden, TOOL_USE | {"input": {"a": 1}}]
-    assert (turn.model, turn.usage) == ("c-1", Usage(100, 5, 105, cached_tokens=90))
+    assert (turn.model, turn.usage) == ("c-1", Usage(100, 5, 105, cached_tokens=90, cache_write_tokens=7))
 
 
 EVERYTHING = (

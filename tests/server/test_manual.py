@@ -22,7 +22,9 @@ from trioflow_server.settings import ServerSettings
 from trioflow_server.websocket import COMMANDS
 
 DOCS = Path(__file__).parents[2] / "docs"
-API, DEPLOYMENT = ((DOCS / name).read_text() for name in ("api.md", "deployment.md"))
+API, DEPLOYMENT, MONITORING = (
+    (DOCS / name).read_text() for name in ("api.md", "deployment.md", "monitoring.md")
+)
 NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
 
 
@@ -34,7 +36,7 @@ async def test_every_endpoint_command_setting_and_metric_is_in_the_manual():
     async with serving() as server:
         metrics = re.findall(r"# HELP (trioflow_\w+)", (await server.get("/metrics")).text)
     names = [name for kind in (ServerSettings, Limits, DefinitionLimits) for name in kind.__struct_fields__]
-    missing = [name for name in names + metrics if f"`{name}`" not in DEPLOYMENT]
+    missing = [name for name in names + metrics if f"`{name}`" not in DEPLOYMENT + MONITORING]
     assert set(missing) <= {"definition", "trioflow_request_seconds_created"}
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
+from trioflow.activities.agents.metering import MeteredModel
 from trioflow.activities.agents.turns import ToolServers, take_turn
 from trioflow.activities.http.request import Http, build_request, exchange, files_to_send
 from trioflow.activities.skills.runner import SkillRunner
@@ -12,6 +13,7 @@ from trioflow.core.commands import Signal
 from trioflow.core.limits import Limits
 from trioflow.errors import NotCalled
 from trioflow.models.interface import Model
+from trioflow.models.settings import DEFAULT_MODEL, ModelSettings
 
 
 class Executor:
@@ -27,7 +29,9 @@ class Executor:
         allowed_hosts: Sequence[str],
         limits: Limits,
         resources: Mapping[str, Any] | None = None,
+        models: Mapping[str, ModelSettings] = {},
     ) -> None:
+        self._prices = {name: each.prices for name, each in models.items()}
         self._skills = skills
         self._model = model
         self._http = http
@@ -43,7 +47,8 @@ class Executor:
                 raise NotCalled(f"The skill {job.name!r} is no longer loaded.")
             return await self.runner.run(called, work, given)
         if job.kind == "model":
-            return await take_turn(work, self._model, self._skills, self._tool_servers)
+            model = MeteredModel(self._model, self._prices.get(job.name or DEFAULT_MODEL), work)
+            return await take_turn(work, model, self._skills, self._tool_servers)
         key = work.hand_out_key()
         if job.kind == "signal":
             return await self.send_signal(work.signal_to_send(), key)

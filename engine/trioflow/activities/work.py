@@ -9,6 +9,7 @@ from trioflow.core.commands import Signal
 from trioflow.core.limits import Limits
 from trioflow.core.state.conversations import Conversation
 from trioflow.core.state.jobs import Job
+from trioflow.core.state.usage import Charge
 from trioflow.definition.graph import Node
 from trioflow.definition.structs import FlowDefinition, Meta
 from trioflow.events.contract import ActivityEvent, FlowThinking, FlowToken
@@ -24,6 +25,8 @@ class Work(Protocol):
     node: Node
     instance_id: str
     flow_id: str
+    charge: Charge | None
+    """Of a model's job, once its request may have been billed. It goes to the core with the outcome."""
 
     @property
     def root_id(self) -> str: ...

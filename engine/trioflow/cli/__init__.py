@@ -33,6 +33,7 @@ COMMANDS = {
     "replay": ("trioflow.cli.simulation.replay:replay", "Play a real instance through a changed flow."),
     "load": ("trioflow_load.cli.command:load", "Put a server under load with Locust."),
     "mock-llm": ("trioflow.cli.mock_llm:mock_llm", "Serve a simulated model."),
+    "instance": ("trioflow_server.commands.remote:instance", "Show the state of a server's instance."),
     "instances": ("trioflow_server.commands.remote:instances", "Find or count a server's instances."),
     "tasks": ("trioflow_server.commands.remote:tasks", "Find or count a server's open tasks."),
     "batch": ("trioflow_server.commands.remote:batch", "Act on all of a server's instances that match."),

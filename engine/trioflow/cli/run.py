@@ -16,6 +16,7 @@ from trioflow.cli.running.attending import Attendant
 from trioflow.cli.running.prepared import PreparedAnswers
 from trioflow.cli.running.terminal import Terminal
 from trioflow.cli.running.typed_values import TypedValues
+from trioflow.cli.running.usage import usage_lines
 from trioflow.core.state.callers import ADMIN, Caller
 from trioflow.core.state.ids import root_id
 from trioflow.definition.expressions.values import to_json
@@ -104,7 +105,7 @@ def run(
                     terminal.say(advice, wrap=False)
             # Other instances in the data folder have been running too.
             await engine.finish_unrepeatable_work(_CLOSING_SECONDS if data else 0)
-            return await _conclude(instance, None if json else output)
+            return await _conclude(instance, terminal, None if json else output)
 
     # What skills print must not get in among the events or the result.
     with redirect_stdout(sys.stderr):
@@ -140,8 +141,10 @@ async def _stored(engine: Engine, instance_id: str, flow_id: str, caller: Caller
     return instance
 
 
-async def _conclude(instance: Instance, output: TextIO | None) -> int:
+async def _conclude(instance: Instance, terminal: Terminal, output: TextIO | None) -> int:
     state = await instance.state()
+    for line in usage_lines(state.usage):
+        terminal.say(line, wrap=False)
     if state.ended_at is None:
         return WAITING
     if state.error is not None:

@@ -8,6 +8,7 @@ from trioflow.core.state import Plain
 from trioflow.core.state.callers import Caller
 from trioflow.core.state.jobs import Failure
 from trioflow.core.state.signals import Emitter
+from trioflow.core.state.usage import Charge
 from trioflow.events.contract import ActivityEvent
 from trioflow.user_code import Cause
 from trioflow.variables import UploadedFile
@@ -139,6 +140,7 @@ class FinishJob(Struct, gc=False):
     failure: Failure | None = None
     causes: list[Cause] | None = None
     """The exceptions behind a skill's failure."""
+    charge: Charge | None = None
 
 
 class Report(Struct):

@@ -20,6 +20,7 @@ from trioflow.core.state.facts import Fact
 from trioflow.core.state.facts.instances import SecretsKept
 from trioflow.core.state.family import ChildRow, Family, InstanceState, Parent
 from trioflow.core.state.ids import instance_key, parent_id
+from trioflow.core.state.usage import Charge
 from trioflow.definition.dates import moment_ms
 from trioflow.definition.graph import Graph, Program
 from trioflow.errors import Conflict, no_such_instance
@@ -72,6 +73,8 @@ class Decision:
         self.facts: list[Fact] = []
         self.events: list[Event] = []
         self.uploads: list[str] = []
+        self.charges: list[tuple[str, str, Charge]] = []
+        """With their flow and model, the charges that the metrics have yet to count."""
         self.agenda: dict[int, None] = {}
         """The keys of the instances that have had a fact since they were last settled."""
         self.variable_states: dict[int, WorkflowVariableState] = {}

@@ -15,7 +15,7 @@ from trioflow.migrations.format_1.translation import Log, Translation, translate
 from trioflow.migrations.steps import STEPS
 from trioflow.store.facets import changed_terms
 from trioflow.store.interface import FamilyRow
-from trioflow.store.sql.batch import digest, term_name
+from trioflow.store.sql.batch import ESCALATION, digest, term_name
 from trioflow.store.sql.session import SHARED_ROWS, UNMIGRATED, Session, queue_migration
 from trioflow.store.sql.store import FORMAT_VERSION, SqlStore
 
@@ -147,6 +147,11 @@ def _index(session: Session, root: str, translation: Translation) -> None:
     session.execute_many(
         "UPDATE tasks SET body = ? WHERE root = ? AND confirm_id = ?",
         [(json.encode(task), root, task.confirm_id) for task in translation.tasks],
+    )
+    session.execute_many(
+        "INSERT INTO tasks SELECT ?, opened_at_ms, confirm_id, root, body FROM tasks"
+        " WHERE root = ? AND confirm_id = ? LIMIT 1 ON CONFLICT DO NOTHING",
+        [(ESCALATION + task.reason, root, task.confirm_id) for task in translation.tasks if task.reason],
     )
 
 

@@ -180,9 +180,12 @@ class ModelEndpoint:
 
         try:
             with trio.move_on_after(patience_seconds) as stall:
+                reader.meter.may_be_billed = True
                 async with self._post(body) as response:
                     if not response.is_success:
+                        reader.meter.may_be_billed = False
                         raise await _error_of(response)
+                    reader.meter.read = reader.used
                     self._remember(dropped)
                     async with unwinding(aiter(httpx2.EventSource(response, _MAX_FRAME_BYTES))) as frames:
                         with short_reads(response, take):
@@ -193,6 +196,8 @@ class ModelEndpoint:
         except httpx2.SSEError as error:
             raise ModelError(f"did not send a usable event stream: {error}", retryable=False) from None
         except httpx2.RequestError as error:
+            if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+                reader.meter.may_be_billed = False
             if not reader.ending:
                 problem = "cannot be reached" if isinstance(error, httpx2.ConnectError) else "broke off"
                 raise ModelError(f"{problem}: {str(error) or type(error).__name__}", retryable=True) from None

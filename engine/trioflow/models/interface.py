@@ -7,9 +7,9 @@ returns nothing partial: a reply that broke off is a `ModelError`, so half a too
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from trioflow.core.state.messages import Message, Turn
+from trioflow.core.state.messages import Message, Turn, Usage
 
 Emit = Callable[[str], Awaitable[None]]
 CHARACTERS_PER_TOKEN = 4
@@ -21,11 +21,21 @@ class ToolSchema(Struct, frozen=True):
     parameters: dict[str, Any] = {}
 
 
+class Meter(Struct):
+    """Where a model says what a call has used so far, in case the call gives no turn."""
+
+    may_be_billed: bool = True
+    """False until the request is sent, and once it has been turned away."""
+    read: Callable[[], tuple[Usage, str]] | None = None
+    """Set when the reply begins. It also gives the name of the model that answers."""
+
+
 class ModelRequest(Struct, frozen=True):
     messages: tuple[Message, ...]
     model: str | None = None
     tools: tuple[ToolSchema, ...] = ()
     output_schema: dict[str, Any] | None = None
+    meter: Meter = field(default_factory=Meter)
 
 
 class ModelError(Exception):

@@ -26,6 +26,7 @@ class Models:
         self._endpoints: dict[str, ModelEndpoint] = {}
 
     async def complete(self, request: ModelRequest, on_text: Emit, on_thinking: Emit) -> Turn:
+        request.meter.may_be_billed = False
         name = (request.model if self._named else None) or DEFAULT_MODEL
         if name not in self._endpoints:
             from trioflow.models.endpoint import ModelEndpoint

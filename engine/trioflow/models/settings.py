@@ -1,18 +1,33 @@
 """One model's settings: its address, protocol, key and limits."""
 
+import math
 import re
 from typing import Any, Literal, get_args
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from trioflow.core.state.messages import DEFAULT_MODEL as DEFAULT_MODEL
 from trioflow.definition.spelling import unknown
 from trioflow.errors import InvalidInput
 
-DEFAULT_MODEL = "default"
 ApiName = Literal["chat", "responses", "anthropic"]
 OPENAI_HOST = "api.openai.com"
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+class Prices(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """For a million tokens. Cached tokens that have no price of their own are charged as `input`."""
+
+    input: float
+    output: float
+    cached_input: float | None = None
+    cache_write: float | None = None
+
+    def __post_init__(self) -> None:
+        for price in (self.input, self.output, self.cached_input or 0, self.cache_write or 0):
+            if not (isinstance(price, int | float) and 0 <= price < math.inf):
+                raise InvalidInput(f"A model's price must be a number of zero or more, and one is {price!r}")
 
 
 class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -34,6 +49,8 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     """Whether to send `stream_options`, with which chat completions report usage."""
     parameters: dict[str, Any] = {}
     """Further fields of every request, such as `temperature`."""
+    prices: Prices | None = None
+    """Without them, the cost of its calls is unknown."""
 
     def __post_init__(self) -> None:
         address = urlsplit(self.base_url)
@@ -41,6 +58,8 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
             raise InvalidInput("A model's base URL needs a scheme and a host, as in http://127.0.0.1:8080/v1")
         if self.max_concurrent_calls < 1 or self.stall_timeout_seconds <= 0:
             raise InvalidInput("A model's max_concurrent_calls and stall_timeout_seconds must be above zero")
+        if not isinstance(self.prices, Prices | None):
+            raise InvalidInput("A model's prices must be a `trioflow.Prices`")
         if self.api_key and self.api_key_env:
             raise InvalidInput("Give a model either api_key or api_key_env, not both")
         if self.parameters.get("n") not in (None, 1):

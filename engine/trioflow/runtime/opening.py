@@ -173,6 +173,7 @@ async def run_engine(
                 settings.allowed_hosts,
                 settings.limits,
                 seams.resources,
+                settings.models,
             )
             services = CoreServices(
                 vault, project.skills if seams.skills is None else seams.skills, settings.limits

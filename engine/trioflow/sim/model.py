@@ -52,7 +52,9 @@ class SimulatedModel:
 
     async def complete(self, request: ModelRequest, on_text: Emit, on_thinking: Emit) -> Turn:
         await trio.lowlevel.checkpoint()
+        request.meter.may_be_billed = False
         attempt = self.begin(request)
+        request.meter.may_be_billed = True
         await self.stream(attempt, on_text, on_thinking)
         if attempt.fault == "stall":
             await trio.sleep(self.script.stall_seconds)

@@ -169,6 +169,9 @@ class Store(Protocol):
     ) -> list[TaskRow]:
         """Open tasks in rising order of `(opened_at_ms, confirm_id)`, which is also the cursor."""
 
+    async def count_open_tasks(self) -> tuple[int, dict[str, int]]:
+        """How many there are, and for each reason that has any, how many of them are escalations."""
+
     async def task_ids(self, root: str) -> list[str]:
         """Of the family's open tasks, in rising order."""
 

@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from heapq import merge
 from itertools import groupby, islice, takewhile
 from operator import attrgetter
-from typing import Any
+from typing import Any, get_args
 
+from trioflow.events.contract import ReasonCode
 from trioflow.store.facets import FRAGMENT, MIN_FRAGMENT_CHARS, Term
 from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, TaskRow, Write
 from trioflow.store.memory_turns import MemoryTurns
@@ -90,7 +91,9 @@ def _row_places(row: FamilyRow | None) -> list[tuple[_Name, object]]:
 
 def _task_places(task: TaskRow) -> list[tuple[_Name, object]]:
     item = (task.opened_at_ms, task.confirm_id, task.root)
-    return [(("tasks",), item), *((("tasks", name), item) for name in dict.fromkeys(task.assignees))]
+    names: list[_Name] = [("tasks",), *(("tasks", name) for name in dict.fromkeys(task.assignees))]
+    names += [("escalations", task.reason)] if task.reason else []
+    return [(name, item) for name in names]
 
 
 def _term_places(root: str, terms: list[Term]) -> list[tuple[_Name, object]]:
@@ -279,6 +282,10 @@ class MemoryStore(MemoryTurns):
             for _, confirm_id, root in items[start : start + limit]:
                 found[confirm_id] = self._families[root].tasks[confirm_id]
         return sorted(found.values(), key=attrgetter("opened_at_ms", "confirm_id"))[:limit]
+
+    async def count_open_tasks(self) -> tuple[int, dict[str, int]]:
+        counts = {reason: len(self._orderings["escalations", reason]) for reason in get_args(ReasonCode)}
+        return len(self._orderings["tasks",]), {reason: count for reason, count in counts.items() if count}
 
     async def task_ids(self, root: str) -> list[str]:
         return sorted(self._families[root].tasks) if root in self._families else []

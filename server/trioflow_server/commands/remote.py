@@ -1,4 +1,4 @@
-"""Commands that ask a running server: `trioflow instances`, `tasks` and `batch`. They print JSON."""
+"""Commands that ask a running server: `instance`, `instances`, `tasks` and `batch`. They print JSON."""
 
 import os
 import sys
@@ -55,6 +55,11 @@ def _filter(pairs: Sequence[str]) -> dict[str, Any]:
 
 def _checked(kind: type[InstanceFilter], pairs: Sequence[str]) -> dict[str, Any]:
     return msgspec.structs.asdict(read_filter(kind, _filter(pairs)))
+
+
+def instance(instance_id: str, /, *, url: Url = DEFAULT_PUBLIC_URL) -> None:
+    """Show the state of a server's instance, with its token use and cost."""
+    ask(url, lambda client: client.state(instance_id))
 
 
 def instances(

@@ -79,7 +79,12 @@ async def test_noise_and_single_bytes_leave_the_text_exact_and_usage_counted_onc
         result = await result_of(run)
         assert result["text"] == spoken(await run.log("flow_token")) == "".join(tokens)
     counts = {"promptTokens": 2, "completionTokens": 3, "totalTokens": 5}
-    assert result["usage"] == counts | {"estimated": False, "cachedTokens": 0, "reasoningTokens": 0}
+    assert result["usage"] == counts | {
+        "estimated": False,
+        "cachedTokens": 0,
+        "reasoningTokens": 0,
+        "cacheWriteTokens": 0,
+    }
 
 
 @pytest.mark.parametrize("fault", ["cut", "drop", "stall"])

@@ -15,6 +15,7 @@ from trioflow.core.people.recall import can_recall, sent_in
 from trioflow.core.people.tasks import instance_operations, task_operations, task_return_targets
 from trioflow.core.people.visibility import can_see
 from trioflow.core.queries.labels import labels_of
+from trioflow.core.queries.usage import NO_USAGE, UsageView, view_usage
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.callers import Caller
 from trioflow.core.state.family import InstanceState
@@ -180,6 +181,8 @@ class InstanceView(InstanceSummary, kw_only=True):
     last_event_id: int
     pauses: list[PauseView] = []
     """Its own, and those of its ancestors and descendants."""
+    usage: UsageView = NO_USAGE
+    """What its calls to models have used and cost, with its descendants'."""
 
 
 class Page(View, Generic[Item]):
@@ -230,6 +233,7 @@ def view_instance(decision: Decision, instance: InstanceState, caller: Caller) -
         last_event_id=decision.seq,
         pauses=[_view_pause(decision, each, caller) for each in above if each.paused_by]
         + listings.pauses.as_list(),
+        usage=view_usage(instance.usage, decision.secrets.mask) if instance.usage else NO_USAGE,
     )
 
 

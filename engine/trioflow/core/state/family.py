@@ -13,6 +13,7 @@ from trioflow.core.state.ledger import Ledger
 from trioflow.core.state.runs import Run, Scope
 from trioflow.core.state.signals import Heard, KeptSignal, Subscription
 from trioflow.core.state.tasks import Task
+from trioflow.core.state.usage import ModelUse
 from trioflow.definition.graph import Node
 from trioflow.events.contract import PausedReason, Status
 
@@ -116,6 +117,8 @@ class InstanceState(Struct, omit_defaults=True):
     artifacts: list[dict[str, Any]] = []
     first_ids: dict[str, str] = {}
     """The id that each renamed activity began with. Its effects and signals stay filed under that."""
+    usage: tuple[ModelUse, ...] = ()
+    """Its own and its descendants'."""
 
     def runs_of(self, activity: str) -> list[Run]:
         """Its standing runs, newest first."""

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+DEFAULT_MODEL = "default"
 SCHEMA_INSTRUCTION = (
     "Give your final answer as JSON alone, with no other text. It must fit this JSON Schema:\n"
 )
@@ -67,6 +68,13 @@ class Usage(Struct, frozen=True, rename="camel"):
     """The part of `prompt_tokens` that was read from the provider's cache."""
     reasoning_tokens: int = 0
     """The part of `completion_tokens` that was spent on reasoning."""
+    cache_write_tokens: int = 0
+    """The part of `prompt_tokens` that was written to the provider's cache."""
+
+    @property
+    def output_tokens(self) -> int:
+        """Some servers leave reasoning out of `completion_tokens`, and count it only in the total."""
+        return max(self.completion_tokens, self.total_tokens - self.prompt_tokens)
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -76,6 +84,7 @@ class Usage(Struct, frozen=True, rename="camel"):
             self.estimated or other.estimated,
             self.cached_tokens + other.cached_tokens,
             self.reasoning_tokens + other.reasoning_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
         )
 
 

@@ -21,6 +21,7 @@ from trioflow.core.flow.updates import assign_given
 from trioflow.core.queries.plans import plan_of
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts import Fact, apply
+from trioflow.core.state.facts.conversations import ModelCharged
 from trioflow.core.state.facts.instances import (
     Created,
     Ended,
@@ -32,6 +33,7 @@ from trioflow.core.state.facts.instances import (
 from trioflow.core.state.facts.routing import Deferred, Started, StartedEarly
 from trioflow.core.state.facts.runs import FilesWritten
 from trioflow.core.state.facts.versions import EffectsInherited, InheritedEffect, Migrated, SignalsInherited
+from trioflow.core.state.facts.work import JobEnded
 from trioflow.core.state.family import Family
 from trioflow.core.state.ledger import is_within_family
 from trioflow.core.state.log import facts_in, initial_family
@@ -121,7 +123,8 @@ def open_fork(
         first = next(facts)
         assert isinstance(first, Created)
         yield replace(first, origin=replace(first.origin, root=start.instance_id, started_at_ms=now_ms))
-        yield from islice(facts, original.length - 1)
+        # The original has paid for the turns that the fork keeps.
+        yield from (fact for fact in islice(facts, original.length - 1) if type(fact) is not ModelCharged)
 
     family = initial_family(facts := iter(copied()))
     for fact in facts:
@@ -175,6 +178,8 @@ def _assign(decision: Decision, start: Start) -> None:
 def _restart_the_rest(decision: Decision, first: Run) -> list[RunContext]:
     """Tasks, timers, jobs and children are the original's. This gives the groups and LISTENs to reopen."""
     root, holders = decision.family.root, []
+    for job in [each for each in decision.family.jobs.values() if each.kind == "model"]:
+        decision.record(JobEnded(job.instance, job.id))  # Cancelling it would charge the fork for it.
     for run in root.live_runs():
         if run is first or run.id not in root.live or run.id in root.deferred:
             continue

@@ -10,6 +10,7 @@ from trioflow.core.state.facts.work import TaskClosed, TimerEnded, Unsubscribed
 from trioflow.core.state.family import InstanceState
 from trioflow.core.state.runs import Run
 from trioflow.core.work import effects
+from trioflow.core.work.charges import charge_abandoned
 from trioflow.events.contract import FlowComplete, FlowCompleted, FlowFailed
 
 
@@ -17,7 +18,8 @@ def stop_waiting(ctx: RunContext, why: str = "it was cancelled") -> None:
     """End all that the run waits for. `why` is told to whoever answers one of its tasks too late."""
     decision, run, key = ctx.decision, ctx.run, ctx.instance.key
     for job_id in run.jobs:
-        effects.end_job(decision, decision.family.jobs[job_id])
+        charge_abandoned(decision, job := decision.family.jobs[job_id])
+        effects.end_job(decision, job)
     for timer_id in run.timers:
         decision.record(TimerEnded(key, timer_id))
     for confirm_id in run.tasks:

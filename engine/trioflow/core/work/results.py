@@ -14,6 +14,7 @@ from trioflow.core.state.facts.work import JobEnded, TimerEnded
 from trioflow.core.state.jobs import Failure, Job, Timer
 from trioflow.core.work import effects
 from trioflow.core.work.causes import note_causes
+from trioflow.core.work.charges import charge_abandoned, charge_finished
 from trioflow.core.work.interruptions import counted, goes_on_unchanged
 from trioflow.core.work.jobs import issue
 from trioflow.core.work.repeats import unknown_outcome
@@ -31,6 +32,8 @@ def finish_job(decision: Decision, command: FinishJob) -> None:
         job = replace(job, interruptions=None)
     if command.causes:
         note_causes(ctx, job, command.causes)
+    if job.kind == "model":
+        charge_finished(decision, job, command)
     failure = command.failure
     if failure is None:
         try:
@@ -92,6 +95,7 @@ def recover(decision: Decision, job_ids: list[int]) -> None:
             continue
         ctx = RunContext.at(decision, job.instance, job.run)
         effects.note_key_read(decision, job, is_certain=False)
+        charge_abandoned(decision, job)
         decision.record(JobEnded(job.instance, job.id))
         after = counted(ctx, job) if job.idempotent else unknown_outcome(ctx, job, "it was interrupted")
         if isinstance(after, Job):

@@ -20,7 +20,9 @@ from trioflow.core.state.callers import Caller
 from trioflow.core.state.facts import Fact, conversations, instances, routing, runs, work
 from trioflow.core.state.facts.signals import SignalHeard
 from trioflow.core.state.log import encode_facts, encode_snapshot
+from trioflow.core.state.messages import DEFAULT_MODEL
 from trioflow.core.state.signals import Heard, KeptSignal
+from trioflow.core.state.usage import Charge
 from trioflow.core.work import effects
 from trioflow.definition.graph import Program
 from trioflow.indexing import FacetTracker, task_row
@@ -194,6 +196,12 @@ class _Translator:
                 effects.retry(RunContext.at(decision, key, fact.run))
             case runs.Noted() if fact.fields.keys() == {"signal", "by"}:
                 self._signal = fact.fields
+            case conversations.TurnTaken():
+                # Format 1 recorded only the turns that succeeded, and knew no prices.
+                conversation = decision.family.instances[key].runs[fact.run].conversation
+                assert conversation is not None
+                model = conversation.model or DEFAULT_MODEL
+                decision.record(conversations.ModelCharged(key, model, Charge(fact.usage)))
             case runs.Produced():
                 calls.take_result(key, fact.run, "", fact.output)
                 self._keep_signal(RunContext.at(decision, key, fact.run))

@@ -255,5 +255,6 @@ class MessageReader(ReplyReader):
             counted.input_tokens + counted.cache_creation_input_tokens + cached,
             counted.output_tokens,
             cached_tokens=cached,
+            cache_write_tokens=counted.cache_creation_input_tokens,
             reasoning_tokens=(counted.output_tokens_details or _OutputDetails()).thinking_tokens or 0,
         )

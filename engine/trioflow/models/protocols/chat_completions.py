@@ -86,6 +86,7 @@ class _Choice(Struct, gc=False):
 
 class _UsageDetails(Struct, gc=False):
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
 
 
@@ -134,11 +135,11 @@ class ChunkReader(ReplyReader):
 
     def add(self, data: str) -> Progress | None:
         chunk = _decode_chunk(data)
-        if chunk.error:
-            raise failure_in_stream(chunk.error)
         # A server that repeats usage sends running totals, so the last one is the whole.
         self._counted = chunk.usage or self._counted
         self._model = chunk.model or self._model
+        if chunk.error:
+            raise failure_in_stream(chunk.error)
         if not chunk.choices:
             return None
         choice = chunk.choices[0]
@@ -263,5 +264,6 @@ class ChunkReader(ReplyReader):
             counted.completion_tokens or 0,
             counted.total_tokens or 0,
             cached_tokens=(counted.prompt_tokens_details or none).cached_tokens or 0,
+            cache_write_tokens=(counted.prompt_tokens_details or none).cache_write_tokens or 0,
             reasoning_tokens=(counted.completion_tokens_details or none).reasoning_tokens or 0,
         )

@@ -29,6 +29,7 @@ class ReplyReader(ABC):
         """Why the model stopped, once it has said so. A connection that breaks after that loses nothing."""
         self.closed = False
         """The stream's last frame has come."""
+        self.meter = request.meter
         self._request = request
         self._model = request.model or ""
         self._text: list[str] = []
@@ -55,12 +56,18 @@ class ReplyReader(ABC):
             raise ModelError(f"refused: {''.join(self._refusal)}", retryable=False)
         message = self._message()
         require_good_ending(self.ending, has_calls=bool(message.tool_calls))
+        return Turn(message, *self.used())
+
+    def used(self) -> tuple[Usage, str]:
+        """The tokens so far, and the model's name. A reply that broke off has at best an early count."""
         usage = self._usage()
-        if total := usage.total_tokens or usage.prompt_tokens + usage.completion_tokens:
-            return Turn(message, replace(usage, total_tokens=total), self._model)
-        prompt = estimate_tokens(self._request.messages)
-        completion = -(-self._characters // CHARACTERS_PER_TOKEN)
-        return Turn(message, Usage(prompt, completion, prompt + completion, estimated=True), self._model)
+        total = usage.total_tokens or usage.prompt_tokens + usage.completion_tokens
+        if total and self.ending:
+            return replace(usage, total_tokens=total), self._model
+        prompt = usage.prompt_tokens or estimate_tokens(self._request.messages)
+        completion = max(usage.completion_tokens, -(-self._characters // CHARACTERS_PER_TOKEN))
+        counts = {"prompt_tokens": prompt, "completion_tokens": completion}
+        return replace(usage, **counts, total_tokens=prompt + completion, estimated=True), self._model
 
     def _keep(self, pieces: list[str], piece: str) -> None:
         pieces.append(piece)

@@ -92,6 +92,7 @@ def _input_part(part: dict[str, Any]) -> dict[str, Any]:
 
 class _UsageDetails(Struct, gc=False):
     cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
 
 
@@ -189,10 +190,10 @@ class ResponseReader(ReplyReader):
         return None
 
     def _end(self, ending: str, response: _Response) -> None:
-        if response.error:
-            raise failure_in_stream(response.error)
         self._model = response.model or self._model
         self._counted = response.usage or self._counted
+        if response.error:
+            raise failure_in_stream(response.error)
         if response.output and len(response.output) > len(self._originals):
             self._originals = response.output
         self._items = msgspec.convert(self._originals, list[_Item])
@@ -240,5 +241,6 @@ class ResponseReader(ReplyReader):
             counted.output_tokens or 0,
             counted.total_tokens or 0,
             cached_tokens=(counted.input_tokens_details or none).cached_tokens or 0,
+            cache_write_tokens=(counted.input_tokens_details or none).cache_write_tokens or 0,
             reasoning_tokens=(counted.output_tokens_details or none).reasoning_tokens or 0,
         )

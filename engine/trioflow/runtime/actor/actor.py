@@ -255,6 +255,9 @@ class Actor:
                 write = self._journal.next_write(decision, receipts)
                 if not await services.committer.commit(write, only_tokens):
                     return
+                if decision.charges:
+                    services.publisher.count_charges(decision.charges)
+                    decision.charges = []
                 if write.events:
                     ended = decision.family.instances[0].ended_at_ms is not None
                     services.publisher.publish(

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from trioflow.core.chats.records import decode_record
 from trioflow.core.commands import Operate
+from trioflow.core.queries.usage import UsageView
 from trioflow.core.queries.views import InstanceView, view_instance
 from trioflow.core.state.callers import Caller
 from trioflow.core.state.facts.instances import SetAside
@@ -77,6 +78,7 @@ class SetAsideFamily:
             recallable=[],
             available_operations=["RESUME", "TERMINATE"] if is_open and caller.is_admin else [],
             last_event_id=self._stored.last_seq,
+            usage=UsageView(cost=None, partial=True),
         )
 
     async def mark(self, fault: Broken) -> None:

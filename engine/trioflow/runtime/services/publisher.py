@@ -4,6 +4,7 @@ import logging
 from typing import Protocol
 from weakref import WeakValueDictionary
 
+from trioflow.core.state.usage import Charge, Tally
 from trioflow.events.encoding import decode_events
 from trioflow.runtime.seams import Seams
 from trioflow.runtime.services.streams import Chunk, Feed
@@ -28,6 +29,8 @@ class Publisher:
         self.remote: RemoteReaders | None = None
         self.instances_started = 0
         self.events = 0
+        self.usage: dict[tuple[str, str], Tally] = {}
+        """By flow and model, what this engine has committed since it started."""
         self._seams = seams
         self._is_closed = False
 
@@ -47,6 +50,10 @@ class Publisher:
             self._tell_listeners(chunk.lines)
         if self.remote is not None:
             self.remote.pass_on(root, chunk, ended)
+
+    def count_charges(self, charges: list[tuple[str, str, Charge]]) -> None:
+        for flow_id, model, charge in charges:
+            self.usage[flow_id, model] = self.usage.get((flow_id, model), Tally()) + Tally.of(charge)
 
     def announce_turn(self, chat_feed_key: str, number: int) -> None:
         """A chat's feed has no events. It only wakes the readers that wait for the next turn."""

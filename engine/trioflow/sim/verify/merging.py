@@ -51,10 +51,10 @@ class Merger:
         return hashlib.blake2b(b"".join(parts), digest_size=16).digest()
 
     def _without_history(self, family: Family) -> Family:
-        """Closed tasks only word a refusal. A count matters only if its limit is within reach."""
+        """Closed tasks only word a refusal, and no rule reads usage. A count matters only near its limit."""
         instances = {}
         for key, instance in family.instances.items():
-            blanks: dict[str, Any] = {}
+            blanks: dict[str, Any] = {"usage": ()}
             if self._program.graphs[instance.flow_id].guards.max_steps - instance.steps > _DISTANT_STEP_LIMIT:
                 blanks["steps"] = 0
             if not self._may_trip_backward:

@@ -17,6 +17,8 @@ from trioflow.store.interface import Write
 
 EVERYONE = ""
 """Each task is also filed under this name, which no digest can equal."""
+ESCALATION = "!"
+"""An escalation is also filed under this and its reason, to be counted. It sorts before every digest."""
 
 _Rows = list[tuple[object, ...]]
 
@@ -87,6 +89,7 @@ def pack(writes: Sequence[Write]) -> Batch:
             names = [digest(name) for name in dict.fromkeys(task.assignees)]
             columns_of_task = (task.opened_at_ms, task.confirm_id, root, *place(json.encode(task)))
             opened_tasks += [(name, *columns_of_task) for name in (EVERYONE, *names)]
+            opened_tasks += [(ESCALATION + task.reason, *columns_of_task)] if task.reason else []
             links += [("viewer", name, root) for name in names if not task.in_child]
         closed_tasks += [(root, confirm_id) for confirm_id in changes.closed_tasks]
         if changes.subscriptions is not None:

@@ -12,7 +12,7 @@ from msgspec import DecodeError, json
 from trioflow.errors import Conflict
 from trioflow.store.facets import Term
 from trioflow.store.interface import FamilyRow, StoredFamily, StoreError, TaskRow, TurnRow, Write
-from trioflow.store.sql.batch import EVERYONE, digest, fragment_name, term_name
+from trioflow.store.sql.batch import ESCALATION, EVERYONE, digest, fragment_name, term_name
 from trioflow.store.sql.listing import Filter, families_among, families_page
 from trioflow.store.sql.session import UNMIGRATED, Session
 from trioflow.store.sql.turns import IS_KEPT_FOR_CHAT, TURNS_SCHEMA, SqlTurns
@@ -343,6 +343,12 @@ class SqlStore(SqlTurns):
         values["among"] = json.encode(among).decode()
         rows = await self._page(query, assigned_to, values, _decode_task)
         return sorted(rows, key=attrgetter("opened_at_ms", "confirm_id"))[:limit]
+
+    async def count_open_tasks(self) -> tuple[int, dict[str, int]]:
+        query = "SELECT name, count(*), NULL FROM tasks WHERE name < :end GROUP BY name"
+        rows = await self._rows(query, 3, end=chr(ord(ESCALATION) + 1))
+        counts = {name.removeprefix(ESCALATION): count for name, count, _ in rows}
+        return counts.pop(EVERYONE, 0), counts
 
     async def task_ids(self, root: str) -> list[str]:
         query = "SELECT confirm_id, NULL FROM tasks WHERE root = :root"

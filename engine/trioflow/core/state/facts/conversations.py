@@ -6,6 +6,7 @@ from trioflow.core.state.conversations import Conversation, PendingToolCall
 from trioflow.core.state.facts import Fact
 from trioflow.core.state.family import Family, InstanceState
 from trioflow.core.state.messages import Usage
+from trioflow.core.state.usage import Charge, with_charge
 
 
 class ConversationBegun(Fact, tag="TalkBegun"):
@@ -38,6 +39,15 @@ class TurnTaken(Fact, tag="TurnTaken"):
         conversation.rounds += 1
         conversation.usage += self.usage
         conversation.calls, conversation.dispatched = list(self.calls), False
+
+
+class ModelCharged(Fact, tag="ModelCharged"):
+    model: str
+    charge: Charge
+
+    def apply(self, family: Family, instance: InstanceState) -> None:
+        for each in (*family.ancestors(instance), instance):
+            each.usage = with_charge(each.usage, instance.flow_id, self.model, self.charge)
 
 
 class CallsDispatched(Fact, tag="CallsDispatched"):

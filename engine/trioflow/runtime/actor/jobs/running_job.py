@@ -13,6 +13,7 @@ from trioflow.core.people.authors import job_author, shown_from
 from trioflow.core.state.callers import Caller
 from trioflow.core.state.conversations import Conversation
 from trioflow.core.state.jobs import Failure, Job
+from trioflow.core.state.usage import Charge
 from trioflow.core.work.effects import hand_out_key, key_of
 from trioflow.definition.structs import FlowDefinition
 from trioflow.errors import InvalidInput
@@ -39,8 +40,8 @@ _ENGINE = Caller("role:engine")
 class RunningJob:
     __slots__ = (
         "_actor", "_mailbox", "_report", "_room_bytes", "_scope", "_services", "_slice_ends",
-        "_stamp_bytes", "_streaming", "_written", "failure", "flow_id", "has_begun", "instance_id", "job",
-        "node",
+        "_stamp_bytes", "_streaming", "_written", "charge", "failure", "flow_id", "has_begun",
+        "instance_id", "job", "node",
     )  # fmt: skip
 
     def __init__(self, actor: Owner, services: JobServices, job: Job, scope: trio.CancelScope) -> None:
@@ -51,6 +52,7 @@ class RunningJob:
         self.instance_id = instance.id
         self.flow_id = instance.flow_id
         self.has_begun = False
+        self.charge: Charge | None = None
         self.failure: Failure | None = None
         """Why the engine ended the job, unless that was its time-out."""
         self._actor = actor

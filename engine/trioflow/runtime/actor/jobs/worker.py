@@ -62,7 +62,7 @@ class Worker:
             generators.release()
         if (work := self.work) is not None and self._scope.cancel_called:
             failure = work.failure or timed_out(work.job.timeout_ms)
-            self._actor.post(Envelope(FinishJob(work.job.id, None, failure)))
+            self._actor.post(Envelope(FinishJob(work.job.id, None, failure, None, work.charge)))
 
     async def _do_jobs(self, task: trio.lowlevel.Task, generators: Generators) -> None:
         actor, scope = self._actor, self._scope
@@ -95,7 +95,7 @@ class Worker:
                 services.timeouts.stop(scope)
             if self.work is None or work.failure is not None:
                 return
-            self.work = None
+            self.work, result.charge = None, work.charge
             if scope.cancel_called or task._cancel_status is not own_scopes:
                 # A task that may be cancelled, by its time-out or a scope left open, must not take a turn.
                 actor.post(Envelope(result))

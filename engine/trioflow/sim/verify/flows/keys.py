@@ -134,6 +134,7 @@ def _instance(
         live={},
         scopes={},
         waits=replace(instance.waits, subscribed={}),
+        usage=(),
         steps=instance.steps * is_limit_near,
         moves_back=instance.moves_back * can_go_back,
         moves_back_to=dict(sorted(instance.moves_back_to.items())) if can_go_back else {},
