@@ -107,11 +107,12 @@ async def _answer(service: Service, endpoint: Endpoint, **path_values: str) -> R
         identity = NOBODY if endpoint.public else await service.access.identify(headers)
         require_expected_user(headers, identity)
         wants_stream = EVENT_STREAM in headers.get("Accept", "")
-        call = Call(service, identity, header_text(headers, "Idempotency-Key"), wants_stream)
+        key = header_text(headers, "Idempotency-Key")
+        call = Call(service, identity, key, wants_stream, asked.scope["state"]["body"].wait_until_gone)
         params = {**_query(asked), **path_values}
         if is_subscription and (last_id := headers.get("Last-Event-ID")):
             params["after"] = last_id
-        if endpoint.handler is api.flows.deploy:
+        if endpoint.handler in (api.flows.deploy, api.flows.deploy_version):
             params |= {name: headers[header] for name, header in _PRECONDITIONS.items() if header in headers}
         reply = await endpoint.invoke(call, params, endpoint.body and await _body(service, endpoint, asked))
     except Unavailable as error:

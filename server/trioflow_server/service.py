@@ -7,6 +7,7 @@ from trioflow_server.http.streams import Streams
 from trioflow_server.metrics import Metrics
 from trioflow_server.precedence import Precedence
 from trioflow_server.settings import ServerSettings
+from trioflow_server.verifying.verifier import Verifier
 
 
 class Service:
@@ -21,4 +22,5 @@ class Service:
         self.access = Access(Tokens(engine.store) if auth else None, self.public_url, settings.cors_origins)
         self.streams = Streams(self.limits.open_streams, settings.keep_alive_seconds)
         self.precedence = Precedence()
+        self.verifier = Verifier(engine, settings)
         self.metrics = Metrics(engine.host, self.streams)

@@ -40,6 +40,7 @@ async def serve_engine(
     app = create_app(service)
     transport = Transport(app, settings, service.limits.value_bytes)
     service.metrics.add("connections", "Open connections.", lambda: len(transport.connections))
+    service.metrics.add("verifications", "Drafts being verified.", lambda: service.verifier.running)
     service.metrics.add("stalled_clients_total", "Clients dropped for not reading.", lambda: transport.stalls)
 
     async def shut_down() -> None:

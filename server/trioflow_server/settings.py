@@ -37,6 +37,10 @@ class ServerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     shutdown_seconds: Seconds = 10.0
     websocket_commands: Positive = 256
     """How many of one connection's commands are worked on at once."""
+    verifications: Positive = 2
+    """How many drafts are verified at once, each in a process of its own."""
+    verify_seconds: Seconds = 10.0
+    """The processor time of one such search."""
     log_format: LogFormat = "json"
     log_level: LogLevel | None = None
     """Of trioflow's own records. By default `info`, unless the skills have set one."""

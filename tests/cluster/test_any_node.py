@@ -142,6 +142,38 @@ async def test_a_deployed_flow_can_be_started_on_any_node_at_once(cluster):
         assert await result_of(await second.start("new")) == version
 
 
+@pytest.mark.parametrize("exists", [False, True])
+async def test_of_two_nodes_that_replace_one_text_at_once_one_is_refused(cluster, monkeypatch, exists):
+    nodes = await cluster.of(2)
+    base, *texts = (flow("start > end", {"end": gives(each)}, id="new").text for each in range(3))
+    if exists:
+        await nodes[0].flows.deploy("new", base)
+    arrived, both_checked, deployed, refused = [], trio.Event(), [], []
+
+    async def deploy(node, text):
+        swap = node.store.swap_record
+
+        async def swap_together(*arguments):
+            arrived.append(node)
+            if len(arrived) == 2:
+                both_checked.set()
+            await both_checked.wait()
+            return await swap(*arguments)
+
+        monkeypatch.setattr(node.store, "swap_record", swap_together)
+        try:
+            await node.flows.deploy("new", text, replaces_only=lambda now: now == (base if exists else None))
+            deployed.append(text)
+        except trioflow.Conflict as error:
+            refused.append(error.code)
+
+    async with trio.open_nursery() as nursery:
+        for node, text in zip(nodes, texts, strict=True):
+            nursery.start_soon(deploy, node, text)
+    assert refused == ["flow_changed"]
+    assert [node.flows.flow("new").source for node in nodes] == deployed * 2
+
+
 async def test_an_upload_to_one_node_is_used_and_read_on_the_others(cluster):
     first, second, third = await cluster.of(3)
     content = random.Random(1).randbytes(600_000)

@@ -43,3 +43,16 @@ async def test_the_client_gets_the_refusal_and_each_fields_problem(websocket):
             ("a", "required"),
             ("b", "invalid"),
         ]
+
+
+@pytest.mark.parametrize("websocket", [False, True])
+async def test_a_files_version_is_restored_with_its_text_and_only_over_what_was_read(tmp_path, websocket):
+    (tmp_path / "new.yaml").write_text(written := TEXT + "# from the file\n")
+    async with serving(tmp_path) as server, connect(server.url, websocket=websocket) as client:
+        [first] = await client.versions("new")
+        assert await client.version_source("new", first.version) == written
+        second = await client.deploy("new", TEXT + "name: Second")
+        third = await client.deploy("new", TEXT + "name: Third")
+        with pytest.raises(Conflict, match="not as this request expects"):
+            await client.deploy_version("new", first.version, if_match=second.etag)
+        assert (await client.deploy_version("new", first.version, if_match=third.etag)).source == written

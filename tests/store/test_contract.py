@@ -253,6 +253,23 @@ async def test_records(store):
     assert await store.record("token", "报销") == b"other"
 
 
+async def test_a_record_is_swapped_only_from_the_expected_value(store):
+    assert not await store.swap_record("flow", "a", b"", b"none")
+    assert await store.swap_record("flow", "a", None, EVERY_BYTE)
+    assert not await store.swap_record("flow", "a", None, b"second")
+    assert not await store.swap_record("flow", "a", b"other", b"second")
+    won = []
+
+    async def race(value):
+        if await store.swap_record("flow", "a", EVERY_BYTE, value):
+            won.append(value)
+
+    async with trio.open_nursery() as nursery:
+        for number in range(8):
+            nursery.start_soon(race, b"%d" % number)
+    assert won == [await store.record("flow", "a")]
+
+
 async def test_pruning_removes_every_trace_of_the_oldest_ended_families(store):
     changes = opening("a", "task", "legal")
     changes.subscriptions, changes.receipts, changes.uploads = ["paid"], [("key", b"")], ["own", "shared"]

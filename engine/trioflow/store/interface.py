@@ -213,6 +213,9 @@ class Store(Protocol):
     async def put_record(self, kind: str, key: str, value: bytes, *, replace: bool = True) -> bytes:
         """Returns the value now stored, which without `replace` may be an earlier one."""
 
+    async def swap_record(self, kind: str, key: str, expected: bytes | None, value: bytes) -> bool:
+        """Store the value only if the record is `expected`, or with None is absent. Says whether it did."""
+
     async def delete_record(self, kind: str, key: str) -> None: ...
 
     async def kept_uploads(self, keys: Sequence[str]) -> list[str]:

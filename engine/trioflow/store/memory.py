@@ -311,6 +311,13 @@ class MemoryStore(MemoryTurns):
             records[key] = value
         return records[key]
 
+    async def swap_record(self, kind: str, key: str, expected: bytes | None, value: bytes) -> bool:
+        records = self._records.setdefault(kind, {})
+        if records.get(key) != expected:
+            return False
+        records[key] = value
+        return True
+
     async def delete_record(self, kind: str, key: str) -> None:
         self._records.get(kind, {}).pop(key, None)
 

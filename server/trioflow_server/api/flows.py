@@ -1,10 +1,16 @@
-"""Reading and deploying definitions."""
+"""Reading, verifying and deploying definitions."""
 
 import hashlib
+import math
+from functools import partial
+from typing import Annotated
 
+import trio
+from msgspec import Meta
 from msgspec.structs import asdict
 from werkzeug.http import parse_etags, quote_etag
 
+from trioflow.core.limits import Positive
 from trioflow.core.queries.views import Page, View
 from trioflow.definition.dates import next_cron_ms
 from trioflow.definition.differences import Difference
@@ -17,6 +23,8 @@ from trioflow.runtime.services.catalogue import Catalogue
 from trioflow.runtime.services.versions import VersionView
 from trioflow_server.api.instances import Paging
 from trioflow_server.http.endpoints import Call, Input, endpoint
+from trioflow_server.http.problems import Malformed
+from trioflow_server.verifying.messages import VerificationView
 
 
 class FlowSummary(View, kw_only=True):
@@ -42,6 +50,10 @@ class FlowView(FlowSummary, kw_only=True):
     """Of `source`, as in the `ETag` header, for `If-Match`."""
 
 
+class VersionSource(View):
+    source: str
+
+
 class OneFlow(Input):
     id: str
 
@@ -54,8 +66,7 @@ class Comparison(OneVersion):
     to: str | None = None
 
 
-class Deployment(OneFlow):
-    dry_run: bool = False
+class Replacement(OneFlow):
     if_match: str | None = None
     if_none_match: str | None = None
 
@@ -65,6 +76,21 @@ class Deployment(OneFlow):
         tag = _digest(source)
         is_expected = self.if_match is None or parse_etags(self.if_match).contains(tag)
         return is_expected and not parse_etags(self.if_none_match).contains_weak(tag)
+
+
+class Deployment(Replacement):
+    dry_run: bool = False
+
+
+class Redeployment(Replacement, kw_only=True):
+    version: str
+
+
+class Verification(OneFlow):
+    unusual: Annotated[int, Meta(ge=0, le=100)] | None = None
+    turns: Annotated[int, Meta(ge=1, le=100)] | None = None
+    states: Positive | None = None
+    seconds: Annotated[float, Meta(gt=0)] | None = None
 
 
 def _digest(source: str) -> str:
@@ -141,15 +167,47 @@ async def deploy(call: Call, params: Deployment, body: str) -> FlowView:
         return _view(await flows.deploy(params.id, body, call.caller, replaces_only=params.may_replace), body)
     if not call.caller.is_admin:
         raise Forbidden("Only an admin can check a flow for deployment.")
-    checked = (await flows.check(params.id, body)).definition
-    others = {flow_id: flows.flow(flow_id).definition for flow_id in flows.ids}
-    return _view(Program(params.id, others | {params.id: checked}), body)
+    draft = await flows.draft(params.id, body)
+    return _view(Program(params.id, {key: flow.definition for key, flow in draft.items()}), body)
+
+
+@endpoint("POST /v1/flows/<id>/verify")
+async def verify(call: Call, params: Verification, body: str) -> VerificationView:
+    """Try every story of a flow's YAML or JSON text, without deploying it or calling anything. For admins."""
+    if not call.caller.is_admin:
+        raise Forbidden("Only an admin can verify a flow.")
+    bounds = {name: value for name, value in asdict(params).items() if name != "id" and value is not None}
+    search = partial(call.service.verifier.verify, params.id, body, bounds)
+
+    async def stop_when_gone() -> None:
+        await call.wait_until_gone()
+        nursery.cancel_scope.cancel()
+
+    outcome: VerificationView | Exception | None = None
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(stop_when_gone)
+        try:
+            # A stream's slot ends the search at a shutdown, and when its token is revoked.
+            with call.service.streams.slot(call.identity) as slot:
+                outcome = await slot.read(search, math.inf)
+        except Exception as error:
+            outcome = error  # The nursery would wrap it in a group.
+        nursery.cancel_scope.cancel()
+    if isinstance(outcome, VerificationView):
+        return outcome
+    raise outcome or Malformed("The client left before the end of the search.")
 
 
 @endpoint("GET /v1/flows/<id>/versions")
 async def list_versions(call: Call, params: OneFlow) -> list[VersionView]:
     """A flow's versions, the latest first."""
     return await call.engine.versions.of(params.id)
+
+
+@endpoint("GET /v1/flows/<id>/versions/<version>")
+async def get_version(call: Call, params: OneVersion) -> VersionSource:
+    """The text of one version."""
+    return VersionSource(await call.engine.versions.source(params.id, params.version))
 
 
 @endpoint("GET /v1/flows/<id>/versions/<version>/changes")
@@ -159,9 +217,11 @@ async def compare_versions(call: Call, params: Comparison) -> list[Difference]:
 
 
 @endpoint("POST /v1/flows/<id>/versions/<version>/deploy")
-async def deploy_version(call: Call, params: OneVersion) -> FlowView:
+async def deploy_version(call: Call, params: Redeployment) -> FlowView:
     """Deploy an earlier version of a flow again. For admins."""
-    program = await call.engine.versions.deploy(params.id, params.version, call.caller)
+    program = await call.engine.versions.deploy(
+        params.id, params.version, call.caller, replaces_only=params.may_replace
+    )
     return _view(program, await call.engine.versions.source(params.id, program.version))
 
 

@@ -39,12 +39,13 @@ from trioflow.runtime.operating.search import InstanceCounts, TaskCounts
 from trioflow.runtime.services.versions import VersionView
 from trioflow.variables import UploadedFile
 from trioflow_server.api.batches import BatchRequest
-from trioflow_server.api.flows import FlowSummary, FlowView
+from trioflow_server.api.flows import FlowSummary, FlowView, VersionSource
 from trioflow_server.api.instances import ForkRequest, MigrationRequest, SignalRequest, StartRequest
 from trioflow_server.auth.access import ROLES_HEADER, USER_HEADER
 from trioflow_server.client.channel import Channel, Patience, Request
 from trioflow_server.client.over_http import HttpChannel
 from trioflow_server.client.over_websocket import WebSocketChannel
+from trioflow_server.verifying.messages import VerificationView
 
 T = TypeVar("T")
 __all__ = ["Client", "connect"]
@@ -260,14 +261,23 @@ class Client:
     ) -> FlowView:
         return await self._ask(FlowView, "deploy", text, id=flow_id, dryRun=dry_run, ifMatch=if_match)
 
+    async def verify(self, flow_id: str, text: str, **bounds: float) -> VerificationView:
+        """`bounds` are `unusual`, `turns`, `states` and `seconds`. Cancelling it ends the search."""
+        # A command on the WebSocket cannot be withdrawn, while a request's connection can be closed.
+        request = Request("verify", {"id": flow_id, **bounds}, text)
+        return msgspec.convert(await self._persist(lambda: self._http.ask(request)), VerificationView)
+
+    async def version_source(self, flow_id: str, version: str) -> str:
+        return (await self._ask(VersionSource, "getVersion", id=flow_id, version=version)).source
+
     async def versions(self, flow_id: str) -> list[VersionView]:
         return await self._ask(list[VersionView], "listVersions", id=flow_id)
 
     async def compare_versions(self, flow_id: str, version: str, to: str | None = None) -> list[Difference]:
         return await self._ask(list[Difference], "compareVersions", id=flow_id, version=version, to=to)
 
-    async def deploy_version(self, flow_id: str, version: str) -> FlowView:
-        return await self._ask(FlowView, "deployVersion", id=flow_id, version=version)
+    async def deploy_version(self, flow_id: str, version: str, *, if_match: str | None = None) -> FlowView:
+        return await self._ask(FlowView, "deployVersion", id=flow_id, version=version, ifMatch=if_match)
 
     async def read_path(self, path: str) -> Any:
         """JSON values, or the bytes of one of an instance's own files."""

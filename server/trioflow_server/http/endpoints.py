@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 import msgspec
+import trio
 from msgspec import Struct
 
 from trioflow.core.state.callers import Caller
@@ -36,6 +37,8 @@ class Call(NamedTuple):
     identity: Identity
     idempotency_key: str | None
     wants_stream: bool
+    wait_until_gone: Callable[[], Awaitable[None]] = trio.sleep_forever
+    """Returns once an HTTP client has left. A WebSocket's commands are cancelled when it closes."""
 
     @property
     def engine(self) -> Engine:

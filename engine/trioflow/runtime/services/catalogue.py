@@ -28,6 +28,7 @@ FlowSources = str | os.PathLike[str] | FlowSource | Iterable[str | os.PathLike[s
 PROGRAMS = "program"
 _DEPLOYED = "flow"
 _DEPLOYED_VERSIONS = "deployed_version"
+_VERSION_TEXTS = "version_text"
 _VERSIONS_IN_MEMORY = 256
 _logger = logging.getLogger("trioflow")
 
@@ -84,7 +85,7 @@ class Catalogue:
         self._run_blocking = seams.run_blocking
         self._now_ms = seams.now_ms
         self._own = own
-        self._skills = skills
+        self.skills = skills
         self._settings = settings
         self._flows = own
         self._programs: dict[str, Program] = {}
@@ -154,6 +155,14 @@ class Catalogue:
             record = await self._store.record(_DEPLOYED_VERSIONS, version)
         return None if record is None else msgspec.json.decode(record, type=Deployment)
 
+    async def text_of(self, version: str) -> str | None:
+        """As it was deployed, or as its file was when a deployment replaced it."""
+        if (deployment := await self.deployment_of(version)) is not None:
+            return deployment.text
+        with store_needed():
+            text = await self._store.record(_VERSION_TEXTS, version)
+        return None if text is None else text.decode()
+
     def _remember(self, version: str, program: Program) -> None:
         self._stored[version] = program
         if len(self._stored) > _VERSIONS_IN_MEMORY:
@@ -170,13 +179,21 @@ class Catalogue:
         await self._load(texts, others | {flow_id: flow})
         return flow
 
+    async def draft(self, flow_id: str, text: str) -> dict[str, LoadedFlow]:
+        """The checked text, with every flow that it can call."""
+        checked = await self.check(flow_id, text)
+        definitions = _Definitions(self)
+        definitions[flow_id] = checked.definition
+        reach = Program(flow_id, definitions).graphs
+        return {key: checked if key == flow_id else self.flow(key) for key in reach}
+
     async def _load(
         self, texts: list[FlowText], beside: Mapping[str, LoadedFlow], *, are_stored: bool = True
     ) -> dict[str, LoadedFlow]:
         """A large flow takes seconds to read, and the instances must go on meanwhile."""
         known = {flow_id: flow.definition for flow_id, flow in beside.items()}
         loaded: dict[str, LoadedFlow] = await self._run_blocking(
-            lambda: check_flows(texts, self._skills, self._settings, known, are_stored=are_stored)
+            lambda: check_flows(texts, self.skills, self._settings, known, are_stored=are_stored)
         )
         return loaded
 
@@ -204,20 +221,13 @@ class Catalogue:
         async with self._deploying:
             await self.refresh()
             await self.check(flow_id, text)
-            if replaces_only is not None:
-                await self.refresh()  # Another node may have deployed during the check.
-                # The same text again is a repeat of a request whose reply was lost.
-                if (present := self._text(flow_id)) != text and not replaces_only(present):
-                    message = f"The flow {flow_id!r} is not as this request expects. Read it again."
-                    raise PreconditionFailed(message, code="flow_changed")
             replaces = _digest(self._own.get(flow_id))
             deployment = Deployment(text, caller.user, replaces, caller.impersonator, self._now_ms())
             record = msgspec.json.encode(deployment)
-            if flow_id in self._flows and self._reach(flow_id):
-                await self.pin(self.program(flow_id))  # So that it can be deployed again.
             # A caller who leaves must not leave a stored version that is not served.
             with trio.CancelScope(shield=True), store_needed():
-                await self._store.put_record(_DEPLOYED, flow_id, record)
+                while not await self._replace(flow_id, text, record, replaces_only):
+                    await self.refresh()  # Another node has deployed this flow meanwhile.
                 through = f", through {caller.impersonator}," if caller.impersonator else ""
                 _logger.info("%s%s deployed the flow %s.", caller.user, through, flow_id)
                 await self.refresh()
@@ -225,6 +235,20 @@ class Catalogue:
                 await self._store.put_record(_DEPLOYED_VERSIONS, program.version, record)
         await self.announce()
         return program
+
+    async def _replace(
+        self, flow_id: str, text: str, record: bytes, replaces_only: Callable[[str | None], bool] | None
+    ) -> bool:
+        """False if the store no longer has the deployment that this node knows."""
+        known, present = self._deployed.get(flow_id), self._text(flow_id)
+        # The same text again is a repeat of a request whose reply was lost.
+        if replaces_only is not None and present != text and not replaces_only(present):
+            message = f"The flow {flow_id!r} is not as this request expects. Read it again."
+            raise PreconditionFailed(message, code="flow_changed")
+        if present is not None and flow_id in self._flows and self._reach(flow_id):
+            await self.pin(replaced := self.program(flow_id))  # So that it can be deployed again.
+            await self._store.put_record(_VERSION_TEXTS, replaced.version, present.encode())
+        return await self._store.swap_record(_DEPLOYED, flow_id, known, record)
 
     def _text(self, flow_id: str) -> str | None:
         if flow_id in self._broken:

@@ -1,5 +1,7 @@
 """A flow's versions: those that were deployed or started on, and the one that starts now."""
 
+from collections.abc import Callable
+
 import msgspec
 
 from trioflow.core.queries.views import View
@@ -74,12 +76,22 @@ class Versions:
         return list(differences(await self.program(flow_id, version), await self.program(flow_id, to)))
 
     async def source(self, flow_id: str, version: str) -> str:
-        """The text that was deployed, or else the definition as JSON."""
-        program = await self.program(flow_id, version)
-        if (deployment := await self._catalogue.deployment_of(version)) is not None:
-            return deployment.text
+        """Its text, or where that was not kept, the definition as JSON."""
+        catalogue, program = self._catalogue, await self.program(flow_id, version)
+        if (text := await catalogue.text_of(version)) is not None:
+            return text
+        if flow_id in catalogue.ids and (flow := catalogue.flow(flow_id)).definition == program.root.flow:
+            return flow.source
         return msgspec.json.format(msgspec.json.encode(program.root.flow)).decode()
 
-    async def deploy(self, flow_id: str, version: str, caller: Caller = ADMIN) -> Program:
+    async def deploy(
+        self,
+        flow_id: str,
+        version: str,
+        caller: Caller = ADMIN,
+        *,
+        replaces_only: Callable[[str | None], bool] | None = None,
+    ) -> Program:
         """Deploy that version's own flow again. The flows that it calls stay as they are now."""
-        return await self._catalogue.deploy(flow_id, await self.source(flow_id, version), caller)
+        text = await self.source(flow_id, version)
+        return await self._catalogue.deploy(flow_id, text, caller, replaces_only=replaces_only)

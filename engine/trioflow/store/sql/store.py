@@ -386,6 +386,16 @@ class SqlStore(SqlTurns):
         [(stored,)] = await self._change(statement, kind=kind, key=key, value=value)
         return bytes(stored)
 
+    async def swap_record(self, kind: str, key: str, expected: bytes | None, value: bytes) -> bool:
+        if expected is None:
+            insert = "INSERT INTO records VALUES (:kind, :key, :value) ON CONFLICT DO NOTHING RETURNING name"
+            return bool(await self._change(insert, kind=kind, key=key, value=value))
+        update = (
+            "UPDATE records SET body = :value WHERE kind = :kind AND name = :key AND body = :expected"
+            " RETURNING name"
+        )
+        return bool(await self._change(update, kind=kind, key=key, value=value, expected=expected))
+
     async def delete_record(self, kind: str, key: str) -> None:
         await self._change("DELETE FROM records WHERE kind = :kind AND name = :key", kind=kind, key=key)
 

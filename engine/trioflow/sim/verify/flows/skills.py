@@ -3,17 +3,68 @@
 import ast
 import inspect
 import textwrap
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from msgspec import Struct
+
 from trioflow.activities.skills.skill import Skill
 from trioflow.errors import NotCalled
+from trioflow.models.interface import ToolSchema
 from trioflow.sim.values.slots import KINDS, Schema, options_of
+
+
+class SkillDescription(Struct):
+    """All that a search needs of a skill, as data that another process can be given."""
+
+    name: str
+    idempotent: bool
+    effect: bool | None
+    context_parameter: str | None
+    parameters: frozenset[str] | None
+    reads_key: bool
+    arguments_schema: Schema
+    result_schema: Schema
+
+
+class DescribedSkill(Skill[..., Any]):
+    """It has no function. `refusal` asks the real skill why it would refuse some arguments."""
+
+    def __init__(
+        self, description: SkillDescription, refusal: Callable[[str, dict[str, Any]], str | None]
+    ) -> None:
+        self.name, self.idempotent, self.effect = description.name, description.idempotent, description.effect
+        self.context_parameter, self.parameters = description.context_parameter, description.parameters
+        self.tool_schema = ToolSchema(description.name, "", description.arguments_schema)
+        self.result_schema = description.result_schema
+        self.reads_key = description.reads_key
+        self._refusal = refusal
+
+    def checked(self, given: dict[str, Any]) -> dict[str, Any]:
+        if (problem := self._refusal(self.name, given)) is not None:
+            raise NotCalled(problem)
+        return given
+
+
+def describe(skill: Skill[..., Any]) -> SkillDescription:
+    return SkillDescription(
+        skill.name,
+        skill.idempotent,
+        skill.effect,
+        skill.context_parameter,
+        skill.parameters,
+        reads_key(skill),
+        skill.tool_schema.parameters,
+        skill.result_schema,
+    )
 
 
 @lru_cache(maxsize=1024)
 def reads_key(skill: Skill[..., Any]) -> bool:
     """It is taken to, unless its source uses its context only for other members."""
+    if isinstance(skill, DescribedSkill):
+        return skill.reads_key
     try:
         tree = ast.parse(textwrap.dedent(inspect.getsource(skill.function)))
     except (OSError, TypeError, SyntaxError):
