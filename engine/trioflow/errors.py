@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 
-class FieldError(Struct, frozen=True):
+class FieldError(Struct, frozen=True, omit_defaults=True):
     """What is wrong with one variable, field or argument. `code` is `required` or `invalid`."""
 
     field: str
     code: str
     message: str
+    rule: str | None = None
+    """For a tool's argument: a JSON Schema keyword, or `validator` if the skill's own code refused it."""
+    bound: str | None = None
+    """That keyword's value."""
 
 
 class Refused(Exception):

@@ -43,6 +43,8 @@ class SkillTraits(Protocol):
     @property
     def parameters(self) -> frozenset[str] | None: ...
 
+    def refusal_of(self, name: str, value: Any) -> str | None: ...
+
 
 class CoreServices(Struct, frozen=True):
     vault: Vault

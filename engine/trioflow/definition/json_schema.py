@@ -48,8 +48,9 @@ def argument_errors(
     errors = {}
     for error in _errors(schema, arguments):
         if error.path and (name := str(error.path[0])) in names:
-            rule = f"it must fit {error.validator}: {error.validator_value!s:.200}"
-            errors[name] = FieldError(name, "required" if arguments[name] is None else "invalid", rule)
+            code = "required" if arguments[name] is None else "invalid"
+            rule, bound = str(error.validator), f"{error.validator_value!s:.200}"
+            errors[name] = FieldError(name, code, f"it must fit {rule}: {bound}", rule, bound)
         elif not error.path and error.validator == "additionalProperties":
             for name in names:
                 if name not in schema.get("properties", ()):

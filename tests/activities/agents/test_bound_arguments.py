@@ -1,8 +1,11 @@
 """A tool entry's `input`, and `confirm` as a condition."""
 
 import sys
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
+import pydantic
 import pytest
 
 import trioflow
@@ -42,6 +45,42 @@ async def test_a_bound_argument_is_not_offered_and_the_model_cannot_set_it(nurse
     assert sorted(paid) == [("ann", 1), ("ann", 2)]
     plain, remarked = tool_results(model.requests[1])
     assert plain == "paid" and remarked.startswith("Only the flow sets customer")
+
+
+def refuse_others(name):
+    if name != "ann":
+        raise ValueError(f"{name} is unknown")
+    return name
+
+
+@dataclass
+class Split:
+    parts: int
+
+    def __post_init__(self):
+        if self.parts > 3:
+            raise ValueError("too many parts")
+
+
+async def test_an_edit_that_a_validator_refuses_leaves_the_approval_open(nursery, paid):
+    async def pay(payee: Annotated[str, pydantic.AfterValidator(refuse_others)], split: Split) -> str:
+        paid.append((payee, split.parts))
+        return "paid"
+
+    turn = calls(("pay", {"payee": "ann", "split": {"parts": 1}}))
+    flow = chain(agent(tools=[{"skill": "pay", "confirm": True}]), variables={"pin": {"type": "password"}})
+    async with agent_lab(nursery, flow, script(turn, DONE), skills=[pay]) as (lab, _):
+        [asked] = await until(run := await lab.start("main", {"pin": "hunter2hunter2"}), "human_confirm", 1)
+        approval = {"confirm_id": asked.confirm_id, "action": "approve"}
+        with pytest.raises(trioflow.InvalidInput) as refusal:
+            await run.operate("SEND", **approval, data={"payee": "hunter2hunter2", "split": {"parts": 4}})
+        payee, split = refusal.value.errors
+        assert (payee.field, payee.rule, split.message) == ("payee", "validator", "too many parts")
+        assert payee.message.endswith(" is unknown") and "hunter2" not in str(refusal.value)
+        assert payee.message.isprintable()
+        await run.operate("SEND", **approval, data={"split": {"parts": 2}})
+        await result_of(run)
+    assert paid == [("ann", 2)]
 
 
 async def test_a_condition_asks_over_the_limit_and_whenever_it_cannot_tell(nursery, skills, paid):

@@ -90,6 +90,16 @@ class Arguments:
             arguments.update(arguments.pop(self._keywords))
         return arguments
 
+    def read_one(self, name: str, value: Any) -> None:
+        """Raises what `read` would for this argument."""
+        if self._keywords is not None and name not in self._names:
+            name, value = self._keywords, {name: value}
+        if name in self._by_pydantic:
+            self._by_pydantic[name].read({name: value})
+        else:
+            hint = self._struct.__annotations__.get(name, Any)
+            msgspec.convert(msgspec.json.decode(msgspec.json.encode(value)), hint, str_keys=True)
+
     def schema(self) -> dict[str, Any]:
         whole = msgspec.json.schema(self._struct, schema_hook=_schema_of_custom)
         schema: dict[str, Any] = whole["$defs"].pop(whole["$ref"].rpartition("/")[2])

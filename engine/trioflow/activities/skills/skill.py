@@ -11,6 +11,7 @@ from trioflow.activities.skills.context import Context, ThreadContext
 from trioflow.activities.skills.loops import Loop, check_loop
 from trioflow.errors import NotCalled
 from trioflow.models.interface import ToolSchema
+from trioflow.user_code import text_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -94,6 +95,15 @@ class Skill(Generic[P, R]):
             raise NotCalled(f"The arguments do not fit the skill {self.name}: {error}") from None
         arguments.pop(self.context_parameter or "", None)
         return arguments
+
+    def refusal_of(self, name: str, value: Any) -> str | None:
+        """Why a call would refuse this one argument."""
+        try:
+            self._arguments.read_one(name, value)
+        except Exception as error:
+            # pydantic puts these around a validator's own words.
+            return text_of(error).removeprefix("Value error, ").removesuffix(f" - at `$.{name}`")
+        return None
 
     def checked_result(self, value: Any) -> Any:
         try:

@@ -32,7 +32,7 @@ from trioflow.core.work.repeats import earlier_call, permit, unknown_outcome
 from trioflow.definition.expressions.compiling import ExpressionError
 from trioflow.definition.expressions.values import as_text
 from trioflow.definition.structs import Tool
-from trioflow.errors import InvalidInput
+from trioflow.errors import FieldError, InvalidInput
 from trioflow.events.contract import Change, FlowToolCall
 
 TOOL_ACTIONS = ("approve", "reject")
@@ -131,12 +131,9 @@ class Chat(Behaviour):
         # A form sends back what it was shown, and a mask must not take a password's place.
         shown = secrets.mask(call.arguments)
         changed = {name: value for name, value in given.items() if (name, value) not in shown.items()}
-        if changed and call.schema is not None:
-            from trioflow.definition.json_schema import argument_errors
-
-            if errors := argument_errors(call.schema, secrets.unseal(call.arguments | changed), changed):
-                message = "; ".join(f"argument {each.field!r:.100}: {each.message}" for each in errors)
-                raise InvalidInput(message, code="invalid_answer", errors=errors)
+        if changed and (errors := _errors_in_edit(ctx, call, changed)):
+            message = "; ".join(f"argument {each.field!r:.100}: {each.message}" for each in errors)
+            raise InvalidInput(message, code="invalid_answer", errors=errors)
         return [
             Change(kind="argument", name=name, before=call.arguments.get(name), after=value)
             for name, value in changed.items()
@@ -209,6 +206,22 @@ def _part(ctx: RunContext, index: int) -> str:
 
 def _index(part: str) -> int:
     return int(part.rpartition(".")[2])
+
+
+def _errors_in_edit(ctx: RunContext, call: PendingToolCall, changed: dict[str, Any]) -> list[FieldError]:
+    """By the tool's schema, and then by a skill's own validators, which no schema shows."""
+    from trioflow.definition.json_schema import argument_errors
+
+    decision = ctx.decision
+    arguments = decision.secrets.unseal(call.arguments | changed)
+    errors = [] if call.schema is None else argument_errors(call.schema, arguments, changed)
+    if (skill := decision.services.skills.get(ctx.node.config.tools[call.tool].skill or "")) is not None:
+        named = {each.field for each in errors}
+        for name in changed:
+            if name not in named and (refusal := skill.refusal_of(name, arguments[name])) is not None:
+                masked = decision.secrets.mask(decision.message(refusal))
+                errors.append(FieldError(name, "invalid", masked, "validator"))
+    return errors
 
 
 def _call(ctx: RunContext, index: int) -> None:
