@@ -46,7 +46,7 @@ from trioflow.runtime.engine import Engine
 from trioflow.runtime.instance import Instance
 from trioflow.runtime.opening import open_engine
 from trioflow.runtime.seams import Subject
-from trioflow.runtime.settings import Settings
+from trioflow.runtime.settings import Settings, WebhookSettings
 from trioflow.variables import WorkflowVariableState
 
 __all__ = [
@@ -82,6 +82,7 @@ __all__ = [
     "Route",
     "Schedule",
     "Settings",
+    "WebhookSettings",
     "Subject",
     "ThreadContext",
     "TooLarge",

@@ -8,6 +8,7 @@ from tests.server.support import FLOWS, get_request, read_until, refusal, servin
 from tests.support import flow
 from trioflow import Caller
 from trioflow.store.interface import StoreError
+from trioflow.store.interface import IndexChanges, OutboxRow, Write
 from trioflow_server.api import ENDPOINTS
 from trioflow_server.app import create_app
 from trioflow_server.auth.tokens import Tokens
@@ -55,6 +56,13 @@ async def a_batch(server, alice):
     return {"id": (await server.engine.start_batch({"flowId": "none"}, "PAUSE")).id}
 
 
+async def a_backlog(server, alice):
+    root = uuid4().hex
+    row = OutboxRow("old", f"evt_{root}", root, 0, 0)
+    await server.engine.store.commit([Write(root, 1, 0, b"[]", b"", indexes=IndexChanges(outbox=[row]))])
+    return {}
+
+
 async def a_version(server, alice):
     return {"version": server.engine.flows.program("talk").version}
 
@@ -76,6 +84,8 @@ RIGHTS = [
     ("countTasks", nothing, {}, None, USERS),
     ("startBatch", nothing, {}, {"filter": {"flowId": "none"}, "operation": "PAUSE"}, ADMINS),
     ("getBatch", a_batch, ONE, None, ADMINS),
+    ("listWebhooks", nothing, {}, None, ADMINS),
+    *((name, a_backlog, {"name": "old"}, None, ADMINS) for name in ("retryWebhook", "discardWebhook")),
     ("getInstance", asking, ONE, None, VIEWERS),
     ("subscribe", ended, ONE, None, VIEWERS),
     (

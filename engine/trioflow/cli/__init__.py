@@ -37,6 +37,7 @@ COMMANDS = {
     "instances": ("trioflow_server.commands.remote:instances", "Find or count a server's instances."),
     "tasks": ("trioflow_server.commands.remote:tasks", "Find or count a server's open tasks."),
     "batch": ("trioflow_server.commands.remote:batch", "Act on all of a server's instances that match."),
+    "webhooks": ("trioflow_server.commands.remote:webhooks", "Show and retry the webhooks' backlogs."),
     "versions": ("trioflow_server.commands.versions:versions", "List, compare and deploy a flow's versions."),
     "migrate": ("trioflow_server.commands.versions:migrate", "Move a live instance to another version."),
     "fork": ("trioflow_server.commands.versions:fork", "Make a new instance from a point in another."),

@@ -24,6 +24,7 @@ from trioflow.runtime.schedules import Scheduler
 from trioflow.runtime.services.chat_turns import check_chat_id
 from trioflow.runtime.services.versions import Versions
 from trioflow.runtime.settings import Settings
+from trioflow.runtime.webhooks.service import Webhooks, WebhookView
 from trioflow.variables import Vault, plain
 
 MAX_SIGNAL_NAME_CHARS = 1024
@@ -32,7 +33,7 @@ MAX_SIGNAL_NAME_CHARS = 1024
 class Engine:
     """Made by `open_engine`. The caller is an admin unless one is given."""
 
-    def __init__(self, host: Host, settings: Settings, vault: Vault) -> None:
+    def __init__(self, host: Host, settings: Settings, vault: Vault, outbox: Webhooks) -> None:
         self.host = host
         self.settings = settings
         self.vault = vault
@@ -40,6 +41,7 @@ class Engine:
         self.files = host.files
         self.flows = host.catalogue
         self.batches = Batches(host)
+        self.outbox = outbox
         self.versions = Versions(host.catalogue)
 
     async def start(
@@ -111,6 +113,17 @@ class Engine:
 
     async def batch(self, batch_id: str, caller: Caller = ADMIN) -> BatchView:
         return await self.batches.progress(batch_id, caller)
+
+    async def webhooks(self, caller: Caller = ADMIN) -> list[WebhookView]:
+        return await self.outbox.views(caller)
+
+    async def retry_webhook(self, name: str, caller: Caller = ADMIN) -> WebhookView:
+        """Send its whole backlog now, also what it has given up on."""
+        return await self.outbox.retry(name, caller)
+
+    async def discard_webhook(self, name: str, caller: Caller = ADMIN) -> WebhookView:
+        """Delete what it has given up on, or all its backlog if it has left the settings."""
+        return await self.outbox.discard(name, caller)
 
     def chat(self, chat_id: str, caller: Caller = ADMIN) -> ChatHandle:
         return ChatHandle(self.host, chat_id, caller)

@@ -50,6 +50,9 @@ _logger = logging.getLogger("trioflow")
 
 
 class Host:
+    is_shared = False
+    """Whether other nodes use the same store."""
+
     def __init__(
         self,
         nursery: trio.Nursery,

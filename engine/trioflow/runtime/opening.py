@@ -34,6 +34,8 @@ from trioflow.runtime.services.missing_skills import skills_of, warn_of_missing_
 from trioflow.runtime.services.shutdown import record_shutdown
 from trioflow.runtime.settings import SETTINGS_FILE_NAME, Settings, read_settings
 from trioflow.runtime.watchdog import watching_the_loop
+from trioflow.runtime.webhooks.receiver import Receiver
+from trioflow.runtime.webhooks.service import Webhooks
 from trioflow.store.blobs import FolderBlobs, MemoryBlobs
 from trioflow.store.memory import MemoryStore
 from trioflow.variables import KEY_BYTES, Vault
@@ -105,18 +107,21 @@ async def open_engine(
     if any(map(inspect.iscoroutinefunction, listeners)):
         raise TypeError("A listener is never awaited, so make it a plain `def`, or read `instance.events()`.")
     project = flows if isinstance(flows, Project) else Project(flows, skills, settings)
+    receivers = [Receiver(each) for each in project.settings.webhooks]
     async with AsyncExitStack() as stack:
         with store_needed():
             seams, make_host = await _open_storage(stack, None if data is None else Path(data), database)
         seams.model, seams.listeners = model, listeners
         seams.external, seams.runtime_only = external, runtime_only
         seams.resources = await stack.enter_async_context(open_resources(project.lifespans))
-        engine = await stack.enter_async_context(run_engine(project, seams, make_host))
+        engine = await stack.enter_async_context(run_engine(project, seams, make_host, receivers))
         stack.enter_context(collecting_less_often())
         stack.enter_context(watching_the_loop(engine.host))
         if any(each.loop == "asyncio" for each in project.skills.values()):
             stack.enter_context(watching_the_loop(engine.host, "asyncio"))
-        engine.host.start_soon(partial(engine.batches.resume, is_shared=database is not None))
+        engine.host.start_soon(engine.outbox.warn_of_strays)
+        if data is None and database is None:
+            stack.push_async_callback(engine.outbox.flush)
         checked = trio.Event()
         engine.host.start_soon(
             partial(warn_of_missing_skills, engine.flows, engine.store, project.skills, checked)
@@ -147,9 +152,9 @@ async def _open_storage(
 
 @asynccontextmanager
 async def run_engine(
-    project: Project, seams: Seams, make_host: Callable[..., Host] = Host
+    project: Project, seams: Seams, make_host: Callable[..., Host] = Host, receivers: Sequence[Receiver] = ()
 ) -> AsyncIterator[Engine]:
-    """An engine on the given seams."""
+    """An engine on the given seams. It posts events only to `receivers`, whatever the settings say."""
     settings = project.settings
     public_url = settings.public_url or DEFAULT_PUBLIC_URL
     vault = Vault(seams.keys, public_url=public_url, now_ms=seams.now_ms, random_bytes=seams.random_bytes)
@@ -181,10 +186,14 @@ async def run_engine(
             host = make_host(nursery, seams, settings, services, catalogue, executor)
             stopped = host.registry.stopped
             try:
+                # The webhooks must see the first commit, which recovery makes.
+                engine = Engine(host, settings, vault, Webhooks(host, receivers))
                 await host.start()
+                engine.outbox.start()
+                nursery.start_soon(engine.batches.resume)
                 if seams.sweeps_uploads:
                     nursery.start_soon(_sweep_uploads, host.files)
-                yield Engine(host, settings, vault)
+                yield engine
             except trio.Cancelled:
                 raise
             except BaseException as error:

@@ -67,6 +67,30 @@ class TurnRow(Struct, frozen=True, gc=False):
     """What later turns need of this one."""
 
 
+class OutboxRow(Struct, frozen=True, gc=False):
+    """An event that a webhook has not taken yet. It outlives its family."""
+
+    hook: str
+    id: str
+    root: str
+    at_ms: int
+    due_ms: int | None
+    """The time of the next attempt, or None if it has been given up on."""
+    attempts: int = 0
+    error: str = ""
+    event: bytes = b""
+
+
+class Backlog(Struct, frozen=True):
+    pending: int = 0
+    given_up: int = 0
+    pending_since_ms: int | None = None
+
+    @property
+    def size(self) -> int:
+        return self.pending + self.given_up
+
+
 class IndexChanges(Struct):
     """Removals apply after additions, so a task that opens and closes in one entry leaves no row."""
 
@@ -85,6 +109,7 @@ class IndexChanges(Struct):
     turn: TurnRow | None = None
     terms: dict[str, list[Term]] = {}
     """For each group that has changed, all the terms that the family is now found by."""
+    outbox: Sequence[OutboxRow] = ()
 
 
 class Write(Struct, gc=False):
@@ -199,6 +224,25 @@ class Store(Protocol):
 
     async def stalled_chats(self) -> list[str]:
         """The chats in which a turn is due to begin, or to be interrupted."""
+
+    async def next_in_outbox(self, hook: str, without: Sequence[str], limit: int) -> list[OutboxRow]:
+        """The earliest due of this engine's own families, apart from those with these ids."""
+
+    async def oldest_in_outbox(self, hook: str, limit: int) -> list[OutboxRow]:
+        """In rising order of `(at_ms, id)`, and without their events."""
+
+    async def backlogs(self) -> dict[str, Backlog]:
+        """Of each webhook that has one."""
+
+    async def note_attempt(self, row: OutboxRow) -> None:
+        """Store the row's `due_ms`, `attempts` and `error`, unless it has been removed."""
+
+    async def restart_outbox(self, hook: str, due_ms: int) -> None:
+        """Make each row that has had an attempt due then, as if it had had none."""
+
+    async def remove_from_outbox(self, hook: str, ids: Sequence[str]) -> None: ...
+
+    async def remove_given_up(self, hook: str, before_ms: int) -> None: ...
 
     async def receipt(self, key: str) -> bytes | None: ...
 

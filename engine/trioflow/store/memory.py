@@ -14,6 +14,7 @@ from typing import Any, get_args
 from trioflow.events.contract import ReasonCode
 from trioflow.store.facets import FRAGMENT, MIN_FRAGMENT_CHARS, Term
 from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, TaskRow, Write
+from trioflow.store.memory_outbox import MemoryOutbox
 from trioflow.store.memory_turns import MemoryTurns
 
 _Name = tuple[str, ...]
@@ -105,7 +106,7 @@ def _term_places(root: str, terms: list[Term]) -> list[tuple[_Name, object]]:
     ]
 
 
-class MemoryStore(MemoryTurns):
+class MemoryStore(MemoryOutbox, MemoryTurns):
     def __init__(self) -> None:
         super().__init__()
         self._families: dict[str, _Family] = {}
@@ -178,6 +179,8 @@ class MemoryStore(MemoryTurns):
             family.receipts.append(key)
         for key in changes.uploads:
             self._link(root, family, ("upload", key))
+        for row in changes.outbox:
+            self._queue(row.hook).put(row)
         if changes.turn is not None:
             self._put_turn(changes.turn)
 

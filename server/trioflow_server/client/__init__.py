@@ -37,6 +37,7 @@ from trioflow.runtime.operating.batches import BatchView
 from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter, read_filter
 from trioflow.runtime.operating.search import InstanceCounts, TaskCounts
 from trioflow.runtime.services.versions import VersionView
+from trioflow.runtime.webhooks.service import WebhookView
 from trioflow.variables import UploadedFile
 from trioflow_server.api.batches import BatchRequest
 from trioflow_server.api.flows import FlowSummary, FlowView, VersionSource
@@ -229,6 +230,15 @@ class Client:
 
     async def batch(self, batch_id: str) -> BatchView:
         return await self._ask(BatchView, "getBatch", id=batch_id)
+
+    async def webhooks(self) -> list[WebhookView]:
+        return await self._ask(list[WebhookView], "listWebhooks")
+
+    async def retry_webhook(self, name: str) -> WebhookView:
+        return await self._ask(WebhookView, "retryWebhook", name=name)
+
+    async def discard_webhook(self, name: str) -> WebhookView:
+        return await self._ask(WebhookView, "discardWebhook", name=name)
 
     async def chats(
         self, *, flow_id: str | None = None, cursor: str | None = None, limit: int = 50

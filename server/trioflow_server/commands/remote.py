@@ -1,4 +1,4 @@
-"""Commands that ask a running server: `instance`, `instances`, `tasks` and `batch`. They print JSON."""
+"""Commands that ask a running server: `instances`, `tasks`, `batch` and the like. They print JSON."""
 
 import os
 import sys
@@ -126,3 +126,23 @@ def batch(
         return view
 
     return FAILED if ask(url, start_and_follow).refused else 0
+
+
+def webhooks(*, retry: str | None = None, discard: str | None = None, url: Url = DEFAULT_PUBLIC_URL) -> None:
+    """Show each of a server's webhooks with its backlog.
+
+    Parameters
+    ----------
+    retry
+        A webhook's name. Send its whole backlog now, also what it has given up on.
+    discard
+        A webhook's name. Delete what it has given up on, or all its backlog if it has left the settings.
+    """
+    if retry is not None and discard is not None:
+        raise InvalidInput("Give --retry or --discard, and not both.")
+    if retry is not None:
+        ask(url, lambda client: client.retry_webhook(retry))
+    elif discard is not None:
+        ask(url, lambda client: client.discard_webhook(discard))
+    else:
+        ask(url, lambda client: client.webhooks())

@@ -6,12 +6,13 @@ a header may hold a password.
 """
 
 import logging
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from contextvars import ContextVar
 from functools import cached_property
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import TYPE_CHECKING
 
+import trio
 from msgspec.structs import replace
 
 from trioflow.activities.http.content import (
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 
 CONNECT_TIMEOUT_SECONDS = 10
 MAX_REDIRECTS = 10
+_UNWANTED_BODY_SECONDS = 0.1
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _LIBRARY_LOGGERS = ("httpx2", *(f"httpcore2.{part}" for part in ("connection", "http11", "proxy", "socks")))
@@ -103,6 +105,28 @@ class HttpClient:
                 retryable=True,
                 outcome_unknown=not unsent,
             ) from None
+        finally:
+            _sending.reset(quiet)
+
+    async def status_of(self, request: HttpRequest) -> HttpReply:
+        """The reply without its body. No redirect is followed, and an error quotes no URL and no reply."""
+        import httpx2
+
+        quiet = _sending.set(True)
+        try:
+            outgoing = self._client.build_request(
+                request.method, request.url, headers=request.headers, content=request.content
+            )
+            async with aclosing(await self._client.send(outgoing, stream=True)) as response:
+                # Only a connection whose reply has been read can be used again.
+                with trio.move_on_after(_UNWANTED_BODY_SECONDS), suppress(httpx2.RequestError):
+                    async for _ in response.aiter_raw():
+                        pass
+                return HttpReply(response.status_code, None, retry_after_seconds(response.headers))
+        except httpx2.RequestError as error:
+            if never_connected(error):
+                raise HttpError(f"could not connect: {str(error) or type(error).__name__}") from None
+            raise HttpError(f"no whole reply ({type(error).__name__})", outcome_unknown=True) from None
         finally:
             _sending.reset(quiet)
 

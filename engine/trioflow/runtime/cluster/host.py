@@ -47,6 +47,8 @@ _ANNOUNCING_SECONDS = 2
 
 
 class ClusterHost(Host):
+    is_shared = True
+
     def __init__(
         self,
         store: PostgresStore,

@@ -151,13 +151,13 @@ class Batches:
             raise NotFound(f"There is no batch {batch_id!r:.100}.")
         return view
 
-    async def resume(self, *, is_shared: bool) -> None:
+    async def resume(self) -> None:
         """Go on with unfinished batches. On a shared store, also with those that another node leaves."""
         while True:
             try:
                 for batch_id in await self._store.record_keys(_PLANS):
                     self._run_soon(batch_id)
-                if not is_shared:
+                if not self._host.is_shared:
                     return
             except StoreError as error:
                 _logger.warning("Unfinished batches wait for the store: %s", error)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import trio
 
 from trioflow.runtime.wakers import Future, Waker
-from trioflow.store.interface import Store, StoreError, TurnRow, Write
+from trioflow.store.interface import IndexChanges, Store, StoreError, TurnRow, Write
 from trioflow.store.memory import MemoryStore
 
 MAX_GROUP_BYTES = 16 * 1024 * 1024
@@ -25,11 +25,17 @@ class Committer:
         self._waiting: list[tuple[Write, Future]] = []
         self._waiting_tokens: list[tuple[Write, Future]] = []
         self._waker = Waker()
+        self.before_commit: Callable[[Write], None] | None = None
+        """It may add rows to each write."""
+        self.observers: list[Callable[[str, IndexChanges, bool], None]] = []
+        """Each gets the root and index changes of a write that may be stored, and whether it certainly is."""
         self.commits = 0
         self.failing = False
 
     async def commit(self, write: Write, only_tokens: bool = False) -> bool:
         """False if the write was left out. Raises `StoreError` if the outcome is unknown."""
+        if self.before_commit is not None:
+            self.before_commit(write)
         if self._never_blocks and (write.indexes is None or write.indexes.turn is None):
             # There is no wait to share, so the caller writes. Other instances must still get their turns,
             # and an engine that has stopped must commit no more.
@@ -37,7 +43,11 @@ class Committer:
             if not self.commits % _COMMITS_BETWEEN_YIELDS:
                 await trio.lowlevel.cancel_shielded_checkpoint()
             await trio.lowlevel.checkpoint_if_cancelled()
-            return not await self._store.commit((write,))
+            if await self._store.commit((write,)):
+                return False
+            if write.indexes is not None:
+                self._tell(write, write.indexes, was_left_out=False)
+            return True
         future = Future()
         (self._waiting_tokens if only_tokens else self._waiting).append((write, future))
         self._waker.wake()
@@ -62,15 +72,22 @@ class Committer:
                 self.failing = True
                 for write, future in group:
                     future.set_exception(StoreError(str(error)))
-                    if write.indexes is not None and write.indexes.turn is not None:
-                        self._turn_written(write.indexes.turn, write.number == 1)
+                    if write.indexes is not None:
+                        self._tell(write, write.indexes, was_left_out=None)
                 continue
             self.failing = False
             self.commits += 1
             for write, future in group:
                 future.set_result(write.root not in left_out)
-                if write.indexes is not None and write.indexes.turn is not None:
-                    self._turn_written(write.indexes.turn, write.number == 1)
+                if write.indexes is not None:
+                    self._tell(write, write.indexes, was_left_out=write.root in left_out)
+
+    def _tell(self, write: Write, changes: IndexChanges, *, was_left_out: bool | None) -> None:
+        """`was_left_out` is None if the outcome is unknown."""
+        if changes.turn is not None:
+            self._turn_written(changes.turn, write.number == 1)
+        for observer in () if was_left_out else self.observers:
+            observer(write.root, changes, was_left_out is not None)
 
     def _take_group(self, computing: int) -> list[tuple[Write, Future]]:
         """With many actors, half of them are written while the others compute.

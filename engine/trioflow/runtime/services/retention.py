@@ -45,6 +45,8 @@ async def prune(store: Store, files: Files, ended_before_ms: int) -> Pruned:
                     await store.delete_record(BROADCASTS, key)
             except (msgspec.DecodeError, UnicodeError):
                 _logger.error("The record of the broadcast %r is damaged, and is kept.", key)
+        for hook in await store.backlogs():
+            await store.remove_given_up(hook, ended_before_ms)
     return Pruned(instances, await files.sweep(everything=True))
 
 

@@ -14,7 +14,7 @@ from trioflow.store.sql.session import queue_migration
 from trioflow.store.sql.store import FAMILY_TABLES, FORMAT_VERSION
 from trioflow.store.sqlite.data_folder import claim, connect, explained, require_store
 
-_TABLES = (*FAMILY_TABLES, "records")
+_TABLES = (*FAMILY_TABLES, "records", "outbox")
 _VERSION = "copied"
 
 

@@ -44,7 +44,7 @@ _COMMIT = f"""
 CREATE FUNCTION commit_batch(
     leases JSONB, payload BYTEA, new_entries JSONB, new_families JSONB, new_snapshots JSONB,
     opened_tasks JSONB, closed_tasks JSONB, relinked JSONB, new_links JSONB, new_receipts JSONB,
-    new_turns JSONB
+    new_turns JSONB, new_outbox JSONB
 ) RETURNS INTEGER[] LANGUAGE plpgsql AS $$
 DECLARE
     lost INTEGER[] := ARRAY(
@@ -97,6 +97,12 @@ BEGIN
             FROM jsonb_array_elements(new_turns) r WHERE r->>9 = '1';
         UPDATE turns SET state = r->>5, head = r->>6, record = substr(payload, (r->7)::int, (r->8)::int)
             FROM jsonb_array_elements(new_turns) r WHERE r->>9 = '0' AND root = r->>2;
+    END IF;
+    IF new_outbox <> '[]' THEN
+        INSERT INTO outbox
+            SELECT r->>0, r->>1, r->>2, (r->3)::bigint, (r->4)::bigint, 0, '',
+                substr(payload, (r->5)::int, (r->6)::int)
+            FROM jsonb_array_elements(new_outbox) r;
     END IF;
     RETURN lost;
 END $$;

@@ -59,13 +59,17 @@ class Batch(NamedTuple):
     """name, root, start, size"""
     turns: str
     """chat, number, root, owner, flow, state, head, start, size, is_new"""
+    outbox: str
+    """hook, id, root, at_ms, due_ms, start, size"""
 
 
 def pack(writes: Sequence[Write]) -> Batch:
     parts = [b" "]  # In SQLite, any part of an empty blob is NULL.
     end = 2
     tables: tuple[_Rows, ...] = tuple([] for _ in Batch._fields[1:])
-    entries, families, snapshots, opened_tasks, closed_tasks, relinked, links, receipts, turns = tables
+    entries, families, snapshots, opened_tasks, closed_tasks, relinked, links, receipts, turns, outbox = (
+        tables
+    )
 
     def place(value: bytes) -> tuple[int, int]:
         nonlocal end
@@ -100,6 +104,8 @@ def pack(writes: Sequence[Write]) -> Batch:
             links += [(group, term_name(term), root) for term in terms]
         links += [("upload", digest(key), root) for key in changes.uploads]
         receipts += [(digest(key), root, *place(reply)) for key, reply in dict(changes.receipts).items()]
+        for event in changes.outbox:
+            outbox.append((event.hook, event.id, root, event.at_ms, event.due_ms, *place(event.event)))
         if (turn := changes.turn) is not None:
             keys = (digest(turn.chat_id), turn.number, root, digest(turn.owner), digest(turn.flow_id))
             head = json.encode(replace(turn, record=b"")).decode()

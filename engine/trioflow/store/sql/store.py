@@ -14,6 +14,7 @@ from trioflow.store.facets import Term
 from trioflow.store.interface import FamilyRow, StoredFamily, StoreError, TaskRow, TurnRow, Write
 from trioflow.store.sql.batch import ESCALATION, EVERYONE, digest, fragment_name, term_name
 from trioflow.store.sql.listing import Filter, families_among, families_page
+from trioflow.store.sql.outbox import OUTBOX_SCHEMA, SqlOutbox
 from trioflow.store.sql.session import UNMIGRATED, Session
 from trioflow.store.sql.turns import IS_KEPT_FOR_CHAT, TURNS_SCHEMA, SqlTurns
 
@@ -85,7 +86,7 @@ _decode_task = json.Decoder(TaskRow).decode
 
 def added_tables(*, text: str, binary: str, clustered: str = "") -> str:
     """The tables that format 1 lacks. Opening makes them, since `prune` needs them and does not migrate."""
-    return TURNS_SCHEMA.format(text=text, bytes=binary, clustered=clustered)
+    return (TURNS_SCHEMA + OUTBOX_SCHEMA).format(text=text, bytes=binary, clustered=clustered)
 
 
 def schema(*, text: str, binary: str, clustered: str = "") -> str:
@@ -126,7 +127,7 @@ def _unique_keys(write: Write) -> list[object]:
     return [*_receipt_keys(write), *([(turn.chat_id, turn.number)] if turn else [])]
 
 
-class SqlStore(SqlTurns):
+class SqlStore(SqlTurns, SqlOutbox):
     _binary_type: str
     _format_query: str
     _elements: str

@@ -55,6 +55,8 @@ CREATE TEMP TRIGGER spread INSTEAD OF INSERT ON batches BEGIN
     UPDATE turns SET (state, head, record) = (
             SELECT {5}, {6}, substr(new.payload, {7}, {8}) FROM json_each(new.turns) WHERE {2} = turns.root)
         WHERE root IN (SELECT {2} FROM json_each(new.turns) WHERE NOT {9});
+    INSERT INTO outbox SELECT {0}, {1}, {2}, {3}, {4}, 0, '', substr(new.payload, {5}, {6})
+        FROM json_each(new.outbox) WHERE new.outbox <> '[]';
 END;
 CREATE TEMP VIEW pruned (root) AS SELECT NULL;
 CREATE TEMP TRIGGER sweep INSTEAD OF INSERT ON pruned BEGIN {deletions} END;
