@@ -12,8 +12,9 @@ from prometheus_client.registry import Collector
 from trioflow.core.state.usage import Tally
 from trioflow.errors import Unavailable
 from trioflow.events.contract import ReasonCode
-from trioflow.runtime.host import Host
+from trioflow.runtime.engine import Engine
 from trioflow.runtime.services.lookup import roots_with
+from trioflow.runtime.webhooks.service import WebhookView
 from trioflow.store.interface import StoreError
 from trioflow_server.http.streams import Streams
 
@@ -23,7 +24,9 @@ _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10)
 
 
 class Metrics(Collector):
-    def __init__(self, host: Host, streams: Streams) -> None:
+    def __init__(self, engine: Engine, streams: Streams) -> None:
+        host, self._engine = engine.host, engine
+        self._webhooks: list[WebhookView] = []
         self._readings: list[tuple[str, str, Callable[[], int]]] = []
         self._store = host.store
         self._usage = host.publisher.usage
@@ -74,12 +77,14 @@ class Metrics(Collector):
         if self._open_tasks is not None:
             yield from _task_metrics(*self._open_tasks)
         yield from _usage_metrics(self._usage)
+        yield from _backlogs(self._webhooks, self._engine.host.now_ms())
 
     async def render(self) -> bytes:
         # Metrics matter most when the store is down, and then the last answer stands.
         with trio.move_on_after(_STORE_SECONDS), suppress(Unavailable, StoreError):
             self._set_aside = await roots_with(self._store, "set_aside")
             self._open_tasks = await self._store.count_open_tasks()
+            self._webhooks = await self._engine.webhooks()
         return generate_latest(self._registry)
 
 
@@ -115,3 +120,22 @@ def _usage_metrics(usage: Mapping[tuple[str, str], Tally]) -> list[Metric]:
         if tally.costed_calls:
             cost.add_metric(key, tally.cost)
     return [calls, unpriced, tokens, reasoning, cost]
+
+
+def _backlogs(webhooks: list[WebhookView], now_ms: int) -> Iterator[Metric]:
+    readings: tuple[tuple[str, str, Callable[[WebhookView], float]], ...] = (
+        ("pending_events", "Events that will be sent, or sent again.", lambda each: each.pending),
+        (
+            "lag_seconds",
+            "The age of the oldest pending event.",
+            lambda each: (now_ms - (each.pending_since or now_ms)) / 1000,
+        ),
+        ("given_up_events", "Events that wait for an admin.", lambda each: each.given_up),
+        ("dropped_events_total", "Events lost to max_backlog.", lambda each: each.dropped),
+    )
+    for name, description, read in readings if webhooks else ():
+        family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+        metric = family(f"trioflow_webhook_{name}", description, labels=["webhook"])
+        for each in webhooks:
+            metric.add_metric([each.name], read(each))
+        yield metric

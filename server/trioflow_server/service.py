@@ -23,4 +23,4 @@ class Service:
         self.streams = Streams(self.limits.open_streams, settings.keep_alive_seconds)
         self.precedence = Precedence()
         self.verifier = Verifier(engine, settings)
-        self.metrics = Metrics(engine.host, self.streams)
+        self.metrics = Metrics(engine, self.streams)

@@ -4,8 +4,12 @@ import json
 import re
 import shlex
 
+import msgspec
+
+from tests.operating.receivers import backlog
 from tests.operating.support import ORDER, PAGE, order
 from tests.server.support import in_thread, serving
+from trioflow import Settings
 from trioflow.cli import main
 
 COMMANDS = [shlex.split(line, comments=True)[1:] for line in re.findall(r"(?m)^trioflow .*", PAGE)]
@@ -15,14 +19,16 @@ def orders_in(reply):
     return [each["labels"]["order"] for each in reply["items"]]
 
 
-async def test_the_recipes(capsys, monkeypatch):
+async def test_the_recipes(capsys, monkeypatch, receiver):
     commands = iter(COMMANDS)
 
     async def run():
         assert await in_thread(main, next(commands)) == 0
         return json.loads(capsys.readouterr().out)
 
-    async with serving(ORDER, auth=True) as server:
+    toml = re.sub(r'https://[^"]*', receiver.url, re.search(r"(?s)```toml\n(.*?)```", PAGE)[1])
+    webhooks, receiver.status = msgspec.toml.decode(toml, type=Settings).webhooks, lambda _: 410
+    async with serving(ORDER, auth=True, webhooks=webhooks) as server:
         monkeypatch.setenv("TRIOFLOW_URL", server.url)
         monkeypatch.setenv("TRIOFLOW_TOKEN", server.http.headers["Authorization"].split()[1])
         for number, country in (4711, "de"), (4712, "germany"), (5, "fr"):
@@ -39,4 +45,11 @@ async def test_the_recipes(capsys, monkeypatch):
             assert (await server.engine.count_instances()).escalated == escalated
         assert (await run())["succeeded"] == 1
         assert (await server.engine.count_instances()).by_status == {"paused": 2, "terminated": 1}
+
+        await backlog(server.engine, pending=0, given_up=4)
+        assert [(each["name"], each["givenUp"]) for each in await run()] == [("shop", 4)]
+        receiver.status = lambda _: 204
+        assert (await run())["givenUp"] == 0
+        told = sorted(each["eventType"] for each in await receiver.has_taken(4))
+        assert told == ["guard_escalation"] * 2 + ["human_confirm"] * 2
     assert next(commands, None) is None

@@ -171,7 +171,8 @@ async def test_another_node_delivers_what_one_leaves(receiver, nursery, database
     receiver.status = lambda _: 204
     await cluster.stop(first)
     await backlog(second, pending=0)
-    assert receiver.taken.keys() == {headers["webhook-id"] for _, headers, _ in receiver.requests[:3]}
+    assert receiver.taken.keys() == {headers["webhook-id"] for _, headers, _ in receiver.requests}
+    assert len(receiver.taken) == 3
     await cluster.stop(second)
 
 

@@ -135,10 +135,19 @@ class Server(Api):
 
 @asynccontextmanager
 async def serving(
-    flows=FLOWS, data=None, *, database=None, auth=False, limits=None, model=None, tls=_NO_TRUST, **server
+    flows=FLOWS,
+    data=None,
+    *,
+    database=None,
+    auth=False,
+    limits=None,
+    model=None,
+    tls=_NO_TRUST,
+    webhooks=(),
+    **server,
 ):
     """With `auth`, the server's own client is an admin."""
-    settings = trioflow.Settings(limits=trioflow.Limits(**limits or {}), server=server)
+    settings = trioflow.Settings(limits=trioflow.Limits(**limits or {}), webhooks=webhooks, server=server)
     stopping, stopped = trio.Event(), trio.Event()
 
     async def serve(task_status):

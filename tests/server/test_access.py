@@ -7,8 +7,7 @@ from trio_websocket import ConnectionClosed
 from tests.server.support import FLOWS, get_request, read_until, refusal, serving
 from tests.support import flow
 from trioflow import Caller
-from trioflow.store.interface import StoreError
-from trioflow.store.interface import IndexChanges, OutboxRow, Write
+from trioflow.store.interface import IndexChanges, OutboxRow, StoreError, Write
 from trioflow_server.api import ENDPOINTS
 from trioflow_server.app import create_app
 from trioflow_server.auth.tokens import Tokens
