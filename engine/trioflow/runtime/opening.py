@@ -190,7 +190,7 @@ async def run_engine(
                 engine = Engine(host, settings, vault, Webhooks(host, receivers))
                 await host.start()
                 engine.outbox.start()
-                nursery.start_soon(engine.batches.resume)
+                await engine.batches.resume()
                 if seams.sweeps_uploads:
                     nursery.start_soon(_sweep_uploads, host.files)
                 yield engine

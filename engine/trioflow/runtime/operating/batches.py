@@ -153,15 +153,23 @@ class Batches:
 
     async def resume(self) -> None:
         """Go on with unfinished batches. On a shared store, also with those that another node leaves."""
-        while True:
-            try:
-                for batch_id in await self._store.record_keys(_PLANS):
-                    self._run_soon(batch_id)
-                if not self._host.is_shared:
-                    return
-            except StoreError as error:
-                _logger.warning("Unfinished batches wait for the store: %s", error)
+        if not await self._take_up():
+            self._host.start_soon(self._keep_taking_up)
+
+    async def _keep_taking_up(self) -> None:
+        await trio.sleep(_PAUSE_SECONDS)
+        while not await self._take_up():
             await trio.sleep(_PAUSE_SECONDS)
+
+    async def _take_up(self) -> bool:
+        """Whether there is no need to look again."""
+        try:
+            for batch_id in await self._store.record_keys(_PLANS):
+                self._run_soon(batch_id)
+        except StoreError as error:
+            _logger.warning("Unfinished batches wait for the store: %s", error)
+            return False
+        return not self._host.is_shared
 
     async def _targets(self, wanted: InstanceFilter, given: BatchOperation, caller: Caller) -> list[Target]:
         """Oldest first."""
