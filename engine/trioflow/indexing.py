@@ -52,4 +52,5 @@ class FacetTracker:
             waits.values("flow"),
             waits.values("reason"),
             decision.family.root.reason_code,
+            waits.values("escalated"),
         )

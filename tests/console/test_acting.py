@@ -119,13 +119,8 @@ def test_the_inbox_on_a_phone_in_chinese_by_keyboard(visit, server):
     expect(button(page, "确认")).to_be_in_viewport(ratio=1)
     assert page.locator("main").evaluate("main => main.scrollWidth") == 360
 
-    for key in (
-        "Tab",
-        "Enter",
-        "Tab",
-        "Tab",
-        "Tab",
-    ):  # Skip to the content; the run's link, the comment, the action.
+    # Skip to the content; four filters, the run's link, the comment, the action.
+    for key in ("Tab", "Enter", *["Tab"] * 7):
         page.keyboard.press(key)
     expect(button(page, "确认")).to_be_focused()
     page.keyboard.press("Enter")

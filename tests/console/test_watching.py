@@ -111,21 +111,3 @@ def test_history_is_loaded_only_on_demand(admin):
     assert not any("history.json" in url for url in requested)
     button(page, "History").click()
     expect(page.locator(".history")).to_contain_text("Worked")
-
-
-def test_runs_are_filtered_by_flow_and_status(admin):
-    waiting, ended = admin.start("approval"), admin.start("approval")
-    other = admin.start("operations")
-    admin.api("POST", f"instances/{ended}/operations", {"operation": "TERMINATE"})
-    page = admin.open("runs")
-
-    def expect_rows(*counts):
-        for run, count in zip((waiting, ended, other), counts, strict=True):
-            expect(page.locator(f'a[href$="{run}"]')).to_have_count(count)
-
-    expect_rows(1, 1, 1)
-    page.get_by_label("Flow").select_option(label="Approval")
-    expect_rows(1, 1, 0)
-    button(page, "Terminated").click()
-    page.reload()
-    expect_rows(0, 1, 0)

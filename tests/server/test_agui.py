@@ -1,16 +1,15 @@
 """Driven by the real `@ag-ui/client`, which checks the order of events and warns of unknown fields."""
 
 import json
-import shutil
 import subprocess
 from datetime import datetime
 from pathlib import Path
 
 import pytest
 import trio
-from filelock import FileLock
 
 from tests.chats.support import Parrot, chat_flow
+from tests.npm import install_packages
 from tests.server.support import EXAMPLES, in_thread, serving
 from tests.support import child, flow, gives, group, human
 from trioflow.sim.llm.demo import demo_model
@@ -22,14 +21,7 @@ INTENTS = {"refund": "Money back.", "other": "Anything else."}
 
 @pytest.fixture(scope="module")
 def node():
-    if not shutil.which("npm"):
-        pytest.skip("Node is not installed")
-    (FOLDER / "node_modules").mkdir(exist_ok=True)
-    with FileLock(FOLDER / "node_modules" / ".installing"):
-        if not (FOLDER / "node_modules" / ".package-lock.json").exists():
-            install = ["npm", "install", "--no-package-lock", "--ignore-scripts", "--no-audit", "--no-fund"]
-            if (done := subprocess.run(install, cwd=FOLDER, capture_output=True, text=True)).returncode:
-                pytest.skip(f"@ag-ui/client could not be installed: {done.stderr}")
+    install_packages(FOLDER)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(["node", "drive.js"], cwd=FOLDER, **pipes) as process:
         yield process

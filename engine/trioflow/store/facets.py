@@ -34,6 +34,8 @@ class Facets(Struct, frozen=True, omit_defaults=True):
     escalations: tuple[str, ...] = ()
     """The reasons of the open ones."""
     end_reason: str | None = None
+    escalated_at: tuple[str, ...] = ()
+    """The activities of the open escalations."""
 
     @property
     def reasons(self) -> tuple[str, ...]:

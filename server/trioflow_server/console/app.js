@@ -2,6 +2,7 @@
 import { actAs, get, request } from "./lib/api.js";
 import { dropAllDrafts, keepDraftsOf } from "./lib/drafts.js";
 import { keepFocusWithin } from "./lib/focus.js";
+import { count } from "./lib/format.js";
 import { useCommand, useLoad, useWindowEvent } from "./lib/hooks.js";
 import { language, setLanguage, t } from "./lib/i18n.js";
 import { link, useRoute } from "./lib/router.js";
@@ -10,30 +11,30 @@ import { html, render, useErrorBoundary, useLayoutEffect, useMemo, useRef, useSt
 import { EditorPage } from "./pages/editor.js";
 import { FlowPage, FlowsPage } from "./pages/flows.js";
 import { InboxPage } from "./pages/inbox.js";
+import { OverviewPage } from "./pages/overview.js";
 import { RunPage } from "./pages/run.js";
 import { RunsPage } from "./pages/runs.js";
 import { SignInPage } from "./pages/sign-in.js";
 import { Button, Empty, Icon, Loaded, Problem } from "./ui/basics.js";
 
-const MOST_TASKS_COUNTED = 9;
 const COUNT_EVERY_MS = 10_000;
 const otherTabs = new BroadcastChannel("session");
 
-function Page({ segments: [section = "runs", id, part], parameters }) {
+function Page({ segments: [section = "runs", id, part], search }) {
   const [fault] = useErrorBoundary((error) => reportError(error));
   if (fault) return html`<div class="page"><${Problem} error=${fault} /></div>`;
-  if (section === "runs") return id ? html`<${RunPage} id=${id} />` : html`<${RunsPage} filters=${parameters} />`;
-  if (section === "inbox") return html`<${InboxPage} />`;
+  if (section === "runs") return id ? html`<${RunPage} id=${id} />` : html`<${RunsPage} search=${search} />`;
+  if (section === "overview") return html`<${OverviewPage} />`;
+  if (section === "inbox") return html`<${InboxPage} search=${search} />`;
   if (section !== "flows") return html`<${Empty} icon="signpost" title=${t("There is no such page")} />`;
   if (part) return html`<${EditorPage} id=${id} isNew=${part === "new"} />`;
   return id ? html`<${FlowPage} id=${id} />` : html`<${FlowsPage} />`;
 }
 
 function TaskCount({ place }) {
-  const tasks = useLoad(() => get(`tasks?limit=${MOST_TASKS_COUNTED}`), [place], COUNT_EVERY_MS);
+  const tasks = useLoad(() => get("counts/tasks"), [place], (counts) => Math.max(COUNT_EVERY_MS, counts?.total ?? 0));
   useWindowEvent("taskschanged", tasks.reload);
-  const { items, next } = tasks.value ?? {};
-  return items?.length > 0 && html`<span class="count">${items.length}${next && "+"}</span>`;
+  return tasks.value?.total > 0 && html`<span class="count">${count(tasks.value.total)}</span>`;
 }
 
 function Navigation({ segments }) {
@@ -42,6 +43,7 @@ function Navigation({ segments }) {
       <${Icon} name=${icon} />${label}${extra}
     </a>`;
   return html`<nav aria-label=${t("Main")}>
+    ${item("overview", "layout-dashboard", t("Overview"))}
     ${item("runs", "activity", t("Runs"))}
     ${item("inbox", "inbox", t("Inbox"), html`<${TaskCount} place=${segments[0]} />`)}
     ${item("flows", "workflow", t("Flows"))}

@@ -27,7 +27,7 @@ class OpenWaits:
             self._timer(family, timer)
 
     def values(self, field: str) -> tuple[str, ...]:
-        """The distinct values of `activity`, of a task's `flow` or of an escalation's `reason`."""
+        """Each distinct `activity`, a task's `flow`, an escalation's `reason` or where it `escalated`."""
         return tuple(sorted(value for each, value in self._counts if each == field))
 
     def note(self, family: Family, facts: Iterable[Fact]) -> None:
@@ -49,7 +49,8 @@ class OpenWaits:
         if task := family.tasks.get(confirm_id):
             fields = _place(family, task.instance, task.run)
             fields.append(("flow", family.instances[task.instance].flow_id))
-            fields += [("reason", task.trip.reason)] if task.trip else []
+            if task.trip:
+                fields += [("reason", task.trip.reason), ("escalated", fields[0][1])]
         self._count(("task", confirm_id), fields)
 
     def _subscription(self, family: Family, run: int) -> None:

@@ -48,6 +48,7 @@ class TaskCounts(View):
 
 class InstanceCounts(TaskCounts):
     by_status: dict[str, int]
+    escalated_by_activity: dict[str, int]
 
 
 async def find_families(
@@ -212,7 +213,7 @@ async def list_tasks(
 
 
 async def count_instances(store: Store, caller: Caller, wanted: InstanceFilter) -> InstanceCounts:
-    statuses, flows, activities, reasons = (Counter[str]() for _ in range(4))
+    statuses, flows, activities, reasons, escalated_at = (Counter[str]() for _ in range(5))
     escalated = 0
     async with aclosing(find_families(store, wanted, caller)) as parts:
         async for rows in parts:
@@ -220,6 +221,7 @@ async def count_instances(store: Store, caller: Caller, wanted: InstanceFilter) 
             flows.update(row.flow_id for row in rows)
             activities.update(each for row in rows for each in row.facets.activities)
             reasons.update(each for row in rows for each in row.facets.reasons)
+            escalated_at.update(each for row in rows for each in row.facets.escalated_at)
             escalated += sum(bool(row.facets.escalations) for row in rows)
     return InstanceCounts(
         total=flows.total(),
@@ -228,6 +230,7 @@ async def count_instances(store: Store, caller: Caller, wanted: InstanceFilter) 
         by_activity=dict(activities),
         by_reason_code=dict(reasons),
         by_status=dict(statuses),
+        escalated_by_activity=dict(escalated_at),
     )
 
 

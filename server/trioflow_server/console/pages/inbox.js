@@ -1,25 +1,41 @@
-import { shortId } from "../lib/format.js";
-import { useFlows, usePages, useTitle } from "../lib/hooks.js";
+// The tasks and escalations that this user can answer.
+import { query } from "../lib/api.js";
+import { count, shortId } from "../lib/format.js";
+import { useFlows, usePages, useTitle, useWindowEvent } from "../lib/hooks.js";
 import { t } from "../lib/i18n.js";
 import { link } from "../lib/router.js";
 import { html } from "../lib/view.js";
+import { FilterBar, Labels } from "../lists/filter-bar.js";
+import { readFilters, REFRESH_MS, useCounts } from "../lists/filters.js";
 import { TaskList } from "../tasks/task-list.js";
 import { Empty, Loaded, More, PageHead } from "../ui/basics.js";
 
-const REFRESH_MS = 3000;
+const PAGE_SIZE = 25;
 
-export function InboxPage() {
+/** It must be keyed by the filters, or a task that they drop would be taken for one that has closed. */
+function Tasks({ filters, nameOf }) {
+  const tasks = usePages("tasks", { ...filters, limit: PAGE_SIZE }, REFRESH_MS);
+  const origin = ({ processInstId, flowId }) => html`<a href=${link("runs", processInstId)}>${nameOf(flowId)} <code>${shortId(processInstId)}</code></a>`;
+  const labels = (task) => html`<${Labels} labels=${task.labels} section="inbox" filters=${filters} />`;
+  const empty = query(filters)
+    ? html`<${Empty} icon="search" title=${t("No task matches these filters")} />`
+    : html`<${Empty} icon="inbox" title=${t("Nothing is waiting for you")}>${t("Your tasks and escalations appear here.")}<//>`;
+  return html`<${Loaded} from=${tasks}>
+      ${({ items }) => html`<${TaskList} tasks=${items} origin=${origin} labels=${labels} showsCase empty=${empty} onAnswered=${tasks.reload} />`}
+    <//>
+    <${More} of=${tasks} />`;
+}
+
+export function InboxPage({ search }) {
+  const filters = readFilters(search);
   const flows = useFlows();
-  const tasks = usePages("tasks", { limit: 25 }, REFRESH_MS);
+  const counts = useCounts("tasks", filters);
+  useWindowEvent("taskschanged", counts.reload);
   useTitle(t("Inbox"));
-  const origin = ({ processInstId, flowId }) =>
-    html`<a href=${link("runs", processInstId)}>${flows.nameOf(flowId)} <code>${shortId(processInstId)}</code></a>`;
-  const empty = html`<${Empty} icon="inbox" title=${t("Nothing is waiting for you")}>${t("Your tasks and escalations appear here.")}<//>`;
   return html`<div class="page narrow">
     <${PageHead} title=${t("Inbox")} lead=${t("Your tasks and escalations, oldest first.")} />
-    <${Loaded} from=${tasks}>
-      ${({ items }) => html`<${TaskList} tasks=${items} origin=${origin} showsCase empty=${empty} onAnswered=${tasks.reload} />`}
-    <//>
-    <${More} of=${tasks} />
+    <${FilterBar} section="inbox" filters=${filters} counts=${counts.value} flows=${flows} />
+    <p class="list-count" role="status">${counts.value && t("Open tasks: {count}", { count: count(counts.value.total) })}</p>
+    <${Tasks} key=${query(filters)} filters=${filters} nameOf=${flows.nameOf} />
   </div>`;
 }

@@ -49,7 +49,7 @@ function holdHeight({ target, currentTarget: card }) {
 }
 
 /** `sent` says that this page gave the answer. Its controls then only hold the card's place. */
-function TaskCard({ task, closed, sent, origin, showsCase, onAnswered, dismiss }) {
+function TaskCard({ task, closed, sent, origin, labels, showsCase, onAnswered, dismiss }) {
   const { escalation, config } = task;
   const operations = useOperations(task, onAnswered);
   const [hasDraft, setHasDraft] = useState(false);
@@ -68,6 +68,7 @@ function TaskCard({ task, closed, sent, origin, showsCase, onAnswered, dismiss }
         <small>${origin?.(task)}${escalation && html`<span>${task.activityName}</span>`}<span>${task.assignees.join(", ")}</span><${Ago} at=${task.openedAt} /></small>
       </div>
     </header>
+    ${labels?.(task)}
     ${config.notice && html`<p class="note">${config.notice}</p>`}
     ${task.deadline && html`<${Due} at=${task.deadline}>${(when) => t("Due {when}", { when })}<//>`}
     ${escalation ? html`<${Cause} task=${task} />` : html`<${Prompt} task=${task} />`}
@@ -77,7 +78,7 @@ function TaskCard({ task, closed, sent, origin, showsCase, onAnswered, dismiss }
   </article>`;
 }
 
-export function TaskList({ tasks, size = Infinity, origin, showsCase, empty, onAnswered }) {
+export function TaskList({ tasks, size = Infinity, origin, labels, showsCase, empty, onAnswered }) {
   const seen = useRef(new Map()).current;
   const [dismissed, setDismissed] = useState(new Set());
   const [answered, setAnswered] = useState(new Set());
@@ -96,7 +97,7 @@ export function TaskList({ tasks, size = Infinity, origin, showsCase, empty, onA
       if (closesTask) setAnswered((before) => new Set(before).add(task.confirmId));
       onAnswered();
     }
-    return html`<${TaskCard} key=${task.confirmId} task=${task} closed=${!open.has(task.confirmId)} origin=${origin} showsCase=${showsCase} sent=${answered.has(task.confirmId)} onAnswered=${note} dismiss=${dismiss} />`;
+    return html`<${TaskCard} key=${task.confirmId} task=${task} closed=${!open.has(task.confirmId)} origin=${origin} labels=${labels} showsCase=${showsCase} sent=${answered.has(task.confirmId)} onAnswered=${note} dismiss=${dismiss} />`;
   }
   return html`<div class="task-list"><${Windowed} items=${shown} size=${size}>${card}<//></div>${!open.size && empty}`;
 }

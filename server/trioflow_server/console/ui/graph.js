@@ -1,4 +1,5 @@
 // A flow's graph. Given an `instance` of a transcript, it shows that run's state, plan and routes.
+// Given `markOf`, an activity that it marks has that `state`, shows its `text` and links to its `href`.
 import { activitiesOf, describe, isTerminal } from "../lib/definitions.js";
 import { t } from "../lib/i18n.js";
 import { stateLabel } from "../lib/labels.js";
@@ -19,19 +20,20 @@ const box = ({ x, y, width, height }) => ({
   height: `${height}px`,
 });
 
-function Node({ node, instance, selected, onSelect }) {
+function Node({ node, instance, mark, selected, onSelect }) {
   const { activity } = node;
   const steps = instance?.stepsOf.get(activity.id) ?? [];
   const step = steps.findLast((each) => each.isLive) ?? steps.at(-1);
-  const state = step?.stateAs(activity) ?? (instance?.expects(activity.id) ? "predicted" : "idle");
+  const state = mark?.state ?? step?.stateAs(activity) ?? (instance?.expects(activity.id) ? "predicted" : "idle");
   const { icon, caption } = describe(activity);
   const shape = activity.type === "SCENE_GROUP" ? "group" : isTerminal(activity) ? "terminal" : "step";
   const press = onSelect && { type: "button", "aria-pressed": selected, onClick: () => onSelect(selected ? null : activity.id) };
-  return html`<${onSelect ? "button" : "div"} class="node ${shape}" style=${box(node)} data-activity=${activity.id} data-state=${state} data-type=${activity.type}
+  return html`<${onSelect ? "button" : mark ? "a" : "div"} href=${mark?.href} class="node ${shape}" style=${box(node)} data-activity=${activity.id} data-state=${state} data-type=${activity.type}
     title=${[activity.name, step && stateLabel(state)].filter(Boolean).join(" · ")} ...${press}>
     <span class="node-icon"><${Icon} name=${icon} /></span>
     <span class="node-text"><strong>${activity.name}</strong>${shape === "step" && html`<small>${caption}</small>`}</span>
-    ${shape === "step" && STATE_ICONS[state] && html`<span class="node-state">${steps.length > 1 ? steps.length : html`<${Icon} name=${STATE_ICONS[state]} />`}</span>`}
+    ${mark && html`<span class="node-state">${mark.text}</span>`}
+    ${!mark && shape === "step" && STATE_ICONS[state] && html`<span class="node-state">${steps.length > 1 ? steps.length : html`<${Icon} name=${STATE_ICONS[state]} />`}</span>`}
   <//>`;
 }
 
@@ -59,7 +61,7 @@ function Lines({ drawing: { width, height, edges, nodes }, instance }) {
   </svg>`;
 }
 
-function Drawing({ definition, instance, selected, onSelect }) {
+function Drawing({ definition, instance, markOf, selected, onSelect }) {
   const drawing = useMemo(() => layOut(definition), [definition]);
   const viewport = useRef(null);
   const [room, setRoom] = useState(null);
@@ -83,7 +85,7 @@ function Drawing({ definition, instance, selected, onSelect }) {
   }, [followed, room]);
 
   const nodeView = (node) =>
-    html`<${Node} key=${node.activity.id} node=${node} instance=${instance} selected=${selected === node.activity.id} onSelect=${onSelect} />`;
+    html`<${Node} key=${node.activity.id} node=${node} instance=${instance} mark=${markOf?.(node.activity.id)} selected=${selected === node.activity.id} onSelect=${onSelect} />`;
   return html`<div class="graph" role="group" aria-label=${t("Graph")}>
     <div class="graph-viewport" ref=${viewport} tabindex="0">
       <div class="graph-canvas" style=${{ width: `${drawing.width}px`, height: `${drawing.height}px`, zoom }}>
