@@ -1,14 +1,22 @@
+import json
 import os
 from contextlib import closing
 
 import pytest
 import trio
 
+from tests.cluster.nodes import Cluster
 from tests.operating.support import ORDER, found, order, with_tasks
 from tests.server.process import ServerProcess
-from tests.server.support import eventually, serving
+from tests.server.support import eventually, in_thread, serving
 from tests.support import flow, human
 from trioflow import Caller, Forbidden, InvalidInput, NotFound, open_engine
+from trioflow.cli import main
+from trioflow.runtime.opening import Project, run_engine
+from trioflow.runtime.operating import batches
+from trioflow.runtime.services.retention import prune
+from trioflow.sim.virtual.machine import virtual_seams
+from trioflow.store.keys import KEY_VARIABLE, new_key_text
 from trioflow.store.sqlite.data_folder import connect as connect_to_sqlite
 from trioflow_server.client import connect
 
@@ -16,9 +24,9 @@ MEND = {"operation": "INTERVENE_EXCEPTION", "variables": {"country": "de"}}
 KILLED_BATCH_SIZE = int(os.environ.get("KILLED_BATCH_SIZE", 400))
 
 
-async def completed(source, batch):
+async def completed(source, batch, status="completed"):
     with trio.fail_after(300):
-        while batch.status != "completed":
+        while batch.status != status:
             await trio.sleep(0.02)
             batch = await source.batch(batch.id)
     return batch
@@ -159,3 +167,102 @@ async def test_a_batch_acts_once_on_each_across_a_kill(tmp_path):
         for row in await engine.store.families(limit=size):
             operations = await engine.read_path(f"process-inst/{row.root}/operations.json")
             assert (row.paused_reason, [each["operation"] for each in operations]) == ("OPERATOR", ["PAUSE"])
+
+
+def held_at_second_chunk(monkeypatch, is_held=lambda host: True):
+    """Makes batches work in chunks of two, and wait before their third target. Returns two events."""
+    reached, released, act, acted = trio.Event(), trio.Event(), batches.act, []
+
+    async def held_act(host, *arguments):
+        acted.append(arguments)
+        if len(acted) > 2 and is_held(host):
+            reached.set()
+            await released.wait()
+        await act(host, *arguments)
+
+    monkeypatch.setattr(batches, "_CHUNK", 2)
+    monkeypatch.setattr(batches, "act", held_act)
+    return reached, released
+
+
+async def test_batches_are_listed_cancelled_and_pruned(place, monkeypatch):
+    reached, released = held_at_second_chunk(monkeypatch)
+    async with open_engine(ORDER, **place) as engine:
+        for number in range(7):
+            await order(engine, number)
+        empty = await completed(engine, await engine.start_batch({"label": "order:none"}, "PAUSE"))
+        batch = await engine.start_batch({"flowId": "order"}, "TERMINATE", idempotency_key="k")
+        await reached.wait()
+        first = await engine.list_batches(limit=1)
+        last = await engine.list_batches(limit=1, cursor=first.next)
+        listed = {each.id: (each.status, each.succeeded) for each in first.items + last.items}
+        assert (listed, last.next) == ({empty.id: ("completed", 0), batch.id: ("running", 2)}, None)
+        assert first.items[0].started_at >= last.items[0].started_at
+        assert await engine.cancel_batch(empty.id) == empty
+
+        await prune(engine.store, engine.files, 0)
+        assert len((await engine.list_batches()).items) == 2
+
+        async def only_the_running_one_is_left():
+            await prune(engine.store, engine.files, batch.started_at + 1)
+            return [each.id for each in (await engine.list_batches()).items] == [batch.id]
+
+        await eventually(only_the_running_one_is_left)
+        stopping = await engine.cancel_batch(batch.id, Caller("eve", ("admin",)))
+        assert (stopping.status, stopping.cancelled_by) == ("running", "eve")
+        released.set()
+        batch = await completed(engine, batch, "cancelled")
+        assert (batch.total, batch.succeeded, batch.refused) == (7, 4, 0)
+        assert len(await found(engine, status="paused")) == 3
+
+        await prune(engine.store, engine.files, 2**60)
+        for kind in "batch", "batch_cancelled", f"batch_outcome:{batch.id}":
+            assert await engine.store.record_keys(kind) == []
+
+
+async def test_another_node_takes_a_batch_over(nursery, database_url, monkeypatch):
+    monkeypatch.setenv(KEY_VARIABLE, new_key_text())
+    monkeypatch.setattr(batches, "_PAUSE_SECONDS", 0.05)
+    cluster, hosts = Cluster(nursery, database_url), []
+    reached, _ = held_at_second_chunk(monkeypatch, lambda host: host in hosts)
+    first, second = await cluster.of(2)
+    hosts.append(first.host)
+    await first.flows.deploy("order", ORDER.text)
+    runs = [await order((first, second)[number % 2], number) for number in range(6)]
+    batch = await first.start_batch({"flowId": "order"}, "PAUSE")
+    await reached.wait()
+    await cluster.stop(first)
+    batch = await completed(second, batch)
+    assert (batch.succeeded, batch.refusals) == (6, [])
+    for run in runs:
+        assert len(await second.read_path(f"process-inst/{run.id}/operations.json")) == 1
+    await cluster.stop(second)
+
+
+async def test_a_batch_goes_on_when_a_simulated_engine_restarts(monkeypatch, autojump_clock):
+    reached, released = held_at_second_chunk(monkeypatch)
+    project, seams = Project(ORDER), virtual_seams(1)
+    async with run_engine(project, seams) as engine:
+        for number in range(5):
+            await order(engine, number)
+        batch = await engine.start_batch({"flowId": "order"}, "PAUSE")
+        await reached.wait()
+    released.set()
+    async with run_engine(project, seams) as engine:
+        assert (await completed(engine, batch)).succeeded == 5
+
+
+async def test_listing_and_cancelling_from_afar(monkeypatch, capsys):
+    reached, released = held_at_second_chunk(monkeypatch)
+    async with serving(ORDER) as server:
+        for number in range(5):
+            await order(server.engine, number)
+        batch = await server.engine.start_batch({"flowId": "order"}, "PAUSE")
+        await reached.wait()
+        assert await in_thread(main, ["batches", batch.id, "--cancel", "--url", server.url]) == 0
+        assert json.loads(capsys.readouterr().out)["cancelledBy"]
+        released.set()
+        for websocket in False, True:
+            async with connect(server.url, websocket=websocket) as client:
+                assert await completed(client, batch, "cancelled") == await client.cancel_batch(batch.id)
+                assert await client.list_batches() == await server.engine.list_batches()

@@ -44,6 +44,10 @@ async def test_the_recipes(capsys, monkeypatch, receiver):
             assert (mended["dryRun"], mended["total"], mended["succeeded"]) == (is_dry, 1, 1)
             assert (await server.engine.count_instances()).escalated == escalated
         assert (await run())["succeeded"] == 1
+        assert sorted(each["operation"] for each in (await run())["items"]) == [
+            "INTERVENE_EXCEPTION",
+            "TERMINATE",
+        ]
         assert (await server.engine.count_instances()).by_status == {"paused": 2, "terminated": 1}
 
         await backlog(server.engine, pending=0, given_up=4)

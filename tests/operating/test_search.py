@@ -1,12 +1,15 @@
 import pytest
+import trio
 
 import trioflow
+from tests.cluster.nodes import Cluster
 from tests.operating.support import ORDER, found, order, with_tasks
 from tests.server.support import serving
-from tests.support import PASS, child, event, flow, human
+from tests.support import PASS, child, event, flow, human, work
 from trioflow import Caller, InvalidInput, open_engine
 from trioflow.indexing import FacetTracker
 from trioflow.runtime.operating import search
+from trioflow.store.keys import KEY_VARIABLE, new_key_text
 from trioflow_server.client import connect
 
 ANN = Caller("ann")
@@ -176,3 +179,52 @@ async def test_a_step_without_labels_does_no_indexing(monkeypatch):
     async with open_engine(flow(f"start > {steps} > end"), skills={"work": lambda: 1}) as engine:
         await (await engine.start("main")).result()
     assert 1 <= len(calls) <= 2  # At the start, and if `result` finds the actor gone and loads the log.
+
+
+async def test_activity_finds_work_that_executes_or_waits_to_retry(place):
+    begun, released = trio.Semaphore(0), trio.Event()
+
+    async def pay(how):
+        begun.release()
+        if how == "fails":
+            raise RuntimeError("The bank is down.")
+        await released.wait()
+
+    paying = work(skill="pay", how="{{ how }}") | {"retry": {"attempts": 2, "backoff": "1h"}}
+    flows = [flow("start > pay > end", {"pay": paying}, variables={"how": {"type": "string"}}), ORDER]
+    async with open_engine(flows, skills={"pay": pay}, **place) as engine:
+        await order(engine, 1)
+        runs = [await engine.start("main", {"how": how}) for how in ("hangs", "fails", "hangs")]
+        mine = await engine.start("main", {"how": "hangs"}, caller=ANN)
+        for _ in range(4):
+            await begun.acquire()
+        async for each in runs[1].events():
+            if getattr(each, "resumes_at", None):
+                break
+        first = await engine.instances(activity="pay", limit=3)
+        last = await engine.instances(activity="pay", limit=3, cursor=first.next)
+        everyone = sorted((each.id for each in (*runs, mine)), reverse=True)
+        assert ([each.process_inst_id for each in first.items + last.items], last.next) == (everyone, None)
+        assert await found(engine, activity="pay", caller=ANN) == [mine.id]
+        assert await found(engine, activity="pay", id=runs[0].id) == [runs[0].id]
+        assert await found(engine, activity="pay", label="order:1") == []
+        assert (await engine.count_instances()).by_activity == {"pay": 4, "pack": 1}
+        assert (await engine.start_batch({"activity": "pay"}, "PAUSE", dry_run=True)).total == 4
+        released.set()
+        for each in runs[0], runs[2], mine:
+            await each.result()
+        assert await found(engine, activity="pay") == [runs[1].id]
+
+
+async def test_activity_finds_work_on_another_node(nursery, database_url, monkeypatch):
+    monkeypatch.setenv(KEY_VARIABLE, new_key_text())
+    monkeypatch.setattr("trioflow.runtime.cluster.host._ASKING_ALL_SECONDS", 60)
+    cluster = Cluster(nursery, database_url)
+    near, far = await cluster.of(2)
+    await far.flows.deploy("main", flow("start > pay > end", {"pay": work(skill="gate")}).text)
+    run = await far.start("main")
+    assert run.id not in near.host.actors
+    assert await found(near, activity="pay") == [run.id]
+    assert (await near.count_instances()).by_activity == {"pay": 1}
+    for engine in near, far:
+        await cluster.stop(engine)

@@ -83,6 +83,9 @@ RIGHTS = [
     ("countTasks", nothing, {}, None, USERS),
     ("startBatch", nothing, {}, {"filter": {"flowId": "none"}, "operation": "PAUSE"}, ADMINS),
     ("getBatch", a_batch, ONE, None, ADMINS),
+    ("listBatches", nothing, {}, None, ADMINS),
+    ("cancelBatch", a_batch, ONE, None, ADMINS),
+    ("followTasks", nothing, {}, None, USERS),
     ("listWebhooks", nothing, {}, None, ADMINS),
     *((name, a_backlog, {"name": "old"}, None, ADMINS) for name in ("retryWebhook", "discardWebhook")),
     ("getInstance", asking, ONE, None, VIEWERS),
@@ -154,8 +157,8 @@ async def over_http(server, headers, endpoint, params, body):
     del request.headers["Authorization"]
     request.headers.update(headers)
     response = await server.http.send(request, stream=True)
-    # A chat's stream has no end to wait for.
-    await (response.aclose() if endpoint.name == "followChat" else response.aread())
+    # These streams have no end to wait for.
+    await (response.aclose() if endpoint.name in ("followChat", "followTasks") else response.aread())
     server.http.cookies.clear()
     return response.status_code
 

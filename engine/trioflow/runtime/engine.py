@@ -17,8 +17,9 @@ from trioflow.runtime.host import Host
 from trioflow.runtime.instance import Instance
 from trioflow.runtime.operating import search
 from trioflow.runtime.operating.batch_operations import BatchOperation, NamedTarget
-from trioflow.runtime.operating.batches import Batches, BatchView
+from trioflow.runtime.operating.batches import Batches, BatchSummary, BatchView
 from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter, read_filter
+from trioflow.runtime.operating.task_stream import TaskStream
 from trioflow.runtime.queries import read_path
 from trioflow.runtime.schedules import Scheduler
 from trioflow.runtime.services.chat_turns import check_chat_id
@@ -92,11 +93,11 @@ class Engine:
     ) -> Page[InstanceSummary]:
         """Root instances, newest first. `filters` are such as `status`, `flow_id`, `label` and `q`."""
         return await search.list_instances(
-            self.store, caller, read_filter(InstanceFilter, filters), cursor, limit
+            self.host, caller, read_filter(InstanceFilter, filters), cursor, limit
         )
 
     async def count_instances(self, *, caller: Caller = ADMIN, **filters: Any) -> search.InstanceCounts:
-        return await search.count_instances(self.store, caller, read_filter(InstanceFilter, filters))
+        return await search.count_instances(self.host, caller, read_filter(InstanceFilter, filters))
 
     async def start_batch(
         self,
@@ -113,6 +114,16 @@ class Engine:
 
     async def batch(self, batch_id: str, caller: Caller = ADMIN) -> BatchView:
         return await self.batches.progress(batch_id, caller)
+
+    async def list_batches(
+        self, *, cursor: str | None = None, limit: int = 50, caller: Caller = ADMIN
+    ) -> Page[BatchSummary]:
+        """Newest first."""
+        return await self.batches.page(cursor, limit, caller)
+
+    async def cancel_batch(self, batch_id: str, caller: Caller = ADMIN) -> BatchView:
+        """It stops after the targets that are under way. What it has done stays done."""
+        return await self.batches.cancel(batch_id, caller)
 
     async def webhooks(self, caller: Caller = ADMIN) -> list[WebhookView]:
         return await self.outbox.views(caller)
@@ -143,6 +154,10 @@ class Engine:
         self, *, cursor: str | None = None, limit: int = 50, caller: Caller = ADMIN, **filters: Any
     ) -> Page[TaskView]:
         return await search.list_tasks(self.host, caller, read_filter(TaskFilter, filters), cursor, limit)
+
+    def task_events(self, *, changes_only: bool = False, caller: Caller = ADMIN) -> TaskStream:
+        """The caller's open tasks, unless `changes_only`, and then each as it opens and closes."""
+        return TaskStream(self.host, caller, changes_only)
 
     async def count_tasks(self, *, caller: Caller = ADMIN, **filters: Any) -> search.TaskCounts:
         return await search.count_tasks(self.store, caller, read_filter(TaskFilter, filters))

@@ -37,6 +37,7 @@ from trioflow.runtime.services.committer import Committer
 from trioflow.runtime.services.files import Files
 from trioflow.runtime.services.lookup import roots_with
 from trioflow.runtime.services.publisher import Publisher
+from trioflow.runtime.services.task_changes import TaskChanges
 from trioflow.runtime.services.timers import TimerService
 from trioflow.runtime.settings import Settings
 from trioflow.runtime.signals import Signals
@@ -80,6 +81,8 @@ class Host:
         self._chat_locks: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
         self.committer = Committer(store, self._turn_written)
         self.publisher = Publisher(seams)
+        self.task_changes = TaskChanges()
+        self.committer.observers.append(self.task_changes.committed)
         self.timers = TimerService(seams, self._tick)
         self.signals = Signals(store, self.deliver, now_ms)
         executor.send_signal = self.signals.emit
@@ -126,6 +129,7 @@ class Host:
         self.registry.is_closed = True
         self.admission.close()
         self.publisher.close()
+        self.task_changes.close()
 
     def new_id(self) -> str:
         """Ids sort by the time of their start."""
@@ -156,6 +160,17 @@ class Host:
     def owns(self, root: str) -> bool:
         """Whether this process is the one to run the family."""
         return True
+
+    async def executing_activities(self) -> dict[str, list[str]]:
+        """By root, where work is under way. An index of it would cost each step a row."""
+        families = {root: actor.decision.family for root, actor in self.actors.items() if actor.is_loaded}
+        return {
+            root: sorted(
+                {family.instances[job.instance].runs[job.run].activity for job in family.jobs.values()}
+            )
+            for root, family in families.items()
+            if family.jobs
+        }
 
     async def recover(self) -> None:
         """Wake every family that had work under way. Those that only wait stay in the store."""

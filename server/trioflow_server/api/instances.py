@@ -92,6 +92,10 @@ class Cursor(OneInstance):
     after: EventId = 0
 
 
+class TaskFollowing(Input):
+    changes_only: bool = False
+
+
 class VirtualPath(Input):
     path: str
 
@@ -196,6 +200,16 @@ async def list_assignees(call: Call, params: OneInstance) -> list[str]:
 async def list_tasks(call: Call, params: TaskSearch) -> Page[TaskView]:
     """The caller's open tasks, oldest first."""
     return await call.engine.tasks(**msgspec.structs.asdict(params), caller=call.caller)
+
+
+@endpoint(
+    "GET /v1/tasks/events",
+    stream="Server-sent events with no ids: `task_opened` with a `task`, `task_closed` with a `confirmId`,"
+    " and `tasks_listed`.",
+)
+async def follow_tasks(call: Call, params: TaskFollowing) -> Subscription:
+    """The caller's open tasks, unless `changesOnly`, and then each as it opens and closes."""
+    return Subscription("", call.engine.task_events(changes_only=params.changes_only, caller=call.caller))
 
 
 @endpoint("GET /v1/counts/instances")

@@ -33,9 +33,10 @@ from trioflow.proxies import async_client
 from trioflow.runtime.chats.views import ChatSummary, ChatView, DeletedChat
 from trioflow.runtime.delivery import Delivery
 from trioflow.runtime.operating.batch_operations import NamedTarget, read_operation, read_targets
-from trioflow.runtime.operating.batches import BatchView
+from trioflow.runtime.operating.batches import BatchSummary, BatchView
 from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter, read_filter
 from trioflow.runtime.operating.search import InstanceCounts, TaskCounts
+from trioflow.runtime.operating.task_stream import TaskEvent, decode_task_events
 from trioflow.runtime.services.versions import VersionView
 from trioflow.runtime.webhooks.service import WebhookView
 from trioflow.variables import UploadedFile
@@ -44,6 +45,7 @@ from trioflow_server.api.flows import FlowSummary, FlowView, VersionSource
 from trioflow_server.api.instances import ForkRequest, MigrationRequest, SignalRequest, StartRequest
 from trioflow_server.auth.access import ROLES_HEADER, USER_HEADER
 from trioflow_server.client.channel import Channel, Patience, Request
+from trioflow_server.client.known_tasks import KnownTasks
 from trioflow_server.client.over_http import HttpChannel
 from trioflow_server.client.over_websocket import WebSocketChannel
 from trioflow_server.verifying.messages import VerificationView
@@ -231,6 +233,12 @@ class Client:
     async def batch(self, batch_id: str) -> BatchView:
         return await self._ask(BatchView, "getBatch", id=batch_id)
 
+    async def list_batches(self, *, cursor: str | None = None, limit: int = 50) -> Page[BatchSummary]:
+        return await self._ask(Page[BatchSummary], "listBatches", cursor=cursor, limit=limit)
+
+    async def cancel_batch(self, batch_id: str) -> BatchView:
+        return await self._ask(BatchView, "cancelBatch", id=batch_id)
+
     async def webhooks(self) -> list[WebhookView]:
         return await self._ask(list[WebhookView], "listWebhooks")
 
@@ -259,6 +267,15 @@ class Client:
     async def tasks(self, *, cursor: str | None = None, limit: int = 50, **filters: Any) -> Page[TaskView]:
         wanted = _params(TaskFilter, filters)
         return await self._ask(Page[TaskView], "listTasks", cursor=cursor, limit=limit, **wanted)
+
+    def task_events(
+        self, *, changes_only: bool = False
+    ) -> AbstractAsyncContextManager[AsyncIterator[TaskEvent]]:
+        """As `Engine.task_events`. After a lost connection come the differences, and `tasks_listed` again.
+
+        With `changes_only` there is nothing to compare with, so read the list again at each `tasks_listed`.
+        """
+        return aclosing(self._task_events(changes_only))
 
     async def count_tasks(self, **filters: Any) -> TaskCounts:
         return await self._ask(TaskCounts, "countTasks", **_params(TaskFilter, filters))
@@ -329,6 +346,20 @@ class Client:
                             yield event
             except (Unavailable, Overloaded) as error:
                 await patience.wait_after(error)
+
+    async def _task_events(self, changes_only: bool) -> AsyncGenerator[TaskEvent]:
+        request = Request("followTasks", {"changesOnly": changes_only}, decode=decode_task_events)
+        patience, known = Patience(self._patience_seconds), KnownTasks()
+        while True:
+            try:
+                async with aclosing(self._channel.follow(request)) as batches:
+                    async for batch in batches:
+                        patience.renew()
+                        for event in (batch or []) if changes_only else known.news_in(batch or []):
+                            yield event
+            except (Unavailable, Overloaded) as error:
+                await patience.wait_after(error)
+            known.begin_again()
 
     async def _ask(
         self, kind: type[T], command: str, body: Any = None, key: str | None = None, **params: Any

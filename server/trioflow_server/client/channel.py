@@ -1,7 +1,7 @@
 """What the client asks of HTTP and of the WebSocket. A channel tries once, and the client tries again."""
 
 import random
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from typing import Any, NamedTuple, Protocol
 
 import anyio
@@ -9,7 +9,7 @@ import msgspec
 
 from trioflow.definition.problems import DefinitionError
 from trioflow.errors import Refused, Unavailable
-from trioflow.events.contract import Event
+from trioflow.events.encoding import decode_events
 from trioflow_server.http.problems import ERRORS, ProblemDetails
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 2.0
@@ -20,6 +20,8 @@ class Request(NamedTuple):
     params: dict[str, Any]
     body: Any = None
     idempotency_key: str | None = None
+    decode: Callable[[bytes], list[Any]] = decode_events
+    """Reads the lines of a stream."""
 
 
 class Channel(Protocol):
@@ -27,7 +29,7 @@ class Channel(Protocol):
 
     async def ask(self, request: Request) -> Any: ...
 
-    def follow(self, request: Request) -> AsyncGenerator[list[Event] | None]:
+    def follow(self, request: Request) -> AsyncGenerator[list[Any] | None]:
         """Batches of events, and None at the instance's end. If it stops sooner, ask again."""
 
 

@@ -10,8 +10,6 @@ import httpx2
 import msgspec
 
 from trioflow.errors import Unavailable
-from trioflow.events.contract import Event
-from trioflow.events.encoding import decode_events
 from trioflow.http_responses import unwinding
 from trioflow_server.api import ENDPOINTS
 from trioflow_server.client.channel import Request, error_of_reply
@@ -56,7 +54,7 @@ class HttpChannel:
                 Request("upload", {}, None, idempotency_key), files={"file": (path.name, file)}
             )
 
-    async def follow(self, request: Request) -> AsyncGenerator[list[Event] | None]:
+    async def follow(self, request: Request) -> AsyncGenerator[list[Any] | None]:
         with _reaching():
             async with aclosing(await self._http.send(self._build(request), stream=True)) as response:
                 if response.status_code == 204:
@@ -65,12 +63,12 @@ class HttpChannel:
                 elif response.status_code != 200:
                     raise error_of_reply(response.status_code, await response.aread())
                 else:
-                    async with aclosing(_batches(response)) as batches:
+                    async with aclosing(_batches(request, response)) as batches:
                         async for batch in batches:
                             yield batch
 
 
-async def _batches(response: httpx2.Response) -> AsyncGenerator[list[Event]]:
+async def _batches(request: Request, response: httpx2.Response) -> AsyncGenerator[list[Any]]:
     """A comment gives an empty batch, which shows that the stream is alive. Each event's data is one line."""
     unfinished = bytearray()
     async with unwinding(response.aiter_bytes()) as chunks:
@@ -82,6 +80,6 @@ async def _batches(response: httpx2.Response) -> AsyncGenerator[list[Event]]:
             lines = bytes(whole).split(b"\n")
             data = [line.removeprefix(b"data: ") for line in lines if line.startswith(b"data: ")]
             if data or KEEP_ALIVE.strip() in lines:
-                yield decode_events(b"\n".join(data))
+                yield request.decode(b"\n".join(data))
             if any(line.startswith(b"retry:") for line in lines):
                 raise Unavailable(f"The server ended the stream: {whole[-300:].decode(errors='replace')!r}")

@@ -13,8 +13,6 @@ import httpx2
 import msgspec
 
 from trioflow.errors import Refused, Unavailable
-from trioflow.events.contract import Event
-from trioflow.events.encoding import decode_events
 from trioflow_server.client.channel import Request, error_of
 from trioflow_server.client.sockets import CONNECTION_ERRORS, Address, Socket, open_socket
 from trioflow_server.messages import Command, End, Events, KeepAlive, Message, Refusal, Reply
@@ -71,7 +69,7 @@ class _Link:
         if self.is_lost:
             raise Unavailable("The connection to the server was lost.")
         command_id = self._post(request)
-        if request.command in ("subscribe", "followChat"):
+        if request.command in ("subscribe", "followChat", "followTasks"):
             self._subscribing.add(command_id)
         inbox = self._inboxes[command_id] = _Inbox()
         try:
@@ -150,13 +148,13 @@ class WebSocketChannel:
         assert isinstance(reply, Reply)
         return reply.body
 
-    async def follow(self, request: Request) -> AsyncGenerator[list[Event] | None]:
+    async def follow(self, request: Request) -> AsyncGenerator[list[Any] | None]:
         link = await self._connected()
         with link.expecting(request) as inbox:
             while not isinstance(message := await inbox.take(), End):
                 if isinstance(message, Events):
                     inbox.unread_bytes -= len(message.events)
-                    yield decode_events(b"\n".join(_split(message.events)))
+                    yield request.decode(b"\n".join(_split(message.events)))
                 else:
                     yield []
         yield None

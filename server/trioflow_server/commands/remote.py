@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from trioflow_server.client import Client
 
 T = TypeVar("T")
+_FOLLOWING_PATIENCE_SECONDS = 60
 Url = Annotated[str, Parameter(env_var="TRIOFLOW_URL", help="The server. Its token is in TRIOFLOW_TOKEN.")]
 Filters = Annotated[str, Parameter(help="Each is NAME=VALUE, such as label=order:4711 or escalated=true.")]
 Count = Annotated[bool, Parameter(negative="", help="Print counts in place of a page.")]
@@ -28,18 +29,24 @@ Limit = Annotated[int, Parameter(help="The size of a page.")]
 
 def ask(url: str, request: Callable[["Client"], Awaitable[T]]) -> T:
     """Print the server's reply, and return it."""
+    reply = _with_client(url, request)
+    print(msgspec.json.format(msgspec.json.encode(reply)).decode())
+    return reply
+
+
+def _with_client(url: str, request: Callable[["Client"], Awaitable[T]], patience_seconds: float = 10) -> T:
     from trioflow_server.client import connect
 
     if not url.startswith(("http://", "https://")):
         raise InvalidInput(f"--url must begin with http:// or https://, and is {url!r:.100}.")
 
     async def connect_and_ask() -> T:
-        async with connect(url, os.environ.get("TRIOFLOW_TOKEN"), patience_seconds=10) as client:
+        async with connect(
+            url, os.environ.get("TRIOFLOW_TOKEN"), patience_seconds=patience_seconds
+        ) as client:
             return await request(client)
 
-    reply = trio.run(connect_and_ask)
-    print(msgspec.json.format(msgspec.json.encode(reply)).decode())
-    return reply
+    return trio.run(connect_and_ask)
 
 
 def _filter(pairs: Sequence[str]) -> dict[str, Any]:
@@ -82,14 +89,25 @@ def tasks(
     count: Count = False,
     cursor: Cursor = None,
     limit: Limit = 50,
+    follow: Annotated[bool, Parameter(negative="", help="Print a line as each opens and closes.")] = False,
     url: Url = DEFAULT_PUBLIC_URL,
 ) -> None:
-    """Find or count a server's open tasks."""
+    """Find, count or follow a server's open tasks."""
     wanted = _checked(TaskFilter, filters)
-    if count:
+    if follow and (filters or count or cursor):
+        raise InvalidInput("--follow gives all your tasks, and takes no filter, --count or --cursor.")
+    if follow:
+        _with_client(url, _print_task_events, _FOLLOWING_PATIENCE_SECONDS)
+    elif count:
         ask(url, lambda client: client.count_tasks(**wanted))
     else:
         ask(url, lambda client: client.tasks(cursor=cursor, limit=limit, **wanted))
+
+
+async def _print_task_events(client: "Client") -> None:
+    async with client.task_events() as events:
+        async for event in events:
+            print(msgspec.json.encode(event).decode(), flush=True)
 
 
 def batch(
@@ -125,7 +143,26 @@ def batch(
             view = await client.batch(view.id)
         return view
 
-    return FAILED if ask(url, start_and_follow).refused else 0
+    view = ask(url, start_and_follow)
+    return FAILED if view.refused or view.status == "cancelled" else 0
+
+
+def batches(
+    batch_id: Annotated[str | None, Parameter(name="id", help="Show this one, with its refusals.")] = None,
+    /,
+    *,
+    cancel: Annotated[bool, Parameter(negative="", help="Stop that batch.")] = False,
+    cursor: Cursor = None,
+    limit: Limit = 50,
+    url: Url = DEFAULT_PUBLIC_URL,
+) -> None:
+    """List a server's batches, newest first, or show or cancel one."""
+    if batch_id is not None:
+        ask(url, lambda client: client.cancel_batch(batch_id) if cancel else client.batch(batch_id))
+    elif cancel:
+        raise InvalidInput("--cancel needs a batch's id.")
+    else:
+        ask(url, lambda client: client.list_batches(cursor=cursor, limit=limit))
 
 
 def webhooks(*, retry: str | None = None, discard: str | None = None, url: Url = DEFAULT_PUBLIC_URL) -> None:

@@ -87,7 +87,7 @@ def _parameters(endpoint: Endpoint, components: Schema) -> list[Schema]:
     ]
     if endpoint.method == "POST" and not endpoint.public:
         parameters.append(_header("Idempotency-Key", type="string", minLength=1, maxLength=255))
-    if endpoint.reply is Subscription:
+    if endpoint.reply is Subscription and "after" in fields:
         parameters.append(_header("Last-Event-ID", **fields["after"]))
     return parameters
 
@@ -97,7 +97,9 @@ def _responses(endpoint: Endpoint, schemas: dict[Any, Schema]) -> Schema:
         "default": {"description": "A refusal", "content": {PROBLEM: {"schema": schemas[ProblemDetails]}}}
     }
     for kind in _replies(endpoint):
-        if kind is Subscription:
+        if kind is Subscription and "stream" in endpoint.described:
+            responses["200"] = {"description": endpoint.described["stream"], "content": {EVENT_STREAM: {}}}
+        elif kind is Subscription:
             stream = "Server-sent events. The data of each is an `Event`, and its id is that event's `seq`."
             responses["200"] = {"description": stream, "content": {EVENT_STREAM: {}}}
             responses["204"] = {"description": "The instance has ended, and nothing is left to send"}

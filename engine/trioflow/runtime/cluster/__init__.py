@@ -4,7 +4,7 @@ Every family belongs to a shard, and every shard is leased to one node, which ru
 reads any family from the store. Requests and events travel between nodes as messages in the mail table.
 
 `leases` and `sharing` settle who holds which shard. `transport` carries `messages`, on which `rpc` builds
-calls and `relay` builds streams. `host` joins them to the rest of the runtime.
+calls, and `relay` and `task_relay` streams. `host` joins them to the rest of the runtime.
 """
 
 from collections.abc import Callable

@@ -21,16 +21,20 @@ from trioflow.runtime.actor.mailbox import REPLY_TYPES, Envelope, Request
 from trioflow.runtime.cluster.leases import Leases
 from trioflow.runtime.cluster.messages import (
     Forward,
+    ListExecuting,
     Message,
     Refresh,
     Response,
+    TasksChanged,
     Watch,
+    WatchTasks,
     decode_request,
     encode_request,
 )
 from trioflow.runtime.cluster.periodic import Periodic
 from trioflow.runtime.cluster.relay import Relay
 from trioflow.runtime.cluster.rpc import Rpc
+from trioflow.runtime.cluster.task_relay import TaskRelay
 from trioflow.runtime.cluster.transport import Transport
 from trioflow.runtime.host import Host
 from trioflow.runtime.seams import Seams
@@ -43,7 +47,7 @@ from trioflow.store.postgres.store import PostgresStore, shard_of
 
 # Long enough for a request to outlast a dead node's lease, and be taken by the next holder.
 _LEASES_PER_REQUEST = 2
-_ANNOUNCING_SECONDS = 2
+_ASKING_ALL_SECONDS = 2
 
 
 class ClusterHost(Host):
@@ -77,12 +81,17 @@ class ClusterHost(Host):
             lease_seconds,
         )
         self.publisher.remote = self._relay
+        self._task_relay = TaskRelay(
+            self.task_changes, self._transport, node, lambda: self.leases.other_nodes, lease_seconds
+        )
+        self.task_changes.remote = self._task_relay
         self._recovery = Periodic("Recovery", self._wake_abandoned, lease_seconds)
         listen = partial(mail.listen, node, self._transport.polling.hint, self.leases.renewal.hint)
         self._periodic = (
             self.leases.renewal,
             self._transport.polling,
             self._relay.renewal,
+            self._task_relay.renewal,
             Periodic("Listening for hints", listen, lease_seconds),
             Periodic("Taking up deployed flows", catalogue.refresh, lease_seconds),
             Periodic("Discarding old mail", mail.discard_expired, lifetime_seconds),
@@ -133,7 +142,12 @@ class ClusterHost(Host):
         await self.turn_queue.recover()
 
     def shards_moved(self) -> None:
-        for periodic in (self._recovery, self._transport.polling, self._relay.renewal):
+        for periodic in (
+            self._recovery,
+            self._transport.polling,
+            self._relay.renewal,
+            self._task_relay.renewal,
+        ):
             periodic.hint()
 
     def stop_work(self, shards: Collection[int]) -> None:
@@ -174,20 +188,39 @@ class ClusterHost(Host):
                 self._rpc.receive(message)
             case Watch():
                 start(self._relay.serve, message)
+            case WatchTasks():
+                self._task_relay.serve(message)
+            case TasksChanged():
+                self._task_relay.receive(message)
+            case ListExecuting():
+                start(respond, message, super().executing_activities)
             case _:
                 self._relay.receive(message)
 
     async def _announce_deployment(self) -> None:
         """A node that does not answer takes the flow up within a lease."""
+        await self._ask_all(Refresh)
 
-        async def tell(node: str) -> None:
+    async def executing_activities(self) -> dict[str, list[str]]:
+        """A node that does not answer has lost its work, or soon will."""
+        found = await super().executing_activities()
+        for response in await self._ask_all(ListExecuting):
+            found |= msgspec.json.decode(response, type=dict[str, list[str]])
+        return found
+
+    async def _ask_all(self, kind: type[Refresh | ListExecuting]) -> list[bytes]:
+        """The responses of the other nodes that answer in time."""
+        responses = []
+
+        async def ask(node: str) -> None:
             with suppress(Refused, Unavailable):
-                await self._rpc.call(node, partial(Refresh, self.node))
+                responses.append(await self._rpc.call(node, lambda number: kind(self.node, number)))
 
-        with trio.move_on_after(_ANNOUNCING_SECONDS):
+        with trio.move_on_after(_ASKING_ALL_SECONDS):
             async with trio.open_nursery() as nursery:
                 for node in self.leases.other_nodes:
-                    nursery.start_soon(tell, node)
+                    nursery.start_soon(ask, node)
+        return responses
 
 
 def _in_shard_of(chat_id: str, names: Iterator[str]) -> str:

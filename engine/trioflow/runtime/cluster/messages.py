@@ -11,6 +11,7 @@ from trioflow import errors
 from trioflow.core.commands import Operate, Start
 from trioflow.errors import FieldError, InvalidInput, Refused, Unavailable
 from trioflow.runtime.actor.mailbox import Request
+from trioflow.store.interface import TaskRow
 from trioflow.variables.values import ValueTooLarge, VariableError, plain
 
 # A subclass comes before its base class, since an error is sent as the first kind that it fits.
@@ -42,6 +43,13 @@ class Forward(_Message, tag="Ask"):
 
 class Refresh(_Message):
     """To a node: a flow has been deployed."""
+
+    sender: str
+    number: int
+
+
+class ListExecuting(_Message):
+    """To a node: which of your families are executing, and at which activities?"""
 
     sender: str
     number: int
@@ -93,7 +101,22 @@ class Heartbeat(_Message, tag="Beat"):
     line: bytes
 
 
-Message = Forward | Refresh | Response | Watch | Appended | Heartbeat
+class WatchTasks(_Message):
+    """To a node: the sender has streams of tasks."""
+
+    sender: str
+
+
+class TasksChanged(_Message):
+    sender: str
+    count: int
+    """Of all the sender's changes so far."""
+    opened: list[TaskRow] = []
+    closed: list[str] = []
+
+
+Call = Forward | Refresh | ListExecuting
+Message = Call | Response | Watch | Appended | Heartbeat | WatchTasks | TasksChanged
 
 
 def encode_request(request: Request) -> bytes:

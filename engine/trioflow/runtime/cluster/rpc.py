@@ -9,7 +9,7 @@ import msgspec
 import trio
 
 from trioflow.errors import Overloaded, Refused, Unavailable
-from trioflow.runtime.cluster.messages import Forward, Refresh, Refusal, Response
+from trioflow.runtime.cluster.messages import Call, Refusal, Response
 from trioflow.runtime.cluster.transport import Transport
 from trioflow.runtime.wakers import Future
 
@@ -23,7 +23,7 @@ class Rpc:
         self._numbers = itertools.count()
         self._open: dict[int, Future] = {}
 
-    async def call(self, address: str, write: Callable[[int], Forward | Refresh]) -> bytes:
+    async def call(self, address: str, write: Callable[[int], Call]) -> bytes:
         """A request is never sent twice, since the first may have been carried out."""
         if len(self._open) >= self._max_open:
             raise Overloaded(
@@ -48,7 +48,7 @@ class Rpc:
         else:
             future.set_result(response.outcome)
 
-    async def respond(self, request: Forward | Refresh, work: Callable[[], Awaitable[Any]]) -> None:
+    async def respond(self, request: Call, work: Callable[[], Awaitable[Any]]) -> None:
         outcome: bytes | Refusal
         try:
             outcome = msgspec.json.encode(await work())

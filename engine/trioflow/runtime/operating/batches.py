@@ -15,7 +15,7 @@ import trio
 from msgspec import DecodeError, Struct, json
 from msgspec.structs import asdict, replace
 
-from trioflow.core.queries.views import View
+from trioflow.core.queries.views import Page, View
 from trioflow.core.state.callers import Caller
 from trioflow.errors import Forbidden, InvalidInput, NotFound, Overloaded, Refused, TooLarge, Unavailable
 from trioflow.runtime.actor.mailbox import receipt_key
@@ -32,9 +32,17 @@ from trioflow.runtime.operating.batch_operations import (
     with_version,
 )
 from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter, read_filter
-from trioflow.runtime.operating.search import find_families
+from trioflow.runtime.operating.search import executing_for, find_families, timed_cursor
+from trioflow.runtime.queries import check_limit
 from trioflow.runtime.services.lookup import store_needed
 from trioflow.runtime.services.providers import ProviderFailed
+from trioflow.runtime.services.retention import (
+    BATCH_CANCELLATIONS,
+    BATCH_PLANS,
+    BATCHES,
+    batch_starts,
+    outcomes_of,
+)
 from trioflow.store.facets import HAS_TASK
 from trioflow.store.interface import StoreError
 from trioflow.store.sql.batch import digest
@@ -43,7 +51,6 @@ from trioflow.variables.secrets.vault import Undecryptable
 MAX_TARGETS = 100_000
 _CHUNK = 50
 _PAUSE_SECONDS = 2
-_BATCHES, _PLANS = "batch", "batch_plan"
 _logger = logging.getLogger("trioflow")
 
 
@@ -54,17 +61,21 @@ class Refusal(View):
     detail: str
 
 
-class BatchView(View, kw_only=True):
+class BatchSummary(View, kw_only=True):
     id: str | None
     """None for a dry run, which is not stored."""
     operation: str
     dry_run: bool
     started_by: str
     started_at: int
-    status: Literal["running", "completed"]
+    status: Literal["running", "completed", "cancelled"]
     total: int
     succeeded: int
     refused: int
+    cancelled_by: str | None = None
+
+
+class BatchView(BatchSummary, kw_only=True):
     refusals: list[Refusal]
     targets: list[NamedTarget] | None = None
     """Of a dry run, those that were not refused."""
@@ -139,7 +150,7 @@ class Batches:
         with store_needed(), trio.CancelScope(shield=True):
             plan = json.encode(_Plan(view, caller, sealed, targets))
             try:
-                stored = await self._store.put_record(_PLANS, batch_id, plan, replace=False)
+                stored = await self._store.put_record(BATCH_PLANS, batch_id, plan, replace=False)
                 await self._announce(batch_id, json.decode(stored, type=_Plan))
             finally:
                 self._run_soon(batch_id)
@@ -150,6 +161,30 @@ class Batches:
         if not batch_id.isascii() or (view := await self._view(batch_id)) is None:
             raise NotFound(f"There is no batch {batch_id!r:.100}.")
         return view
+
+    async def page(self, cursor: str | None, limit: int, caller: Caller) -> Page[BatchSummary]:
+        _require_admin(caller)
+        check_limit(limit)
+        with store_needed():
+            starts = await batch_starts(self._store)
+        if cursor is not None:
+            last = timed_cursor(cursor)
+            starts = [each for each in starts if each < last]
+        items = [
+            BatchSummary(**{name: getattr(view, name) for name in BatchSummary.__struct_fields__})
+            for _, batch_id in starts[:limit]
+            if (view := await self._view(batch_id))
+        ]
+        return Page(items=items, next="{}.{}".format(*starts[limit - 1]) if len(starts) > limit else None)
+
+    async def cancel(self, batch_id: str, caller: Caller) -> BatchView:
+        if (view := await self.progress(batch_id, caller)).status != "running":
+            return view
+        with store_needed():
+            await self._store.put_record(
+                BATCH_CANCELLATIONS, batch_id, json.encode(caller.user), replace=False
+            )
+        return await self.progress(batch_id, caller)
 
     async def resume(self) -> None:
         """Go on with unfinished batches. On a shared store, also with those that another node leaves."""
@@ -164,7 +199,7 @@ class Batches:
     async def _take_up(self) -> bool:
         """Whether there is no need to look again."""
         try:
-            for batch_id in await self._store.record_keys(_PLANS):
+            for batch_id in await self._store.record_keys(BATCH_PLANS):
                 self._run_soon(batch_id)
         except StoreError as error:
             _logger.warning("Unfinished batches wait for the store: %s", error)
@@ -176,7 +211,10 @@ class Batches:
         on_tasks, targets = acts_on_tasks(given, wanted), list[Target]()
         of_task = TaskFilter(**{key: asdict(wanted)[key] for key in ("activity", "escalated", "reason_code")})
         also = [HAS_TASK] if on_tasks else []
-        async with aclosing(find_families(self._store, wanted, caller, also=also)) as parts:
+        executing = {} if on_tasks else await executing_for(self._host, wanted)
+        async with aclosing(
+            find_families(self._store, wanted, caller, also=also, executing=executing)
+        ) as parts:
             async for rows in parts:
                 roots = [row.root for row in rows]
                 if on_tasks:
@@ -193,15 +231,24 @@ class Batches:
 
     async def _view(self, batch_id: str) -> BatchView | None:
         with store_needed():
-            if (record := await self._store.record(_BATCHES, batch_id)) is None:
+            if (record := await self._store.record(BATCHES, batch_id)) is None:
                 return None
-            outcomes = (await self._store.records(_outcomes_of(batch_id))).values()
-        return _with_outcomes(
+            cancellation = await self._store.record(BATCH_CANCELLATIONS, batch_id)
+            # Asked before the outcomes are read, so that those of a batch that has stopped are all there.
+            has_stopped = cancellation is not None and batch_id not in await self._store.record_keys(
+                BATCH_PLANS
+            )
+            outcomes = (await self._store.records(outcomes_of(batch_id))).values()
+        view = _with_outcomes(
             json.decode(record, type=BatchView), [json.decode(each, type=_Outcome) for each in outcomes]
         )
+        if cancellation is None or view.status == "completed":
+            return view
+        canceller = json.decode(cancellation, type=str)
+        return replace(view, status="cancelled" if has_stopped else "running", cancelled_by=canceller)
 
     async def _announce(self, batch_id: str, plan: _Plan) -> None:
-        await self._store.put_record(_BATCHES, batch_id, json.encode(plan.view), replace=False)
+        await self._store.put_record(BATCHES, batch_id, json.encode(plan.view), replace=False)
 
     def _run_soon(self, batch_id: str) -> None:
         if batch_id not in self._running and self._host.owns(batch_id):
@@ -223,34 +270,33 @@ class Batches:
 
     async def _work_through(self, batch_id: str) -> None:
         host, store = self._host, self._store
-        if (record := await store.record(_PLANS, batch_id)) is None:
+        if (record := await store.record(BATCH_PLANS, batch_id)) is None:
             return
         plan = json.decode(record, type=_Plan)
         await self._announce(batch_id, plan)
         given = json.decode(host.vault.decrypt(plan.operation, batch_id.encode()), type=BatchOperation)
-        done = set(await store.record_keys(_outcomes_of(batch_id)))
+        done = set(await store.record_keys(outcomes_of(batch_id)))
         for number, chunk in enumerate(_chunks(plan.targets)):
             if not host.owns(batch_id):
                 return
             if (key := f"{number:06}") not in done:
                 outcome = await _try_all(partial(act, host, plan.caller, given, batch_id), chunk)
-                await store.put_record(_outcomes_of(batch_id), key, json.encode(outcome), replace=False)
-        await store.delete_record(_PLANS, batch_id)
+                await store.put_record(outcomes_of(batch_id), key, json.encode(outcome), replace=False)
+                # Asked only after a chunk, since a crash may have left that one half done and unreported.
+                if await store.record(BATCH_CANCELLATIONS, batch_id) is not None:
+                    break
+        await store.delete_record(BATCH_PLANS, batch_id)
 
 
 def _require_admin(caller: Caller) -> None:
     if not caller.is_admin:
-        raise Forbidden("Only an admin can start or read a batch.")
+        raise Forbidden("Only an admin can start, read or cancel a batch.")
 
 
 def _exactly(named: Sequence[NamedTarget | Mapping[str, Any]]) -> list[Target]:
     if len(named) > MAX_TARGETS:
         raise TooLarge(f"A batch has {MAX_TARGETS:,} targets at most.")
     return [Target(each.process_inst_id, each.confirm_id) for each in read_targets(named)]
-
-
-def _outcomes_of(batch_id: str) -> str:
-    return f"batch_outcome:{batch_id}"
 
 
 def _chunks(targets: list[Target]) -> list[list[Target]]:

@@ -8,8 +8,10 @@ in the list's own order soon fills a page.
 import logging
 import re
 from collections import Counter
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from contextlib import aclosing
+from functools import partial
+from operator import attrgetter
 from typing import TypeVar
 
 import msgspec
@@ -60,8 +62,12 @@ async def find_families(
     size: int = MAX_PAGE,
     also: Sequence[Term] = (),
     among: list[str] | None = None,
+    executing: Mapping[str, list[str]] = {},
 ) -> AsyncGenerator[list[FamilyRow]]:
-    """Newest first, in parts. The first part comes from a read of `size` rows."""
+    """Newest first, in parts. The first part comes from a read of `size` rows.
+
+    The index knows where families wait. `executing` adds the activities at which they work.
+    """
     terms = [*wanted.terms(), *also]
     if wanted.started_before is not None:
         latest = f"{wanted.started_before + _CLOCK_SKEW_MS:011x}"
@@ -71,22 +77,31 @@ async def find_families(
         among = named if among is None else list(set(among).intersection(named))
     if among is None and wanted.q is not None:
         among = await _few_with_part(store, wanted.q.casefold())
+    at_work = {root for root, activities in executing.items() if wanted.activity in activities}
+    working = sorted(at_work if among is None else at_work.intersection(among))
+    read = partial(
+        store.families,
+        status=wanted.status,
+        flow_id=wanted.flow_id,
+        visible_to=None if caller.is_admin else caller.names,
+    )
     while among != []:
         with store_needed():
-            rows = await store.families(
-                status=wanted.status,
-                flow_id=wanted.flow_id,
-                visible_to=None if caller.is_admin else caller.names,
-                terms=terms,
-                among=among,
-                before=before,
-                limit=size,
-            )
+            rows = await read(terms=terms, among=among, before=before, limit=size)
+            if working:
+                other_terms = [*replace(wanted, activity=None).terms(), *also]
+                rows += await read(terms=other_terms, among=working, before=before, limit=size)
+                distinct = {row.root: row for row in rows}.values()
+                rows = sorted(distinct, key=attrgetter("root"), reverse=True)[:size]
         yield [row for row in rows if wanted.admits(row)]
         if len(rows) < size or rows[-1].root < earliest:
             return
         before, size = rows[-1].root, min(size * 4, MAX_PAGE)
         await trio.lowlevel.checkpoint()
+
+
+async def executing_for(host: Host, wanted: InstanceFilter) -> Mapping[str, list[str]]:
+    return {} if wanted.activity is None else await host.executing_activities()
 
 
 async def _few_with_part(store: Store, part: str) -> list[str] | None:
@@ -155,12 +170,14 @@ async def _first(parts: AsyncGenerator[list[T]], count: int) -> list[T]:
 
 
 async def list_instances(
-    store: Store, caller: Caller, wanted: InstanceFilter, cursor: str | None, limit: int
+    host: Host, caller: Caller, wanted: InstanceFilter, cursor: str | None, limit: int
 ) -> Page[InstanceSummary]:
     check_limit(limit)
     if cursor is not None and not re.fullmatch("[0-9a-f]{1,64}", cursor):
         raise InvalidInput("That is not a cursor that an earlier page gave.", code="invalid_cursor")
-    rows = await _first(find_families(store, wanted, caller, before=cursor, size=limit + 1), limit + 1)
+    executing = await executing_for(host, wanted)
+    parts = find_families(host.store, wanted, caller, before=cursor, size=limit + 1, executing=executing)
+    rows = await _first(parts, limit + 1)
     items = [
         msgspec.convert(
             {
@@ -182,44 +199,62 @@ async def list_instances(
     return Page(items=items, next=rows[limit - 1].root if len(rows) > limit else None)
 
 
+def timed_cursor(cursor: str) -> tuple[int, str]:
+    """The time and id of the last item of the page before."""
+    if (match := re.fullmatch(r"([0-9]{1,18})\.(.+)", cursor)) is None:
+        raise InvalidInput("That is not a cursor that an earlier page gave.", code="invalid_cursor")
+    return int(match[1]), match[2]
+
+
 async def list_tasks(
     host: Host, caller: Caller, wanted: TaskFilter, cursor: str | None, limit: int
 ) -> Page[TaskView]:
     """Oldest first. An admin may answer any task, and so sees them all."""
     check_limit(limit)
-    after = None
-    if cursor is not None:
-        if (match := re.fullmatch(r"([0-9]{1,18})\.(.+)", cursor)) is None:
-            raise InvalidInput("That is not a cursor that an earlier page gave.", code="invalid_cursor")
-        after = int(match[1]), match[2]
+    after = None if cursor is None else timed_cursor(cursor)
     rows = await _first(find_tasks(host.store, wanted, caller, after=after, size=limit + 1), limit + 1)
     page = rows[:limit]
     views: dict[str, TaskView] = {}
-
-    def view_listed(decision: Decision) -> None:
-        family = decision.family
-        tasks = [task for row in page if (task := family.tasks.get(row.confirm_id))]
-        labels = labels_of(decision) if can_see(family, family.origin.root, caller) else {}
-        for view in view_tasks(decision, tasks, caller):
-            views[view.confirm_id], view.labels = view, labels
-
-    for root in dict.fromkeys(row.root for row in page):
+    for root, ids in ids_by_root(page).items():
         try:
-            await host.inspect(root, view_listed)
+            views |= await view_open_tasks(host, root, ids, caller)
         except (Refused, ProviderFailed) as refusal:
             _logger.error("The tasks of instance %s cannot be listed: %s", root, refusal)
     following = f"{page[-1].opened_at_ms}.{page[-1].confirm_id}" if len(rows) > limit else None
     return Page(items=[views[row.confirm_id] for row in page if row.confirm_id in views], next=following)
 
 
-async def count_instances(store: Store, caller: Caller, wanted: InstanceFilter) -> InstanceCounts:
+def ids_by_root(tasks: Iterable[TaskRow]) -> dict[str, list[str]]:
+    ids: dict[str, list[str]] = {}
+    for task in tasks:
+        ids.setdefault(task.root, []).append(task.confirm_id)
+    return ids
+
+
+async def view_open_tasks(host: Host, root: str, ids: list[str], caller: Caller) -> dict[str, TaskView]:
+    """By id, those of a family's tasks that are still open."""
+
+    def view(decision: Decision) -> dict[str, TaskView]:
+        family = decision.family
+        tasks = [task for each in ids if (task := family.tasks.get(each))]
+        labels = labels_of(decision) if can_see(family, root, caller) else {}
+        return {each.confirm_id: replace(each, labels=labels) for each in view_tasks(decision, tasks, caller)}
+
+    return await host.inspect(root, view)
+
+
+async def count_instances(host: Host, caller: Caller, wanted: InstanceFilter) -> InstanceCounts:
     statuses, flows, activities, reasons, escalated_at = (Counter[str]() for _ in range(5))
-    escalated = 0
-    async with aclosing(find_families(store, wanted, caller)) as parts:
+    escalated, executing = 0, await host.executing_activities()
+    async with aclosing(find_families(host.store, wanted, caller, executing=executing)) as parts:
         async for rows in parts:
             statuses.update(row.status for row in rows)
             flows.update(row.flow_id for row in rows)
-            activities.update(each for row in rows for each in row.facets.activities)
+            activities.update(
+                each
+                for row in rows
+                for each in sorted({*row.facets.activities, *executing.get(row.root, ())})
+            )
             reasons.update(each for row in rows for each in row.facets.reasons)
             escalated_at.update(each for row in rows for each in row.facets.escalated_at)
             escalated += sum(bool(row.facets.escalations) for row in rows)

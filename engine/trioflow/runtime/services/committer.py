@@ -27,8 +27,8 @@ class Committer:
         self._waker = Waker()
         self.before_commit: Callable[[Write], None] | None = None
         """It may add rows to each write."""
-        self.observers: list[Callable[[str, IndexChanges, bool], None]] = []
-        """Each gets the root and index changes of a write that may be stored, and whether it certainly is."""
+        self.observers: list[Callable[[IndexChanges, bool], None]] = []
+        """Each gets the index changes of a write that may be stored, and whether it certainly is."""
         self.commits = 0
         self.failing = False
 
@@ -87,7 +87,7 @@ class Committer:
         if changes.turn is not None:
             self._turn_written(changes.turn, write.number == 1)
         for observer in () if was_left_out else self.observers:
-            observer(write.root, changes, was_left_out is not None)
+            observer(changes, was_left_out is not None)
 
     def _take_group(self, computing: int) -> list[tuple[Write, Future]]:
         """With many actors, half of them are written while the others compute.

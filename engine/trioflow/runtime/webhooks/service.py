@@ -182,7 +182,7 @@ class Webhooks:
             write.indexes = write.indexes or IndexChanges()
             write.indexes.outbox = rows
 
-    def _committed(self, root: str, changes: IndexChanges, is_certain: bool) -> None:
+    def _committed(self, changes: IndexChanges, is_certain: bool) -> None:
         for row in changes.outbox:
             self._may_have_grown = True
             self._senders[row.hook].wake()
