@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from collections import Counter
@@ -184,7 +185,7 @@ async def test_over_http_the_websocket_and_the_command_line():
                 assert await told(events) == LISTED
                 run = await server.engine.start("main")
                 kind, confirm_id = await told(events)
-                await run.operate("SEND", confirm_id=confirm_id, action="approve")
+                await run.operate("SEND", confirm_id=confirm_id, action="confirm")
                 assert (kind, await told(events)) == ("opened", ("closed", confirm_id))
 
         async with await server.raw(get_request("/v1/tasks/events", f"Authorization: {bearer}")) as stream:
@@ -192,7 +193,7 @@ async def test_over_http_the_websocket_and_the_command_line():
         assert frames.count(b"event: task_opened\n") == 1
 
         command = [sys.executable, "-m", "trioflow", "tasks", "--follow", "--url", server.url]
-        environment = {"TRIOFLOW_TOKEN": bearer.split()[1]}
+        environment = os.environ | {"TRIOFLOW_TOKEN": bearer.split()[1]}
         process = await trio.lowlevel.open_process(command, stdout=subprocess.PIPE, env=environment)
         try:
             printed = b""
