@@ -32,7 +32,7 @@ class FacetTracker:
         self.origin = decision.family.origin
         self.has_labels = bool(self.origin.labels or decision.program.root.flow.labels)
         self._waits = OpenWaits(decision.family)
-        self._labels = labels_of(decision)
+        self._labels = labels_of(decision) if self.has_labels else {}
 
     def note(self, decision: Decision, facts: list[Fact]) -> None:
         self._waits.note(decision.family, facts)

@@ -1,8 +1,17 @@
-"""Waking one known task, more cheaply than with a `trio.Event`. The `actor` package has the measurement."""
+"""Waking one known task, more cheaply than with a `trio.Event`. The `actor` package has the measurement.
 
+`wait_task_rescheduled` makes a message for the scheduler, and `reschedule` an outcome for the task, each
+time. Neither says anything here, so one message serves every wait, and a plain wake-up has no outcome.
+"""
+
+from collections.abc import Generator
+from types import coroutine
 from typing import Any
 
 from trio.lowlevel import Abort, Task, current_task, reschedule, wait_task_rescheduled
+
+_SLEEP = wait_task_rescheduled(lambda _: Abort.SUCCEEDED).send(None)
+_WOKEN: Any = None
 
 
 class Waker:
@@ -13,23 +22,26 @@ class Waker:
     def __init__(self) -> None:
         self._task: Task | None = None
 
-    @property
     def is_awaited(self) -> bool:
-        return self._task is not None
+        # trio clears `custom_sleep_data` when it reschedules the task, which it also does to cancel it.
+        return self._task is not None and self._task.custom_sleep_data is self
 
     def wake(self) -> None:
         if (task := self._task) is not None:
             self._task = None
-            reschedule(task)
+            if task.custom_sleep_data is self:
+                reschedule(task, _WOKEN)
 
-    def wait(self) -> Any:
-        """Returns an awaitable, which saves making a coroutine."""
-        self._task = current_task()
-        return wait_task_rescheduled(self._abort)
-
-    def _abort(self, _: object) -> Abort:
-        self._task = None
-        return Abort.SUCCEEDED
+    @coroutine
+    def wait(self) -> Generator[Any, Any, None]:
+        task = self._task = current_task()
+        task.custom_sleep_data = self
+        if (cancellation := (yield _SLEEP)) is not _WOKEN:
+            self._task = None
+            try:
+                cancellation.unwrap()
+            finally:
+                del cancellation  # Its traceback holds this frame, which would make a cycle.
 
 
 class Future(Waker):

@@ -15,14 +15,19 @@ class WallClock:
         self._offset_ms = (time.time_ns() - time.clock_gettime_ns(_STEADY_CLOCK)) // 1_000_000
         self._jump: tuple[int, int] | None = None
         """The offset that it jumped to, and when that was first seen."""
+        self._agreed_ms = 0
+        """The last reading of the system's clock that was followed."""
 
     def now_ms(self) -> int:
-        wall_ms, steady_ms = time.time_ns() // 1_000_000, time.clock_gettime_ns(_STEADY_CLOCK) // 1_000_000
+        wall_ms = time.time_ns() // 1_000_000
+        if wall_ms == self._agreed_ms:
+            return wall_ms
+        steady_ms = time.clock_gettime_ns(_STEADY_CLOCK) // 1_000_000
         offset_ms = wall_ms - steady_ms
         if not -_TOLERANCE_MS < offset_ms - self._offset_ms < _TOLERANCE_MS:
             if self._jump is None or abs(offset_ms - self._jump[0]) >= _TOLERANCE_MS:
                 self._jump = offset_ms, steady_ms
             if steady_ms - self._jump[1] < _JUMP_LASTS_MS:
                 return steady_ms + self._offset_ms
-        self._offset_ms, self._jump = offset_ms, None
+        self._offset_ms, self._jump, self._agreed_ms = offset_ms, None, wall_ms
         return wall_ms

@@ -3,7 +3,7 @@
 Terms come in groups that change at different times, and a write replaces only the groups that have changed.
 """
 
-from typing import NamedTuple
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -16,7 +16,7 @@ _ID_STRIDE = 5
 """Every start pays for its id's suffixes, so only each fifth is filed. Any longer part reaches one."""
 
 
-class Term(NamedTuple):
+class Term(Struct, frozen=True, array_like=True, gc=False):
     group: str
     field: str
     value: str
@@ -45,22 +45,32 @@ class Facets(Struct, frozen=True, omit_defaults=True):
 NO_FACETS = Facets()
 HAS_TASK = Term("wait", "task", "")
 ESCALATED = Term("wait", "escalated", "")
+_waits = attrgetter("activities", "task_flows", "escalations", "end_reason", "escalated_at")
 
 
 def changed_terms(root: str, started_by: str, old: Facets | None, new: Facets) -> dict[str, list[Term]]:
-    """All the terms of each group that differs."""
+    """All the terms of each group that differs, which is every group if `old` is unknown."""
     groups = {}
     if old is None or (old.version, old.process_def_id) != (new.version, new.process_def_id):
-        fields = [("starter", started_by), ("version", new.version), ("version", new.process_def_id)]
-        fields += [] if new.chat_id is None else [("chat", new.chat_id)]
-        fields += [(FRAGMENT, root[at : at + _FRAGMENT_CHARS]) for at in range(0, len(root), _ID_STRIDE)]
-        groups["origin"] = [Term("origin", *each) for each in fields]
+        groups["origin"] = _origin_terms(root, started_by, new)
     if old is None or old.labels != new.labels:
         groups["label"] = _label_terms(new.labels)
-    waits = _wait_terms(new)
-    if old is None or _wait_terms(old) != waits:
-        groups["wait"] = waits
+    if old is None or _waits(old) != _waits(new):
+        groups["wait"] = _wait_terms(new)
     return groups
+
+
+def _origin_terms(root: str, started_by: str, facets: Facets) -> list[Term]:
+    return [
+        Term("origin", "starter", started_by),
+        Term("origin", "version", facets.version),
+        Term("origin", "version", facets.process_def_id),
+        *([] if facets.chat_id is None else [Term("origin", "chat", facets.chat_id)]),
+        *[
+            Term("origin", FRAGMENT, root[at : at + _FRAGMENT_CHARS])
+            for at in range(0, len(root), _ID_STRIDE)
+        ],
+    ]
 
 
 def label_texts(labels: dict[str, str]) -> list[str]:

@@ -17,7 +17,7 @@ from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, Task
 from trioflow.store.memory_outbox import MemoryOutbox
 from trioflow.store.memory_turns import MemoryTurns
 
-_Name = tuple[str, ...]
+_Name = tuple[str, ...] | Term
 """Names one ordering, such as `("status", "paused")`."""
 
 

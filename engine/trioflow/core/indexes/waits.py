@@ -1,6 +1,5 @@
 """Where a family waits, counted from its facts so that a command's cost does not grow with what is open."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 from trioflow.core.state.facts import Fact
@@ -18,7 +17,7 @@ from trioflow.core.state.family import Family
 class OpenWaits:
     def __init__(self, family: Family) -> None:
         self._counted: dict[tuple[str, object], list[tuple[str, str]]] = {}
-        self._counts: Counter[tuple[str, str]] = Counter()
+        self._counts: dict[tuple[str, str], int] = {}
         for confirm_id in family.tasks:
             self._task(family, confirm_id)
         for run in family.subscriptions:
@@ -28,10 +27,12 @@ class OpenWaits:
 
     def values(self, field: str) -> tuple[str, ...]:
         """Each distinct `activity`, a task's `flow`, an escalation's `reason` or where it `escalated`."""
-        return tuple(sorted(value for each, value in self._counts if each == field))
+        return tuple(sorted(value for each, value in self._counts if each == field)) if self._counts else ()
 
     def note(self, family: Family, facts: Iterable[Fact]) -> None:
         """`family` is the state after the facts."""
+        if not (self._counted or family.tasks or family.subscriptions or family.timers):
+            return
         for fact in facts:
             if type(fact) is TaskOpened:
                 self._task(family, fact.task.confirm_id)
@@ -69,7 +70,8 @@ class OpenWaits:
                 del self._counts[field]
         if fields:
             self._counted[key] = fields
-            self._counts.update(fields)
+        for field in fields:
+            self._counts[field] = self._counts.get(field, 0) + 1
 
 
 def _place(family: Family, instance: int, run: int) -> list[tuple[str, str]]:

@@ -224,7 +224,7 @@ class Actor:
 
     async def post_or_take_turn(self, envelope: Envelope) -> None:
         """A worker that finds the actor idle takes the turn in its place. `__init__.py` says why."""
-        if self._worker_has_turn or not self._waker.is_awaited or self.mailbox:
+        if self._worker_has_turn or not self._waker.is_awaited() or self.mailbox:
             self.post(envelope)
             return
         self._worker_has_turn = True

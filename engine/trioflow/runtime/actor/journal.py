@@ -8,9 +8,19 @@ from trioflow.core.chats.records import record_of
 from trioflow.core.decision import Decision
 from trioflow.core.indexes.alarms import Alarms
 from trioflow.core.state.facts import Fact
+from trioflow.core.state.facts.instances import VariablesChanged
+from trioflow.core.state.facts.routing import Finished, Started
+from trioflow.core.state.facts.runs import Produced
 from trioflow.core.state.facts.versions import Migrated
-from trioflow.core.state.facts.work import Subscribed, TaskClosed, TaskOpened, Unsubscribed
-from trioflow.core.state.family import Family, Origin
+from trioflow.core.state.facts.work import (
+    JobAdded,
+    JobEnded,
+    Subscribed,
+    TaskClosed,
+    TaskOpened,
+    Unsubscribed,
+)
+from trioflow.core.state.family import Family
 from trioflow.core.state.log import encode_facts, encode_snapshot
 from trioflow.core.state.tasks import Task
 from trioflow.events.encoding import encode_events
@@ -20,6 +30,8 @@ from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, Turn
 
 MIN_TAIL_BYTES = 16 * 1024
 MANY_TIMERS = 32
+_STEP_FACTS = frozenset((JobEnded, Produced, VariablesChanged, Finished, Started, JobAdded))
+"""Those of a step from one job to the next. An entry with no others changes no index row."""
 
 
 def row_of(family: Family, facets: Facets, alarms: Alarms | None = None) -> FamilyRow:
@@ -82,8 +94,8 @@ class Journal:
         self.number = stored.number if stored else 0
         self._tracker: FacetTracker | None = None
         self._facets = NO_FACETS
-        self._plain_origin: Origin | None = None
-        """The family's origin, while it has no label and waits for nothing. A step then changes no facet."""
+        self._steps_are_plain = False
+        """The last entry left a job under way, and no label follows the variables."""
         if decision:
             self._follow(decision, [])
         self.row = row_of(family, self._facets) if family else None
@@ -107,36 +119,9 @@ class Journal:
         write = Write(
             family.origin.root, self.number, decision.seq, encode_facts(facts), encode_events(events)
         )
-        if self._alarms is not None:
-            self._alarms.note(facts)
-        elif family.timers and len(family.timers) >= MANY_TIMERS:
-            self._alarms = Alarms(family)
-        earlier = self.row
-        if family.origin is not self._plain_origin or family.tasks or family.subscriptions or family.timers:
-            self._follow(decision, facts)
-        if (facts or earlier is None) and (row := row_of(family, self._facets, self._alarms)) != earlier:
-            if row.ended_at_ms is not None and family.root.reason_code:
-                self._follow(decision, [])
-                row = row_of(family, self._facets, self._alarms)
-            write.row = self.row = row
-        if (
-            receipts
-            or uploads
-            or family.tasks
-            or self._has_tasks
-            or family.subscriptions
-            or self._signal_names
-        ):
-            write.indexes = self._index_changes(
-                family, facts, IndexChanges(receipts=list(receipts.items()), uploads=uploads)
-            )
-        if write.row is not None and (earlier is None or earlier.facets != self._facets):
-            write.indexes = write.indexes or IndexChanges()
-            old = earlier.facets if earlier else None
-            write.indexes.terms = changed_terms(write.root, family.origin.user, old, self._facets)
-        if family.turn is not None and (state := _turn_state(family)) and state != self._turn_state:
-            write.indexes = write.indexes or IndexChanges()
-            write.indexes.turn, self._turn_state = _turn_row(decision, state), state
+        is_plain_step = self._steps_are_plain and family.jobs and _STEP_FACTS.issuperset(map(type, facts))
+        if receipts or uploads or not is_plain_step:
+            self._add_rows(write, decision, facts, receipts, uploads)
         # A snapshot waits until the tail is as large as the last one, so all of them cost linear time.
         self._tail_bytes += len(write.facts)
         if self._tail_bytes > MIN_TAIL_BYTES and self._tail_bytes > self._snapshot_bytes:
@@ -144,14 +129,43 @@ class Journal:
             self._snapshot_bytes, self._tail_bytes = len(write.snapshot), 0
         return write
 
-    def _follow(self, decision: Decision, facts: list[Fact]) -> None:
-        origin = decision.family.origin
-        if self._tracker is None or self._tracker.origin is not origin:
+    def _add_rows(
+        self,
+        write: Write,
+        decision: Decision,
+        facts: list[Fact],
+        receipts: dict[str, bytes],
+        uploads: list[str],
+    ) -> None:
+        family, earlier = decision.family, self.row
+        if self._alarms is not None:
+            self._alarms.note(facts)
+        elif len(family.timers) >= MANY_TIMERS:
+            self._alarms = Alarms(family)
+        tracker = self._follow(decision, facts)
+        if (facts or earlier is None) and (row := row_of(family, self._facets, self._alarms)) != earlier:
+            write.row = self.row = row
+        self._steps_are_plain = bool(family.jobs) and not tracker.has_labels
+        had_waits = self._has_tasks or self._signal_names
+        if receipts or uploads or family.tasks or family.subscriptions or had_waits:
+            write.indexes = self._index_changes(
+                family, facts, IndexChanges(receipts=list(receipts.items()), uploads=uploads)
+            )
+        if write.row is not None and (earlier is None or earlier.facets != self._facets):
+            write.indexes = write.indexes or IndexChanges()
+            old = earlier.facets if earlier else NO_FACETS if write.number == 1 else None
+            write.indexes.terms = changed_terms(write.root, family.origin.user, old, self._facets)
+        if family.turn is not None and (state := _turn_state(family)) and state != self._turn_state:
+            write.indexes = write.indexes or IndexChanges()
+            write.indexes.turn, self._turn_state = _turn_row(decision, state), state
+
+    def _follow(self, decision: Decision, facts: list[Fact]) -> FacetTracker:
+        if self._tracker is None or self._tracker.origin is not decision.family.origin:
             self._tracker = FacetTracker(decision)
         else:
             self._tracker.note(decision, facts)
         self._facets = self._tracker.facets(decision)
-        self._plain_origin = None if self._tracker.has_labels or self._facets.activities else origin
+        return self._tracker
 
     def rewrite(self, decision: Decision) -> Write:
         """The next entry, with a row for every task and subscription, for a store that has dropped them."""

@@ -6,6 +6,7 @@ reader holds only a cursor, and one that has fallen behind the feed catches up f
 
 from collections import deque
 from collections.abc import Awaitable, Callable
+from operator import attrgetter
 from typing import Protocol, Self
 
 import trio
@@ -24,6 +25,7 @@ IDLE_FEED_BYTES = 8 * 1024
 PAGE_BYTES = 256 * 1024
 _HEARTBEATS_KEPT = 256
 _FINAL_EVENTS = (b"flow_completed", b"flow_failed")
+_lines_of = attrgetter("lines")
 
 
 class Chunk(Struct, gc=False):
@@ -117,6 +119,8 @@ class Feed:
     def held_after(self, seq: int) -> list[Chunk]:
         """The chunks past `seq`, or none if the feed no longer holds the very next event."""
         chunks = self.chunks
+        if chunks and chunks[-1].after_seq == seq:
+            return chunks[-1:]
         if not chunks or chunks[0].after_seq > seq or chunks[-1].last_seq <= seq:
             return []
         start = len(chunks) - 1
@@ -142,8 +146,12 @@ class Reader:
     @property
     def finished(self) -> bool:
         """The instance has ended, and nothing is left to read."""
-        stop_at = self._feed.last_seq if self._stop_at is None and self._feed.ended else self._stop_at
-        return not self._ready and stop_at is not None and self.cursor >= stop_at
+        return not self._ready and self._is_at_end()
+
+    def _is_at_end(self) -> bool:
+        if self._stop_at is None:
+            return self._feed.ended and self.cursor >= self._feed.last_seq
+        return self.cursor >= self._stop_at
 
     async def stop_at_present(self) -> None:
         """For a child that has ended. This reads ahead, so that `finished` is true if nothing is left."""
@@ -159,7 +167,7 @@ class Reader:
 
     async def lines(self) -> bytes:
         """One line of JSON for each event, or nothing once finished."""
-        return b"".join([chunk.lines for chunk in await self._chunks()])
+        return b"".join(map(_lines_of, await self._chunks()))
 
     async def frames(self) -> bytes:
         """The same as server-sent events."""
@@ -168,7 +176,7 @@ class Reader:
     async def _chunks(self) -> list[Chunk]:
         feed = self._feed
         chunks, self._ready = self._ready, []
-        while not chunks and not self.finished:
+        while not chunks and not self._is_at_end():
             if self.cursor < feed.last_seq:
                 chunks = feed.held_after(self.cursor) or await self._from_store()
                 self.cursor = chunks[-1].last_seq

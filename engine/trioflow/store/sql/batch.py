@@ -79,7 +79,8 @@ def pack(writes: Sequence[Write]) -> Batch:
 
     for write in writes:
         root = write.root
-        entries.append((root, write.number, write.last_seq, *place(write.facts), place(write.events)[1]))
+        start, _ = place(write.facts + write.events)
+        entries.append((root, write.number, write.last_seq, start, len(write.facts), len(write.events)))
         if write.snapshot is not None:
             snapshots.append((root, write.number, *place(write.snapshot)))
         if (row := write.row) is not None:

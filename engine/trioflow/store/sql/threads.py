@@ -26,7 +26,8 @@ async def run_at_once(call: Callable[[], T]) -> T:
     def deliver(result: Any) -> None:
         token.run_sync_soon(trio.lowlevel.reschedule, task, result)
 
-    trio.lowlevel.start_thread_soon(work, deliver, name="trioflow store")
+    # With a name, the thread would give up the interpreter lock twice more, to set it and to reset it.
+    trio.lowlevel.start_thread_soon(work, deliver)
     # Otherwise a busy event loop keeps the interpreter lock, and the thread from beginning, for milliseconds.
     begun.get()
     result: T = await trio.lowlevel.wait_task_rescheduled(lambda _: trio.lowlevel.Abort.FAILED)

@@ -1,7 +1,7 @@
 """The default store: one SQLite file in the data folder, used by one engine at a time.
 
 A thread that calls `sqlite3` gives up the interpreter lock at every row, and may then wait milliseconds
-for a busy event loop to hand it back. So a whole commit is one statement, whose trigger spreads the batch
+for a busy event loop to hand it back. So a whole commit is one statement, whose triggers spread the batch
 over the tables, and a query's rows are joined into one before they leave SQLite.
 """
 
@@ -25,10 +25,11 @@ from trioflow.store.sqlite.data_folder import DATABASE_NAME, claim, connect
 
 T = TypeVar("T")
 
-# `{0}` is the first item of a row in the batch, and so on.
+# `{0}` is the first item of a row in the batch, and so on. A statement with no rows still takes time, so
+# those that most commits do not need are in triggers with a condition. No trigger depends on another's order.
 _TRIGGERS = """
 CREATE TEMP VIEW batches ({fields}) AS SELECT {nulls};
-CREATE TEMP TRIGGER spread INSTEAD OF INSERT ON batches BEGIN
+CREATE TEMP TRIGGER spread_log INSTEAD OF INSERT ON batches BEGIN
     SELECT RAISE(ABORT, 'pruned') FROM json_each(new.entries)
         WHERE {1} > 1 AND NOT EXISTS (SELECT 1 FROM families WHERE families.root = {0});
     INSERT INTO entries
@@ -38,14 +39,26 @@ CREATE TEMP TRIGGER spread INSTEAD OF INSERT ON batches BEGIN
         SELECT {0}, {1}, {2}, {3}, {4}, {5}, substr(new.payload, {6}, {7}) FROM json_each(new.families)
         WHERE TRUE ON CONFLICT (root) DO UPDATE SET status = excluded.status, executing = excluded.executing,
             wake_at_ms = excluded.wake_at_ms, ended_at_ms = excluded.ended_at_ms, body = excluded.body;
+END;
+CREATE TEMP TRIGGER spread_snapshots INSTEAD OF INSERT ON batches WHEN new.snapshots <> '[]' BEGIN
     INSERT OR REPLACE INTO snapshots
         SELECT {0}, {1}, substr(new.payload, {2}, {3}) FROM json_each(new.snapshots);
+END;
+CREATE TEMP TRIGGER spread_tasks INSTEAD OF INSERT ON batches
+WHEN new.opened_tasks <> '[]' OR new.closed_tasks <> '[]' BEGIN
     INSERT OR REPLACE INTO tasks
         SELECT {0}, {1}, {2}, {3}, substr(new.payload, {4}, {5}) FROM json_each(new.opened_tasks);
     DELETE FROM tasks WHERE (root, confirm_id) IN (SELECT {0}, {1} FROM json_each(new.closed_tasks));
+END;
+CREATE TEMP TRIGGER spread_links INSTEAD OF INSERT ON batches
+WHEN new.relinked <> '[]' OR new.links <> '[]' BEGIN
     DELETE FROM links WHERE (root, kind) IN (SELECT {0}, {1} FROM json_each(new.relinked));
     INSERT OR IGNORE INTO links SELECT {0}, {1}, {2} FROM json_each(new.links);
+END;
+CREATE TEMP TRIGGER spread_receipts INSTEAD OF INSERT ON batches WHEN new.receipts <> '[]' BEGIN
     INSERT INTO receipts SELECT {0}, {1}, substr(new.payload, {2}, {3}) FROM json_each(new.receipts);
+END;
+CREATE TEMP TRIGGER spread_turns INSTEAD OF INSERT ON batches WHEN new.turns <> '[]' BEGIN
     SELECT RAISE(ABORT, 'out of turn') FROM json_each(new.turns) WHERE {9} AND {1} > 1
         AND NOT EXISTS (SELECT 1 FROM turns WHERE chat = {0} AND number = {1} - 1 AND owner = {3});
     UPDATE turns SET is_last = 0
@@ -55,8 +68,10 @@ CREATE TEMP TRIGGER spread INSTEAD OF INSERT ON batches BEGIN
     UPDATE turns SET (state, head, record) = (
             SELECT {5}, {6}, substr(new.payload, {7}, {8}) FROM json_each(new.turns) WHERE {2} = turns.root)
         WHERE root IN (SELECT {2} FROM json_each(new.turns) WHERE NOT {9});
+END;
+CREATE TEMP TRIGGER spread_outbox INSTEAD OF INSERT ON batches WHEN new.outbox <> '[]' BEGIN
     INSERT INTO outbox SELECT {0}, {1}, {2}, {3}, {4}, 0, '', substr(new.payload, {5}, {6})
-        FROM json_each(new.outbox) WHERE new.outbox <> '[]';
+        FROM json_each(new.outbox);
 END;
 CREATE TEMP VIEW pruned (root) AS SELECT NULL;
 CREATE TEMP TRIGGER sweep INSTEAD OF INSERT ON pruned BEGIN {deletions} END;

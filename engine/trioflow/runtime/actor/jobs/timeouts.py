@@ -17,9 +17,10 @@ class Timeouts:
     def __init__(self) -> None:
         self._noted: dict[trio.CancelScope, float] = {}
         self._waker = Waker()
+        self._clock = trio.lowlevel.current_clock()
 
     def start(self, scope: trio.CancelScope, timeout_ms: int) -> None:
-        deadline = trio.current_time() + timeout_ms / 1000
+        deadline = self._clock.current_time() + timeout_ms / 1000
         if timeout_ms <= 2_000 * _SWEEP_SECONDS:
             scope.deadline = deadline
         else:

@@ -96,7 +96,7 @@ class Worker:
             if self.work is None or work.failure is not None:
                 return
             self.work, result.charge = None, work.charge
-            if scope.cancel_called or task._cancel_status is not own_scopes:
+            if task._cancel_status is not own_scopes or own_scopes.effectively_cancelled:
                 # A task that may be cancelled, by its time-out or a scope left open, must not take a turn.
                 actor.post(Envelope(result))
                 return
