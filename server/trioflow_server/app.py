@@ -36,7 +36,7 @@ _PREFLIGHT = {
     "Access-Control-Allow-Methods": "GET, POST, PUT, DELETE",
     "Access-Control-Allow-Headers": (
         "Authorization, Content-Type, Idempotency-Key, If-Match, If-None-Match, Last-Event-ID, Range, "
-        "X-Trioflow-Roles, X-Trioflow-User"
+        "X-Trioflow-Roles, X-Trioflow-User, traceparent, tracestate"
     ),
     "Access-Control-Max-Age": "600",
 }
@@ -108,7 +108,9 @@ async def _answer(service: Service, endpoint: Endpoint, **path_values: str) -> R
         require_expected_user(headers, identity)
         wants_stream = EVENT_STREAM in headers.get("Accept", "")
         key = header_text(headers, "Idempotency-Key")
-        call = Call(service, identity, key, wants_stream, asked.scope["state"]["body"].wait_until_gone)
+        call = Call(
+            service, identity, key, wants_stream, headers.get, asked.scope["state"]["body"].wait_until_gone
+        )
         params = {**_query(asked), **path_values}
         if is_subscription and (last_id := headers.get("Last-Event-ID")):
             params["after"] = last_id

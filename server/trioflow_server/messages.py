@@ -17,6 +17,8 @@ class Command(Input):
     params: dict[str, str | int | bool | list[str] | None] = msgspec.field(default_factory=dict)
     body: msgspec.Raw = msgspec.Raw(b"null")
     idempotency_key: str | None = None
+    traceparent: str | None = None
+    tracestate: str | None = None
 
 
 class Reply(Struct, tag="reply"):

@@ -5,6 +5,7 @@ Each command is a task of its own. Those that arrive together share a commit, an
 
 import math
 import time
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -116,7 +117,8 @@ class WebSocketSession:
             return 200, None
         endpoint = ENDPOINTS[command.command]
         body = endpoint.body and decode_json(command.body, endpoint.body, "`body`")
-        call = Call(self._service, self._identity, command.idempotency_key, wants_stream=False)
+        trace_fields = partial(getattr, command) if command.traceparent else self._socket.headers.get
+        call = Call(self._service, self._identity, command.idempotency_key, False, trace_fields)
         return endpoint.status, await endpoint.invoke(call, command.params, body)
 
     async def _follow(self, command_id: CommandId, subscription: Subscription) -> None:

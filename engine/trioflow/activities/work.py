@@ -8,6 +8,7 @@ import trio
 from trioflow.core.commands import Signal
 from trioflow.core.limits import Limits
 from trioflow.core.state.conversations import Conversation
+from trioflow.core.state.family import Origin
 from trioflow.core.state.jobs import Job
 from trioflow.core.state.usage import Charge
 from trioflow.definition.graph import Node
@@ -25,11 +26,16 @@ class Work(Protocol):
     node: Node
     instance_id: str
     flow_id: str
+    has_begun: bool
+    """False while it waits for its turn, as for a thread."""
     charge: Charge | None
     """Of a model's job, once its request may have been billed. It goes to the core with the outcome."""
 
     @property
     def root_id(self) -> str: ...
+
+    @property
+    def origin(self) -> Origin: ...
 
     @property
     def user(self) -> str:

@@ -25,6 +25,7 @@ from trioflow.runtime.engine import Engine
 from trioflow.runtime.instance import Instance
 from trioflow.runtime.opening import open_engine
 from trioflow.store.sqlite.data_folder import DATABASE_NAME
+from trioflow.tracing.propagation import continuing, from_environment
 
 _CLOSING_SECONDS = 30
 _NOT_KEPT = "The instance was in memory, and is gone. With --data DIR it is kept, for --resume."
@@ -95,7 +96,8 @@ def run(
             prepared = PreparedAnswers(answer or [], program)
             if instance is None:
                 given = await TypedValues(engine, caller).from_options(flow.variables, var or [], terminal)
-                instance = await engine.start(flow.id, given, caller=caller)
+                with continuing(from_environment()):
+                    instance = await engine.start(flow.id, given, caller=caller)
             attendant = Attendant(engine, instance, program, terminal, prepared, output if json else None)
             try:
                 await attendant.attend()

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from trioflow.core.state import Plain
 from trioflow.core.state.callers import Caller
+from trioflow.core.state.family import Trace
 from trioflow.core.state.jobs import Failure
 from trioflow.core.state.signals import Emitter
 from trioflow.core.state.usage import Charge
@@ -54,6 +55,7 @@ class Start(Struct, tag=True):
     timezone: str | None = None
     labels: dict[str, str] = {}
     fork: ForkPoint | None = None
+    trace: Trace | None = None
 
 
 class Operate(Struct, tag=True):

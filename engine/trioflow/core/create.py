@@ -52,6 +52,8 @@ def create_root(
     origin = Origin(
         start.instance_id, program.version, user, now_ms, chat_id, [], start.timezone, impersonator, roles
     )
+    if start.trace is not None:
+        origin = replace(origin, trace=start.trace)
     decision = Decision(program, Created(0, origin, flow.id).family(), services, provided, 0)
     decision.secrets.author = Author(user)
     declarations = flow.variables if flow.chat is None else _recall_chat(decision, start, position)

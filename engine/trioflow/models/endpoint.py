@@ -21,7 +21,7 @@ from trioflow.core.state.messages import Turn
 from trioflow.http_responses import retry_after_seconds, unwinding
 from trioflow.json_input import explained
 from trioflow.models.failures import worth_retrying
-from trioflow.models.interface import Emit, ModelError, ModelRequest
+from trioflow.models.interface import Emit, ModelError, ModelRequest, Target
 from trioflow.models.optional_fields import Refusal, Refusals, suspects
 from trioflow.models.protocols.anthropic import AnthropicMessages
 from trioflow.models.protocols.api import Api, OptionalField, has_field, with_field
@@ -108,6 +108,8 @@ class ModelEndpoint:
     async def complete(self, request: ModelRequest, on_text: Emit, on_thinking: Emit) -> Turn:
         named = None if request.model == DEFAULT_MODEL else request.model
         model = self._settings.model or named or self._usual_name or request.model
+        port = self._url.port or (443 if self._url.scheme == "https" else 80)
+        request.meter.target = Target(self._settings.api_in_use, self._url.host, port, model)
         tools = tuple(replace(tool, parameters=tool_parameters(tool.parameters)) for tool in request.tools)
         try:
             async with self._calls:

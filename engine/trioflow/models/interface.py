@@ -21,6 +21,15 @@ class ToolSchema(Struct, frozen=True):
     parameters: dict[str, Any] = {}
 
 
+class Target(Struct, frozen=True):
+    """Where a request went, and the model's name in it."""
+
+    api: str
+    host: str
+    port: int
+    model: str | None
+
+
 class Meter(Struct):
     """Where a model says what a call has used so far, in case the call gives no turn."""
 
@@ -28,6 +37,7 @@ class Meter(Struct):
     """False until the request is sent, and once it has been turned away."""
     read: Callable[[], tuple[Usage, str]] | None = None
     """Set when the reply begins. It also gives the name of the model that answers."""
+    target: Target | None = None
 
 
 class ModelRequest(Struct, frozen=True):

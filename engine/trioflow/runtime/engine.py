@@ -26,6 +26,7 @@ from trioflow.runtime.services.chat_turns import check_chat_id
 from trioflow.runtime.services.versions import Versions
 from trioflow.runtime.settings import Settings
 from trioflow.runtime.webhooks.service import Webhooks, WebhookView
+from trioflow.tracing.propagation import continuing
 from trioflow.variables import Vault, plain
 
 MAX_SIGNAL_NAME_CHARS = 1024
@@ -77,7 +78,7 @@ class Engine:
             timezone,
             dict(labels or {}),
         )
-        key = receipt_key(caller.user, idempotency_key)
+        request, key = host.traced(request), receipt_key(caller.user, idempotency_key)
         if is_turn and chat_id:
             async with host.chat_lock(chat_id):
                 started: StartedView = await host.deliver(request, key)
@@ -187,7 +188,8 @@ class Engine:
 
     async def run_schedules(self) -> None:
         """Start flows as their `schedule` says, until this is cancelled. `serve` does so."""
-        await Scheduler(self.flows, self.store, self.start, self.host.now_ms).run()
+        with continuing({}):  # Each start has a trace of its own, whatever span the program is in.
+            await Scheduler(self.flows, self.store, self.start, self.host.now_ms).run()
 
     async def finish_unrepeatable_work(self, seconds: float) -> None:
         """Before closing: wait a while for the work that a restart would have to ask a person about."""

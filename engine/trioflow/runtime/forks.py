@@ -21,7 +21,8 @@ async def _request(host: Host, caller: Caller, point: ForkPoint, variables: Mapp
     program = await host.inspect(root_id(point.instance_id), lambda decision: decision.program)
     if point.instance_id != root_id(point.instance_id):
         raise Conflict("Only a root instance can be forked.", code="cannot_fork")
-    return Start(caller, host.new_id(), program.root.flow.id, program.version, dict(variables), fork=point)
+    start = Start(caller, host.new_id(), program.root.flow.id, program.version, dict(variables), fork=point)
+    return host.traced(start)
 
 
 async def rehearse_fork(

@@ -86,8 +86,9 @@ class Host:
         self.timers = TimerService(seams, self._tick)
         self.signals = Signals(store, self.deliver, now_ms)
         executor.send_signal = self.signals.emit
+        self.tracing, execute = seams.tracing, seams.execute or executor.execute
         jobs = JobServices(
-            execute=seams.execute or executor.execute,
+            execute=self.tracing.around_jobs(execute) if self.tracing else execute,
             files=self.files,
             limits=limits,
             tokens_may_wait=settings.token_wait_seconds > 0,
@@ -109,6 +110,7 @@ class Host:
             now_ms=now_ms,
             owns=self.owns,
             jobs=jobs,
+            tracing=self.tracing,
         )
         self.registry = Registry(nursery, self.actors, self.actor_services)
 
@@ -134,6 +136,12 @@ class Host:
     def new_id(self) -> str:
         """Ids sort by the time of their start."""
         return f"{self.now_ms():011x}{self._seams.random_bytes(7).hex()}"
+
+    def traced(self, start: Start) -> Start:
+        """Call this in the caller's own task, where its span is current."""
+        if self.tracing is not None:
+            start.trace = self.tracing.begin(start)
+        return start
 
     def new_turn_id(self, chat_id: str) -> str:
         return self.new_id()

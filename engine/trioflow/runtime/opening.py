@@ -38,6 +38,7 @@ from trioflow.runtime.webhooks.receiver import Receiver
 from trioflow.runtime.webhooks.service import Webhooks
 from trioflow.store.blobs import FolderBlobs, MemoryBlobs
 from trioflow.store.memory import MemoryStore
+from trioflow.tracing.opening import open_tracing
 from trioflow.variables import KEY_BYTES, Vault
 
 DEFAULT_PUBLIC_URL = "http://127.0.0.1:8600"
@@ -109,9 +110,10 @@ async def open_engine(
     project = flows if isinstance(flows, Project) else Project(flows, skills, settings)
     receivers = [Receiver(each) for each in project.settings.webhooks]
     async with AsyncExitStack() as stack:
+        tracing = await stack.enter_async_context(open_tracing())
         with store_needed():
             seams, make_host = await _open_storage(stack, None if data is None else Path(data), database)
-        seams.model, seams.listeners = model, listeners
+        seams.model, seams.listeners, seams.tracing = model, listeners, tracing
         seams.external, seams.runtime_only = external, runtime_only
         seams.resources = await stack.enter_async_context(open_resources(project.lifespans))
         engine = await stack.enter_async_context(run_engine(project, seams, make_host, receivers))
@@ -170,10 +172,11 @@ async def run_engine(
             tool_servers = seams.tool_servers or McpServers(
                 settings.mcp_servers, nursery, settings.limits.value_bytes
             )
+            model, sender, tracing = seams.model or models, seams.http or http, seams.tracing
             executor = Executor(
                 project.skills,
-                seams.model or models,
-                seams.http or http,
+                tracing.around_model(model) if tracing else model,
+                tracing.around_http(sender) if tracing else sender,
                 tool_servers,
                 settings.allowed_hosts,
                 settings.limits,

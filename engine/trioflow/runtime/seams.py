@@ -17,6 +17,7 @@ from trioflow.models.interface import Model
 from trioflow.runtime.wall_clock import WallClock
 from trioflow.store.blobs import Blobs
 from trioflow.store.interface import Store
+from trioflow.tracing.interface import Tracing
 
 
 class Subject(Struct, frozen=True):
@@ -62,3 +63,4 @@ class Seams(Struct, kw_only=True):
     external: Provider | None = None
     runtime_only: Provider | None = None
     listeners: Sequence[Listener] = ()
+    tracing: Tracing | None = None

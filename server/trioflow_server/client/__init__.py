@@ -39,6 +39,7 @@ from trioflow.runtime.operating.search import InstanceCounts, TaskCounts
 from trioflow.runtime.operating.task_stream import TaskEvent, decode_task_events
 from trioflow.runtime.services.versions import VersionView
 from trioflow.runtime.webhooks.service import WebhookView
+from trioflow.tracing.propagation import of_current_span
 from trioflow.variables import UploadedFile
 from trioflow_server.api.batches import BatchRequest
 from trioflow_server.api.flows import FlowSummary, FlowView, VersionSource
@@ -124,6 +125,8 @@ class Client:
         self._channel = channel
         self._http = http
         self._patience_seconds = patience_seconds
+        self.trace: Mapping[str, str] = {}
+        """The `traceparent` and `tracestate` that commands carry while no span is current."""
 
     async def start(
         self,
@@ -365,7 +368,9 @@ class Client:
         self, kind: type[T], command: str, body: Any = None, key: str | None = None, **params: Any
     ) -> T:
         given = {name: value for name, value in params.items() if value is not None}
-        request = Request(command, given, body, key or uuid.uuid4().hex)
+        request = Request(
+            command, given, body, key or uuid.uuid4().hex, trace=of_current_span() or self.trace
+        )
         channel = self._channel if len(msgspec.json.encode(body)) <= _SHARED_BODY_BYTES else self._http
         return msgspec.convert(await self._persist(lambda: channel.ask(request)), kind)
 

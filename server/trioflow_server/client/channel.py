@@ -1,7 +1,7 @@
 """What the client asks of HTTP and of the WebSocket. A channel tries once, and the client tries again."""
 
 import random
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import anyio
@@ -22,6 +22,8 @@ class Request(NamedTuple):
     idempotency_key: str | None = None
     decode: Callable[[bytes], list[Any]] = decode_events
     """Reads the lines of a stream."""
+    trace: Mapping[str, str] = {}
+    """`traceparent` and `tracestate`."""
 
 
 class Channel(Protocol):

@@ -34,6 +34,7 @@ class HttpChannel:
         path = PATH_VALUE.sub(lambda name: quote(query.pop(name[1]), safe=""), endpoint.path)
         key = request.idempotency_key
         headers = {} if key is None else {b"Idempotency-Key": key.encode()}
+        headers |= {name.encode(): value.encode() for name, value in request.trace.items()}
         if endpoint.body is str:
             content["content"] = request.body
         elif endpoint.body is not None:

@@ -60,6 +60,7 @@ class _Link:
             params=request.params,
             body=body,
             idempotency_key=request.idempotency_key,
+            **request.trace,
         )
         self._outbox.send_nowait(msgspec.json.encode(command).decode())
         return command_id

@@ -14,6 +14,7 @@ from trioflow.errors import InvalidInput
 from trioflow.runtime.opening import DEFAULT_PUBLIC_URL
 from trioflow.runtime.operating.batches import BatchView
 from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter, read_filter
+from trioflow.tracing.propagation import from_environment
 
 if TYPE_CHECKING:
     from trioflow_server.client import Client
@@ -44,6 +45,7 @@ def _with_client(url: str, request: Callable[["Client"], Awaitable[T]], patience
         async with connect(
             url, os.environ.get("TRIOFLOW_TOKEN"), patience_seconds=patience_seconds
         ) as client:
+            client.trace = from_environment()
             return await request(client)
 
     return trio.run(connect_and_ask)

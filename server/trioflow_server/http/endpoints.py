@@ -18,6 +18,7 @@ from trioflow.errors import InvalidInput
 from trioflow.json_input import explained
 from trioflow.runtime.engine import Engine
 from trioflow.runtime.services.streams import EventSource
+from trioflow.tracing.propagation import FIELDS, continuing
 from trioflow_server.auth.access import Identity
 from trioflow_server.http.problems import Malformed
 from trioflow_server.service import Service
@@ -37,6 +38,8 @@ class Call(NamedTuple):
     identity: Identity
     idempotency_key: str | None
     wants_stream: bool
+    trace_fields: Callable[[str], str | None]
+    """Reads the caller's `traceparent` and `tracestate`."""
     wait_until_gone: Callable[[], Awaitable[None]] = trio.sleep_forever
     """Returns once an HTTP client has left. A WebSocket's commands are cancelled when it closes."""
 
@@ -88,7 +91,10 @@ class Endpoint:
                 arguments["params"] = msgspec.convert(params, self.params, strict=False)
             except msgspec.ValidationError as error:
                 raise InvalidInput(f"The parameters do not fit: {error!s:.500}") from None
-        return await self.handler(call, **arguments)
+        if call.service.engine.host.tracing is None:
+            return await self.handler(call, **arguments)
+        with continuing({name: value for name in FIELDS if (value := call.trace_fields(name))}):
+            return await self.handler(call, **arguments)
 
 
 ENDPOINTS: dict[str, Endpoint] = {}

@@ -169,6 +169,10 @@ def host_of(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2]
 
 
+def is_host_written(written_url: str) -> bool:
+    return _WRITTEN_HOST.match(written_url) is not None
+
+
 def _check_host(url: str, written_url: str, allowed_hosts: Sequence[str]) -> None:
     try:
         parts = urlsplit(url)

@@ -70,5 +70,5 @@ def _counts(tally: Tally) -> dict[str, Any]:
     return counts | {
         "cost": round(tally.cost, _COST_DIGITS) if tally.costed_calls else None,
         "total_tokens": tally.prompt_tokens + tally.completion_tokens,
-        "partial": bool(tally.estimated_calls or tally.unreported_calls or tally.unpriced_calls),
+        "partial": tally.is_partial,
     }

@@ -18,6 +18,16 @@ from trioflow.definition.graph import Node
 from trioflow.events.contract import PausedReason, Status
 
 
+class Trace(Value, frozen=True):
+    """The distributed trace that a family belongs to, in the terms of W3C trace context."""
+
+    trace_id: str
+    parent_id: str
+    """The caller's span. All zeros if there was none."""
+    is_sampled: bool
+    state: str = ""
+
+
 class Origin(Value, frozen=True):
     """How a family began."""
 
@@ -33,6 +43,7 @@ class Origin(Value, frozen=True):
     """Those that `user` had at the start, with which an EMIT sends."""
     labels: dict[str, str] = field(default_factory=dict)
     """Those that the start gave, in their stored form."""
+    trace: Trace | None = None
 
 
 def _main_scope() -> dict[int, Scope]:

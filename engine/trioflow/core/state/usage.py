@@ -52,6 +52,10 @@ class Tally(Value, frozen=True):
             cost=charge.cost or 0,
         )
 
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.estimated_calls or self.unreported_calls or self.unpriced_calls)
+
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(*(own + added for own, added in zip(astuple(self), astuple(other), strict=True)))
 

@@ -122,7 +122,8 @@ def open_fork(
         facts = facts_in(entries)
         first = next(facts)
         assert isinstance(first, Created)
-        yield replace(first, origin=replace(first.origin, root=start.instance_id, started_at_ms=now_ms))
+        origin = replace(first.origin, root=start.instance_id, started_at_ms=now_ms, trace=start.trace)
+        yield replace(first, origin=origin)
         # The original has paid for the turns that the fork keeps.
         yield from (fact for fact in islice(facts, original.length - 1) if type(fact) is not ModelCharged)
 

@@ -158,6 +158,8 @@ class Actor:
             if not await self._load(insist=False):
                 return
             if self.is_loaded and self.decision.family.jobs:
+                if self._services.tracing:
+                    self._services.tracing.recover(self.decision)
                 self.mailbox.insert(0, Envelope(Recover(list(self.decision.family.jobs))))
             else:
                 self.is_recovering = False
@@ -252,9 +254,12 @@ class Actor:
                     decide(self.decision, envelope.command, services.now_ms())  # type: ignore[arg-type]
             envelope = None
             if self.is_loaded and ((decision := self.decision).facts or decision.events or receipts):
+                export_spans = services.tracing and services.tracing.prepare(decision)
                 write = self._journal.next_write(decision, receipts)
                 if not await services.committer.commit(write, only_tokens):
                     return
+                if export_spans:
+                    export_spans()
                 if decision.charges:
                     services.publisher.count_charges(decision.charges)
                     decision.charges = []

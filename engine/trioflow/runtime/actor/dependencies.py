@@ -14,6 +14,7 @@ from trioflow.runtime.services.files import Files
 from trioflow.runtime.services.publisher import Publisher
 from trioflow.runtime.services.timers import TimerService
 from trioflow.store.interface import Store
+from trioflow.tracing.interface import Tracing
 
 
 class ActorServices(Struct, frozen=True, kw_only=True):
@@ -30,3 +31,4 @@ class ActorServices(Struct, frozen=True, kw_only=True):
     owns: Callable[[str], bool]
     """Whether this process is still the one to run the family with that root."""
     jobs: JobServices
+    tracing: Tracing | None

@@ -12,6 +12,7 @@ from trioflow.core.limits import Limits
 from trioflow.core.people.authors import job_author, shown_from
 from trioflow.core.state.callers import Caller
 from trioflow.core.state.conversations import Conversation
+from trioflow.core.state.family import Origin
 from trioflow.core.state.jobs import Failure, Job
 from trioflow.core.state.usage import Charge
 from trioflow.core.work.effects import hand_out_key, key_of
@@ -68,6 +69,10 @@ class RunningJob:
     @property
     def root_id(self) -> str:
         return self._actor.root
+
+    @property
+    def origin(self) -> Origin:
+        return self._actor.decision.family.origin
 
     @property
     def user(self) -> str:
