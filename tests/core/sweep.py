@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import count
 
 from tests.core.explored_flows import explorer_of, larger_flows, three_task_flow, three_task_graphs, written
+from trioflow.definition.problems import DefinitionError
 from trioflow.sim.verify import Budget
 from trioflow.sim.verify.bank import Bank
 from trioflow.sim.verify.moves import COSTS
@@ -36,7 +37,14 @@ def main():
             if left <= 0 or totals["flows"] >= given.flows or totals["with findings"] >= given.findings:
                 break
             budget = Budget(**bounds, seconds=left)
-            result = explorer_of(flows, budget, observers=[Bank()], modelled=True).explore(max_findings=1)
+            try:
+                explorer = explorer_of(flows, budget, observers=[Bank()], modelled=True)
+            except DefinitionError as error:
+                if "no path can satisfy this join" not in str(error):
+                    raise
+                totals["refused by loading"] += 1
+                continue
+            result = explorer.explore(max_findings=1)
             totals.update(flows=1, complete=not result.cut_short, states=result.states, moves=result.moves)
             totals["with findings"] += bool(result.findings)
             if result.findings:

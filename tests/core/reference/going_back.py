@@ -96,7 +96,11 @@ def go_back(instance, place, sources, target):
         instance.undo({led_here.id})
     for jump in [run for run in instance.runs.values() if run.jumped and related(run.place, place)]:
         passed = layout.between(jump.activity, *jump.sent_to)
-        if meeting := [name for name in layout.order if name in passed & layout.onward(target)]:
+        if jump.id not in instance.runs:
+            continue
+        if jump.skipped and jump.activity in layout.onward(target):
+            instance.undo({jump.id})
+        elif meeting := [name for name in layout.order if name in passed & layout.onward(target)]:
             shorten(instance, jump, meeting[0])
     instance.undo({run.id for run in behind if run.activity in layout.after(target)} & set(instance.runs))
     ran = [

@@ -170,7 +170,11 @@ def _take_back_jumps(ctx: RunContext, target: Node, jumps: list[Run], why: str) 
     for jumper in [ctx.other(run) for run in jumps if run.took and run.id in ctx.instance.runs]:
         landing = graph.nodes[jumper.run.took[0]]
         shared = [each for each in jumped_over(graph, jumper.run, landing) if each.bit & target.onward]
-        if shared and jumper.run.id in ctx.instance.runs:
+        if jumper.run.id not in ctx.instance.runs:
+            continue
+        if jumper.node in shared:
+            undo(ctx.decision, ctx.instance, [jumper.run], why)  # It left out the very join that it was from.
+        elif shared:
             shorten_jump(jumper, max(shared, key=lambda each: each.onward.bit_count()), why)
 
 

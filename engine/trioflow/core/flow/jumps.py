@@ -30,7 +30,10 @@ def jump(ctx: RunContext, target: Node, status: RunStatus) -> None:
 def shorten_jump(jumper: RunContext, target: Node, why: str) -> None:
     """The jump now ends at an activity that it had gone over. What started on it is undone."""
     decision, instance, nodes = jumper.decision, jumper.instance, jumper.graph.nodes
-    undo(decision, instance, [instance.runs[each] for each in jumper.run.followers], why)
+    # Other followers only name the jumper as a branch that went elsewhere, which it still is.
+    followers = [instance.runs[each] for each in jumper.run.followers]
+    landed = [run for run in followers if run.activity in jumper.run.took or run.role == "exit"]
+    undo(decision, instance, [run for run in landed if (run.role, run.status) != ("parked", "live")], why)
     pointless = _made_pointless(jumper, target)
     blocked = [instance.runs[each] for each in jumper.run.blocked if each in instance.runs]
     freed = [run for run in blocked if not nodes[run.activity].bit & pointless]
