@@ -6,10 +6,12 @@ import time
 from collections import Counter
 from contextlib import suppress
 from itertools import count
+from random import Random
 
 from tests.core.explored_flows import explorer_of, larger_flows, three_task_flow, three_task_graphs, written
 from trioflow.definition.problems import DefinitionError
-from trioflow.sim.verify import Budget
+from trioflow.errors import Refused
+from trioflow.sim.verify import Budget, Finding, Violation
 from trioflow.sim.verify.bank import Bank
 from trioflow.sim.verify.moves import COSTS
 
@@ -21,6 +23,7 @@ def main():
     parser.add_argument("--flows", type=int, default=10**9)
     parser.add_argument("--seconds", type=float, default=60, help="of processor time, in all")
     parser.add_argument("--states", type=int, default=5_000, help="for each flow")
+    parser.add_argument("--walks", type=int, help="follow so many random stories of each flow instead")
     parser.add_argument("--findings", type=int, default=5, help="stop after so many flows with one")
     parser.add_argument("--most", type=int, default=7, choices=range(4, 8), help="activities in a flow")
     for name in (*COSTS, "depth"):
@@ -44,14 +47,30 @@ def main():
                     raise
                 totals["refused by loading"] += 1
                 continue
-            result = explorer.explore(max_findings=1)
+            result = (
+                explorer.walk(given.walks, Random(seed)) if given.walks else explorer.explore(max_findings=1)
+            )
             totals.update(flows=1, complete=not result.cut_short, states=result.states, moves=result.moves)
             totals["with findings"] += bool(result.findings)
             if result.findings:
-                print(f"Seed {seed}: {description}\n{result}\n", flush=True)
+                print(f"Seed {seed}: {description}\n{_shortened(explorer, result.findings[0])}\n", flush=True)
     spent = time.process_time() - deadline + given.seconds
     print(", ".join(f"{number:,} {name}" for name, number in totals.items()), f"in {spent:.0f} s")
     return bool(totals["with findings"])
+
+
+def _shortened(explorer, finding):
+    """The finding without the moves that it does not need."""
+    for length in (1, 2):
+        for at in reversed(range(len(finding.moves) - length)):
+            moves = finding.moves[:at] + finding.moves[at + length :]
+            try:
+                explorer.follow([move.words for move in moves])
+            except Violation as violation:
+                return _shortened(explorer, Finding(str(violation), moves))
+            except (LookupError, Refused):
+                continue
+    return finding
 
 
 def _three(first):

@@ -36,7 +36,7 @@ def intervene(instance, run, operation):
         instance.grants += (run.action,)
         go_back_counted(instance, run, run.action)
     elif instance.kind(run) == "SUBPROCESS":
-        instance.change(run, state="due", task=0, reason=None)
+        instance.change(run, state="live" if instance.paused else "due", task=0, reason=None)
     elif instance.kind(run) != "TASK":
         instance.begin(run)
 

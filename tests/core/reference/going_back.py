@@ -19,7 +19,9 @@ def run_again(instance, run, *, recall=False):
         instance.undo({run.id})
         return
     instance.given_back += tuple(
-        each.activity for each in instance.runs.values() if each.is_match and run.id in each.inputs
+        instance.subscription(each)
+        for each in instance.runs.values()
+        if each.is_match and run.id in each.inputs
     )
     jump = "jump", run.id
     following = (
@@ -35,7 +37,7 @@ def run_again(instance, run, *, recall=False):
         run.inputs,
         restarted_at=instance.number(),
         by_person=run.by_person,
-        won=run.won,
+        beaten=run.beaten,
         acted_on=run.acted_on or not recall,
     )
     instance.children.pop(run.id, None)
@@ -66,7 +68,7 @@ def go_back_counted(instance, run, target):
         if not run.rework:
             unclear = _unfinished_matches(before, run) if run.rework is None else ()
             lost_listener = (each for each in unclear if not _listener_stands(instance, before, each))
-            instance.given_back = (*before.given_back, *(each.activity for each in lost_listener))
+            instance.given_back = (*before.given_back, *map(before.subscription, lost_listener))
 
 
 def _unfinished_matches(instance, leaving):

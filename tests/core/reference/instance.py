@@ -1,10 +1,10 @@
 """How an instance moves on by itself. All that it does is worked out afresh from its standing runs."""
 
+from itertools import count, repeat
 from math import inf
 
 from tests.core.reference.going_back import go_back_counted
-from tests.core.reference.joins import Place, around, deserters, jumps_past, related, verdict
-from tests.core.reference.jumps import shorten
+from tests.core.reference.joins import Place, around, deserters, verdict
 from tests.core.reference.runs import StandingRuns
 
 
@@ -12,7 +12,7 @@ class Instance(StandingRuns):
     def settle(self, paused=False):
         paused = paused or self.paused
         while self.status is None and ((not paused and self._advance()) or self._children_end(paused)):
-            pass
+            assert self.count < 10_000, "the model does not come to rest"
         if paused:
             for run in self.work():
                 if self.kind(run) == "TASK" and not run.task:
@@ -33,8 +33,10 @@ class Instance(StandingRuns):
     def _children_end(self, paused):
         for run_id, child in self.children.items():
             run = self.runs[run_id]
-            if run.state == "live" and not run.reason:
+            if run.state == "live" and run.task and not run.reason:
                 child.settle(paused)
+                if child.has_asked:
+                    self._note_asking(run)
                 if child.status == "completed":
                     self.complete(run)
                 elif child.status:
@@ -42,6 +44,21 @@ class Instance(StandingRuns):
                 if child.status:
                     return True
         return False
+
+    def _note_asking(self, run):
+        self.has_asked = True
+        self.change(run, opened=True)
+        if run.place.group:
+            self._note_asking(self.runs[run.place.group])
+
+    def tick(self):
+        """A child that was retried in a pause starts when the engine next moves by itself."""
+        if not self.paused:
+            for run in self.work():
+                if self.kind(run) == "SUBPROCESS" and run.state == "live" and not run.task:
+                    self.change(run, state="due")
+            for child in self.children.values():
+                child.tick()
 
     def _advance(self):
         """Take one step, and say whether there was one."""
@@ -62,29 +79,51 @@ class Instance(StandingRuns):
             return True
         waiting, order, verdicts, taken = self.waiting(), self.layout.order, {}, {}
         places = sorted(waiting, key=lambda place: (order.index(place.activity), (*place.passes, inf)))
+        if any(self._follow_route(place, waiting) for place in places):
+            return True
+        groups = [run for run in self.work() if self.kind(run) == "SCENE_GROUP"]
+        occupied = {place.group for place in [*places, *(run.place for run in self.work())]}
+        if ended := [run for run in groups if run.id not in occupied and not run.reason]:
+            self._close(ended[0])
+            return True
         for place in places:
-            if self.layout.join(place.activity) == "EACH":
-                further = (self.number(),) if self.run_at(place) else ()
-                self.add(place._replace(passes=place.passes + further), waiting[place][:1])
-                return True
-            if started := self.run_at(place) or self._race_won_inside(place):
-                self._arrive_late(started, waiting[place][0])
-                return True
             verdicts[place], taken[place] = verdict(self, place, waiting)
             if verdicts[place] == "start":
                 self.start(place, taken[place])
                 return True
         asking = [place for place in places if verdicts[place] == "ask"]
-        for group in [0, *(run.id for run in self.work() if self.kind(run) == "SCENE_GROUP")]:
-            busy = [each for each in [*asking, *(run.place for run in self.work())] if each.group == group]
-            stalled = [place for place in places if place.group == group]
-            if stalled and not busy:
-                asking.append(stalled[0])
-            elif group and not busy and not self.runs[group].reason:
-                self._close(self.runs[group])
-                return True
+        busy = {place.group for place in [*asking, *(run.place for run in self.work())]}
+        for place in places:
+            if place.group not in busy:
+                asking.append(place)
+                busy.add(place.group)
         self.asking = {place: self._escalation(place, taken[place]) for place in asking}
         return False
+
+    def _follow_route(self, place, waiting):
+        """Say whether the first arrival could be dealt with, without judging a join."""
+        arrival = waiting[place][0]
+        if self.layout.join(place.activity) == "EACH":
+            further = (self._further_pass(place),) if self.run_at(place) else ()
+            self.add(place._replace(passes=place.passes + further), [arrival])
+        elif self.lose_if_late(arrival, place):
+            pass
+        elif started := self.run_at(place):
+            self.undo({started.id})
+        elif not self.layout.is_join(place.activity):
+            self.start(place, verdict(self, place, waiting)[1])
+        else:
+            return False
+        return True
+
+    def _further_pass(self, place):
+        """It has the name of one that was undone, if there is any, and so takes over its signals."""
+        depth = len(place.passes)
+        inner = (run.place for run in self.runs.values() if around(place, run.place))
+        taken = {self.pass_names.get(each.passes[depth]) for each in inner if each.passes[depth:]}
+        name = next(each for each in zip(repeat(place.activity), count()) if each not in taken)
+        self.pass_names = self.pass_names | {(number := self.number()): name}
+        return number
 
     def _escalation(self, place, arrivals):
         """It stays the same task until one of the runs that it is about is undone."""
@@ -96,38 +135,15 @@ class Instance(StandingRuns):
     def _stand(self, runs):
         return all(run.id in self.runs and self.runs[run.id].done_at == run.done_at for run in runs)
 
-    def _race_won_inside(self, place):
-        runs = (run for run in self.runs.values() if run.activity == place.activity and run.won)
-        inner = (run.place for run in self.runs.values() if run.is_match and run.place[1:] != place[1:])
-        matches = [each for each in inner if around(place, each)]
-        return next((run for run in runs if any(around(each, run.place) for each in matches)), None)
-
-    def _arrive_late(self, started, arrival):
-        if started.state == "cancelled":
-            self.lost[arrival.id, started.activity] = started.cancelled_by
-        elif self.started_early(started):
-            self.lost[arrival.id, started.activity] = self._cause(started)
-        else:
-            self.undo({started.id})
-
-    def _cause(self, join):
-        return "person" if join.by_person else "race", join.id
-
     def start(self, place, arrivals, **more):
         layout, name = self.layout, place.activity
-        for jump in jumps_past(self, place):
-            shorten(self, jump, name)
-            arrivals = [*arrivals, jump]
         if isinstance(quorum := layout.join(name), int):
             arrivals = arrivals[:quorum]
-        is_first = not any(
-            each.activity == name and related(each.place, place) for each in self.runs.values()
-        )
         run = self.add(place, arrivals, **more)
         if self.started_early(run):
-            run = self.change(run, won=is_first)
+            run = self.change(run, beaten=self.outrun_by(run))
             losers = {each for each in layout.activities if layout.leads_only_to(each, name)}
-            self.cancel(losers, place, self._cause(run))
+            self.cancel(losers, place, run.cause)
         return run
 
     def _close(self, group):
@@ -142,12 +158,13 @@ class Instance(StandingRuns):
         kind, held = self.kind(run), run.task
         run = self.change(run, state="live", task=0, reason=None)
         if kind == "HUMAN":
-            self.change(run, task=self.number(), opened=True)
+            self.change(run, task=self.number())
+            self._note_asking(run)
         elif kind == "SCENE_GROUP":
             self.add(Place(self.layout.start_of(run.activity), run.id, run.place.passes), [run])
         elif kind == "LISTEN":
-            again = self.given_back.count(run.activity)
-            self.given_back = tuple(name for name in self.given_back if name != run.activity)
+            again = self.given_back.count(self.subscription(run))
+            self.given_back = tuple(name for name in self.given_back if name != self.subscription(run))
             for _ in range(again):
                 self.match(run)
         elif kind == "TASK":

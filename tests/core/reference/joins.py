@@ -69,7 +69,10 @@ def jumps_past(instance, place):
         if run.jumped
         and layout.is_join(place.activity)
         and run.place[1:] == place[1:]
-        and place.activity in layout.between(run.activity, *run.sent_to)
+        and (
+            place.activity in layout.between(run.activity, *run.sent_to)
+            or (run.skipped and run.place == place)
+        )
     ]
 
 
@@ -113,6 +116,6 @@ def deserters(instance, place, arrivals):
         if run.id not in arrived
         and run.state not in ("due", "live")
         and related(run.place, place)
-        and instance.asked_a_person(run)
+        and run.opened
         and could_fill(run.activity)
     ]

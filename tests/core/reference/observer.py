@@ -10,7 +10,7 @@ from tests.core.reference.going_back import recallable, return_targets
 from tests.core.reference.instance import Instance
 from tests.core.reference.jumps import jump_targets
 from tests.core.reference.layout import Layout
-from trioflow.core.commands import FinishJob, Operate, Signal
+from trioflow.core.commands import FinishJob, Operate, Signal, Tick
 from trioflow.core.queries.views import view_instance
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.callers import ADMIN
@@ -149,6 +149,8 @@ def _predicted(instance, path):
 def _make(root, names, command, before):
     if type(command) is Signal:
         root.signal()
+    elif type(command) is Tick:
+        root.tick()
     elif type(command) is FinishJob and not command.failure:
         job = before.family.jobs[command.job]
         instance, _, run = _find(root, names[RunContext.at(before, job.instance, job.run).run.inst_id])

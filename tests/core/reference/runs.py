@@ -25,9 +25,10 @@ class Run(Struct, frozen=True):
     """A person took the case past this join."""
     passed_over: frozenset = frozenset()
     """The runs of the missing branches, if it was skipped."""
-    won: bool = False
-    """A number or a person started it before the pass around it had."""
+    beaten: tuple = ()
+    """The places around its match that were still on their way when a number or a person started it."""
     opened: bool = False
+    """It has opened a human task, or something in its group or child has."""
     answered: int = 0
     """The number of its own task, once that is sent."""
     task: int = 0
@@ -48,6 +49,11 @@ class Run(Struct, frozen=True):
     def activity(self):
         return self.place.activity
 
+    @property
+    def cause(self):
+        """What the losers of an early start are lost to."""
+        return "person" if self.by_person else "race", self.id
+
 
 class StandingRuns:
     def __init__(self, layouts, flow_id):
@@ -65,6 +71,7 @@ class StandingRuns:
         """The skills' runs that have begun since the observer last said which of them were called."""
         self.given_back = ()
         """For each undone match, its LISTEN."""
+        self.pass_names, self.has_asked = {}, False
         self.status, self.paused, self.count = None, False, 0
         self.add(Place(self.layout.start_of(None), 0, ()), ())
 
@@ -101,7 +108,24 @@ class StandingRuns:
         return [run for run in self.runs.values() if run.state == "live" and self.kind(run) == "LISTEN"]
 
     def run_at(self, place):
-        return next((run for run in self.runs.values() if run.place == place), None)
+        return next((run for run in self.runs.values() if run.place == place and not run.skipped), None)
+
+    def winner_over(self, place):
+        return next((run for run in self.runs.values() if place in run.beaten), None)
+
+    def outrun_by(self, run):
+        layout, (name, _, passes) = self.layout, run.place
+        if sum(self.runs[each].place[1:] == run.place[1:] for each in run.inputs) >= len(layout.inputs[name]):
+            return ()
+        coming = [*self.waiting(), *(each.place for each in self.work())]
+        matches = [depth for depth, each in enumerate(passes) if each not in self.pass_names]
+        outer = (run.place._replace(passes=passes[:depth]) for depth in range(max(matches, default=-1) + 1))
+        return tuple(
+            place
+            for place in outer
+            if not (self.run_at(place) or self.winner_over(place))
+            and any(each[1:] == place[1:] and name in layout.onward(each.activity) for each in coming)
+        )
 
     def inside(self, group):
         return [run for run in self.runs.values() if run.place.group == group.id]
@@ -131,17 +155,15 @@ class StandingRuns:
             found |= more
         return found
 
-    def asked_a_person(self, run):
-        child = self.children.get(run.id)
-        return (
-            run.opened
-            or any(map(self.asked_a_person, self.inside(run)))
-            or (child is not None and any(map(child.asked_a_person, child.runs.values())))
-        )
+    def subscription(self, run):
+        """Names a LISTEN's run, or the one that made a match, alike in every round."""
+        passes = run.place.passes[: -1 if run.is_match else None]
+        return run.activity, tuple(map(self.pass_names.get, passes))
 
     def waiting(self):
         """For each place, the arrivals that nothing has started on, oldest first."""
-        used = {(each, run.activity) for run in self.runs.values() if not run.is_match for each in run.inputs}
+        started = (run for run in self.runs.values() if not (run.is_match or run.skipped))
+        used = {(each, run.activity) for run in started for each in run.inputs}
         waiting = {}
         for run in sorted(self.runs.values(), key=lambda run: run.done_at):
             for target in run.sent_to:
@@ -192,7 +214,7 @@ class StandingRuns:
 
     def stop(self, run, by):
         if run.state in ("due", "live"):
-            self.finish(run, state="cancelled", cancelled_by=by, answered=0, opened=self.asked_a_person(run))
+            self.finish(run, state="cancelled", cancelled_by=by, answered=0)
             self.undo({each.id for each in self.inside(run)})
 
     def trip(self, run, reason):
@@ -200,7 +222,18 @@ class StandingRuns:
 
     def finish(self, run, sent_to=(), state="done", **more):
         done = {"state": state, "task": 0, "reason": None, "done_at": self.number()}
-        return self.change(run, sent_to=tuple(sent_to), **done, **more)
+        run = self.change(run, sent_to=tuple(sent_to), **done, **more)
+        for target in sent_to:
+            self.lose_if_late(run, run.place._replace(activity=target))
+        return run
+
+    def lose_if_late(self, arrival, place):
+        started = self.run_at(place) or self.winner_over(place)
+        if is_late := started and self.started_early(started) and self.layout.join(place.activity) != "EACH":
+            self.lost[arrival.id, place.activity] = (
+                started.place == place and started.cancelled_by
+            ) or started.cause
+        return is_late
 
     def undo(self, ids, *, recall=False):
         """What a jump cancelled comes back when the jump is undone, and a race's losers only by a recall."""
@@ -208,7 +241,7 @@ class StandingRuns:
         lifted = {(cause, each) for each in fallen for cause in ("jump", "person", "race")[: 2 + recall]}
         fallen = self.descendants(fallen | {r.id for r in self.runs.values() if r.cancelled_by in lifted})
         matches = (run for run in self.runs.values() if run.is_match and run.inputs <= fallen)
-        self.given_back += tuple(run.activity for run in matches)
+        self.given_back += tuple(map(self.subscription, matches))
         self.restore(lambda source, _, by: by in lifted or source in fallen)
         for each in fallen:
             del self.runs[each]

@@ -14,6 +14,7 @@ from trioflow.core.flow.slots import (
 )
 from trioflow.core.flow.start import defer, lacks_inputs, scope_for_arrival, start, stop_accepting
 from trioflow.core.flow.undo import undo
+from trioflow.core.indexes.worklist import Stage, flow_order
 from trioflow.core.kinds import attempt
 from trioflow.core.kinds.groups import leave
 from trioflow.core.people.guards import spent_steps, trip
@@ -33,21 +34,49 @@ def advance(decision: Decision, instance: InstanceState) -> bool:
         decision.record(Begun(instance.key, run_id))
         _begin(RunContext(decision, instance, instance.runs[run_id]))
         return True
-    if len(instance.scopes) == 1:
-        main = instance.scopes[0]
-        return _advance_scope(decision, instance, main) if main.unread or main.parked else False
+    if len(instance.scopes) > 1:
+        return _advance_scopes(decision, instance)
+    main = instance.scopes[0]
+    if (main.unread or main.parked) and _follow_route(decision, instance, main):
+        return True
+    joins = sorted(_waiting_joins(decision, instance, main), key=flow_order) if main.unread else ()
+    return any(_advance_join(decision, instance, main, node) for node in joins)
+
+
+def _advance_scopes(decision: Decision, instance: InstanceState) -> bool:
+    """Joins come last and in the flow's order, so that what a race cancels depends on no earlier move."""
     worklist = decision.worklist(instance)
-    while (scope := worklist.first()) is not None:
-        if _advance_scope(decision, instance, scope):
-            return True
-        worklist.pop()
-        if _close_scope(decision, instance, scope):
-            return True
+    while (first := worklist.first()) is not None:
+        stage, scope, join = first
+        if stage is Stage.ROUTES:
+            if _follow_route(decision, instance, scope):
+                return True
+            worklist.pass_on(scope, _waiting_joins(decision, instance, scope))
+            if _close_scope(decision, instance, scope):
+                return True
+        elif stage is Stage.JOINS:
+            node = decision.graph(instance).nodes[join] if join in scope.unread else None
+            if (
+                node is not None
+                and is_waiting(scope, node)
+                and _advance_join(decision, instance, scope, node)
+            ):
+                return True
+            worklist.pop()
+        else:
+            worklist.pop()
+            if park_deadlock(decision, instance, scope):
+                return True
     return False
 
 
-def _advance_scope(decision: Decision, instance: InstanceState, scope: Scope) -> bool:
-    """Make one move in the scope, if any. Joins come last, when all that can reach them is known."""
+def _waiting_joins(decision: Decision, instance: InstanceState, scope: Scope) -> list[Node]:
+    nodes = decision.graph(instance).nodes
+    return [nodes[target] for target in scope.unread if is_waiting(scope, nodes[target])]
+
+
+def _follow_route(decision: Decision, instance: InstanceState, scope: Scope) -> bool:
+    """Make one move in the scope that needs no join to be judged, if there is any."""
     graph = decision.program.graphs[instance.flow_id]
     for target, sources in scope.unread.items():
         node = graph.nodes[target]
@@ -83,14 +112,7 @@ def _advance_scope(decision: Decision, instance: InstanceState, scope: Scope) ->
             basis = (sources[0],) if len(sources) == 1 else _basis(decision, instance, scope, node)
             _begin(start(decision, instance, scope, node, basis))
             return True
-    if scope.parked and close_deserted(decision, instance, scope):
-        return True
-    if not scope.unread:
-        return False
-    joins = [node for node in map(graph.nodes.__getitem__, scope.unread) if is_waiting(scope, node)]
-    # The flow's order, since that in which routes came would let earlier moves decide what a race cancels.
-    joins.sort(key=lambda node: (-node.onward.bit_count(), node.bit))
-    return any(_advance_join(decision, instance, scope, node) for node in joins)
+    return bool(scope.parked) and close_deserted(decision, instance, scope)
 
 
 def close_deserted(decision: Decision, instance: InstanceState, scope: Scope) -> bool:
@@ -141,7 +163,7 @@ def _close_scope(decision: Decision, instance: InstanceState, scope: Scope) -> b
         elif (entry := instance.runs[instance.runs[scope.id].basis[0]]).status == "live":
             leave(RunContext(decision, instance, entry))
             return True
-    return scope.kind == "group" and park_deadlock(decision, instance, scope)
+    return False
 
 
 def _begin(ctx: RunContext) -> None:

@@ -13,7 +13,7 @@ from trioflow.core.flow.slots import (
     outer_scopes,
     work_ahead,
 )
-from trioflow.core.flow.start import defer, open_scope, start, stop_accepting
+from trioflow.core.flow.start import defer, open_scope, outrun_by, start, stop_accepting
 from trioflow.core.flow.undo import undo
 from trioflow.core.people.guards import allowance, trip
 from trioflow.core.run_context import RunContext
@@ -93,7 +93,7 @@ def replace(
     scopes = {run.id: instance.scopes[run.scope] for run in runs}
     fallen = {run.id for run in descendants(instance, [*runs, *also])}
     restarting = {run.id: run for run in runs if fallen.isdisjoint(run.basis)}
-    winners = {run.id for run in runs if run.early and _came_first(ctx, run)}
+    outrun = {run.id: outrun_by(instance, run) for run in runs if run.early}
     undo(decision, instance, [*runs, *also], why, move, replaced=restarting, reruns_races=reruns_races)
     steps = []
     for run in restarting.values():
@@ -102,16 +102,9 @@ def replace(
             scope = open_scope(decision, instance, instance.scopes[scope.parent], scope.kind, scope.place)
         steps.append(start(decision, instance, scope, ctx.graph.nodes[run.activity], run.basis))
         if run.early:
-            stop_accepting(steps[-1], came_first=run.id in winners)
+            stop_accepting(steps[-1], outrun[run.id])
             decision.record(LosersKept(*steps[-1].ids, run.losers))
     return steps
-
-
-def _came_first(ctx: RunContext, run: Run) -> bool:
-    """Whether no pass around the run's own has started its activity."""
-    around = outer_scopes(ctx.instance, ctx.instance.scopes[run.scope])
-    others = (occupant(ctx.instance, scope, run.activity) for scope in around)
-    return all(other is None or other.role == "mark" for other in others)
 
 
 def _limit_in_the_way(ctx: RunContext, move: MoveBack) -> Trip | None:

@@ -47,8 +47,11 @@ def _stands_alone(decision: Decision, instance: InstanceState, match: Scope) -> 
     """Whether the match is tied to no run outside it, holds no listener, and has nothing to recall."""
     nodes, runs = decision.graph(instance).nodes, _runs_of(instance, match)
     scopes = {match.id, *(inner.id for inner in instance.inner_scopes(match, groups=True))}
+    # Work that a run outside has cut short starts again if that run is undone.
+    cut_short_inside = {other for run in runs for other in (*run.blocked, *run.losers)}
     return all(
         run.scope in scopes
+        and (run.status != "cancelled" or run.id in cut_short_inside)
         and run.status != "live"
         and not run.heard
         and not (run.sent_by and "WITHDRAW" in nodes[run.activity].config.operations)

@@ -1,5 +1,6 @@
 """Filling a slot. Beginning the run's work is a step of its own, which a pause can put off."""
 
+from collections.abc import Iterable, Iterator
 from itertools import count, dropwhile
 
 from trioflow.core.decision import Decision
@@ -8,7 +9,7 @@ from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.routing import Deferred, Preempted, ScopeOpened, Started, StartedEarly
 from trioflow.core.state.family import InstanceState
 from trioflow.core.state.ledger import arrival_place
-from trioflow.core.state.runs import Scope, ScopeKind
+from trioflow.core.state.runs import Run, Scope, ScopeKind
 from trioflow.core.state.tasks import Returned
 from trioflow.definition.graph import Node
 
@@ -54,18 +55,32 @@ def lacks_inputs(ctx: RunContext) -> bool:
     return own < ctx.node.inputs.bit_count()
 
 
-def stop_accepting(ctx: RunContext, *, came_first: bool = True) -> None:
+def stop_accepting(ctx: RunContext, outrun: Iterable[Scope] | None = None) -> None:
     """The run has started without some inputs, and they must not start it again when they come.
 
     start > listen, h;  listen, h > first     If a match wins, `h` must not start `first` outside the match.
+
+    A run that replaces another has `outrun` the same scopes as that one had.
     """
-    decision, instance, node = ctx.decision, ctx.instance, ctx.node
+    decision, instance = ctx.decision, ctx.instance
     decision.record(StartedEarly(*ctx.ids))
-    around = [ctx.scope, *outer_scopes(instance, ctx.scope)] if came_first and lacks_inputs(ctx) else []
-    # Each arrival at a `join: EACH` has a race of its own, so only the scopes around a match are marked.
-    for outer in list(dropwhile(lambda scope: scope.kind != "match", around))[1:]:
-        moving, waiting = work_ahead(decision.family, ctx.graph, instance, [outer])
-        if node.id not in outer.slots and (is_waiting(outer, node) or (moving | waiting) & node.inputs):
+    for outer in _on_their_way(ctx) if outrun is None else outrun:
+        if ctx.node.id not in outer.slots:
             mark = decision.next_id()
-            decision.record(Preempted(instance.key, mark, node.id, outer.id, (), (ctx.run.id,)))
+            decision.record(Preempted(instance.key, mark, ctx.node.id, outer.id, (), (ctx.run.id,)))
             decision.record(StartedEarly(instance.key, mark))
+
+
+def outrun_by(instance: InstanceState, run: Run) -> list[Scope]:
+    """The scopes in which `stop_accepting` left a mark for the run."""
+    followers = map(instance.runs.__getitem__, run.followers)
+    return [instance.scopes[each.scope] for each in followers if each.role == "mark" and each.early]
+
+
+def _on_their_way(ctx: RunContext) -> Iterator[Scope]:
+    """Each arrival at a `join: EACH` has a race of its own, so only the scopes around a match count."""
+    around = [ctx.scope, *outer_scopes(ctx.instance, ctx.scope)] if lacks_inputs(ctx) else []
+    for outer in list(dropwhile(lambda scope: scope.kind != "match", around))[1:]:
+        moving, waiting = work_ahead(ctx.decision.family, ctx.graph, ctx.instance, [outer])
+        if is_waiting(outer, ctx.node) or (moving | waiting) & ctx.node.inputs:
+            yield outer

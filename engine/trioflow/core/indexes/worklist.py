@@ -1,22 +1,41 @@
-"""The scopes of one instance in which something may move. It is not stored, since it only saves time."""
+"""The places in one instance at which something may move. It is not stored, since it only saves time."""
 
+from enum import IntEnum
 from heapq import heappop, heappush
+from math import inf
 
 from trioflow.core.state.family import InstanceState
 from trioflow.core.state.runs import Scope
+from trioflow.definition.graph import Node
+
+
+class Stage(IntEnum):
+    """Each stage is finished in every scope before the next begins in any."""
+
+    ROUTES = 0
+    JOINS = 1
+    DEADLOCKS = 2
+
+
+def flow_order(join: Node) -> tuple[int, int]:
+    """An activity has more ahead of it than any that it leads to."""
+    return -join.onward.bit_count(), join.bit
+
+
+_Entry = tuple[Stage, tuple[int, int], tuple[float, ...], int, str]
 
 
 class Worklist:
     """Without it, a move in one LISTEN match would judge the joins of all the others.
 
-    The innermost scope comes first, so that a match can take a route that waits outside it. Among equals the
-    oldest comes first, so that signals are worked on in the order in which they came.
+    Within a stage, and at one join, a scope comes before those around it, so that a match can take a route
+    that waits outside it. Otherwise the oldest comes first, so that signals are worked on in their order.
     """
 
     def __init__(self, instance: InstanceState) -> None:
         self._instance = instance
-        self._heap: list[tuple[int, int]] = []
-        self._listed: set[int] = set()
+        self._heap: list[_Entry] = []
+        self._listed: set[_Entry] = set()
         for scope in instance.scopes.values():
             if scope.unread or scope.parked or scope.kind == "group":
                 self._add(scope)
@@ -28,21 +47,37 @@ class Worklist:
             if inner.unread:
                 self._add(inner)
 
-    def first(self) -> Scope | None:
+    def first(self) -> tuple[Stage, Scope, str] | None:
+        """The stage and the scope, and at `Stage.JOINS` the join."""
         while self._heap:
-            if (scope := self._instance.scopes.get(self._heap[0][1])) is not None:
-                return scope
+            stage, _, _, scope_id, join = self._heap[0]
+            if (scope := self._instance.scopes.get(scope_id)) is not None:
+                return stage, scope, join
             self.pop()
         return None
 
     def pop(self) -> None:
-        self._listed.remove(heappop(self._heap)[1])
+        self._listed.remove(heappop(self._heap))
+
+    def pass_on(self, scope: Scope, joins: list[Node]) -> None:
+        """The scope, which is first, has no routes left to follow. List it for the later stages."""
+        rank = self._heap[0][2]
+        self.pop()
+        for join in joins:
+            self._push((Stage.JOINS, flow_order(join), rank, scope.id, join.id))
+        if scope.kind == "group":
+            self._push((Stage.DEADLOCKS, (0, 0), rank, scope.id, ""))
 
     def _add(self, scope: Scope) -> None:
         outward = [scope]
         while outward[-1].id:
             outward.append(self._instance.scopes[outward[-1].parent])
-        for depth, each in enumerate(reversed(outward)):
-            if each.id not in self._listed:
-                self._listed.add(each.id)
-                heappush(self._heap, (-depth, each.id))
+        path: tuple[int, ...] = ()
+        for each in reversed(outward):
+            path += (each.id,)
+            self._push((Stage.ROUTES, (0, 0), (*path, inf), each.id, ""))
+
+    def _push(self, entry: _Entry) -> None:
+        if entry not in self._listed:
+            self._listed.add(entry)
+            heappush(self._heap, entry)

@@ -28,6 +28,8 @@ from trioflow.variables import Vault
 NO_END = "No end can be reached from here."
 _NOTHING_SPENT = (0,) * len(COSTS)
 _STATES_TO_FIND_AN_END = 2_000
+_LONGEST_WALK = 30
+_PLAIN_MOVE_WEIGHT = 3
 
 
 class Finding(Struct, frozen=True):
@@ -51,7 +53,7 @@ class Exploration(Struct):
     seconds: float = 0
     """Of processor time."""
     cut_short: str | None = None
-    """`depth`, `states`, `seconds` or `findings`, if that left states unexplored."""
+    """`depth`, `states`, `seconds`, `stories` or `findings`, if that left states unexplored."""
     withheld: Counter[str] = field(default_factory=Counter)
     """For each budget, how many moves were not made because their story had used it up."""
     findings: list[Finding] = []
@@ -131,6 +133,34 @@ class Explorer:
         result.findings = list(self._findings.values())
         return result
 
+    def walk(self, stories: int, random: Random) -> Exploration:
+        """Follow random stories to their ends, until one has a finding.
+
+        It proves nothing, but for the same work it gets many moves deeper than `explore` does.
+        """
+        result, began = Exploration(cut_short="stories"), time.process_time()
+        self._result, self._findings = result, {}
+        first, longest = self._checked(self._open()), self._budget.depth or _LONGEST_WALK
+        for _ in range(stories):
+            state = None if self._findings else first
+            while state is not None and state.depth < longest:
+                result.states, result.depth = result.states + 1, max(result.depth, state.depth)
+                state = self._any_successor(state, random)
+        result.seconds, result.findings = time.process_time() - began, list(self._findings.values())
+        return result
+
+    def _any_successor(self, state: State, random: Random) -> State | None:
+        """The kind of move is drawn first, or the many jumps on offer would use up their budget at once."""
+        before = self._decision(state)
+        moves = [move for move in moves_in(before, self._inputs) if _affords(state, move, self._allowed)]
+        while moves:
+            costs = list(dict.fromkeys(move.cost for move in moves))
+            [cost] = random.choices(costs, [1 if each else _PLAIN_MOVE_WEIGHT for each in costs])
+            moves.remove(move := random.choice([each for each in moves if each.cost == cost]))
+            if reached := list(self._outcomes(state, before, move)):
+                return random.choice(reached)
+        return None
+
     def follow(self, story: Sequence[str]) -> list[Transition]:
         """Make just the moves with these words, with no budget. A violation is raised."""
         transitions = [self._open()]
@@ -163,21 +193,24 @@ class Explorer:
         """None stands for an end, or for a finding: nothing is explored past one, so it may hide an end."""
         before = self._decision(state)
         for move in moves_in(before, self._inputs):
-            if move.cost and state.spent[index := COSTS.index(move.cost)] >= allowed[index]:
-                self._result.withheld[move.cost] += 1
-                continue
-            try:
-                transitions = list(self._timed(state, before, move))
-            except Exception as error:
-                if not isinstance(error, Refused):
-                    self._report(f"The core raised {type(error).__name__}: {error}", state, move)
-                elif move.may_be_refused:
-                    continue
-                else:
-                    self._report(f"What was offered is refused: {error}", state, move)
-                yield None
+            if _affords(state, move, allowed):
+                yield from self._outcomes(state, before, move)
             else:
-                yield from map(self._checked, transitions)
+                self._result.withheld[str(move.cost)] += 1
+
+    def _outcomes(self, state: State, before: Decision, move: Move) -> Iterator[State | None]:
+        try:
+            transitions = list(self._timed(state, before, move))
+        except Exception as error:
+            if not isinstance(error, Refused):
+                self._report(f"The core raised {type(error).__name__}: {error}", state, move)
+            elif move.may_be_refused:
+                return
+            else:
+                self._report(f"What was offered is refused: {error}", state, move)
+            yield None
+        else:
+            yield from map(self._checked, transitions)
 
     def _timed(self, state: State, before: Decision, move: Move) -> Iterator[Transition]:
         """The move at once, and at each later time that puts a timer that it sets behind another."""
@@ -264,6 +297,10 @@ class Explorer:
                     following.append(reached)
             stack += reversed(following)
         return False
+
+
+def _affords(state: State, move: Move, allowed: Sequence[int]) -> bool:
+    return not move.cost or state.spent[index := COSTS.index(move.cost)] < allowed[index]
 
 
 def _waits_that_matter(before: Decision, move: Move, after: Decision) -> list[int]:

@@ -1,10 +1,12 @@
 """What can happen next in a state: all that people are offered, jobs' outcomes, timers and signals."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from trioflow.core.commands import Command, FinishJob, Operate, Operation, Recover, Signal, Tick
 from trioflow.core.decision import Decision
@@ -91,6 +93,14 @@ def model_turn(data: Any = None, calls: Sequence[Any] = (), text: str = "Done.")
 
 
 def moves_in(decision: Decision, inputs: Inputs) -> Iterator[Move]:
+    """Each has words of its own, also where an activity is open in several passes."""
+    said: Counter[str] = Counter()
+    for move in _moves_in(decision, inputs):
+        said[move.words] += 1
+        yield move if said[move.words] == 1 else replace(move, words=f"{move.words} [{said[move.words]}]")
+
+
+def _moves_in(decision: Decision, inputs: Inputs) -> Iterator[Move]:
     """TERMINATE is left out: it is always possible, and nothing follows it."""
     family, now_ms = decision.family, decision.now_ms
     if family.root.ended_at_ms is not None:
