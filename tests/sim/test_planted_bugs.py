@@ -138,6 +138,17 @@ def starting_a_join_at_its_first_arrival(wrap):
     wrap(advance, "judge", lambda real, *where: real(*where)._replace(outcome="start"))
 
 
+@caught_by("join_starts_once", "joins")
+def starting_a_stuck_join_unasked_once_a_person_has_answered_it(wrap):
+    def judge(real, decision, instance, scope, node):
+        verdict = real(decision, instance, scope, node)
+        was_asked = any(each.startswith(f"intervene-{node.id}-") for each in decision.family.closed_tasks)
+        is_skipped = any(run.jumped for run in instance.runs_of(node.id))
+        return verdict._replace(outcome="start") if was_asked and not is_skipped else verdict
+
+    wrap(advance, "judge", judge)
+
+
 @caught_by("replay_equals_live", "joins")
 def changing_state_without_a_fact(wrap):
     def record(real, self, fact):

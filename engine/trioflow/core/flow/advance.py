@@ -1,7 +1,15 @@
 """The two rules that settling repeats: undo a run that a new route has reached, and start what is ready."""
 
 from trioflow.core.decision import Decision
-from trioflow.core.flow.joins import Verdict, basis_of, concerned_runs, deadlocked_join, inputs_of, judge
+from trioflow.core.flow.joins import (
+    Verdict,
+    basis_of,
+    concerned_runs,
+    deadlock_problem,
+    deadlocked_join,
+    inputs_of,
+    judge,
+)
 from trioflow.core.flow.jumps import cut_short
 from trioflow.core.flow.matches import fold_match
 from trioflow.core.flow.slots import (
@@ -225,6 +233,6 @@ def park_deadlock(decision: Decision, instance: InstanceState, level: Scope) -> 
     scope, node = deadlocked
     if node.id in scope.parked:
         return False
-    problem = f"{node.name!r} waits for work that is itself waiting at a join, so neither can start."
-    _park(decision, instance, scope, node, Verdict("stuck", _basis(decision, instance, scope, node), problem))
+    verdict = Verdict("stuck", _basis(decision, instance, scope, node), deadlock_problem(node))
+    _park(decision, instance, scope, node, verdict)
     return True

@@ -62,6 +62,20 @@ def concerned_runs(decision: Decision, instance: InstanceState, parked: Run) -> 
     return tuple(dict.fromkeys((*parked.parents, *since)))
 
 
+def present_problem(decision: Decision, instance: InstanceState, parked: Run) -> str | None:
+    """Why an escalated join is stuck by now. None if it no longer is, which only a pause lets anyone see."""
+    scope, node = instance.scopes[parked.scope], decision.graph(instance).nodes[parked.activity]
+    if not is_waiting(scope, node):
+        return None
+    return judge(decision, instance, scope, node).problem or (
+        None if instance.hold else deadlock_problem(node)
+    )
+
+
+def deadlock_problem(join: Node) -> str:
+    return f"{join.name!r} waits for work that is itself waiting at a join, so neither can start."
+
+
 def deadlocked_join(decision: Decision, instance: InstanceState, level: Scope) -> tuple[Scope, Node] | None:
     """The earliest join at which routes wait, if nothing but its escalation is live in a flow or a group."""
     nodes = decision.graph(instance).nodes
@@ -111,8 +125,8 @@ def _judge_incomplete(
         reachable = still_reachable_inputs(graph, node, moving | waiting, sum(inputs))
     needed = node.quorum or node.inputs.bit_count()
     if node.is_strict and len(inputs) + reachable.bit_count() < needed:
-        lost = _names(graph.select(empty & ~reachable))
-        problem = f"{node.name!r} needs {needed} arrivals and has {len(inputs)}. None can come from {lost}."
+        why = _why_lost(instance, scope, node, graph.select(empty & ~reachable))
+        problem = f"{node.name!r} needs {needed} arrivals and has {len(inputs)}. {why}"
         return Verdict("stuck", basis, problem, tuple(_diverted(graph, instance, scope, node, basis, empty)))
     if reachable:
         return Verdict("wait", basis)
@@ -128,6 +142,21 @@ def _judge_incomplete(
         )
         return Verdict("stuck", basis, problem, diverted)
     return Verdict("start", basis)
+
+
+def _why_lost(instance: InstanceState, scope: Scope, join: Node, inputs: list[Node]) -> str:
+    scopes = [scope, *outer_scopes(instance, scope)]
+    sentences: dict[str, list[Node]] = {}
+    for node in inputs:
+        runs = [instance.runs[each.slots[node.id]] for each in scopes if node.id in each.slots]
+        if any(join.id in run.late_for for run in runs):
+            sentence = "What came from {} was too late for an earlier race, and does not count."
+        elif any(join.id in run.took for run in runs):
+            sentence = "What came from {} belongs to another pass."
+        else:
+            sentence = "None can come from {}."
+        sentences.setdefault(sentence, []).append(node)
+    return " ".join(sentence.format(_names(nodes)) for sentence, nodes in sentences.items())
 
 
 def _jumped_over(graph: Graph, instance: InstanceState, scope: Scope, node: Node) -> Run | None:

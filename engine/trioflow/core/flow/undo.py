@@ -75,7 +75,7 @@ def _is_listener(decision: Decision, instance: InstanceState, run: Run) -> bool:
 def _drop_late_routes(decision: Decision, instance: InstanceState, race: Run) -> None:
     for source in list(instance.scopes[race.scope].unread.get(race.activity, ())):
         others = [target for target in instance.runs[source].took if target != race.activity]
-        decision.record(Rerouted(instance.key, source, others))
+        decision.record(Rerouted(instance.key, source, others, (race.activity,)))
 
 
 def _take_out(decision: Decision, instance: InstanceState, fallen: list[Run], why: str, move: Move) -> None:

@@ -14,7 +14,7 @@ from trioflow.core.flow.routes import complete, route
 from trioflow.core.flow.updates import assign_given, change_variables
 from trioflow.core.kinds import BEHAVIOURS, Evaluating, attempt, start_deadline
 from trioflow.core.kinds.humans import answer_of
-from trioflow.core.people.guards import STEP_LIMIT, allowance
+from trioflow.core.people.guards import STEP_LIMIT, allowance, present_message
 from trioflow.core.people.operation_context import OperationContext
 from trioflow.core.people.rehearsal import rehearsal_of
 from trioflow.core.run_context import RunContext
@@ -90,7 +90,7 @@ def _check(op: OperationContext, ctx: RunContext, cause: Trip) -> None:
         if is_send and (given.target is not None or given.data is not None):
             raise InvalidInput("SEND starts the join with what has arrived, and takes no `data` or `target`.")
         if not is_send and given.target is None:
-            raise _futile(op.decision, cause)
+            raise _futile(op.decision, replace(cause, message=present_message(ctx, cause)))
     if is_send and cause.move is not None and given.target is None:
         message = (
             f"SEND needs a forward `target` here, one of: {', '.join(targets) or 'none'}. {_LIMIT_ADVICE}"

@@ -16,6 +16,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from trioflow.core.flow.joins import present_problem
 from trioflow.core.people.principals import expand_names
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.runs import Failed
@@ -31,6 +32,7 @@ from trioflow.events.contract import ExceptionContext, GuardEscalation
 INTERVENTION = "EXCEPTION_INTERVENTION"
 ANSWERS = ["INTERVENE_EXCEPTION", "RESUME", "TERMINATE", "SEND"]
 STEP_LIMIT = "steps"
+_ADMINS_ARE_ASKED = "Admins are asked, since `guards.assignees` failed: "
 _LIMIT_REASONS = ("backward_exhausted", "global_backward_exceeded")
 
 
@@ -45,6 +47,14 @@ def spent_steps(ctx: RunContext) -> Trip | None:
         return None
     message = f"{ctx.node.name!r} cannot start: the instance has used its maxSteps of {allowed:,}."
     return Trip("step_limit_exceeded", message, STEP_LIMIT, size)
+
+
+def present_message(ctx: RunContext, cause: Trip) -> str:
+    """A join's escalation takes in later arrivals, so the message that it opened with can be out of date."""
+    if ctx.run.role != "parked" or not (problem := present_problem(ctx.decision, ctx.instance, ctx.run)):
+        return cause.message
+    _, asked, error = cause.message.partition(f" {_ADMINS_ARE_ASKED}")
+    return ctx.decision.message(problem) + asked + error
 
 
 def trip(
@@ -71,7 +81,7 @@ def trip(
         assignees = assignees or expand_names(ctx, "guards.assignees", guards.assignees)
     except (ExpressionError, Refused) as error:
         assignees = Guards().assignees
-        why = decision.message(f"Admins are asked, since `guards.assignees` failed: {error}")
+        why = decision.message(f"{_ADMINS_ARE_ASKED}{error}")
         cause = replace(cause, message=f"{cause.message} {why}")
     task_id = decision.next_id()
     confirm_id = f"intervene-{node.id}-{decision.family.origin.root}-{task_id}"

@@ -30,6 +30,15 @@ from trioflow.core.state.family import Family, InstanceState
 Record = dict[str, Any]
 
 
+def listeners_of(folded: MatchesFolded, instance: InstanceState) -> dict[int, int]:
+    """For each run that is about to be folded away, the LISTEN's run with which it falls."""
+    listeners: dict[int, int] = {}
+    for run_id in sorted(folded.runs):
+        parent = instance.runs[run_id].parents[0]
+        listeners[run_id] = listeners.get(parent, parent)
+    return listeners
+
+
 class Past:
     """All that one instance of a family has done. Values are in their stored form."""
 
@@ -52,17 +61,11 @@ class Past:
                 self._at_release = dict(self.family.instances)
                 self._origin_at_release = self.family.origin
             elif isinstance(fact, MatchesFolded) and fact.instance == self._key:
-                self._keep_folded(fact, self.family.instances[self._key])
+                for run_id, listener in listeners_of(fact, self.family.instances[self._key]).items():
+                    self._folded.setdefault(listener, []).append(run_id)
             apply(self.family, fact)
             if fact.instance == self._key:
                 self._note(fact, self.family.instances[self._key])
-
-    def _keep_folded(self, fact: MatchesFolded, instance: InstanceState) -> None:
-        listeners: dict[int, int] = {}
-        for run_id in sorted(fact.runs):
-            parent = instance.runs[run_id].parents[0]
-            listeners[run_id] = listeners.get(parent, parent)
-            self._folded.setdefault(listeners[run_id], []).append(run_id)
 
     def put_back(self) -> None:
         """An ended child has left the state. It returns, with its ancestors, so that it can be viewed."""

@@ -11,6 +11,7 @@ from trioflow.core.decision import Decision
 from trioflow.core.flow.jumps import special_targets
 from trioflow.core.indexes.listings import Listings, parent_key
 from trioflow.core.people.escalations import intervene_targets, send_targets
+from trioflow.core.people.guards import present_message
 from trioflow.core.people.recall import can_recall, sent_in
 from trioflow.core.people.tasks import instance_operations, task_operations, task_return_targets
 from trioflow.core.people.visibility import can_see
@@ -320,7 +321,7 @@ def _view_task(decision: Decision, task: Task, caller: Caller, general: list[str
         escalation = EscalationView(
             reason_code=cause.reason,
             relatives=cause.relatives,
-            message=decision.secrets.mask(cause.message),
+            message=decision.secrets.mask(present_message(ctx, cause)),
             limit_size=cause.size if cause.limit else None,
             send_targets=[] if cause.reason == "join_unreachable" else send_targets(ctx),
             intervene_targets=intervene_targets(ctx),
@@ -339,6 +340,8 @@ def _view_task(decision: Decision, task: Task, caller: Caller, general: list[str
                 result=decision.secrets.preview(earlier.result),
             )
     config = decision.secrets.preview(task.config)
+    if escalation is not None and ctx.run.role == "parked":
+        config = {**config, "prompt": escalation.message}
     if config.get("specialTargets"):
         config = {**config, "specialTargets": special_targets(ctx)}
     return TaskView(

@@ -117,6 +117,8 @@ class Run(Struct, omit_defaults=True, gc=False):
     """For each variable that it assigned, the writers whose place it took."""
     started_as: str = ""
     """Its activity's id at its start, if a migration has renamed that since."""
+    late_for: tuple[str, ...] = ()
+    """The races that its routes came too late for, and that have been undone since."""
 
     @property
     def inst_id(self) -> str:

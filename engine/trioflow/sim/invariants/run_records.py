@@ -5,8 +5,9 @@ The engine reads history from the whole log, which would be too slow after every
 
 from collections import defaultdict
 
-from trioflow.core.queries.history import Record
-from trioflow.core.state.facts.routing import Finished, Undone
+from trioflow.core.queries.history import Record, listeners_of
+from trioflow.core.state.facts.routing import Finished, MatchesFolded, Undone
+from trioflow.core.state.runs import Run
 from trioflow.events.contract import FlowHook, FlowRoute, FlowStep, GuardEscalation, HumanOperation
 from trioflow.sim.harness.trace import Observer, Trace, on
 
@@ -19,6 +20,8 @@ class RunRecords(Observer):
         self._by_id: dict[str, Record] = {}
         self._by_instance: dict[str, dict[str, list[Record]]] = defaultdict(dict)
         self._last_shown: dict[tuple[str, str | None], Record] = {}
+        self._folded: dict[int, list[Run]] = defaultdict(list)
+        """By LISTEN, the runs of finished matches that have left the state."""
 
     def of(self, instance_id: str) -> dict[str, list[Record]]:
         return self._by_instance[instance_id]
@@ -42,10 +45,17 @@ class RunRecords(Observer):
         run = instance.runs[finished.run]
         self._record(instance.id, run.activity, run.inst_id)["status"] = finished.status
 
+    @on(MatchesFolded)
+    def note_folding(self, folded: MatchesFolded) -> None:
+        instance = self.trace.family.instances[folded.instance]
+        for run_id, listener in listeners_of(folded, instance).items():
+            self._folded[listener].append(instance.runs[run_id])
+
     @on(Undone)
     def note_undoing(self, undone: Undone) -> None:
         instance = self.trace.family.instances[undone.instance]
-        for run in map(instance.runs.__getitem__, undone.runs):
+        folded = [run for run_id in undone.runs for run in reversed(self._folded.pop(run_id, []))]
+        for run in (*folded, *map(instance.runs.__getitem__, undone.runs)):
             if record := self._by_id.get(run.inst_id):
                 # A group's exit is shown under its entry's id. With only the exit undone, it is open again.
                 is_exit = run.inst_id != f"{run.activity}-{run.id}"

@@ -175,9 +175,11 @@ class Rerouted(Fact, tag="Rerouted"):
 
     run: int
     took: Sequence[str]
+    late_for: tuple[str, ...] = ()
 
     def apply(self, family: Family, instance: InstanceState) -> None:
         run = instance.runs[self.run]
+        run.late_for += self.late_for
         for target in run.took:
             if target not in self.took:
                 _mark_read(instance, run, target)

@@ -1,0 +1,55 @@
+"""Jumps: what they cancel, and what going back does to them."""
+
+
+from tests.core.flow.support import CHECKED, prompts
+from tests.support import (
+    flow,
+    human,
+    open_tasks,
+    special,
+    started,
+    status,
+)
+
+
+async def test_work_after_a_passed_join_is_cancelled_so_that_the_target_runs_once(autojump_clock):
+    routes = "start > a, join; a > b if returned; a > review else; b > join > slow > last > end; review > end"
+    activities = {"b": special("last"), "join": {"join": "ARRIVING"}, "review": human(), "slow": human()}
+    async with started(flow(routes, activities)) as (run, calls):
+        await run.answer("review", "RETURN", target="a")
+        await run.answer("b", "SPECIAL_SEND", target="last")
+        assert (await status(run), calls.names.count("last")) == ("completed", 1)
+
+
+async def test_going_back_to_what_a_jump_left_out_ends_that_jump_though_it_did_not_lead_here(autojump_clock):
+    routes = "start > a, b, c; a > b > c; b > end; c > end if output.action == 'on'; c < b else"
+    activities = {"a": special("c"), "b": human() | {"join": "ALL"}, "c": human("on", "back") | {"join": 1}}
+    async with started(flow(routes, activities)) as (run, _):
+        await run.answer("a", "SPECIAL_SEND", target="c")
+        await run.answer("c", action="back")
+        assert (await run.task("b")).return_targets == ["a"]
+
+
+async def test_going_back_to_a_join_takes_back_the_jump_from_it_though_that_did_not_lead_here(autojump_clock):
+    routes = """start > a, join, last; a > join; join > side, last; side > end
+        last > end if output.action == 'on'; last < join else"""
+    activities = {"a": human(), "join": human() | {"join": "ALL"}, "side": human()}
+    activities["last"] = human("on", "back") | {"join": "ARRIVING"}
+    async with started(flow(routes, activities)) as (run, _):
+        await run.answer("a", "WITHDRAW")
+        await run.answer("join", "INTERVENE_EXCEPTION", target="side")
+        await run.answer("last", action="back")
+        assert (await open_tasks(run), (await run.task("join")).return_targets) == (["join"], [])
+
+
+async def test_undoing_a_jump_starts_the_work_of_every_match_that_it_cancelled(autojump_clock):
+    activities = CHECKED | {"h": special("last"), "last": human()}
+    async with started(
+        flow("start > h, listen; listen > check; h, check > join > last > end", activities)
+    ) as (run, _):
+        for order in "abc":
+            await run.signal("order", order)
+        await run.answer("h", "SPECIAL_SEND", target="last")
+        assert await open_tasks(run) == ["last"]
+        await run.answer("last", "RETURN", target="h")
+        assert await prompts(run, "check") == ["a", "b", "c"]
