@@ -1,6 +1,5 @@
 """Each arrival at a `join: EACH` is a pass of its own."""
 
-
 from tests.core.flow.support import prompts
 from tests.support import (
     flow,

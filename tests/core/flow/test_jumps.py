@@ -1,6 +1,5 @@
 """Jumps: what they cancel, and what going back does to them."""
 
-
 from tests.core.flow.support import CHECKED, prompts
 from tests.support import (
     flow,
