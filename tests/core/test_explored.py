@@ -2,6 +2,8 @@
 an end can be reached, and replay equals live.
 """
 
+from random import Random
+
 import pytest
 from msgspec.structs import replace
 
@@ -27,11 +29,16 @@ GRAPHS = {
 def test_every_graph_of_three_tasks(name):
     edges, joins = GRAPHS[name]
     # `join: EACH` makes up to seven tasks of the three, whose orders are too many to follow to the end.
+    # So all the short stories are explored, and a few random ones are followed to their ends.
     repeats = "EACH" in joins.values()
     budget = Budget(moves_back=1, detours=1, depth=4) if repeats else Budget(moves_back=2, detours=1)
     result = explorer_of([three_task_flow(edges, joins)], budget, modelled=True).explore(max_findings=1)
     assert not result.findings, str(result)
     assert result.cut_short is None or (repeats and result.cut_short == "depth")
+    if repeats:
+        explorer = explorer_of([three_task_flow(edges, joins)], Budget(detours=2, pauses=1), modelled=True)
+        walked = explorer.walk(4, Random(name))
+        assert not walked.findings, str(walked)
 
 
 @pytest.mark.parametrize("seed", [1, 2, 6, 8, 13, 14, 20, 21])
@@ -57,6 +64,8 @@ def test_the_model_notices_a_core_that_lets_a_rejection_through(monkeypatch):
     finding = explorer_of(flows, Budget(moves_back=0), modelled=True).explore().findings[0]
     assert finding.story == ["a sends", "b is withdrawn"]
     assert "Only the model has: join_unreachable at c" in finding.message
+    [met] = explorer_of(flows, Budget(moves_back=0), modelled=True).walk(50, Random(0)).findings
+    assert "Only the model has: join_unreachable at c" in met.message
 
 
 def test_a_jump_between_two_returns_starts_nothing_twice():
