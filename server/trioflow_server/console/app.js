@@ -8,6 +8,7 @@ import { language, setLanguage, t } from "./lib/i18n.js";
 import { link, useRoute } from "./lib/router.js";
 import { Session } from "./lib/session.js";
 import { html, render, useErrorBoundary, useLayoutEffect, useMemo, useRef, useState } from "./lib/view.js";
+import { BatchesPage, BatchPage } from "./pages/batches.js";
 import { EditorPage } from "./pages/editor.js";
 import { FlowPage, FlowsPage } from "./pages/flows.js";
 import { InboxPage } from "./pages/inbox.js";
@@ -25,6 +26,7 @@ function Page({ segments: [section = "runs", id, part], search }) {
   if (fault) return html`<div class="page"><${Problem} error=${fault} /></div>`;
   if (section === "runs") return id ? html`<${RunPage} id=${id} />` : html`<${RunsPage} search=${search} />`;
   if (section === "overview") return html`<${OverviewPage} />`;
+  if (section === "batches") return id ? html`<${BatchPage} id=${id} />` : html`<${BatchesPage} />`;
   if (section === "inbox") return html`<${InboxPage} search=${search} />`;
   if (section !== "flows") return html`<${Empty} icon="signpost" title=${t("There is no such page")} />`;
   if (part) return html`<${EditorPage} id=${id} isNew=${part === "new"} />`;

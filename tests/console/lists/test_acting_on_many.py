@@ -74,3 +74,20 @@ def test_ticked_runs_and_what_the_preview_refused_stays_left_out(visit, server):
     button(dialog, "Archive (1)").click()
     expect(dialog).to_contain_text("1 of 1 done, 0 refused")
     assert statuses(person, ended, live, unticked) == ["archived", "terminated", "terminated"]
+
+    page.goto("/#/batches")
+    page.locator("tbody tr", has_text="tidier").get_by_role("link", name="Archive").click()
+    expect(page.locator('.panel > [data-batch="completed"]')).to_contain_text("1 of 1 done")
+
+
+def test_a_running_batch_is_cancelled_from_its_report(visit, server):
+    person = visit(server.url, extra_http_headers=caller("canceller", "admin"))
+    page = person.open("batches")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Batches")
+    # Each unknown id is refused, which takes the server long enough and touches no run.
+    targets = [{"processInstId": f"{number:x}"} for number in range(100_000)]
+    batch = person.api("POST", "batches", {"filter": {}, "operation": "PAUSE", "targets": targets})
+    page.goto(f"/#/batches/{batch['id']}")
+    button(page, "Cancel the rest").click()
+    expect(page.locator('[data-batch="cancelled"]')).to_contain_text("canceller cancelled it")
+    assert person.api("GET", f"batches/{batch['id']}")["refused"] < len(targets)

@@ -44,7 +44,7 @@ def test_runs_are_found_by_search_label_and_filter_and_the_address_keeps_them(vi
     page.go_back()
 
     button(page, "More filters").click()
-    page.get_by_label("Waits at step").select_option(label="pack (2)")
+    page.get_by_label("At step").select_option(label="pack (2)")
     page.get_by_label("Started from").fill("2020-01-01T08:00")
     page.get_by_label("Label", exact=True).fill("4711")
     button(page, "Apply").click()
@@ -123,11 +123,12 @@ def test_each_figure_of_the_overview_is_the_length_of_its_list(visit, server, tm
     for activity, state, amount in [("pack", "paused", 4), ("route", "escalated", 1), ("nap", "paused", 1)]:
         expect(node(page, activity)).to_have_attribute("data-state", state)
         expect(node(page, activity).locator(".node-state")).to_have_text(str(amount))
+    expect(node(page, "tell")).to_have_attribute("data-state", "executing")
     expect(node(page, "score")).to_have_attribute("data-state", "escalated")
 
     read = "links => links.map(link => [link.hash, link.querySelector('b, .node-state').textContent])"
     figures = set(map(tuple, page.locator("a.figure, a.node").evaluate_all(read)))
-    assert len(figures) == 20
+    assert len(figures) == 21
     for address, amount in figures:
         listed = person.api("GET", f"instances?{address.partition('?')[2]}")["items"]
         assert len(listed) == int(amount), address

@@ -34,7 +34,11 @@ def list_screens(person, page, _):
     button(dialog, "Preview").click()
     button(dialog, "Pause (2)").click()
     yield "batch", dialog.locator('[data-batch="completed"]')
-    page.keyboard.press("Escape")
+    dialog.get_by_role("link", name="its report").click()
+    yield "report", page.locator(".panel > .batch-report")
+    page.get_by_role("link", name="Batches").click()
+    yield "batches", page.locator("tbody tr").first
+    page.goto("/#/runs")
     button(page, "More filters").click()
     yield "filters", page.get_by_role("dialog")
     page.keyboard.press("Escape")

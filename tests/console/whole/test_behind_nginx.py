@@ -12,6 +12,9 @@ from tests.server.process import ServerProcess
 from tests.store.conftest import database_url, postgres  # noqa: F401
 from tests.store.postgres_server import run_sql
 
+# The inbox also polls, slowly. Without that, only its stream can bring a new task.
+NO_SLOW_TIMERS = "{ const set = setTimeout; setTimeout = (act, ms) => (ms >= 10_000 ? 0 : set(act, ms)); }"
+
 
 def start(page, flow_id, values):
     page.goto(f"/#/flows/{flow_id}")
@@ -30,6 +33,7 @@ def test_start_watch_answer_escalate_search_and_batch(visit, database_url, tmp_p
         running_nginx(tmp_path, server.port) as (url, _),
     ):
         person = visit(url, ignore_https_errors=True)
+        person.context.add_init_script(NO_SLOW_TIMERS)
         page = person.open()
         page.get_by_label("Access token").fill((tmp_path / "data" / "admin.token").read_text())
         button(page, "Sign in").click()

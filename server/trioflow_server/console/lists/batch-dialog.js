@@ -4,6 +4,7 @@ import { count } from "../lib/format.js";
 import { useCommand } from "../lib/hooks.js";
 import { t } from "../lib/i18n.js";
 import { operationLabel } from "../lib/labels.js";
+import { link } from "../lib/router.js";
 import { html, useState } from "../lib/view.js";
 import { Picker, SendButton, TextField } from "../tasks/operating.js";
 import { Button, Dialog, Form, Problem } from "../ui/basics.js";
@@ -104,6 +105,7 @@ export function BatchDialog({ filters, scope, reasons, flowId, onEnded, onClose 
       <${Problem} error=${command.error} labelOf=${fields.labelOf} />
     <//>
     ${previewed && html`<${Preview} key=${previewed.key} preview=${previewed} action=${action} command=${applying} batch=${batch} onStarted=${setBatch} />`}
-    ${batch && html`<${BatchProgress} id=${batch.id} onEnded=${onEnded} />`}
+    ${batch && html`<${BatchProgress} id=${batch.id} onEnded=${onEnded} />
+      <a href=${link("batches", batch.id)}>${t("It goes on without this page, and its report is kept.")}</a>`}
   <//>`;
 }

@@ -42,7 +42,7 @@ function SearchBox({ value, change }) {
 
 const titles = () => ({
   reasonCode: t("Reason"),
-  activity: t("Waits at step"),
+  activity: t("At step"),
   label: t("Label"),
   startedBy: t("Started by"),
   startedAfter: t("Started from"),

@@ -1,6 +1,6 @@
 // What is live now, by flow, reason and step. Each figure is the count of the list that it links to.
 import { get, path } from "../lib/api.js";
-import { activitiesOf, namesIn } from "../lib/definitions.js";
+import { activityIn, namesIn } from "../lib/definitions.js";
 import { count } from "../lib/format.js";
 import { useFlows, useLoad, useTitle } from "../lib/hooks.js";
 import { t } from "../lib/i18n.js";
@@ -12,6 +12,8 @@ import { Button, Empty, Icon, Loaded, PageHead, Problem, Windowed } from "../ui/
 import { Graph } from "../ui/graph.js";
 
 const FLOWS_DRAWN = 6;
+const TONES = { escalated: "failed", paused: "paused", executing: "running" };
+const WAITING_TYPES = ["HUMAN", "AGENT_EVENT"];
 
 /** A run that has not ended is in exactly one of these. */
 const states = () => [
@@ -39,15 +41,20 @@ function FlowPanel({ flowId, name, isDeployed, live }) {
   const definition = useLoad(async () => (isDeployed ? (await get(path`flows/${flowId}`)).definition : null), [isDeployed]);
   const loaded = useLoad(() => countEach(live, { flowId }), [live.map((state) => state.name).join()], paceOf);
   const counted = loaded.value ?? [];
-  const escalated = counted.find((each) => each.name === "escalated")?.counts;
+  const countsIn = (state) => counted.find((each) => each.name === state)?.counts;
+  const escalated = countsIn("escalated");
 
-  const waiting = new Map();
-  for (const { counts } of counted) for (const [id, amount] of Object.entries(counts.byActivity)) waiting.set(id, (waiting.get(id) ?? 0) + amount);
-  const isEscalated = (id) => Object.hasOwn(escalated?.escalatedByActivity ?? {}, id);
-  const markOf = (id) => (waiting.has(id) ? { state: isEscalated(id) ? "escalated" : "paused", text: count(waiting.get(id)), href: filteredLink("runs", { flowId, activity: id }) } : null);
-  const isElsewhere = (id) => definition.value && !activitiesOf(definition.value).has(id);
-  const steps = ranked(Object.fromEntries(waiting)).map(
-    ([activity, amount]) => html`<${Figure} filters=${{ flowId, activity }} amount=${amount} tone=${isEscalated(activity) ? "failed" : "paused"}>
+  const atStep = new Map();
+  for (const { counts } of counted) for (const [id, amount] of Object.entries(counts.byActivity)) atStep.set(id, (atStep.get(id) ?? 0) + amount);
+  function stateOf(id) {
+    if (Object.hasOwn(escalated?.escalatedByActivity ?? {}, id)) return "escalated";
+    const waits = WAITING_TYPES.includes(activityIn(definition.value, id)?.type) || Object.hasOwn(countsIn("waiting")?.byActivity ?? {}, id);
+    return waits ? "paused" : "executing";
+  }
+  const markOf = (id) => (atStep.has(id) ? { state: stateOf(id), text: count(atStep.get(id)), href: filteredLink("runs", { flowId, activity: id }) } : null);
+  const isElsewhere = (id) => definition.value && !activityIn(definition.value, id);
+  const steps = ranked(Object.fromEntries(atStep)).map(
+    ([activity, amount]) => html`<${Figure} filters=${{ flowId, activity }} amount=${amount} tone=${TONES[stateOf(activity)]}>
       <span>${namesIn(definition.value)(activity)} ${isElsewhere(activity) && html`<small>${t("in a sub-process or an older version")}</small>`}</span>
     <//>`,
   );
@@ -55,9 +62,9 @@ function FlowPanel({ flowId, name, isDeployed, live }) {
     <div class="padded">
       <h2>${isDeployed ? html`<a href=${link("flows", flowId)}>${name}</a>` : name}</h2>
       <${Problem} error=${loaded.error ?? definition.error} />
-      <${Breakdown} title=${t("Where its runs wait")} children=${steps} />
+      <${Breakdown} title=${t("Where its runs are")} children=${steps} />
       <${Breakdown} title=${t("Escalated, by reason")} children=${reasonFigures(escalated, { flowId })} />
-      ${loaded.value && !steps.length && html`<p class="hint">${t("None of its runs waits at a step.")}</p>`}
+      ${loaded.value && !steps.length && html`<p class="hint">${t("None of its runs is at a step.")}</p>`}
     </div>
     ${definition.value && html`<${Graph} definition=${definition.value} markOf=${markOf} />`}
   </section>`;

@@ -129,6 +129,7 @@ export function RunsPage({ search }) {
   }
   return html`<div class="page">
     <${PageHead} title=${t("Runs")} lead=${t("Watch a run, step in, or send it back.")}>
+      ${useIsAdmin() && html`<${Button} icon="layers" href=${link("batches")}>${t("Batches")}<//>`}
       <${Button} icon="play" look="primary" href=${link("flows")}>${t("Start a run")}<//>
     <//>
     <${FilterBar} section="runs" filters=${filters} counts=${counts.value} flows=${flows}>

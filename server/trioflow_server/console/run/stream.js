@@ -1,4 +1,4 @@
-// A run's events, each dispatched under its name. They come over a WebSocket and not an EventSource, since
+// Subscriptions that reconnect. They use a WebSocket and not an EventSource, since
 // a browser allows six HTTP/1.1 connections to a host over all its tabs, and each EventSource holds one.
 import { ApiError } from "../lib/api.js";
 import { parseJson } from "../lib/json.js";
@@ -10,20 +10,21 @@ const LONGEST_RETRY_MS = 3000;
 const SILENCE_MS = 45_000;
 const PASSING_REFUSALS = [429, 503];
 
-export class RunStream extends EventTarget {
+/** It dispatches each event under its name. `request` gives the command for each connection, from the last `seq`. */
+export class Subscription extends EventTarget {
   /** `connecting`, `open`, `lost` or `ended`. */
   status = "connecting";
   error = null;
   lastSeq = 0;
   onchange = null;
-  #instanceId;
+  #request;
   #socket;
   #timer;
   #retryMs = FIRST_RETRY_MS;
 
-  constructor(instanceId) {
+  constructor(request) {
     super();
-    this.#instanceId = instanceId;
+    this.#request = request;
     this.#connect();
   }
 
@@ -36,9 +37,8 @@ export class RunStream extends EventTarget {
   }
 
   #connect() {
-    const params = { id: this.#instanceId, after: this.lastSeq };
     this.#socket = Object.assign(new WebSocket("v1/ws"), {
-      onopen: () => this.#socket.send(JSON.stringify({ id: 1, command: "subscribe", params })),
+      onopen: () => this.#socket.send(JSON.stringify({ id: 1, ...this.#request(this.lastSeq) })),
       onmessage: ({ data }) => this.#receive(parseJson(data)),
       onclose: () => this.#retry(),
     });
@@ -49,7 +49,7 @@ export class RunStream extends EventTarget {
     this.#timer = setTimeout(() => this.#connect(), this.#retryMs);
     this.#retryMs = Math.min(this.#retryMs * 2, LONGEST_RETRY_MS);
     this.status = "lost";
-    this.onchange();
+    this.onchange?.();
   }
 
   #receive({ type, events = [], problem }) {
@@ -64,6 +64,12 @@ export class RunStream extends EventTarget {
     }
     this.status = problem || type === "end" ? "ended" : "open";
     if (this.status === "ended") this.close();
-    this.onchange();
+    this.onchange?.();
+  }
+}
+
+export class RunStream extends Subscription {
+  constructor(id) {
+    super((after) => ({ command: "subscribe", params: { id, after } }));
   }
 }
