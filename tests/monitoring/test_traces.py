@@ -2,7 +2,11 @@
 
 import asyncio
 import json
+import os
+import sys
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 
 import pytest
 import trio
@@ -21,11 +25,15 @@ from tests.activities.support import calls, script
 from tests.monitoring.receiver import CALLER_ID, TRACE_ID, TRACEPARENT, paths, spans_in
 from tests.monitoring.test_usage import PRICES, paused
 from tests.server.support import eventually, serving
+from tests.sim.random_flows import random_plan
 from tests.support import flow, group
 from trioflow import ModelSettings, Settings, open_engine
+from trioflow.sim.chaos.trial import run_trial
+from trioflow.sim.harness.simulation import Simulation
 from trioflow.sim.llm.server import serve_model
 from trioflow.sim.model import SimulatedModel
 from trioflow.testing import open_lab
+from trioflow.tracing.engine_tracing import EngineTracing
 from trioflow.tracing.propagation import continuing
 from trioflow_server.client import connect
 
@@ -270,6 +278,18 @@ async def test_every_interface_continues_the_callers_trace(exported, way):
     assert own(paths(exported.spans)) == [MAIN]
 
 
+async def test_a_command_passes_on_the_trace_of_its_environment(exported):
+    async with serving(chain(human())) as server:
+        original, _ = await server.paused("main")
+        exported.exporter.clear()
+        command = [sys.executable, "-m", "trioflow", "fork", original, "--from", "wait", "--url", server.url]
+        done = await trio.run_process(
+            command, capture_stdout=True, env=os.environ | {"TRACEPARENT": TRACEPARENT}
+        )
+        await server.engine.instance(json.loads(done.stdout)["processInstId"]).operate("TERMINATE")
+    assert paths(exported.spans) == [MAIN, f"{MAIN} > activity wait"]
+
+
 async def test_a_request_with_no_usable_context_begins_a_trace_of_its_own(exported):
     with continuing({"traceparent": TRACEPARENT}):
         async with serving(flow("start > end")) as server:
@@ -312,3 +332,24 @@ async def test_the_simulator_exports_nothing(exported, autojump_clock):
     async with open_lab(chain(agent()), model=SimulatedModel()) as lab:
         await (await lab.start("main")).result()
     assert not exported.spans
+
+
+def test_random_flows_under_faults_leave_no_orphan_and_no_repeat(exported, monkeypatch):
+    """Among them is a commit whose reply is lost. A crash can lose spans, so those trials are left out."""
+    untraced = Simulation.__init__
+
+    def traced(simulation, world, observers):
+        untraced(simulation, world, observers)
+        world.machine.seams.tracing = EngineTracing(exported.provider)
+
+    monkeypatch.setattr(Simulation, "__init__", traced)
+    struck, by_trace = [], attrgetter("trace_id")
+    for seed in range(45):
+        exported.exporter.clear()
+        trial = run_trial(random_plan(seed), seed)
+        assert trial.violation is None
+        if not any(each.startswith(("crash", "skill_kills_process")) for each in trial.faults):
+            struck += trial.faults
+            for trace_id, spans in groupby(sorted(exported.spans, key=by_trace), by_trace):
+                assert paths(list(spans), trace_id, "")
+    assert any(each.startswith("commit_unknown") for each in struck)

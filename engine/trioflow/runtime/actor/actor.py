@@ -7,7 +7,7 @@ another.
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Any, Protocol
 
@@ -89,6 +89,7 @@ class Actor:
         self._failures = 0
         self._fault: Broken | None = None
         """Why the family is to be set aside."""
+        self._export_spans: Callable[[], None] | None = None
         self._must_yield = False
         """A timer is due again at once, and other actors must have their turns first."""
 
@@ -254,15 +255,13 @@ class Actor:
                     decide(self.decision, envelope.command, services.now_ms())  # type: ignore[arg-type]
             envelope = None
             if self.is_loaded and ((decision := self.decision).facts or decision.events or receipts):
-                export_spans = services.tracing and services.tracing.prepare(decision)
+                if services.tracing is not None:
+                    self._export_spans = services.tracing.prepare(decision)
                 write = self._journal.next_write(decision, receipts)
                 if not await services.committer.commit(write, only_tokens):
                     return
-                if export_spans:
-                    export_spans()
-                if decision.charges:
-                    services.publisher.count_charges(decision.charges)
-                    decision.charges = []
+                if self._export_spans or decision.charges:
+                    self._report_commit(decision)
                 if write.events:
                     ended = decision.family.instances[0].ended_at_ms is not None
                     services.publisher.publish(
@@ -279,6 +278,13 @@ class Actor:
         self._turn = []
         if not self.is_loaded or self._match_state():
             self._is_committed, self._failures = True, 0
+
+    def _report_commit(self, decision: Decision) -> None:
+        """Tell the traces and the metrics what the decision's last entry held."""
+        if self._export_spans is not None:
+            self._export_spans()
+        self._services.publisher.count_charges(decision.charges)
+        self._export_spans, decision.charges = None, []
 
     def _drop(self, culprits: list[Envelope], error: Exception) -> None:
         """Refuse the requests at fault, or set the family aside if it cannot do without them."""
@@ -367,11 +373,15 @@ class Actor:
 
     async def _reload(self) -> bool:
         """Read the state again after a failed turn. Jobs go on, and whatever was lost is decided again."""
+        dropped = self.decision if self.is_loaded else None
         last_number, self.is_loaded, self._journal = self._last_number, False, Journal()
         await self._pause()
         if not await self._load(insist=True) or self._journal.number > last_number + 1:
             return False
         landed = self._journal.number > last_number
+        if landed and dropped is not None:
+            self._report_commit(dropped)
+        self._export_spans = None
         undecided = [each for each in self._turn if each.reply is None or not each.reply.is_done]
         self.mailbox[:0] = [each for each in undecided if not (landed and isinstance(each.command, Report))]
         self._turn, self._is_committed = [], True
