@@ -3,12 +3,13 @@ import { actAs, get, request } from "./lib/api.js";
 import { dropAllDrafts, keepDraftsOf } from "./lib/drafts.js";
 import { keepFocusWithin } from "./lib/focus.js";
 import { count } from "./lib/format.js";
-import { useCommand, useLoad, useWindowEvent } from "./lib/hooks.js";
+import { useCommand, useFlows, useLoad, useWindowEvent } from "./lib/hooks.js";
 import { language, setLanguage, t } from "./lib/i18n.js";
 import { link, useRoute } from "./lib/router.js";
 import { Session } from "./lib/session.js";
 import { html, render, useErrorBoundary, useLayoutEffect, useMemo, useRef, useState } from "./lib/view.js";
 import { BatchesPage, BatchPage } from "./pages/batches.js";
+import { ChatsPage } from "./pages/chats.js";
 import { EditorPage } from "./pages/editor.js";
 import { FlowPage, FlowsPage } from "./pages/flows.js";
 import { InboxPage } from "./pages/inbox.js";
@@ -28,6 +29,7 @@ function Page({ segments: [section = "runs", id, part], search }) {
   if (section === "overview") return html`<${OverviewPage} />`;
   if (section === "batches") return id ? html`<${BatchPage} id=${id} />` : html`<${BatchesPage} />`;
   if (section === "inbox") return html`<${InboxPage} search=${search} />`;
+  if (section === "chats") return html`<${ChatsPage} id=${id} flowId=${new URLSearchParams(search).get("flowId")} />`;
   if (section !== "flows") return html`<${Empty} icon="signpost" title=${t("There is no such page")} />`;
   if (part) return html`<${EditorPage} id=${id} isNew=${part === "new"} />`;
   return id ? html`<${FlowPage} id=${id} />` : html`<${FlowsPage} />`;
@@ -40,6 +42,7 @@ function TaskCount({ place }) {
 }
 
 function Navigation({ segments }) {
+  const flows = useFlows();
   const item = (section, icon, label, extra) =>
     html`<a href=${link(section)} aria-current=${section === (segments[0] ?? "runs") ? "page" : undefined}>
       <${Icon} name=${icon} />${label}${extra}
@@ -48,6 +51,7 @@ function Navigation({ segments }) {
     ${item("overview", "layout-dashboard", t("Overview"))}
     ${item("runs", "activity", t("Runs"))}
     ${item("inbox", "inbox", t("Inbox"), html`<${TaskCount} place=${segments[0]} />`)}
+    ${(segments[0] === "chats" || flows.value?.some(({ chat }) => chat)) && item("chats", "message-square", t("Chats"))}
     ${item("flows", "workflow", t("Flows"))}
   </nav>`;
 }

@@ -39,7 +39,7 @@ class Verifier:
 
     async def verify(self, flow_id: str, text: str, given: dict[str, Any]) -> VerificationView:
         """`given` are some of the search's bounds. Cancelling it ends the process."""
-        bounds = self._bounds(given)
+        bounds = await trio.to_thread.run_sync(self._bounds, given)
         with trio.move_on_after(_QUEUE_SECONDS) as waiting:
             await self._places.acquire()
         if waiting.cancelled_caught:
@@ -54,7 +54,7 @@ class Verifier:
         return report
 
     def _bounds(self, given: dict[str, Any]) -> dict[str, Any]:
-        # The simulator is slow to import, and most servers never need it.
+        # The simulator is slow to import, and most servers never need it. So this runs in a thread.
         from trioflow.sim.verify.flows.search import Bounds
 
         most = Bounds(seconds=self._most_seconds)

@@ -1,5 +1,7 @@
 from pathlib import Path
+from typing import Annotated
 
+import pydantic
 import trio
 
 import trioflow
@@ -64,3 +66,16 @@ async def publish(ctx: trioflow.Context, text: str) -> None:
 @trioflow.skill
 async def describe_inputs(ctx: trioflow.Context, password: str, upload: str) -> dict[str, int | str]:
     return {"passwordLength": len(password), "upload": (await ctx.read_file(upload)).decode()}
+
+
+def known_payee(name):
+    if name != "Ann":
+        raise ValueError("查无此人")
+    return name
+
+
+@trioflow.skill(effect=True)
+async def transfer(
+    payee: Annotated[str, pydantic.AfterValidator(known_payee)], sum: Annotated[int, pydantic.Field(le=100)]
+) -> str:
+    return f"{sum} sent to {payee}"

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from tests.console.browsing import button, caller, entry, task
 from tests.console.lists.support import choose_operation, order
+from tests.console.whole.screens import chat_screens, editor_screens, version_screens
 from tests.npm import install_packages
 
 PHONE, DESKTOP = {"width": 360, "height": 800}, {"width": 1280, "height": 800}
@@ -104,7 +105,7 @@ def test_no_screen_has_a_serious_finding(visit, server, tmp_path):
     axe = (install_packages(Path(__file__).parent) / "axe-core" / "axe.min.js").read_text()
     person = visit(server.url, extra_http_headers=caller("reader", "admin"), viewport=DESKTOP)
     page, found = person.open("nowhere"), []
-    for screens in (list_screens, run_screens, flow_screens):
+    for screens in (list_screens, run_screens, editor_screens, version_screens, chat_screens, flow_screens):
         for name, last_drawn in screens(person, page, tmp_path):
             expect(last_drawn).to_be_visible()
             found += findings(page, name, axe)

@@ -35,13 +35,13 @@ function decode(status, contentType, text) {
 }
 
 /** A `body` that is text is a definition, and goes as it is. */
-export async function request(method, url, body, moreHeaders) {
+export async function request(method, url, body, moreHeaders, signal) {
   const isText = typeof body === "string";
   const headers = { Accept: "application/json", ...(url !== "session" && expectation()), ...moreHeaders };
   if (body !== undefined) headers["Content-Type"] = isText ? "application/yaml" : "application/json";
   let response, text;
   try {
-    response = await fetch(`v1/${url}`, { method, headers, body: isText ? body : JSON.stringify(body) });
+    response = await fetch(`v1/${url}`, { method, headers, signal, body: isText ? body : JSON.stringify(body) });
     text = await response.text();
   } catch {
     throw unreachable();

@@ -19,6 +19,9 @@ export function useDefinition(instanceId, processDefId = instanceId) {
   return useLoad(load, [processDefId]);
 }
 
+/** A migration changes what an instance's path gives. */
+export const forgetDefinitions = () => loading.clear();
+
 /** Every activity by id, those inside scene groups too, each with its `name` and its `group`. */
 export function activitiesOf(definition) {
   if (!indexes.has(definition)) {

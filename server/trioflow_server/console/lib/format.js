@@ -43,6 +43,8 @@ export const clock = (at) => format(Intl.DateTimeFormat, { timeStyle: "medium", 
 export const dateTime = (at) =>
   format(Intl.DateTimeFormat, { dateStyle: "medium", timeStyle: "medium" }).format(at);
 export const count = (number) => format(Intl.NumberFormat, {}).format(number);
+/** A cost is often far below a cent. */
+export const amount = (number) => format(Intl.NumberFormat, number < 1 ? { maximumSignificantDigits: 3 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 }).format(number);
 export const sentenceCase = (name) => name.replaceAll("_", " ").replace(/(?<=[a-z])[A-Z](?=[a-z])/g, (letter) => ` ${letter.toLowerCase()}`).replace(/^./, (first) => first.toUpperCase());
 
 /** Ids begin with the time, so it is their end that tells them apart. */

@@ -4,6 +4,9 @@ import { language, t } from "./i18n.js";
 const byCode = (code) =>
   ({
     already_paused: t("Someone has already paused this run."),
+    cannot_fork: t("This run cannot be forked from there."),
+    cannot_migrate: t("This run cannot safely move to that version."),
+    chat_busy: t("The last message is still being answered, so this one was not sent."),
     flow_broken: t("This flow no longer loads, and must be deployed again."),
     flow_changed: t("Someone has deployed this flow since you began."),
     forbidden: t("You do not have the right to do this."),
@@ -38,13 +41,37 @@ const byStatus = (status) =>
 
 /** What to say, and the server's `detail` if that is something else. */
 export function refusalOf({ code, status, message }) {
-  // The advice in `would_trip_again` names the API's operations, which the page calls otherwise.
-  if (!code || (language() === "en" && code !== "would_trip_again")) return { text: message };
+  // The advice in these two is for a program, and names what the page calls otherwise.
+  if (!code || (language() === "en" && !["would_trip_again", "chat_busy"].includes(code))) return { text: message };
   return { text: byCode(code) ?? byStatus(status), detail: message };
 }
 
-/** One entry of a refusal's `errors`. The page's own have no code. */
-export function fieldProblem({ code, message }) {
-  if (code === "required") return t("This is required.");
-  return !code || language() === "en" ? message : t("This value does not fit ({cause})", { cause: message });
+const byRule = (rule, bound) =>
+  ({
+    minimum: t("This must be at least {bound}.", { bound }),
+    maximum: t("This must be at most {bound}.", { bound }),
+    exclusiveMinimum: t("This must be more than {bound}.", { bound }),
+    exclusiveMaximum: t("This must be less than {bound}.", { bound }),
+    multipleOf: t("This must be a multiple of {bound}.", { bound }),
+    minLength: t("This needs at least {bound} characters.", { bound }),
+    maxLength: t("This can have at most {bound} characters.", { bound }),
+    minItems: t("This needs at least {bound} items.", { bound }),
+    maxItems: t("This can have at most {bound} items.", { bound }),
+    pattern: t("This must match {bound}.", { bound }),
+    enum: t("This must be one of {bound}.", { bound }),
+    type: bound === "integer" ? t("This must be a whole number.") : undefined,
+  })[rule];
+
+const byType = (type) =>
+  ({
+    object: t("This must be a JSON object, within the size limit."),
+    array: t("An item does not fit, or the list is too large."),
+    file: t("These files cannot be used. Check their number and their links."),
+  })[type] ?? t("A value is not valid.");
+
+/** One entry of a refusal's `errors`, as `refusalOf` gives it. The page's own have no code, and a validator's words are its author's. */
+export function fieldProblem({ code, message, rule, bound }, { type }) {
+  if (code === "required") return { text: t("This is required.") };
+  const text = byRule(rule, bound) ?? (!code || rule === "validator" || language() === "en" ? message : null);
+  return text ? { text } : { text: byType(type), detail: message };
 }

@@ -1,4 +1,8 @@
-// A definition as text. The server checks it as it is typed, and deploys it as a new version.
+// A definition as text. The server checks and verifies it as it is typed, and deploys it as a new version.
+import { Story } from "../editor/story.js";
+import { useVerification, Verification } from "../editor/verification.js";
+import { Versions } from "../editor/versions.js";
+import { findingTitle } from "../editor/wording.js";
 import { get, getPages, path, request } from "../lib/api.js";
 import { useDraft } from "../lib/drafts.js";
 import { versionOf } from "../lib/format.js";
@@ -9,7 +13,7 @@ import { useIsAdmin } from "../lib/session.js";
 import { html, useEffect, useRef, useState } from "../lib/view.js";
 import { Button, Dialog, Icon, Loaded, PageHead, Problem } from "../ui/basics.js";
 import { Difference } from "../ui/changes.js";
-import { CodeArea, selectLine } from "../ui/code-area.js";
+import { CodeArea, selectLine, showLine } from "../ui/code-area.js";
 import { Graph } from "../ui/graph.js";
 
 const TYPING_PAUSE_MS = 350;
@@ -82,6 +86,10 @@ function Editor({ flow, onDeployed, onOvertaken }) {
   const command = useCommand();
   const area = useRef(null);
   const isAdmin = useIsAdmin();
+  const verification = useVerification(flowId, text, isAdmin && check.text === text && !check.error);
+  const [chosen, choose] = useState(null);
+  const [dialog, setDialog] = useState(null);
+  const findings = verification.report?.findings ?? [];
 
   function keep(next, dropped = null) {
     setDraft(next);
@@ -107,26 +115,48 @@ function Editor({ flow, onDeployed, onOvertaken }) {
       }
     });
 
+  function onRestored(restored) {
+    setDialog(null);
+    setDeployed(true);
+    onDeployed(restored);
+  }
+
+  function showFinding(finding) {
+    const hasStory = finding.trace.length > 0;
+    if (finding.file === flowId && finding.line) (hasStory ? showLine : selectLine)(area.current, finding.line);
+    if (hasStory) choose(finding);
+  }
+
+  function reports() {
+    if (findings.includes(chosen)) return html`<${Story} finding=${chosen} report=${verification.report} onClose=${() => choose(null)} />`;
+    const verdict = isAdmin && !check.error ? html`<${Verification} of=${verification} loads=${check.text === text} onChosen=${showFinding} />` : html`<${Verdict} error=${check.error} flowId=${flowId} area=${area} />`;
+    return [check.definition && html`<${Graph} definition=${check.definition} />`, check.text !== undefined && verdict];
+  }
+
   const changed = text !== flow.source;
   const ready = (changed || !flow.definition) && check.text === text && !check.error;
-  const marked = new Set(check.error?.problems.filter(({ file }) => file === flowId).map(({ line }) => line));
+  // Findings come errors first, and the first on a line is the one to mark it.
+  const faults = (check.error?.problems ?? findings).filter(({ file }) => file === flowId).toReversed();
+  const marks = new Map(faults.map((each) => [each.line, { severity: each.severity ?? "error", note: each.kind && findingTitle(each) }]));
   const version = flow.processDefId && versionOf(flow.processDefId);
   const lead = deployed
     ? t("Version {version} is deployed. Runs under way stay on their own version.", { version })
     : version && t("Version {version}", { version });
   return html`<${PageHead} title=${t("Definition")} lead=${lead} parent=${{ title: flow.name ?? flowId, href: flow.definition ? link("flows", flowId) : link("flows") }}>
       ${changed && html`<${Button} look="quiet" onClick=${() => keep(null, draft)}>${t("Discard changes")}<//>`}
+      ${changed && flow.etag && html`<${Button} icon="file-pen" onClick=${() => setDialog("changes")}>${t("Show changes")}<//>`}
+      ${flow.etag && html`<${Button} icon="history" onClick=${() => setDialog("versions")}>${t("Versions")}<//>`}
       ${isAdmin && html`<${Button} icon="rocket" look="primary" disabled=${!ready || command.busy} onClick=${() => deploy(begunFrom)}>${t("Deploy")}<//>`}
     <//>
     <${Problem} error=${command.error} />
     ${discarded && html`<p class="note" role="status">${t("Your changes were discarded.")}<${Button} icon="undo-2" look="small" onClick=${() => keep(discarded)}>${t("Undo")}<//></p>`}
     ${theirs && html`<${Overtaken} theirs=${theirs} text=${text} replace=${() => deploy(theirs.etag)} onClose=${() => setTheirs(null)} />`}
+    ${dialog === "versions" && html`<${Versions} flowId=${flowId} onRestored=${onRestored} onClose=${() => setDialog(null)} />`}
+    ${dialog === "changes" && html`<${Dialog} wide title=${t("Your changes")} onClose=${() => setDialog(null)}><${Difference} before=${flow.source} after=${text} /><//>`}
+    ${deployed && changed && html`<p class="note" role="status">${t("The text below is your draft, and not what is deployed.")}</p>`}
     <div class="split editor">
-      <section class="panel"><${CodeArea} area=${area} text=${text} change=${edit} marked=${marked} readOnly=${!isAdmin} /></section>
-      <section class="panel" data-stale=${Boolean(check.error)}>
-        ${check.definition && html`<${Graph} definition=${check.definition} />`}
-        ${check.text !== undefined && html`<${Verdict} error=${check.error} flowId=${flowId} area=${area} />`}
-      </section>
+      <section class="panel"><${CodeArea} area=${area} text=${text} change=${edit} marks=${marks} readOnly=${!isAdmin} /></section>
+      <section class="panel" data-stale=${Boolean(check.error)}>${reports()}</section>
     </div>`;
 }
 

@@ -9,6 +9,7 @@ import { html, useState } from "../lib/view.js";
 import { Button, Dialog, Empty, Form, Icon, Loaded, PageHead, Problem } from "../ui/basics.js";
 import { Field, useFields } from "../ui/fields.js";
 import { Graph } from "../ui/graph.js";
+import { newChatLink } from "./chats.js";
 
 const inputsOf = ({ variables }) => Object.entries(variables).filter(([, { internal }]) => !internal);
 
@@ -91,6 +92,7 @@ export function FlowPage({ id }) {
   useTitle(name);
   return html`<div class="page filling">
     <${PageHead} title=${name} lead=${loaded.value?.description} parent=${{ title: t("Flows"), href: link("flows") }}>
+      ${loaded.value?.chat && html`<${Button} icon="message-square" href=${newChatLink(id)}>${t("New chat")}<//>`}
       <${Button} icon="activity" href=${link("runs") + query({ flowId: id })}>${t("Its runs")}<//>
       <${Button} icon="code" href=${link("flows", id, "edit")}>${useIsAdmin() ? t("Edit") : t("Definition")}<//>
     <//>

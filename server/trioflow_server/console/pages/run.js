@@ -1,15 +1,20 @@
 // One run: its graph, its timeline, and beside them what needs a person.
-import { namesIn, useDefinition } from "../lib/definitions.js";
+import { forgetDefinitions, namesIn, useDefinition } from "../lib/definitions.js";
 import { duration, shortId, versionOf } from "../lib/format.js";
 import { useTitle } from "../lib/hooks.js";
 import { t } from "../lib/i18n.js";
 import { actorName } from "../lib/labels.js";
 import { link } from "../lib/router.js";
-import { html, useState } from "../lib/view.js";
+import { useIsAdmin } from "../lib/session.js";
+import { html, useRef, useState } from "../lib/view.js";
+import { Labels } from "../lists/filter-bar.js";
 import { ArtifactLink } from "../run/artifacts.js";
 import { Pause, Recallable, RunControls } from "../run/controls.js";
 import { useRun } from "../run/live.js";
 import { Following, Timeline } from "../run/timeline.js";
+import { Usage } from "../run/usage.js";
+import { Forking } from "../run/versions/forking.js";
+import { Migrating } from "../run/versions/migrating.js";
 import { TaskList } from "../tasks/task-list.js";
 import { Ago, Button, Icon, Loaded, PageHead, Problem, Status, Windowed } from "../ui/basics.js";
 import { Graph } from "../ui/graph.js";
@@ -41,6 +46,7 @@ function Side({ run, instance, transcript, reload }) {
       <${Windowed} items=${artifacts} size=${20}>${(event) => html`<${ArtifactLink} key=${event.seq} event=${event} />`}<//>
     <//>`}
     <${Variables} variables=${run.variables} changed=${instance.changedVariables} />
+    ${run.usage.calls > 0 && html`<${Section} name="usage" title=${t("Tokens and cost")}><${Usage} usage=${run.usage} /><//>`}
   </aside>`;
 }
 
@@ -54,11 +60,27 @@ function Connection({ status }) {
   return label && html`<span class="connection" role="status" data-state=${status}><i class="dot" />${label}</span>`;
 }
 
+/** Only a root can be forked or migrated, and a chat's turn cannot. */
+function VersionControls({ run, definition, instance, selected, reload }) {
+  const [dialog, setDialog] = useState(null);
+  if (!useIsAdmin() || run.parentInstId || !definition || definition.chat) return null;
+  const close = () => setDialog(null);
+  function onMigrated() {
+    close();
+    reload();
+  }
+  return html`<${Button} icon="git-fork" disabled=${!instance.stepsOf.size} onClick=${() => setDialog("fork")}>${t("Fork")}<//>
+    ${!run.endedAt && html`<${Button} icon="git-commit-horizontal" onClick=${() => setDialog("migrate")}>${t("Migrate")}<//>`}
+    ${dialog === "fork" && html`<${Forking} run=${run} definition=${definition} reached=${[...new Set([...Object.keys(run.outputs), ...instance.stepsOf.keys()])]} selected=${selected} onClose=${close} />`}
+    ${dialog === "migrate" && html`<${Migrating} run=${run} definition=${definition} onDone=${onMigrated} onClose=${close} />`}`;
+}
+
 function Run({ run, transcript, connection, reload }) {
   const id = run.processInstId;
   const definition = useDefinition(id, run.processDefId);
   const [selected, select] = useState(null);
   const instance = transcript.instanceOf(run);
+  for (const { activityInstId, activityId } of run.activities) instance.rename(activityInstId, activityId);
   const name = definition.value?.name ?? run.flowId;
   useTitle(name);
 
@@ -71,8 +93,10 @@ function Run({ run, transcript, connection, reload }) {
     ${run.endedAt && html`<span><${Icon} name="timer" />${duration(run.endedAt - run.startedAt)}</span>`}
   </span>`;
   return html`<${PageHead} parent=${parent} title=${html`<span>${name}</span><${Status} ...${run} escalated=${run.tasks.some((task) => task.escalation)} />`} lead=${facts}>
+      <${VersionControls} run=${run} definition=${definition.value} instance=${instance} selected=${selected} reload=${reload} />
       <${RunControls} run=${run} onDone=${reload} />
     <//>
+    <${Labels} labels=${run.labels} section="runs" filters=${{}} />
     <${Problem} error=${connection.error} />
     <${Loaded} from=${definition}>
       ${(flow) => html`<div class="run">
@@ -105,7 +129,10 @@ function SetAsideRun({ run, reload }) {
 
 export function RunPage({ id }) {
   const { state, ...live } = useRun(id);
+  const version = useRef(null);
+  if (version.current && version.current !== state.value.version) forgetDefinitions();
+  version.current = state.value?.version;
   return html`<div class="page filling wide">
-    <${Loaded} from=${state}>${(run) => html`<${run.reasonCode === "set_aside" ? SetAsideRun : Run} run=${run} reload=${state.reload} ...${live} />`}<//>
+    <${Loaded} from=${state}>${(run) => html`<${run.reasonCode === "set_aside" ? SetAsideRun : Run} key=${run.version} run=${run} reload=${state.reload} ...${live} />`}<//>
   </div>`;
 }

@@ -16,6 +16,7 @@ import { StepDetails } from "./step-details.js";
 const ENTRIES_SHOWN = 40;
 const PARTS_SHOWN = 60;
 const NEAR_END_PX = 40;
+const SECOND_TAP_MS = 1500;
 
 function Heartbeat({ elapsedMs, estimatedMs }) {
   const elapsed = duration(elapsedMs);
@@ -51,11 +52,14 @@ function Children({ part: { children } }) {
     <//>`;
 }
 
+/** One that a migration has removed or renamed. */
+const formerActivity = (id) => ({ id, name: id, config: {}, isFormer: true });
+
 function Step({ step, definition }) {
   const [showsHistory, showHistory] = useState(false);
   const draw = () => {
     const { event } = step;
-    const activity = activityIn(definition, step.activityId);
+    const activity = activityIn(definition, step.activityId) ?? formerActivity(step.activityId);
     const state = step.stateAs(activity);
     const display = displayOf(event, { escalated: "failed", paused: "paused", held: "paused", retrying: "paused" }[state]);
     const nameOf = namesIn(definition);
@@ -65,7 +69,7 @@ function Step({ step, definition }) {
       <div class="entry-head">
         <h3 onClick=${() => showHistory(!showsHistory)}>${activity.name}</h3>
         ${[event.domain, event.displayAnnotation].map((text) => text && html`<span class="tag">${text}</span>`)}
-        <small class="caption">${step.phase === "completed" ? describe(activity).caption : stateLabel(state)}</small>
+        <small class="caption">${step.phase === "completed" && !activity.isFormer ? describe(activity).caption : stateLabel(state)}</small>
         <small class="when">${event.duration > 0 && html`<span>${duration(event.duration)}</span>`}${clock(step.startedAt)}</small>
         <${Button} icon="history" look="quiet small" label=${t("History")} aria-expanded=${showsHistory} onClick=${() => showHistory(!showsHistory)} />
       </div>
@@ -108,17 +112,39 @@ export function Timeline({ instance, definition, only }) {
   return html`<ol class="timeline"><${Windowed} items=${entries} size=${ENTRIES_SHOWN} fromEnd>${entry}<//></ol>`;
 }
 
-/** Keeps the end of its content in view as events come, until the reader scrolls away from it. */
-export function Following({ children }) {
+/** Keeps the end of its content in view as events come, until the reader scrolls away from it, and again when `resumeOn` changes. */
+export function Following({ resumeOn, children }) {
   const element = useRef(null);
   const place = useRef({ following: true, top: 0 }).current;
+  function follow() {
+    if (!place.following) return;
+    if (!place.isHeld) element.current.scrollTop = element.current.scrollHeight;
+    // Content that shrinks moves the view up, which is not the reader's doing.
+    place.top = Math.min(place.top, element.current.scrollTop);
+  }
+  useLayoutEffect(() => void (place.following = true), [resumeOn]);
+  useLayoutEffect(follow);
   useLayoutEffect(() => {
-    if (place.following) element.current.scrollTop = element.current.scrollHeight;
-  });
+    // A part of the content can grow without this component being drawn again.
+    const observer = new MutationObserver(follow);
+    if (resumeOn !== undefined) observer.observe(element.current, { childList: true, characterData: true, subtree: true });
+    return () => observer.disconnect();
+  }, []);
+  /** What was pressed stays where it is: an opened card for good, and a task until no second tap can come. */
+  function onClick({ target }) {
+    if (resumeOn !== undefined && target.closest("summary")) place.following = false;
+    if (!target.closest(".task")) return;
+    clearTimeout(place.release);
+    place.isHeld = true;
+    place.release = setTimeout(() => {
+      place.isHeld = false;
+      if (element.current) follow();
+    }, SECOND_TAP_MS);
+  }
   function onScroll({ target: { scrollTop, scrollHeight, clientHeight } }) {
     const atEnd = scrollHeight - scrollTop - clientHeight < NEAR_END_PX;
     if (atEnd || scrollTop < place.top) place.following = atEnd;
     place.top = scrollTop;
   }
-  return html`<div class="following" ref=${element} tabindex="0" onScroll=${onScroll}>${children}</div>`;
+  return html`<div class="following" ref=${element} tabindex="0" onScroll=${onScroll} onClickCapture=${onClick}>${children}</div>`;
 }

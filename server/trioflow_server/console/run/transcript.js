@@ -137,6 +137,16 @@ class Instance {
     return this.isLive && this.predicted.has(activityId) && !this.stepsOf.has(activityId);
   }
 
+  /** A migration can give a live step's activity another id. */
+  rename(activityInstId, activityId) {
+    const step = this.steps.get(activityInstId);
+    if (!step || step.activityId === activityId) return;
+    const others = (this.stepsOf.get(step.activityId) ?? []).filter((each) => each !== step);
+    this.stepsOf.set(step.activityId, others).set(activityId, [...(this.stepsOf.get(activityId) ?? []), step]);
+    step.activityId = activityId;
+    step.revision++;
+  }
+
   notice(kind, event) {
     this.entries.push({ kind, id: event.seq, event });
   }
@@ -167,6 +177,7 @@ export class Transcript {
       if (!instance.stepsOf.has(step.activityId)) instance.stepsOf.set(step.activityId, []);
       instance.stepsOf.get(step.activityId).push(step);
     }
+    instance.rename(step.id, event.activityId);
     step.touch(event.timestamp);
     return step;
   }

@@ -28,6 +28,8 @@ export function Status({ status, pausedReason, escalated }) {
   ];
 }
 
+export const ServerMessage = ({ text }) => html`<${Disclosure} class="detail-of" summary=${t("The server's message")}><p class="text">${text}</p><//>`;
+
 /** With `labelOf`, the fields that the error names are on the page, and each says its own problem. */
 export function Problem({ error, retry, labelOf }) {
   if (!error) return null;
@@ -35,7 +37,7 @@ export function Problem({ error, retry, labelOf }) {
   const { text, detail } = fields ? { text: t("Nothing was sent. Check: {fields}", { fields }) } : refusalOf(error);
   return html`<div class="problem" role="alert">
     <${Icon} name="triangle-alert" />
-    <div><span>${text}</span>${detail && html`<${Disclosure} class="detail-of" summary=${t("The server's message")}><p class="text">${detail}</p><//>`}</div>
+    <div><span>${text}</span>${detail && html`<${ServerMessage} text=${detail} />`}</div>
     ${retry && html`<${Button} look="small" onClick=${retry}>${t("Try again")}<//>`}
   </div>`;
 }

@@ -1,5 +1,5 @@
 // For each type of variable, how a value becomes a draft that a control can hold, and a draft a value.
-import { t } from "../lib/i18n.js";
+import { language, t } from "../lib/i18n.js";
 import { asText, isCollection, parseJson } from "../lib/json.js";
 import { selectionOf, storeValues } from "./file-selector.js";
 
@@ -7,7 +7,8 @@ function readJson(text) {
   try {
     return parseJson(text);
   } catch (error) {
-    throw new Error(t("this is not JSON ({cause})", { cause: error.message }));
+    // The browser gives its cause in English.
+    throw new Error(language() === "en" ? `${t("this is not JSON")} (${error.message})` : t("this is not JSON"));
   }
 }
 

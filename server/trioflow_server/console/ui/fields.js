@@ -3,7 +3,7 @@ import { useDraft } from "../lib/drafts.js";
 import { t } from "../lib/i18n.js";
 import { fieldProblem } from "../lib/refusals.js";
 import { html, useEffect, useId, useLayoutEffect, useRef } from "../lib/view.js";
-import { Button, Windowed } from "./basics.js";
+import { Button, ServerMessage, Windowed } from "./basics.js";
 import { itemType, typeLabel, typeOf } from "./field-types.js";
 import { FileSelector, storableSelection } from "./file-selector.js";
 import { Value } from "./value.js";
@@ -70,7 +70,7 @@ function Control({ declaration, draft, change, label, ...rest }) {
 }
 
 /** `children` is given the id for its control. */
-export function Field({ label, required, hint, problem, children }) {
+export function Field({ label, required, hint, problem, detail, children }) {
   const id = useId();
   return html`<div class="field">
     <div class="field-head">
@@ -80,6 +80,7 @@ export function Field({ label, required, hint, problem, children }) {
     </div>
     ${children(id)}
     ${problem && html`<p class="field-problem" id="${id}-problem">${problem}</p>`}
+    ${detail && html`<${ServerMessage} text=${detail} />`}
   </div>`;
 }
 
@@ -139,8 +140,9 @@ export function useFields(declarations, { values = {}, error, draftKey } = {}) {
   const view = keys.map((key) => {
     const declaration = declarations[key];
     const problem = error?.errors?.find(({ field }) => field === key);
+    const { text, detail } = problem ? fieldProblem(problem, declaration) : {};
     const isOvertaken = editOf(key) && declaration.type !== "file" && !isSame(editOf(key).began, untouched(key));
-    return html`<${Field} key=${key} label=${labelOf(key)} required=${declaration.required} hint=${typeLabel(declaration.type)} problem=${problem && fieldProblem(problem)}>
+    return html`<${Field} key=${key} label=${labelOf(key)} required=${declaration.required} hint=${typeLabel(declaration.type)} problem=${text} detail=${detail}>
       ${(id) => html`<${Control} id=${id} name=${key} label=${labelOf(key)} data-form=${formId} declaration=${declaration} draft=${draftOf(key)} change=${changer(key)}
           aria-required=${declaration.required} aria-invalid=${Boolean(problem)} aria-describedby=${problem && `${id}-problem`} />
         ${isOvertaken && html`<div class="note" role="status">${t("Changed meanwhile to")} <${Value} value=${initial(key)} bare=${false} /></div>`}`}
@@ -153,5 +155,7 @@ export function useFields(declarations, { values = {}, error, draftKey } = {}) {
     read: ({ checksRequired = true } = {}) => read(keys, checksRequired),
     /** Only the values that were changed. */
     changes: () => read(keys.filter((key) => editOf(key)), true),
+    /** Drops the edits of the fields that `isSpent` picks by key. */
+    forget: (isSpent) => setEdits((before) => before.filter(({ key }) => !isSpent(key))),
   };
 }

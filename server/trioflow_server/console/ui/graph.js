@@ -47,7 +47,7 @@ function Lines({ drawing: { width, height, edges, nodes }, instance }) {
   });
   const nodeOf = (id) => nodes.find(({ activity }) => activity.id === id);
   const moves = [...undrawn.values()]
-    .filter(({ from, to, action }) => action !== "FORWARD" && from !== to)
+    .filter(({ from, to, action }) => action !== "FORWARD" && from !== to && nodeOf(from) && nodeOf(to))
     .map(({ from, to }) => ({ from, to, path: arcBetween(nodeOf(from), nodeOf(to)), state: "moved" }));
   return html`<svg width=${width} height=${height} aria-hidden="true">
     ${ARROWS.map(

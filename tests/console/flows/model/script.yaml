@@ -1,4 +1,18 @@
 replies:
+  - when: Short now
+    turns: [{text: "Short <b>it</b> **is**."}]
+  - when: Ramble on
+    turns:
+      - {text: a b c d e f g h i j k l m n o p q r s t u v w x y z, faults: [stall]}
+  - when: Transfer twice
+    turns:
+      - toolCalls: [{name: transfer, arguments: {payee: Ann, sum: 1}}]
+      - toolCalls: [{name: transfer, arguments: {payee: Ann, sum: 2}}]
+      - text: Both are sent.
+  - when: Transfer it
+    turns:
+      - toolCalls: [{name: transfer, arguments: {payee: Ann, sum: 40}}]
+      - text: It is sent.
   - when: Use the tool
     turns:
       - {thinking: A tool knows this., toolCalls: [{name: double, arguments: {number: 21}}]}

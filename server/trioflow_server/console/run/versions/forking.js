@@ -1,0 +1,44 @@
+import { path } from "../../lib/api.js";
+import { activityIn, namesIn } from "../../lib/definitions.js";
+import { shortId } from "../../lib/format.js";
+import { useCommand } from "../../lib/hooks.js";
+import { t } from "../../lib/i18n.js";
+import { go, link } from "../../lib/router.js";
+import { html, useState } from "../../lib/view.js";
+import { Picker } from "../../tasks/operating.js";
+import { Dialog } from "../../ui/basics.js";
+import { useFields } from "../../ui/fields.js";
+import { PreviewedForm, StepNames } from "./dry-run.js";
+
+/** `reached` are the activities that have started, and `selected` is the one that is chosen on the graph. */
+export function Forking({ run, definition, reached, selected, onClose }) {
+  const nameOf = namesIn(definition);
+  const starts = reached.filter((id) => activityIn(definition, id) && !(activityIn(definition, id).type === "START" && activityIn(definition, id).group));
+  const [from, setFrom] = useState(starts.includes(selected) ? selected : (starts.findLast((id) => activityIn(definition, id).type !== "END") ?? starts[0]));
+  const command = useCommand();
+  // The fork has the values of an earlier moment, which the page does not know. So a field starts blank, and not at today's value.
+  const declared = Object.entries(definition.variables ?? {}).filter(([key]) => Object.hasOwn(run.variables, key));
+  const fields = useFields(Object.fromEntries(declared.map(([key, each]) => [key, { ...each, default: null, required: false }])), { error: command.error });
+  const names = (steps) => steps.map(({ activityId }) => nameOf(activityId));
+
+  const outcome = ({ kept, started, asks, relatives }) =>
+    html`<${StepNames} name="kept" title=${t("Kept, and not run again")} names=${names(kept)} />
+      <${StepNames} name="started" title=${t("Starts at once")} names=${names(started)} />
+      <${StepNames} name="asks" title=${t("Effects already made, which a person must allow again")}
+        names=${asks.map(({ activityId, call, succeeded }) => `${nameOf(activityId)} (${succeeded ? call : `${call}, ${t("The outcome is unknown")}`})`)} />
+      ${relatives.length > 0 &&
+      html`<p class="note"><span>
+        ${t("Other runs of this case have not ended. Until they do, every new effect asks a person first, in the fork and in them. Terminate them first to avoid that:")}
+        ${relatives.map((id) => html` <a href=${link("runs", id)}>${shortId(id)}</a>`)}
+      </span></p>`}`;
+
+  return html`<${Dialog} title=${t("Fork this run")} onClose=${onClose}>
+    <${PreviewedForm} url=${path`instances/${run.processInstId}/fork`} command=${command} bodyOf=${() => ({ from, variables: fields.changes() })} labelOf=${fields.labelOf}
+      outcome=${outcome} icon="git-fork" label=${t("Fork")} onDone=${({ processInstId }) => go(link("runs", processInstId))}>
+      <p class="hint">${t("Makes a new run, which is this one as it was when the step last started.")}</p>
+      <${Picker} label=${t("From")} options=${starts.map((id) => [id, nameOf(id)])} value=${from} change=${setFrom} />
+      ${declared.length > 0 && html`<p class="hint">${t("A variable that you leave untouched keeps the value that it had then.")}</p>`}
+      ${fields.view}
+    <//>
+  <//>`;
+}
