@@ -4,7 +4,7 @@ import socket
 import ssl
 import struct
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from random import Random
 
 import httpx2
@@ -14,7 +14,7 @@ import trio.testing
 
 from tests.activities.support import HELLO, frames, models_at
 from tests.server.certificates import make_certificate
-from trioflow.models.interface import ModelError
+from trioflow.models.interface import DONE, ModelError
 
 HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 TEXTS = [f"{number} 订单 " for number in range(20)]
@@ -29,7 +29,8 @@ def chunk(data):
 class Endpoint:
     """Sends each of `writes` once the client has read the one before. None resets the connection."""
 
-    def __init__(self, tls):
+    def __init__(self, tls, hears_at_once):
+        self.hears_at_once, self.hearing_tasks = hears_at_once, []
         self.tls, self.writes, self.connections, self.heard = tls, [], 0, []
 
     async def answer(self, plain):
@@ -40,7 +41,7 @@ class Endpoint:
             while data := await stream.receive_some():
                 if (request := request + data).endswith(b"}"):
                     request = b""
-                    for write in [HEAD, *self.writes]:
+                    for write in chain([HEAD], self.writes):
                         if write is None:
                             plain.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
                         if not write:
@@ -51,23 +52,32 @@ class Endpoint:
             pass
 
     async def ask(self, writes):
-        async def hear(text):
+        async def hear_later(text):
+            await trio.lowlevel.checkpoint()
             self.heard.append(text)
+
+        def hear(text):
+            self.hearing_tasks.append(trio.lowlevel.current_task())
+            # Every seventh must be waited for, as when the mailbox is full.
+            if not self.hears_at_once or len(self.heard) % 7 == 6:
+                return hear_later(text)
+            self.heard.append(text)
+            return DONE
 
         self.writes, self.heard = writes, []
         return await self.models.complete(HELLO, hear, hear)
 
 
-@pytest.fixture(params=["http", "https"])
+@pytest.fixture(params=["http", "https", "http, at once", "https, at once"])
 async def endpoint(request, nursery, tmp_path, monkeypatch):
-    tls = None
-    if request.param == "https":
+    tls, (scheme, *at_once) = None, request.param.split(",")
+    if scheme == "https":
         files, tls = make_certificate(tmp_path), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(files["tls_certificate"], files["tls_key"])
         monkeypatch.setenv("SSL_CERT_FILE", files["tls_certificate"])
-    served = Endpoint(tls)
+    served = Endpoint(tls, bool(at_once))
     listeners = await nursery.start(partial(trio.serve_tcp, served.answer, 0, host="127.0.0.1"))
-    url = f"{request.param}://127.0.0.1:{listeners[0].socket.getsockname()[1]}/v1"
+    url = f"{scheme}://127.0.0.1:{listeners[0].socket.getsockname()[1]}/v1"
     async with models_at(url) as served.models:
         yield served
 
@@ -82,6 +92,21 @@ async def test_whole_frames_skip_the_parsers_and_the_connection_is_used_again(en
         assert (endpoint.heard, turn.message.text) == (TEXTS, "".join(TEXTS))
     assert 0 < len(parsed) < len(TOKENS) / 2
     assert endpoint.connections == 1
+    assert (set(endpoint.hearing_tasks) != {trio.lowlevel.current_task()}) == endpoint.hears_at_once
+
+
+async def test_a_cancelled_call_hears_no_more_and_the_next_is_whole(endpoint):
+    def writes():
+        yield from map(chunk, TOKENS[:5])
+        call.cancel()
+        yield from map(chunk, TOKENS[5:])
+
+    with trio.CancelScope() as call:
+        await endpoint.ask(writes())
+    await trio.testing.wait_all_tasks_blocked(0.01)
+    assert endpoint.heard == TEXTS[:5]
+    await endpoint.ask([*map(chunk, TOKENS), chunk(FINISH) + END])
+    assert endpoint.heard == TEXTS
 
 
 async def test_the_reply_is_the_same_however_it_is_cut(endpoint):

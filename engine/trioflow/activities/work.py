@@ -14,6 +14,7 @@ from trioflow.core.state.usage import Charge
 from trioflow.definition.graph import Node
 from trioflow.definition.structs import FlowDefinition, Meta
 from trioflow.events.contract import ActivityEvent, FlowThinking, FlowToken
+from trioflow.models.interface import DONE
 from trioflow.variables import Author, Sealer, StreamMasker, plain
 
 _SHORT_CHARS = 1024
@@ -82,6 +83,9 @@ class Work(Protocol):
     async def emit(self, event: ActivityEvent) -> None:
         """Waits if many of the job's events are still uncommitted."""
 
+    def emit_now(self, event: ActivityEvent) -> Awaitable[None]:
+        """The same, but the event is taken at the call, and the result is `DONE` if there is no wait."""
+
     def signal_to_send(self) -> Signal:
         """Of an EMIT's job."""
 
@@ -108,8 +112,8 @@ class Work(Protocol):
 class TokenStream:
     """One attempt's streamed text and thinking. A password is masked even if it comes in pieces."""
 
-    def __init__(self, work: Work, turn: int) -> None:
-        self._emit = work.emit
+    def __init__(self, work: Work, turn: int, *, at_the_call: bool = False) -> None:
+        self._emit = work.emit_now if at_the_call else work.emit
         self._turn = turn
         self._attempt = work.job.attempt
         self._secrets = work.secrets
@@ -129,10 +133,11 @@ class TokenStream:
         self._owes_text = False
         return self._emit(FlowToken(text=text, turn=self._turn, attempt=self._attempt, meta=meta))
 
-    async def thinking(self, piece: str, meta: Meta | None = None) -> None:
-        if text := self._thinking_masker.feed(plain(piece)):
-            self._owes_thinking = False
-            await self._emit(FlowThinking(thinking=text, turn=self._turn, attempt=self._attempt, meta=meta))
+    def thinking(self, piece: str, meta: Meta | None = None) -> Awaitable[None]:
+        if not (text := self._thinking_masker.feed(plain(piece))):
+            return DONE
+        self._owes_thinking = False
+        return self._emit(FlowThinking(thinking=text, turn=self._turn, attempt=self._attempt, meta=meta))
 
     async def end(self) -> None:
         """Emit what was held back. After a broken stream that may be half a password, so do not call this."""

@@ -8,7 +8,7 @@ is worth making. Retrying is the engine's job, where the wait survives a restart
 import logging
 import os
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -21,8 +21,9 @@ from trioflow.core.state.messages import Turn
 from trioflow.http_responses import retry_after_seconds, unwinding
 from trioflow.json_input import explained
 from trioflow.models.failures import worth_retrying
-from trioflow.models.interface import Emit, ModelError, ModelRequest, Target
+from trioflow.models.interface import DONE, Emit, ModelError, ModelRequest, Target
 from trioflow.models.optional_fields import Refusal, Refusals, suspects
+from trioflow.models.poller import Poller
 from trioflow.models.protocols.anthropic import AnthropicMessages
 from trioflow.models.protocols.api import Api, OptionalField, has_field, with_field
 from trioflow.models.protocols.chat_completions import ChatCompletions
@@ -87,8 +88,10 @@ class ModelEndpoint:
         )
         self._clients: list[httpx2.AsyncClient] = []
         self._idle_clients: list[httpx2.AsyncClient] = []
+        self._poller = Poller()
 
     async def aclose(self) -> None:
+        self._poller.close()
         for client in self._clients:
             await client.aclose()
 
@@ -160,7 +163,13 @@ class ModelEndpoint:
         patience_seconds = self._settings.stall_timeout_seconds
         deadline = 0.0
 
-        async def take(data: str) -> None:
+        async def emit(thinking: str, text: str) -> None:
+            if thinking:
+                await on_thinking(thinking)
+            if text:
+                await on_text(text)
+
+        def take(data: str) -> Awaitable[None]:
             nonlocal deadline
             try:
                 progress = reader.add(data) if data and data != "[DONE]" else None
@@ -173,12 +182,13 @@ class ModelEndpoint:
                     stall.deadline = deadline = due + patience_seconds * _STALL_SLACK
                 thinking, text = progress
                 if thinking:
-                    await on_thinking(thinking)
+                    return emit(thinking, text) if text else on_thinking(thinking)
                 if text:
-                    await on_text(text)
+                    return on_text(text)
             elif reader.closed or data == "[DONE]":
                 reader.closed = True
                 stall.deadline = min(stall.deadline, trio.current_time() + _END_OF_RESPONSE_SECONDS)
+            return DONE
 
         try:
             with trio.move_on_after(patience_seconds) as stall:
@@ -190,7 +200,7 @@ class ModelEndpoint:
                     reader.meter.read = reader.used
                     self._remember(dropped)
                     async with unwinding(aiter(httpx2.EventSource(response, _MAX_FRAME_BYTES))) as frames:
-                        with short_reads(response, take):
+                        with short_reads(response, take, self._poller):
                             async for frame in frames:
                                 await take(frame.data)
             if stall.cancelled_caught and not (reader.ending or reader.closed):
@@ -203,12 +213,8 @@ class ModelEndpoint:
             if not reader.ending:
                 problem = "cannot be reached" if isinstance(error, httpx2.ConnectError) else "broke off"
                 raise ModelError(f"{problem}: {str(error) or type(error).__name__}", retryable=True) from None
-        thinking, text = reader.flush()
-        turn = reader.turn()
-        if thinking:
-            await on_thinking(thinking)
-        if text:
-            await on_text(text)
+        last, turn = reader.flush(), reader.turn()
+        await emit(*last)
         return turn
 
     def _remember(self, dropped: list[Refusal]) -> None:

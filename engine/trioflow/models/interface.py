@@ -4,7 +4,7 @@ A model takes one request, streams its text and its thinking as they come, and r
 returns nothing partial: a reply that broke off is a `ModelError`, so half a tool call can never run.
 """
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Generator, Iterable
 from typing import Any, Protocol
 
 from msgspec import Struct, field
@@ -13,6 +13,15 @@ from trioflow.core.state.messages import Message, Turn, Usage
 
 Emit = Callable[[str], Awaitable[None]]
 CHARACTERS_PER_TOKEN = 4
+
+
+class _Done:
+    def __await__(self) -> Generator[None]:
+        yield from ()
+
+
+DONE: Awaitable[None] = _Done()
+"""What an `Emit` may return if it has already done its work, so that its caller need not await it."""
 
 
 class ToolSchema(Struct, frozen=True):

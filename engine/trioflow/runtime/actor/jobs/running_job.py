@@ -1,5 +1,6 @@
 """One job under way. This is the `Work` that activities see, and their way into the actor's mailbox."""
 
+from collections.abc import Awaitable
 from typing import Any
 
 import msgspec
@@ -19,6 +20,7 @@ from trioflow.core.work.effects import hand_out_key, key_of
 from trioflow.definition.structs import FlowDefinition
 from trioflow.errors import InvalidInput
 from trioflow.events.contract import ActivityEvent, FlowThinking, FlowToken
+from trioflow.models.interface import DONE
 from trioflow.runtime.actor.jobs.dependencies import JobServices
 from trioflow.runtime.actor.jobs.owner import Owner
 from trioflow.runtime.actor.mailbox import Envelope
@@ -148,6 +150,10 @@ class RunningJob:
         return self._report
 
     async def emit(self, event: ActivityEvent) -> None:
+        if (pause := self.emit_now(event)) is not DONE:
+            await pause
+
+    def emit_now(self, event: ActivityEvent) -> Awaitable[None]:
         """Yielding at every token would cost more than the rest of its way, so a burst seldom yields."""
         if not (may_wait := (kind := type(event)) in self._streaming):
             self._open_report()
@@ -166,16 +172,18 @@ class RunningJob:
         else:
             self._room_bytes -= len(_encode(event)) + self._stamp_bytes
         if self._room_bytes < 0:
-            await self._overflow()
-            return
+            return self._overflow()
         events.append(event)
         count = len(events)
         if count > _EVENTS_BETWEEN_CLOCK_READINGS and count % _EVENTS_BETWEEN_CLOCK_READINGS:
-            return
+            return DONE
         if count >= _EVENTS_BETWEEN_YIELDS:
             self._actor.hurry()  # So many tokens have nothing to gain from more.
         elif count < _EVENTS_BETWEEN_CLOCK_READINGS and may_wait and self.job.kind != "skill":
-            return  # Reading a model yields between tokens anyway.
+            return DONE  # Reading a model yields between tokens anyway.
+        return self._pause(count)
+
+    async def _pause(self, count: int) -> None:
         if count >= EVENTS_PER_REPORT:
             await self._actor.mailbox_emptied.park()
         elif not count % _EVENTS_BETWEEN_YIELDS or trio.current_time() >= self._slice_ends:

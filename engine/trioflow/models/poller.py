@@ -1,0 +1,52 @@
+"""One task that reads many sockets, so that a token need not wake the task of its own call.
+
+That task sits under two dozen coroutines of the HTTP library. Waking it, and having trio watch its socket
+again afterwards, costs several times as much as reading the token.
+"""
+
+from collections.abc import Callable
+from selectors import EVENT_READ, DefaultSelector
+
+import outcome
+import trio
+from trio.lowlevel import Abort, current_task, reschedule, wait_readable, wait_task_rescheduled
+
+
+class Poller:
+    def __init__(self) -> None:
+        self._selector = DefaultSelector()
+        self._scope = trio.CancelScope()
+        trio.lowlevel.spawn_system_task(self._run)
+
+    async def read_until(self, descriptor: int, read: Callable[[], bool]) -> None:
+        """Call `read` whenever the socket is readable, until it returns True or raises."""
+
+        def abort(_: object) -> Abort:
+            self._selector.unregister(descriptor)
+            return Abort.SUCCEEDED
+
+        if self._scope.cancel_called:
+            raise trio.ClosedResourceError
+        self._selector.register(descriptor, EVENT_READ, (read, current_task()))
+        await wait_task_rescheduled(abort)
+
+    def close(self) -> None:
+        if self._scope.cancel_called:
+            return
+        self._scope.cancel()
+        for key in list(self._selector.get_map().values()):
+            self._wake(key.fd, outcome.Error(trio.ClosedResourceError()))
+
+    async def _run(self) -> None:
+        with self._selector as selector, self._scope:
+            while True:
+                await wait_readable(selector.fileno())
+                for key, _ in selector.select(0):
+                    try:
+                        if key.data[0]():
+                            self._wake(key.fd, outcome.Value(None))
+                    except Exception as error:
+                        self._wake(key.fd, outcome.Error(error))
+
+    def _wake(self, descriptor: int, result: outcome.Outcome[None]) -> None:
+        reschedule(self._selector.unregister(descriptor).data[1], result)
