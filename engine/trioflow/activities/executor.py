@@ -39,23 +39,26 @@ class Executor:
         self._allowed_hosts = allowed_hosts
         self.runner = SkillRunner(limits, resources)
 
-    async def execute(self, work: Work) -> Any:
+    def execute(self, work: Work) -> Awaitable[Any]:
         job = work.job
         given = work.secrets.unseal(job.input)
         if job.kind in ("skill", "source"):
             if (called := self._skills.get(job.name)) is None:
                 raise NotCalled(f"The skill {job.name!r} is no longer loaded.")
-            return await self.runner.run(called, work, given)
+            return self.runner.run(called, work, given)
         if job.kind == "model":
             model = MeteredModel(self._model, self._prices.get(job.name or DEFAULT_MODEL), work)
-            return await take_turn(work, model, self._skills, self._tool_servers)
+            return take_turn(work, model, self._skills, self._tool_servers)
         key = work.hand_out_key()
         if job.kind == "signal":
-            return await self.send_signal(work.signal_to_send(), key)
+            return self.send_signal(work.signal_to_send(), key)
         if job.kind == "mcp":
-            return await self._tool_servers.call(given["server"], job.name, given["arguments"], key)
+            return self._tool_servers.call(given["server"], job.name, given["arguments"], key)
+        return self._request(work, given, key)
+
+    async def _request(self, work: Work, given: dict[str, Any], key: str) -> Any:
         request = build_request(
-            method=job.name,
+            method=work.job.name,
             written_url=work.node.config.url or "",
             idempotency_key=key,
             allowed_hosts=self._allowed_hosts,

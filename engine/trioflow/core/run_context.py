@@ -102,9 +102,13 @@ class RunContext:
         activity_id, inst_id, instance_id = self.node.id, self.run.inst_id, self.instance.id
         parent, now_ms = parent_id(instance_id), decision.now_ms
         for seq, event in enumerate(events, decision.seq + 1):
-            event.seq, event.timestamp = seq, now_ms
-            event.process_inst_id, event.parent_inst_id = instance_id, parent
-            event.activity_id, event.activity_inst_id = activity_id, inst_id
+            event.seq = seq
+            event.timestamp = now_ms
+            event.process_inst_id = instance_id
+            event.activity_id = activity_id
+            event.activity_inst_id = inst_id
+            if parent is not None:
+                event.parent_inst_id = parent
         decision.seq += len(events)
         decision.events += events
 

@@ -65,6 +65,9 @@ class Future(Waker):
     async def result(self) -> Any:
         if not self.is_done:
             await self.wait()
+        return self.outcome()
+
+    def outcome(self) -> Any:
         if self._error is not None:
             raise self._error
         return self._value

@@ -36,14 +36,13 @@ class Variables(Protocol):
     def list_size_bytes(self, key: str) -> int: ...
 
 
-class Draft:
-    def __init__(self, state: Variables, user: str | None) -> None:
-        self._state = state
-        self._user = user
-        self.assigned: dict[str, Any] = {}
-        """New store values."""
-        self.appended: dict[str, list[Any]] = {}
-        """New elements of stored lists. No key is in both."""
+class Draft(msgspec.Struct):
+    _state: Variables
+    _user: str | None
+    assigned: dict[str, Any] = {}
+    """New store values."""
+    appended: dict[str, list[Any]] = {}
+    """New elements of stored lists. No key is in both."""
 
     def get(self, key: str) -> Any:
         """The runtime value, with this draft's updates."""

@@ -134,7 +134,7 @@ def _check_members(value: Any) -> None:
 
 
 def finite(number: float) -> float:
-    if not -_LARGEST_NUMBER <= number <= _LARGEST_NUMBER:
+    if not abs(number) <= _LARGEST_NUMBER:
         raise VariableError(_NOT_FINITE)
     return number
 

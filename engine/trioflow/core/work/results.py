@@ -79,12 +79,13 @@ def take_report(decision: Decision, report: Report) -> None:
     if report.history:
         ctx.note(decision.secrets.seal(report.history))
     author = decision.secrets.author
-    for event in report.events:
-        if author is not None and (author.given or author.quoted):
+    if author is not None and (author.given or author.quoted):
+        for event in report.events:
             for field in event.masked:
                 setattr(event, field, decision.secrets.redact(getattr(event, field), author))
-        if type(event) is FlowArtifact:
-            artifact = {**decision.secrets.seal(event.artifact), "processInstId": ctx.instance.id}
+    if FlowArtifact in map(type, report.events):
+        for kept in (event for event in report.events if type(event) is FlowArtifact):
+            artifact = {**decision.secrets.seal(kept.artifact), "processInstId": ctx.instance.id}
             decision.record(ArtifactKept(*ctx.ids, artifact))
     ctx.emit_all(report.events)
 

@@ -1,13 +1,13 @@
 """Whether a call is an effect, and whether it may be repeated under its key without asking anyone."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.conversations import PendingToolCall
 from trioflow.definition.structs import ActivityConfig, Tool
 
 
-class Traits(NamedTuple):
+class Traits(Struct, frozen=True):
     idempotent: bool
     effect: bool | None
     """None for a skill that has a context: it is an effect only if it reads its idempotency key."""

@@ -71,11 +71,12 @@ class Actor:
         self.mailbox: list[Envelope] = []
         self.mailbox_emptied = trio.lowlevel.ParkingLot()
         self.waiting_callers = 0
-        self.scope = trio.CancelScope()
         self.is_loaded = False
         self.is_recovering = not is_new
         """The actor may yet take up work that was interrupted."""
         self._is_new = is_new
+        self._is_stopped = False
+        self._scope: trio.CancelScope | None = None
         self._journal = Journal()
         self._waker = Waker()
         self._turn: list[Envelope] = []
@@ -119,19 +120,27 @@ class Actor:
             self.hurry()
             self._has_only_tokens = True
 
+    def stop(self) -> None:
+        """Cancel the actor and its jobs, since another node is to run the family."""
+        self._is_stopped = True
+        if self._scope is not None:
+            self._scope.cancel()
+
     async def run(self) -> None:
         not_begun = None
         try:
-            with self.scope:
-                async with trio.open_nursery() as nursery:
-                    self.supervisor = JobSupervisor(self, self._services.jobs, nursery)
-                    try:
-                        await self._serve()
-                        if self._fault is not None:
-                            await self._serve_set_aside(self._fault)
-                    finally:
-                        not_begun = self.supervisor.not_begun() if self.supervisor.jobs else None
-                        self._leave()
+            async with trio.open_nursery() as nursery:
+                self._scope = nursery.cancel_scope
+                if self._is_stopped:
+                    self._scope.cancel()
+                self.supervisor = JobSupervisor(self, self._services.jobs, nursery)
+                try:
+                    await self._serve()
+                    if self._fault is not None:
+                        await self._serve_set_aside(self._fault)
+                finally:
+                    not_begun = self.supervisor.not_begun() if self.supervisor.jobs else None
+                    self._leave()
         except Exception:
             # The jobs count this as a crash, so a job that keeps causing it is escalated to a person.
             _logger.exception("A task of instance %s failed, and its work was interrupted.", self.root)
@@ -140,7 +149,7 @@ class Actor:
                 await trio.sleep(LONGEST_PAUSE_SECONDS)
                 self._registry.wake(self.root)
         finally:
-            if not_begun is not None and not self.scope.cancel_called and _is_cancelled():
+            if not_begun is not None and not self._is_stopped and _is_cancelled():
                 self._registry.stopped[self.root] = not_begun
         # The supervisor refers back to the actor, and that cycle would keep the family until a collection.
         del self.supervisor

@@ -152,7 +152,7 @@ class ClusterHost(Host):
 
     def stop_work(self, shards: Collection[int]) -> None:
         for actor in [actor for root, actor in self.actors.items() if shard_of(root) in shards]:
-            actor.scope.cancel()
+            actor.stop()
             self.registry.forget(actor)
 
     def expect_stop(self, shards: Collection[int]) -> None:

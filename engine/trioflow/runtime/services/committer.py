@@ -51,7 +51,8 @@ class Committer:
         future = Future()
         (self._waiting_tokens if only_tokens else self._waiting).append((write, future))
         self._waker.wake()
-        was_written: bool = await future.result()
+        await future.wait()
+        was_written: bool = future.outcome()
         return was_written
 
     async def run(self) -> None:

@@ -123,6 +123,6 @@ def _log_failure(work: RunningJob, error: BaseException) -> None:
     """The frames alone: an exception's text may hold a password, and history has it masked."""
     if _logger.isEnabledFor(logging.INFO):
         with suppress(Exception):  # Reading a frame's source can call a module's own loader.
-            frames = "".join(traceback.format_tb(error.__traceback__)[3:]).rstrip()
+            frames = "".join(traceback.format_tb(error.__traceback__)[2:]).rstrip()
             message = "The skill %s of instance %s raised %s:\n%s"
             _logger.info(message, work.job.name, work.instance_id, type(error).__name__, frames)
