@@ -107,6 +107,8 @@ def deserters(instance, place, arrivals):
         *(layout.between(run.activity, *run.sent_to) for run in runs if run.jumped and run.id in arrived)
     )
 
+    gone_on = set(filter(layout.is_join, gone_on))
+
     def could_fill(activity):
         return activity in empty or any(map(could_fill, layout.outputs[activity] - gone_on))
 
