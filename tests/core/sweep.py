@@ -1,4 +1,9 @@
-"""Explores more than the tests have time for: `python -m tests.core.sweep --help`."""
+"""Explores more than the tests have time for: `python -m tests.core.sweep --help`.
+
+Wide, the first few moves of many flows:    --states 200 --detours 2 --pauses 1
+Deep, every state of few flows:             --most 5 --moves-back 1 --detours 1 --retries 1 --states 20000
+Long, random stories to their ends:         --walks 12 --detours 2 --pauses 1
+"""
 
 import argparse
 import sys
