@@ -37,7 +37,7 @@ async def _make_waiting(data, count: int) -> list[str]:
 def run(options: Options) -> Iterator[Row]:
     with scratch_folder() as data:
         ids = trio.run(_make_waiting, data, options.sized(10_000))
-        with speaking_server(data) as server:
+        with speaking_server(data=data) as server:
             before = resident_bytes(server)
             with connected(server.port, ids) as readers:
                 grown = resident_bytes(server) - before

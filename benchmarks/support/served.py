@@ -37,9 +37,11 @@ SPEAKING_FLOW = line_flow(
 
 
 @contextmanager
-def serving(flow: FlowText, data: Path | None = None) -> Iterator[ServerProcess]:
+def serving(flow: FlowText, *called: FlowText, data: Path | None = None) -> Iterator[ServerProcess]:
     with scratch_folder() as folder:
         (folder / "main.json").write_text(flow.text)
+        for each in called:
+            (folder / f"{each.name}.json").write_text(each.text)
         (folder / "skills.py").write_text(_SKILLS)
         with ServerProcess(
             "serve", folder, "--data", data or folder / "data", "--no-auth", cwd=ROOT

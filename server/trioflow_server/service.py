@@ -1,6 +1,7 @@
 """What all requests share."""
 
 from trioflow.runtime.engine import Engine
+from trioflow_server.agui.interrupted import InterruptedRuns
 from trioflow_server.auth.access import Access
 from trioflow_server.auth.tokens import Tokens
 from trioflow_server.http.streams import Streams
@@ -21,6 +22,7 @@ class Service:
         self.public_url = engine.vault.public_url
         self.access = Access(Tokens(engine.store) if auth else None, self.public_url, settings.cors_origins)
         self.streams = Streams(self.limits.open_streams, settings.keep_alive_seconds)
+        self.interrupted_runs = InterruptedRuns()
         self.precedence = Precedence()
         self.verifier = Verifier(engine, settings)
         self.metrics = Metrics(engine, self.streams)

@@ -115,6 +115,25 @@ def test_an_answer_does_no_more_work_among_ten_times_the_children(name):
     assert calls_of_an_answer(400, leaf, name) <= 1.1 * calls_of_an_answer(40, leaf, name)
 
 
+def test_a_recall_does_no_more_work_among_ten_times_the_children():
+    def calls_of_a_recall(count):
+        decision, calls = family_of(count, LEAF), []
+        *_, confirm_id = decision.family.tasks
+        decide(decision, operate("root", "SEND", confirm_id=confirm_id), 2000)
+        sys.setprofile(lambda *_: calls.append(None))
+        try:
+            decide(decision, operate("root", "WITHDRAW", confirm_id=confirm_id, recall=True), 2000)
+        finally:
+            sys.setprofile(None)
+        assert {
+            decision.instance(task.instance).runs[task.run].activity
+            for task in decision.family.tasks.values()
+        } == {"first"}
+        return len(calls)
+
+    assert calls_of_a_recall(400) <= 1.1 * calls_of_a_recall(40)
+
+
 def test_a_rehearsed_answer_that_emits_to_a_sibling_is_delivered_once():
     teller = flow(
         "start > first; first > end if 1 > 2",

@@ -35,12 +35,14 @@ class _Text:
 
 
 class Projection:
-    def __init__(self, program: Program, messages: list[dict[str, Any]]) -> None:
-        self._program = program
+    def __init__(self, program: Program) -> None:
+        self.program = program
         self._graphs: dict[str, Graph] = {}
         self._tools: set[str] = set()
         """The instances that run as an agent's tool, or within one."""
-        self._given = messages
+        self.given: list[dict[str, Any]] = []
+        """The messages that the client sent with this run."""
+        self.read_bytes = 0
         self._transcript: dict[str, dict[str, Any]] = {}
         """The messages made here. A text's content is kept in pieces."""
         self._voided: set[str] = set()
@@ -60,7 +62,7 @@ class Projection:
     def take(self, event: native.Event) -> Iterator[AguiEvent]:
         is_root = event.parent_inst_id is None
         if isinstance(event, native.FlowStart):
-            self._graphs[event.process_inst_id] = self._program.graphs[event.flow_id]
+            self._graphs[event.process_inst_id] = self.program.graphs[event.flow_id]
             caller = event.parent_inst_id or "", event.parent_activity_inst_id or ""
             if caller[0] in self._tools or any(run == caller for run, _ in self._calls):
                 self._tools.add(event.process_inst_id)
@@ -90,7 +92,7 @@ class Projection:
     def _is_chat(self, token: native.FlowToken) -> bool:
         """An INTENT, a delegate and an agent with a schema write JSON for the flow, and not chat."""
         node = self._graphs[token.process_inst_id].nodes[token.activity_id]
-        if self._program.root.flow.chat is not None:
+        if self.program.root.flow.chat is not None:
             return not is_helper(node, in_tool=token.process_inst_id in self._tools)
         return node.kind == "CHAT" and node.config.output_schema is None
 
@@ -149,7 +151,7 @@ class Projection:
             message | {"content": "".join(message["content"])} if "content" in message else message
             for message in self._transcript.values()
         ]
-        earlier = [message for message in self._given if str(message.get("id")) not in self._transcript]
+        earlier = [message for message in self.given if str(message.get("id")) not in self._transcript]
         return [message for message in earlier + made if str(message.get("id")) not in self._voided]
 
     def _call(self, event: native.FlowToolCall) -> Iterator[AguiEvent]:

@@ -1,6 +1,7 @@
 """One AG-UI run: a stretch of an instance's stream, which stops at its end or where it waits for people."""
 
 from collections.abc import Iterable
+from typing import Self
 
 import msgspec
 from msgspec import Struct
@@ -10,8 +11,10 @@ from trioflow.core.queries.views import view_tasks
 from trioflow.definition.graph import Program
 from trioflow.events.contract import GuardEscalation, HumanConfirm
 from trioflow.events.encoding import decode_events
+from trioflow.runtime.instance import Instance
 from trioflow.runtime.services.streams import Reader
 from trioflow_server.agui.inputs import RunAgentInput
+from trioflow_server.agui.interrupted import Position
 from trioflow_server.agui.interrupts import InterruptId, OpenTask, interrupt, open_tasks
 from trioflow_server.agui.projection import AguiEvent, Projection
 from trioflow_server.http.endpoints import Call
@@ -28,6 +31,8 @@ class Opening(Struct):
 
     seen: int = 0
     """The client has the events up to this one."""
+    stored: int = 0
+    """The instance has at least this many."""
     abandoned: set[str] = set()
     """The tasks whose interrupts the client has cancelled."""
     warnings: list[str] = []
@@ -36,27 +41,41 @@ class Opening(Struct):
 
 class Run:
     def __init__(
-        self, call: Call, given: RunAgentInput, program: Program, source: tuple[str, Reader], opening: Opening
+        self, call: Call, given: RunAgentInput, root: str, source: tuple[Reader, Projection], opening: Opening
     ) -> None:
         self._call = call
-        self._root, self._reader = source
-        self._seen = opening.seen
+        self._root = root
+        self._reader, self._projection = source
+        self._seen, self._stored = opening.seen, opening.stored
         self._abandoned = opening.abandoned
-        self._projection = Projection(program, given.messages)
+        self._projection.given = given.messages
         self._names = {"threadId": given.thread_id, "runId": given.run_id}
         self._ready: list[AguiEvent] = [
             {"type": "RUN_STARTED", **self._names, "protocolVersion": PROTOCOL_VERSION},
             *({"type": "CUSTOM", "name": "warning", "value": {"message": each}} for each in opening.warnings),
         ]
-        self._has_asked = self._is_over = False
+        self._is_over = False
+        self._has_asked = self._reader.cursor > 0
+        if self._has_asked:
+            self._ready += self._projection.reopen()
+
+    @classmethod
+    async def open(
+        cls, call: Call, given: RunAgentInput, instance: Instance, program: Program, opening: Opening
+    ) -> Self:
+        kept = call.service.interrupted_runs.take(Position(instance.id, program.version, opening.seen))
+        reader = await instance.reader(0 if kept is None else opening.seen)
+        return cls(call, given, instance.id, (reader, kept or Projection(program)), opening)
 
     async def frames(self) -> bytes:
         """All that is ready, or nothing after the end. Cancelling it loses nothing."""
         while not self._ready and not self._is_over:
             if self._reader.finished:
                 self._end()
-            elif self._has_asked and (
-                tasks := await self._call.engine.host.inspect(self._root, self._waiting)
+            elif (
+                self._has_asked
+                and self._reader.cursor >= self._stored
+                and (tasks := await self._call.engine.host.inspect(self._root, self._waiting))
             ):
                 self._interrupt(tasks)
             else:
@@ -70,6 +89,7 @@ class Run:
         return _frames([*self._ready, error])
 
     def _take(self, lines: bytes) -> None:
+        self._projection.read_bytes += len(lines)
         for event in decode_events(lines):
             self._has_asked = self._has_asked or isinstance(event, HumanConfirm | GuardEscalation)
             projected = list(self._projection.take(event))
@@ -100,6 +120,9 @@ class Run:
         ]
         outcome = {"type": "interrupt", "interrupts": raised} if raised else {"type": "cancelled"}
         self._close({"type": "RUN_FINISHED", **self._names, "outcome": outcome})
+        self._projection.given = []
+        position = Position(self._root, self._projection.program.version, self._reader.cursor)
+        self._call.service.interrupted_runs.keep(position, self._projection)
 
     def _end(self) -> None:
         failure, result = self._projection.failure, self._projection.result

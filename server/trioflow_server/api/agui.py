@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from quart import Response
 
+from trioflow.definition.graph import Program
 from trioflow.errors import Conflict, Forbidden, InvalidInput, NotFound
 from trioflow.runtime.instance import Instance
 from trioflow_server.agui.inputs import ResumeEntry, RunAgentInput, start_arguments
@@ -32,7 +33,7 @@ async def run_agent(call: Call, params: Agent, body: RunAgentInput) -> Response:
     call.service.streams.require_room()
     opening = Opening()
     if named := _recognised(body.resume or [], opening):
-        instance = await _resume(call, params.flow_id, named, opening)
+        instance, program = await _resume(call, params.flow_id, named, opening)
     else:
         flow = call.engine.flows.flow(params.flow_id).definition
         key = call.idempotency_key or _key(call, body.thread_id, body.run_id)
@@ -46,8 +47,8 @@ async def run_agent(call: Call, params: Agent, body: RunAgentInput) -> Response:
             opening.warnings.append(
                 "This message is queued behind an earlier turn, which may be waiting for a person."
             )
-    program = await call.engine.host.inspect(instance.id, lambda decision: decision.program)
-    run = Run(call, body, program, (instance.id, await instance.reader()), opening)
+        program = await call.engine.host.inspect(instance.id, lambda decision: decision.program)
+    run = await Run.open(call, body, instance, program, opening)
     return event_stream(call.service.streams.server_sent(call.identity, run.frames, run.last_frame))
 
 
@@ -69,7 +70,7 @@ def _recognised(entries: list[ResumeEntry], opening: Opening) -> dict[InterruptI
 
 async def _resume(
     call: Call, flow_id: str, named: dict[InterruptId, ResumeEntry], opening: Opening
-) -> Instance:
+) -> tuple[Instance, Program]:
     (root, seen), *others = {(name.root, name.seq) for name in named}
     instance = call.engine.instance(root, call.caller)
     state = await instance.state()
@@ -79,7 +80,8 @@ async def _resume(
     call.service.precedence.note_answer()
     for operation in answers:
         try:
-            await instance.operate(operation, idempotency_key=_key(call, root, operation))
+            answered = await instance.operate(operation, idempotency_key=_key(call, root, operation))
+            opening.stored = max(opening.stored, answered.last_event_id)
         except (Conflict, NotFound) as refusal:
             if refusal.code not in ("task_closed", "instance_ended", "not_found"):
                 raise
@@ -91,4 +93,4 @@ async def _resume(
             with suppress(Conflict, Forbidden):
                 await instance.operate("SEND", confirm_id=task.confirm_id, action="reject")
     opening.seen, opening.abandoned = seen, abandoned
-    return instance
+    return instance, await call.engine.host.loader.program(state.version)

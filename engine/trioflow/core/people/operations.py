@@ -16,7 +16,7 @@ from trioflow.core.kinds.humans import answer_of, audit, checked_action
 from trioflow.core.people.escalations import answer_escalation
 from trioflow.core.people.guards import ANSWERS, trip
 from trioflow.core.people.operation_context import OperationContext
-from trioflow.core.people.recall import recall, sent_tasks
+from trioflow.core.people.recall import recall, sent_task
 from trioflow.core.people.tasks import INSTANCE_OPERATIONS, has_right, open_task, task_return_targets
 from trioflow.core.people.visibility import can_see, require_viewer
 from trioflow.core.run_context import RunContext
@@ -53,9 +53,8 @@ def readdressed(decision: Decision, command: Operate) -> Operate:
         return command
     owner = None
     if given.recall:
-        for ctx in sent_tasks(decision, family.root):
-            if ctx.run.task is not None and ctx.run.task.confirm_id == given.confirm_id:
-                owner = ctx.instance.id
+        if ctx := sent_task(decision, family.root, given.confirm_id):
+            owner = ctx.instance.id
     elif task := family.tasks.get(given.confirm_id):
         if _acts_on_task(given, task):
             owner = family.instances[task.instance].id

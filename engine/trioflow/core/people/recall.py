@@ -14,6 +14,7 @@ from trioflow.core.state.callers import Caller
 from trioflow.core.state.facts.routing import Begun, Deferred
 from trioflow.core.state.facts.runs import TimeoutSet
 from trioflow.core.state.family import InstanceState
+from trioflow.core.state.ids import instance_key
 from trioflow.core.state.lineage import descendants
 from trioflow.errors import Conflict, Forbidden
 
@@ -21,6 +22,16 @@ from trioflow.errors import Conflict, Forbidden
 def sent_tasks(decision: Decision, within: InstanceState) -> Iterator[RunContext]:
     for instance in decision.family.subtree(within):
         yield from sent_in(decision, instance)
+
+
+def sent_task(decision: Decision, within: InstanceState, confirm_id: str | None) -> RunContext | None:
+    """The family remembers where its latest tasks closed, which spares a look through all its children."""
+    owner_id, _ = decision.family.closed_tasks.get(confirm_id or "", (within.id, ""))
+    owner = decision.family.instances.get(instance_key(owner_id))
+    if owner is None or not owner.within(within.id):
+        return None
+    sent = sent_tasks(decision, owner)
+    return next((each for each in sent if each.run.task and each.run.task.confirm_id == confirm_id), None)
 
 
 def sent_in(decision: Decision, instance: InstanceState) -> Iterator[RunContext]:
@@ -43,13 +54,8 @@ def can_recall(ctx: RunContext, caller: Caller) -> bool:
 
 
 def recall(op: OperationContext, within: InstanceState) -> None:
-    decision, confirm_id = op.decision, op.operation.confirm_id
-    sent = (
-        each
-        for each in sent_tasks(decision, within)
-        if each.run.task and each.run.task.confirm_id == confirm_id
-    )
-    if (ctx := next(sent, None)) is None:
+    decision = op.decision
+    if (ctx := sent_task(decision, within, op.operation.confirm_id)) is None:
         raise Conflict(
             "That task cannot be recalled: it has not been sent, the case has gone back past it, or its "
             "activity does not list WITHDRAW.",
