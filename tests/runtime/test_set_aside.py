@@ -105,7 +105,7 @@ async def test_damaged_records_stop_neither_the_start_nor_the_upkeep(storage, ca
     storage.cut_a_byte("records", "body", "kind IN ('flow', 'broadcast', 'token')")
     async with trioflow.open_engine(WAITING, **storage.options) as engine, trio.open_nursery() as nursery:
         nursery.start_soon(prune_for_ever, engine.store, engine.files, 60)
-        await eventually(lambda: "Pruning stopped at a damaged record" in caplog.text)
+        await eventually(lambda: "The record of the broadcast" in caplog.text)
         assert "Its record is damaged" in engine.flows.broken("other").problem
         assert [token.state for token in await Tokens(engine.store).all()] == ["revoked"]
         nursery.cancel_scope.cancel()
