@@ -1,5 +1,6 @@
 """Small flows in which going back can pay twice or never, each with the faults that bring that about."""
 
+from tests.core.work.paying import with_rework
 from tests.sim.support import FLOWS
 from tests.support import PASS, event, flow, group, human, sets, work
 from trioflow.definition.reading.documents import Document
@@ -22,6 +23,35 @@ STORIES = {
     "agent_sent_back": (
         flow("start > agent > review > end", {"agent": agent("work", "pay"), "review": REVIEW}),
         {"going_back": 0.5},
+    ),
+    "another_tool": (
+        flow("start > agent > review > end", {"agent": agent("pay", "send"), "review": REVIEW}),
+        {"going_back": 0.5},
+    ),
+    "payment_skipped": (
+        flow(
+            "start > enter > extra if output.action == 'extra'; enter > check else; extra > check;"
+            "check > usual if outputs.enter.action == 'usual'; check > review else; usual > review > end",
+            {
+                "enter": human("usual", "extra"),
+                "extra": pay(),
+                "check": PASS,
+                "usual": pay(),
+                "review": REVIEW,
+            },
+        ),
+        {"going_back": 0.5},
+    ),
+    "instalment_lost": (
+        with_rework(
+            flow(
+                "start > pay > count; pay ! count; count < pay if total < 3; count > end else",
+                {"pay": pay(), "count": PASS | sets("total", 1, "add")},
+                variables=TOTAL,
+            ),
+            False,
+        ),
+        {"skill_reply_lost": 0.5},
     ),
     "tool_called_again": (flow("start > agent > end", {"agent": agent("pay")}), {"skill_reply_lost": 0.5}),
     "instalments_sent_back": (

@@ -11,12 +11,13 @@ from trioflow.core.flow import settle as settling
 from trioflow.core.indexes.effect_inputs import InputIndex
 from trioflow.core.kinds import groups
 from trioflow.core.people import guards
+from trioflow.core.state.facts.effects import EffectsUndone
 from trioflow.core.state.facts.routing import MovedBack
 from trioflow.core.state.facts.runs import WritersChanged
 from trioflow.core.state.facts.signals import SignalsGivenBack
 from trioflow.core.state.family import InstanceState
+from trioflow.core.work import alternatives, effects, jobs, repeats, results
 from trioflow.core.work import cancel as stopping
-from trioflow.core.work import effects, jobs, repeats, results
 from trioflow.events.contract import FlowCompleted
 from trioflow.runtime.actor import actor
 from trioflow.runtime.actor.jobs import running_job, supervisor, worker
@@ -281,6 +282,21 @@ def taking_every_backward_route_for_a_loop(wrap):
 @caught_by("no_double_effect", "total_sent_back")
 def paying_a_changed_amount_unasked(wrap):
     wrap(repeats, "_questioned", lambda real, *call: None)
+
+
+@caught_by("no_double_effect", "another_tool")
+def taking_another_tool_for_another_job(wrap):
+    wrap(repeats, "left_behind", lambda real, *call: ())
+
+
+@caught_by("no_double_effect", "payment_skipped")
+def counting_on_a_payment_that_can_still_be_reached(wrap):
+    wrap(alternatives, "_surely_reached", lambda real, graph: {node: node.onward for node in real(graph)})
+
+
+@caught_by("no_double_effect", "instalment_lost")
+def giving_the_next_instalment_a_doubtful_key(wrap):
+    wrap(EffectsUndone, "apply", lambda real, self, *state: real(replace(self, ends_round=False), *state))
 
 
 @caught_by("retry_starts_afresh", "group_retried")

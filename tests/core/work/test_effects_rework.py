@@ -209,3 +209,41 @@ async def test_a_wait_that_rework_undid_takes_a_new_signal(autojump_clock):
         assert await open_tasks(run) == []
         await run.signal("signed")
         assert (bank.paid, await open_tasks(run)) == ([100], ["review"])
+
+
+@both_ways
+@pytest.mark.parametrize("rework", [False, None])
+async def test_the_next_instalment_does_not_take_the_key_of_one_whose_outcome_is_unknown(
+    autojump_clock, restarts, rework
+):
+    routes = "start > go > pay > review; pay ! review; review < pay if n < 3; review > end else"
+    activities = {"go": human(), "pay": pay(5), "review": human() | sets("n", 1, "add")}
+    main = flow(routes, activities, variables=COUNTER)
+    main = main if rework is None else with_rework(main, rework)
+    async with banking(main, faults=[LOST], restarts=restarts) as (run, bank):
+        await run.answer("go")
+        await run.answer("review")
+        assert (await question(run), len(bank.keys)) == (asks_about(5, 5), 1)
+        await run.answer("pay", "RESUME")
+        if rework is False:
+            await run.answer("review")
+            assert (bank.paid, await open_tasks(run)) == ([5, 5, 5], ["review"])
+            await run.answer("review", "RETURN", target="go")
+            await run.answer("go")
+            assert (bank.paid, await open_tasks(run)) == ([5, 5, 5], ["review"])
+        else:
+            assert bank.paid == [5, 5]
+
+
+async def test_the_next_instalment_does_not_take_the_key_of_one_that_rework_left_behind(autojump_clock):
+    routes = (
+        "start > round > enter > pay if output.data.amount; enter > review else; pay > review;"
+        "review < round if true; review > end else"
+    )
+    main = flow(routes, {"round": PASS, "enter": ENTER, "pay": pay(5), "review": human()})
+    async with banking(with_rework(main, False)) as (run, bank):
+        await enter(run, 1)
+        await enter_again(run, 0)
+        await run.answer("review")
+        await enter(run, 1)
+        assert (await question(run), len(bank.keys)) == (asks_about(5, 5), 1)

@@ -8,7 +8,8 @@ A call that stands and is known to have succeeded is only remembered. Any other 
 two ways, each within some item path:
 
     reusable     a later call of that work with the same input gets its key
-    questioned   a later call of that work that would get a new key goes to a person first
+    questioned   a later call of that work that would get a new key goes to a person first, and so does one
+                 of other work that could take its place
 
 Each effect is *held* by some runs, and falls when one of them does. That is at first the run that made it.
 When a holder leaves the state, its effects pass to the runs that it came from.
@@ -26,6 +27,8 @@ from msgspec import Struct, field
 WITHIN_FAMILY = "family_signal"
 """The kind of job that never reaches the runtime."""
 _ARRIVAL = re.compile(r"(?<![^/])[^/]+\.\d+/")
+_OUTERMOST_MATCH = re.compile(r"(?:[^/]+/)+?\d+/(?=[^/]+/)")
+_INNERMOST_MATCH = re.compile(r"(?:[^/]+/)+\d+/(?=[^/]+/)")
 
 Outcome = Literal["nothing", "unknown", "done"]
 Move = Literal["rework", "loop", "unknown"]
@@ -54,6 +57,10 @@ class Effect(Struct, omit_defaults=True, gc=False):
     """Once a move has undone it, the place within which another arrival may take it over."""
     is_inherited: bool = False
     """The instance that this one is a fork of made it, so its key is never used again."""
+    redone_from: tuple[str, ...] = ()
+    """Once a move has undone it, the places of the activities to which the case went back."""
+    is_of_past_round: bool = False
+    """It was open when a loop went on, so a call with the same input may be the next round's own."""
 
 
 class Permit(Struct, frozen=True, array_like=True, gc=False):
@@ -83,6 +90,17 @@ class Ledger(Struct, omit_defaults=True):
     """The original and the forks whose effects this ledger may lack. If there are any, each call asks."""
     allowed: dict[str, None] = {}
     """The keys of the calls that a person has allowed who knew of all the relatives."""
+    allowed_beside: dict[str, dict[str, None]] = {}
+    """By the work of a questioned call, the other work that a person has allowed in spite of it."""
+    questioned_by_match: dict[str, dict[str, None]] = {}
+    """The works in `questioned`, by item path and outermost match, of which there can be thousands."""
+
+    def questioned_beside(self, item_path: str, work: str) -> Iterable[str]:
+        """The questioned works, less those that lie in another outermost match."""
+        if not (match := _outermost_match(work)):
+            return self.questioned.get(item_path, ())
+        index = self.questioned_by_match
+        return (*index.get(f"{item_path} {match}", ()), *index.get(f"{item_path} ", ()))
 
     def note_work(self, work: str) -> None:
         if (first := without_arrivals(work)) != work:
@@ -112,18 +130,31 @@ class Ledger(Struct, omit_defaults=True):
     def file(self, effect: Effect, reusable_in: str | None, questioned_in: str | None) -> None:
         self._refile(self.reusable, effect, effect.reusable_in, reusable_in)
         self._refile(self.questioned, effect, effect.questioned_in, questioned_in)
+        for item_path in (effect.questioned_in, questioned_in):
+            if item_path is not None:
+                self._index(item_path, effect.work)
         effect.reusable_in, effect.questioned_in = reusable_in, questioned_in
 
     def reopen(self, effect: Effect, item_path: str) -> None:
         """Open an effect for rework. One that a person has let be replaced is not questioned again."""
         was_replaced = effect.reusable_in is not None and effect.questioned_in is None
         reusable_in = None if effect.is_inherited else item_path
+        effect.is_of_past_round = False
         self.file(effect, reusable_in, None if was_replaced else item_path)
 
     def forget(self, effect: Effect) -> None:
         self.file(effect, None, None)
         self.hold(effect, ())
         del self.effects[effect.key]
+
+    def _index(self, item_path: str, work: str) -> None:
+        name = f"{item_path} {_outermost_match(without_arrivals(work))}"
+        works = self.questioned_by_match.setdefault(name, {})
+        works[work] = None
+        if work not in self.questioned.get(item_path, ()):
+            del works[work]
+        if not works:
+            del self.questioned_by_match[name]
 
     def _refile(self, table: Table, effect: Effect, old: str | None, new: str | None) -> None:
         if old is not None:
@@ -153,6 +184,15 @@ def arrival_place(activity: str, number: int) -> str:
 
 def without_arrivals(work: str) -> str:
     return _ARRIVAL.sub("", work) if "." in work else work
+
+
+def match_of(work: str) -> str:
+    """The place of the innermost match of a LISTEN that it lies in, if any."""
+    return found[0] if (found := _INNERMOST_MATCH.match(work)) else ""
+
+
+def _outermost_match(work: str) -> str:
+    return found[0] if (found := _OUTERMOST_MATCH.match(work)) else ""
 
 
 def callee_of(work: str) -> str:

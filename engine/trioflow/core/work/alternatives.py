@@ -1,49 +1,140 @@
-"""The same call on a route that rework has not taken again.
+"""The earlier calls that a new one could be taking the place of.
 
-enter > small or large > review     Both call `pay`. If `small` has paid, and a corrected amount then leads to
-                                    `large`, the earlier payment is not that activity's own, yet it stands.
+The engine cannot tell which skills, tools or flows do the same job. So a call that going back undid, and that
+nothing has matched, is weighed against every new call in the work that is done again, unless it is sure to
+come again itself. A tool call whose outcome is unknown is weighed against its agent's other tools.
+
+enter > card or wire > review     `card` has paid, and a corrected entry leads to `wire`: the guard asks.
+enter > (fee) > card > review     The correction adds `fee`, and `card` is sure to follow: nobody is asked.
 """
 
 from collections.abc import Iterator
-from operator import or_
+from functools import lru_cache, reduce
+from operator import and_, or_
 
-from trioflow.core.flow.slots import meeting_scopes, work_ahead
+from trioflow.core.flow.slots import is_waiting, meeting_scopes
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts import run_and_callers
-from trioflow.core.state.ledger import enclosing_paths
-from trioflow.core.work.effects import place_of
-from trioflow.definition.graph import Node
+from trioflow.core.state.ledger import (
+    Effect,
+    callee_of,
+    enclosing_paths,
+    is_within_family,
+    match_of,
+    without_arrivals,
+)
+from trioflow.core.work.places import activities_in
+from trioflow.definition.graph import Edge, Graph, Node
 
 
-def left_behind(ctx: RunContext, work: str) -> Iterator[str]:
-    """The keys of questioned calls that differ from `work` in one activity, which no work can still reach."""
+def left_behind(ctx: RunContext, work: str) -> Iterator[Iterator[str]]:
+    """For each other work, the keys of its questioned calls that a call of `work` could replace."""
     family = ctx.decision.family
-    ledger = family.ledger
-    tables = [
-        ledger.questioned[each]
-        for each in enclosing_paths(ctx.instance.item_path)
-        if each in ledger.questioned
-    ]
-    if not tables:
-        return
-    for instance, run in run_and_callers(family, ctx.instance, ctx.run.id):
-        caller = RunContext(ctx.decision, instance, run)
-        before, after = instance.place + caller.place, work.removeprefix(place_of(caller))
-        for other in caller.graph.nodes.values():
-            # A request's work names only its method.
-            if other is caller.node or other.config.url != caller.node.config.url:
+    ledger, own = family.ledger, without_arrivals(work)
+    callers = [RunContext(ctx.decision, *each) for each in run_and_callers(family, ctx.instance, ctx.run.id)]
+    for item_path in enclosing_paths(ctx.instance.item_path):
+        for other in ledger.questioned_beside(item_path, own):
+            plain = without_arrivals(other)
+            if plain == own or "/" not in other or is_within_family(other) != is_within_family(work):
                 continue
-            name = instance.first_ids.get(other.id, other.id)
-            for table in tables:
-                if (keys := table.get(f"{before}{name}/{after}")) and not _lies_ahead(caller, other):
-                    yield from (key for key in keys if ledger.effects[key].undone_in is not None)
+            if _could_replace(callers, own, plain):
+                effects = map(ledger.effects.__getitem__, ledger.questioned[item_path][other])
+                yield (each.key for each in effects if _is_done_again(callers, work, each))
 
 
-def _lies_ahead(ctx: RunContext, node: Node) -> bool:
-    instance = ctx.instance
-    around = [ctx.run, *instance.groups_around(ctx.run)]
-    entered = {run.activity for run in around}
-    while node.group is not None and node.group.id not in entered:
+def _could_replace(callers: list[RunContext], work: str, other: str) -> bool:
+    ctx, match, other_match = callers[0], match_of(work), match_of(other)
+    allowed = ctx.decision.family.ledger.allowed_beside.get(other, {})
+    if work in allowed or not (match.startswith(other_match) or other_match.startswith(match)):
+        return False
+    caller = next(each for each in callers if other.startswith(without_arrivals(each.instance.place)))
+    within = other.removeprefix(without_arrivals(caller.instance.place))
+    path = list(activities_in(ctx.decision.program, caller.instance, within))
+    if not path or path[0] is caller.node:
+        return True
+    # A person has been told of the earlier call, and this is a different one that could have followed it.
+    if allowed and _leads_to(path[0], caller.node) and callee_of(work) != callee_of(other):
+        return False
+    return not _is_sure_to_come(caller, path)
+
+
+def _is_done_again(callers: list[RunContext], work: str, earlier: Effect) -> bool:
+    """Whether the new call lies in the work that the earlier call's undoing led to."""
+    if earlier.is_inherited:
+        return True
+    if not earlier.redone_from:
+        return work.startswith(earlier.work.removesuffix(callee_of(earlier.work)))
+    for place in earlier.redone_from:
+        caller = next(each for each in callers if place.startswith(each.instance.place))
+        program, instance = caller.decision.program, caller.instance
+        within = place.removeprefix(instance.place)
+        if (target := next(activities_in(program, instance, within), None)) is None:
+            return True  # A migration has removed it.
+        lane = f"/{within}".partition(f"/{instance.first_ids.get(target.id, target.id)}/")[0]
+        if f"/{caller.place}".startswith(f"{lane}/") and (
+            target is caller.node or _leads_to(target, caller.node)
+        ):
+            return True
+    return False
+
+
+def _with_groups(node: Node | None) -> Iterator[Node]:
+    while node is not None:
+        yield node
         node = node.group
-    scopes = (each for run in around for each in meeting_scopes(instance, instance.scopes[run.scope]))
-    return bool(or_(*work_ahead(ctx.decision.family, ctx.graph, instance, scopes)) & node.bit)
+
+
+def _leads_to(node: Node, other: Node) -> bool:
+    later = list(_with_groups(other))
+    return node in later or any(each.leads_to(ahead) for each in _with_groups(node) for ahead in later)
+
+
+def _is_sure_to_come(ctx: RunContext, path: list[Node]) -> bool:
+    """`path` is the earlier call's activity in this instance, and those in the children below it."""
+    if any(node.kind == "CHAT" for node in path):
+        return False  # A model may not call the tool again.
+    instance, graph, program = ctx.instance, ctx.graph, ctx.decision.program
+    around = [ctx.run, *instance.groups_around(ctx.run)]
+    sure, reached = _surely_reached(graph), 0
+    for scope in (each for run in around for each in meeting_scopes(instance, instance.scopes[run.scope])):
+        for run in map(instance.runs.__getitem__, scope.live):
+            if run.role != "parked" and not ctx.decision.family.is_listening(graph.nodes[run.activity], run):
+                reached |= sure[graph.nodes[run.activity]]
+        for name in scope.unread:
+            if is_waiting(scope, graph.nodes[name]) and not graph.nodes[name].is_strict:
+                reached |= sure[graph.nodes[name]]
+    entered = {run.activity for run in around}
+    children = [
+        each for node in path[1:] for each in program.graphs.values() if each.nodes.get(node.id) is node
+    ]
+    return _is_among(graph, path[0], reached, entered) and all(
+        _is_among(each, node, _surely_reached(each)[each.start], set())
+        for each, node in zip(children, path[1:], strict=True)
+    )
+
+
+def _is_among(graph: Graph, node: Node, reached: int, entered: set[str]) -> bool:
+    """Work that leads to a race can be cancelled by it."""
+    if any(each.quorum for each in graph.select(node.onward & ~node.bit)):
+        return False
+    if (group := node.group) is None or group.start is None or group.id in entered:
+        return bool(reached & node.bit)
+    return bool(_surely_reached(graph)[group.start] & node.bit) and _is_among(graph, group, reached, entered)
+
+
+@lru_cache(maxsize=64)
+def _surely_reached(graph: Graph) -> dict[Node, int]:
+    """For each activity, as bits, those that it leads to whatever conditions say, and if it fails too."""
+    sure: dict[Node, int] = {}
+
+    def after(edges: list[Edge]) -> int:
+        forward = [edge for edge in edges if not edge.backward]
+        always = [sure[edge.target] for edge in forward if edge.condition is None and not edge.otherwise]
+        choices = [sure[edge.target] for edge in forward if edge.condition is not None or edge.otherwise]
+        must_choose = choices and (not always or any(edge.otherwise for edge in forward))
+        return reduce(or_, always, reduce(and_, choices) if must_choose else 0)
+
+    for node in sorted(graph.nodes.values(), key=lambda each: each.onward.bit_count()):
+        can_go_round = any(not edge.backward for edge in node.error_routes)
+        sure[node] = node.bit | after(node.routes) & (after(node.error_routes) if can_go_round else -1)
+    return sure

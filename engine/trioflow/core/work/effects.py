@@ -108,7 +108,10 @@ def undo(decision: Decision, instance: InstanceState, runs: Sequence[Run], move:
         heirs = heirs_of(instance.key, {run.id: run.parents for run in runs})
         if falling := {holder: each for holder, each in heirs.items() if holder in held}:
             undoes_arrivals = move != "loop" and _leads_to_arrivals(decision.graph(instance), runs)
-            decision.record(EffectsUndone(instance.key, falling, move, undoes_arrivals))
+            fallen = {run.id for run in runs}
+            targets = tuple(run.id for run in runs if fallen.isdisjoint(run.parents))
+            ends_round = move == "loop" or (move == "unknown" and any(run.answered for run in runs))
+            decision.record(EffectsUndone(instance.key, falling, move, undoes_arrivals, targets, ends_round))
 
 
 def _leads_to_arrivals(graph: Graph, runs: Sequence[Run]) -> bool:

@@ -1,15 +1,14 @@
 """Which key an effect gets, when a person must decide first, and what their answer does.
 
-An open call of this work with the same input     its key; `outcome_unknown` first, if not idempotent
-Otherwise, a questioned call of this work         `repeated_effect`
-Otherwise, one on a route that was left behind    `repeated_effect`
-None of these                                     a new key
+An open call of this work and round, with this input    its key; `outcome_unknown` first, if not idempotent
+Otherwise, an open call that this one could replace     `repeated_effect`
+Neither                                                 a new key
 
 In a case that has been forked, a call that is not yet in the ledger asks with `repeated_effect` in any event.
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from msgspec.structs import replace
@@ -24,6 +23,7 @@ from trioflow.core.state.ledger import (
     Effect,
     Table,
     call_id,
+    callee_of,
     enclosing_paths,
     without_arrivals,
 )
@@ -91,20 +91,31 @@ def _with_key(ctx: RunContext, job: Job) -> Job | Trip:
         earlier = _show(ctx, same)
         what = "has already been made" if same.outcome == "done" else "has been made with no clear outcome"
         return replace(unknown_outcome(ctx, job, f"this call {what}"), earlier=earlier)
-    if permit is None and (other := _questioned(ctx, job.work, job.input)) is not None:
-        return Trip("repeated_effect", _question(ctx, job, other), job=job, earlier=_show(ctx, other))
+    own = _questioned(ctx, job.work, job.input) if permit is None else None
+    # Whoever only changed or retried this call has not been told of another work's.
+    others = [] if permit is not None and permit.earlier in ledger.effects else _of_other_work(ctx, job.work)
+    if open_calls := others if own is None else [own, *others]:
+        message = _question(ctx, job, open_calls[0], open_calls[1:])
+        return Trip("repeated_effect", message, job=job, earlier=_show(ctx, open_calls[0]))
     return replace(job, key=new_key(ctx, job))
 
 
+def _of_other_work(ctx: RunContext, work: str) -> list[Effect]:
+    """One call for each work that is left behind. Those to the same callee come first."""
+    firsts = (_first_free(ctx.decision.family, keys) for keys in left_behind(ctx, work))
+    found = islice((each for each in firsts if each is not None), _NAMED + 2)
+    return sorted(found, key=lambda each: callee_of(each.work) != callee_of(work))
+
+
 def earlier_call(ctx: RunContext, work: str, stored_input: Any) -> Effect | None:
-    """The open effect that such a call would repeat or be asked about."""
+    """The open effect of this work that such a call would repeat or be asked about."""
     return _reusable(ctx, work, stored_input) or _questioned(ctx, work, stored_input)
 
 
 def _reusable(ctx: RunContext, work: str, stored_input: Any) -> Effect | None:
-    decision = ctx.decision
-    table = decision.family.ledger.reusable
-    return _first_free(decision.family, _with_input(ctx, table, decision.reusable_index, work, stored_input))
+    family = ctx.decision.family
+    keys = _with_input(ctx, family.ledger.reusable, ctx.decision.reusable_index, work, stored_input)
+    return _first_free(family, (key for key in keys if not family.ledger.effects[key].is_of_past_round))
 
 
 def _questioned(ctx: RunContext, work: str, stored_input: Any) -> Effect | None:
@@ -112,8 +123,11 @@ def _questioned(ctx: RunContext, work: str, stored_input: Any) -> Effect | None:
     decision = ctx.decision
     table = decision.family.ledger.questioned
     alike = _with_input(ctx, table, decision.questioned_index, work, stored_input)
+    past_rounds = _with_input(
+        ctx, decision.family.ledger.reusable, decision.reusable_index, work, stored_input
+    )
     every = (key for _, _, keys in _in_reach(ctx, table, work) for key in _open_to(ctx, work, keys))
-    return _first_free(decision.family, chain(alike, every, left_behind(ctx, work)))
+    return _first_free(decision.family, chain(alike, past_rounds, every))
 
 
 def _in_reach(ctx: RunContext, table: Table, work: str) -> Iterator[tuple[str, str, dict[str, int]]]:
@@ -170,7 +184,7 @@ def unknown_outcome(ctx: RunContext, job: Job, what_happened: str) -> Trip:
     return Trip("outcome_unknown", message, job=job)
 
 
-def _question(ctx: RunContext, job: Job, earlier: Effect) -> str:
+def _question(ctx: RunContext, job: Job, earlier: Effect, more: list[Effect]) -> str:
     fingerprint = ctx.decision.questioned_index.fingerprint
     before, now = _shown(ctx, earlier.input), _shown(ctx, job.input)
     if fingerprint(earlier.input) == fingerprint(job.input):
@@ -184,18 +198,31 @@ def _question(ctx: RunContext, job: Job, earlier: Effect) -> str:
             "Then a backward route undid an answer or a failure, and did not say whether it redoes the work "
             "or begins another round: write `rework: true` or `rework: false` on it."
         )
+    elif earlier.is_of_past_round:
+        what = "was undone" if earlier.outcome == "done" else "has an unknown outcome"
+        why = f"That call {what}, and a backward route has since begun what may be another round."
     elif earlier.outcome == "done":
         why = "Going back has not reversed what that call did."
     else:
         why = "Nobody knows whether that call took effect."
     called = f"was called with {_quoted(before)}, and would now be called with {again}"
     if without_arrivals(earlier.work) != without_arrivals(job.work):
-        called = f"would make a call with {_quoted(now)} that another route has made with {_quoted(before)}"
+        called = (
+            f"would be called with {_quoted(now)}, perhaps in place of a call by another route or tool: "
+            f"{_described(ctx, earlier)}"
+        )
+    if more:
+        rest = ", and others" if len(more) > _NAMED else ""
+        why += f" Also unmatched: {', '.join(_described(ctx, each) for each in more[:_NAMED])}{rest}."
     return (
         f"{_subject(ctx, job)} {called}. "
         f"{why} RESUME makes the new call as well. SEND moves on without it, with the earlier result or "
         "with `data`."
     )
+
+
+def _described(ctx: RunContext, effect: Effect) -> str:
+    return f"{effect.work} with {_quoted(_shown(ctx, effect.input))}"
 
 
 def _shown(ctx: RunContext, stored_input: Any) -> str:

@@ -5,9 +5,10 @@ does each arrival at an END or at `join: EACH`. An activity runs once in each pa
 """
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from trioflow.core.queries.history import Record
+from trioflow.core.state.family import InstanceState
 from trioflow.definition.graph import Graph, Node
 from trioflow.definition.reach import onward_avoiding
 
@@ -30,6 +31,25 @@ def surplus_run(graph: Graph, history: History) -> str | None:
                 where = "one pass" if allowed == 1 else f"{allowed} passes"
                 return f"{activity} has {count} runs in {where}, and none of them was undone."
     return None
+
+
+def can_be_skipped(graph: Graph, instance: InstanceState, node: Node) -> bool:
+    """Whether conditions can lead all live and waiting work past it. One in a group is not judged."""
+
+    @cache
+    def can_avoid(source: Node) -> bool:
+        forward = [edge for edge in source.routes if not edge.backward]
+        choices = [edge.target for edge in forward if edge.condition is not None or edge.otherwise]
+        always = (edge.target for edge in forward if edge.condition is None and not edge.otherwise)
+        return (
+            source is not node
+            and all(map(can_avoid, always))
+            and (not choices or any(map(can_avoid, choices)))
+        )
+
+    waiting = (name for scope in instance.scopes.values() for name in scope.unread)
+    sources = [*waiting, *(run.activity for run in instance.live_runs())]
+    return node.group is None and all(can_avoid(graph.nodes[each]) for each in sources)
 
 
 def _is_a_start(node: Node, run: Record) -> bool:

@@ -22,10 +22,11 @@ from trioflow.core.state.facts.runs import Failed, Noted, Produced, Retried
 from trioflow.core.state.facts.work import BatchPlanned, JobEnded, TaskClosed, TaskOpened
 from trioflow.core.state.family import Family, InstanceState
 from trioflow.core.state.jobs import Job
+from trioflow.core.state.ledger import WITHIN_FAMILY
 from trioflow.core.state.lineage import descends
 from trioflow.core.state.runs import Run
 from trioflow.definition.graph import Graph, Node, Program
-from trioflow.sim.invariants.passes import repeaters
+from trioflow.sim.invariants.passes import can_be_skipped, repeaters
 
 Reply = Literal["success", "refusal"]
 Standing = Literal["stands", "rework", "loop", "either", "unclear"]
@@ -65,8 +66,14 @@ class Payment(Struct, frozen=True):
     """The run whose child failed after making it."""
     was_shown: bool = False
     """A person has since been asked about this work."""
+    was_weighed: bool = False
+    """A person has since been shown a call of this work, perhaps beside one of another."""
     may_repeat: bool = False
     """A person who knew of the doubt has had it made again."""
+    is_outside: bool = True
+    """It is a call out of the family, and the flow does not deny that it is an effect."""
+    redone_from: tuple[int, tuple[str, ...]] | None = None
+    """The instance and the activities to which rework went back."""
 
 
 class Verdict(Struct, frozen=True):
@@ -77,6 +84,8 @@ class Verdict(Struct, frozen=True):
     """For each effect that must not happen again, why that would be twice."""
     never: str | None
     """Why it would never be paid, if the bank goes by the key."""
+    in_place_of: str | None = None
+    """The work of another payment, which it may replace although nobody was asked."""
 
 
 class Payments(Struct):
@@ -118,13 +127,17 @@ class Payments(Struct):
         work = _place(chain) + (f"/{job.name}" if job.part else "")
         runs, children = tuple(run.id for _, run in chain), (0, *(each.key for each, _ in chain[:-1]))
         now = Payment(work, tuple(_lanes(program, chain)), given, runs, children, job.part, job.id, calls=1)
+        now = replace(now, is_outside=job.effect is not False and job.kind != WITHIN_FAMILY)
         permit = next((self.permits[run].pop() for run in now.runs if self.permits.get(run)), None)
         self.permits = {run: kinds for run, kinds in self.permits.items() if kinds}
         if (earlier := self.by_key.get(key)) is None:
             # A payment that a person is being asked to repeat is spoken for by that call.
             asked = {task.trip.job.key for task in family.tasks.values() if task.trip and task.trip.job}
-            others = (payment for each, payment in self.by_key.items() if each not in asked)
-            verdict = Verdict(key, _left_open(now, others, permit), None)
+            others = [payment for each, payment in self.by_key.items() if each not in asked]
+            replaced = (
+                each.work for each in others if not permit and _may_replace(program, chain, now, each)
+            )
+            verdict = Verdict(key, _left_open(now, others, permit), None, next(replaced, None))
         else:
             may_repeat = earlier.may_repeat or permit in (*_QUESTIONS, "confirmed")
             now = replace(now, calls=earlier.calls + 1, effects=earlier.effects, may_repeat=may_repeat)
@@ -142,6 +155,11 @@ class Payments(Struct):
         payment = self.by_key[verdict.key]
         if is_new and effect in verdict.done_before:
             return f"The effect {effect!r} of {payment.work} is made twice: {verdict.done_before[effect]}."
+        if is_new and verdict.in_place_of:
+            return (
+                f"The effect {effect!r} of {payment.work} may be made twice: it can stand in for that of "
+                f"{verdict.in_place_of}, which was undone or has no clear outcome, and nobody was asked."
+            )
         if verdict.never and goes_by_key and (not is_new or not payment.effects):
             return f"The effect {effect!r} of {payment.work} is never made: {verdict.never}."
         return None
@@ -243,9 +261,13 @@ class Payments(Struct):
         if closed.by is not None and task.trip is not None and task.trip.earlier is not None:
             shown = self.by_key.get(task.trip.earlier.key)
             place = _place(run_and_callers(family, instance, task.run))
+            if shown is not None:
+                self._change(lambda each: each.work == shown.work, was_weighed=True)
             if shown is not None and not f"{shown.work}/".startswith(f"{place}/"):
                 # It was made on another route, and may now stand for this call or be replaced by it.
-                self.by_key[task.trip.earlier.key] = replace(shown, standing="unclear", was_shown=True)
+                self.by_key[task.trip.earlier.key] = replace(
+                    shown, standing="unclear", was_shown=True, was_weighed=True
+                )
         if closed.sent:
             self.answered.update((run.id, None) for _, run in run_and_callers(family, instance, task.run))
 
@@ -290,7 +312,10 @@ class Payments(Struct):
                 elif payment.standing == "either" and standing == "loop":
                     standing = "either"
                 round_of = (instance.key, targets) if targets and standing != "rework" else None
-                self.by_key[key] = replace(payment, standing=standing, round_of=round_of)
+                redone_from = (instance.key, targets) if targets and move == "rework" else payment.redone_from
+                self.by_key[key] = replace(
+                    payment, standing=standing, round_of=round_of, redone_from=redone_from
+                )
         for run_id in run_ids:
             self.answered.pop(run_id, None)
 
@@ -338,6 +363,8 @@ def _left_open(now: Payment, others: Iterable[Payment], permit: str | None) -> d
         is_in_doubt = earlier.heard is None and (is_replaced or is_own)
         why = "whose outcome is unknown" if is_in_doubt else "that going back undid"
         may_ask = not (permit or earlier.was_shown)
+        if earlier.standing in ("loop", "either") and not may_ask:
+            continue  # A person has said that this is the next round's.
         if earlier.input == now.input and (is_in_doubt or earlier.standing == "rework"):
             problem = f"it has the input of an earlier call {why}, and was given a new key"
         elif may_ask and (is_in_doubt or earlier.standing == "rework"):
@@ -350,6 +377,34 @@ def _left_open(now: Payment, others: Iterable[Payment], permit: str | None) -> d
     return repeated
 
 
+def _may_replace(
+    program: Program, chain: list[tuple[InstanceState, Run]], now: Payment, earlier: Payment
+) -> bool:
+    """Whether the call is plainly one that the case could be making in place of another work's."""
+    is_open = earlier.effects and not (earlier.job or earlier.was_shown or earlier.was_weighed)
+    if not (is_open and earlier.is_outside and now.is_outside) or earlier.lane != now.lane:
+        return False
+    if earlier.work == now.work:
+        return False
+    if earlier.standing == "stands":
+        is_next_turn = earlier.runs[0] == now.runs[0] and not _are_side_by_side(earlier.part, now.part)
+        return is_next_turn and earlier.heard is None
+    if earlier.standing != "rework" or earlier.redone_from is None:
+        return False
+    key, targets = earlier.redone_from
+    for depth, (instance, run) in enumerate(reversed(chain)):
+        if instance.key == key:
+            graph = program.graphs[instance.flow_id]
+            node, other = graph.nodes[run.activity], graph.nodes[earlier.work.split("/")[depth]]
+            if any(graph.nodes[each].onward & node.bit for each in targets) and not repeaters(graph):
+                return (
+                    node.kind == "CHAT" and bool(now.part)
+                    if node is other
+                    else can_be_skipped(graph, instance, other)
+                )
+    return False
+
+
 def _not_the_same(earlier: Payment, now: Payment) -> str | None:
     """Why a call must not have been given an earlier payment's key."""
     if earlier.heard == "refusal" and earlier.calls == 1:
@@ -358,7 +413,9 @@ def _not_the_same(earlier: Payment, now: Payment) -> str | None:
         return None
     if earlier.input != now.input:
         return "it was given the key of an earlier call with another input"
-    if earlier.job or (earlier.heard == "success" and earlier.standing in ("stands", "loop", "either")):
+    if earlier.standing == "loop":
+        return "it was given the key of a call in the loop's last round"
+    if earlier.job or (earlier.heard == "success" and earlier.standing in ("stands", "either")):
         return "it was given the key of an earlier call that it does not replace"
     return None
 

@@ -63,7 +63,11 @@ class Merger:
         ledger = family.ledger
         if ledger.clock:
             ledger = replace(
-                ledger, clock=0, reusable=_in_order(ledger.reusable), questioned=_in_order(ledger.questioned)
+                ledger,
+                clock=0,
+                questioned_by_match={},
+                reusable=_in_order(ledger.reusable),
+                questioned=_in_order(ledger.questioned),
             )
         return replace(family, instances=instances, last_id=0, closed_tasks={}, ledger=ledger)
 

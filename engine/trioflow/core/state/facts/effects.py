@@ -5,7 +5,7 @@ from typing import Any, Literal
 from trioflow.core.state.facts import Fact
 from trioflow.core.state.family import Family, InstanceState
 from trioflow.core.state.jobs import Job
-from trioflow.core.state.ledger import Effect, Ledger, Move, Permit, call_id
+from trioflow.core.state.ledger import Effect, Ledger, Move, Permit, call_id, without_arrivals
 
 Ending = Literal["done", "nothing", "reported", "no_effect"]
 """`reported` is an MCP tool's own error, and `no_effect` a skill's success without reading its key."""
@@ -14,7 +14,10 @@ Ending = Literal["done", "nothing", "reported", "no_effect"]
 def begin_call(ledger: Ledger, instance: InstanceState, job: Job) -> None:
     permit = ledger.permits.pop(call_id(job.run, job.part), None) if ledger.permits else None
     if permit is not None and (shown := ledger.effects.get(permit.earlier)) is not None:
-        ledger.file(shown, shown.reusable_in, None)
+        if (other := without_arrivals(shown.work)) != (own := without_arrivals(job.work)):
+            ledger.allowed_beside.setdefault(other, {})[own] = None
+        else:
+            ledger.file(shown, None if shown.is_of_past_round else shown.reusable_in, None)
     if permit is not None and permit.relatives and permit.relatives == len(ledger.relatives):
         ledger.allowed[job.key] = None
     if job.key not in ledger.effects:
@@ -53,7 +56,9 @@ def inherit_calls(ledger: Ledger, child: InstanceState, run_id: int) -> None:
 
 def _take(ledger: Ledger, effect: Effect, instance: InstanceState, run_id: int) -> None:
     effect.item_path, effect.instance, effect.run = instance.item_path, instance.key, run_id
-    effect.undone_in = None
+    effect.undone_in, effect.redone_from, effect.is_of_past_round = None, (), False
+    if ledger.allowed_beside:
+        ledger.allowed_beside.pop(without_arrivals(effect.work), None)
     ledger.file(effect, None, None)
     ledger.hold(effect, (run_id,))
 
@@ -137,18 +142,30 @@ class EffectsUndone(Fact, tag="EffectsUndone"):
     move: Move
     undoes_arrivals: bool = False
     """The move went back to a `join: EACH`, or to before one."""
+    targets: tuple[int, ...] = ()
+    """The falling runs that descend from no other."""
+    ends_round: bool = False
+    """The move is a loop, or a person may have meant it as one."""
 
     def apply(self, family: Family, instance: InstanceState) -> None:
         ledger = family.ledger
-        for holder, heirs in self.heirs.items():
-            run = instance.runs[abs(holder)]
+
+        def place_of(run_id: int) -> str:
+            run = instance.runs[abs(run_id)]
             name = instance.first_ids.get(run.activity, run.activity)
-            within = "" if self.undoes_arrivals else f"{instance.scopes[run.scope].place}{name}/"
-            place = instance.place + within
+            return f"{instance.place}{instance.scopes[run.scope].place}{name}/"
+
+        targets = tuple(map(place_of, self.targets))
+        for holder, heirs in self.heirs.items():
+            place = instance.place if self.undoes_arrivals else place_of(holder)
             for effect in ledger.held_by(holder):
                 ledger.pass_on(effect, holder, heirs)
                 if self.move != "loop" and (effect.undone_in is None or effect.undone_in.startswith(place)):
                     effect.undone_in = place
+                if self.move != "loop":
+                    effect.redone_from = targets or (place_of(holder),)
+                if self.ends_round and effect.reusable_in is not None:
+                    effect.is_of_past_round = True
                 if self.move == "rework":
                     ledger.reopen(effect, instance.item_path)
                 elif self.move == "unknown" and effect.reusable_in is None:

@@ -88,6 +88,7 @@ class EffectsInherited(Fact, tag="EffectsInherited"):
     def apply(self, family: Family, instance: InstanceState) -> None:
         ledger = family.ledger
         ledger.permits, ledger.allowed, ledger.relatives = {}, {}, self.relatives
+        ledger.allowed_beside = {}
         known = {each.key for each in self.effects}
         for effect in [each for each in ledger.effects.values() if each.key not in known]:
             if effect.outcome != "done":

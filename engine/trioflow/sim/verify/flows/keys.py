@@ -173,5 +173,6 @@ def _ledger(ledger: Ledger, can_repeat: bool) -> Any:
         [replace(each, run=0, result=None) for each in effects],
         open_keys,
         ledger.permits,
+        ledger.allowed_beside,
         sorted(ledger.issued.items()),
     )
