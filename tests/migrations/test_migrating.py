@@ -76,7 +76,7 @@ async def test_a_killed_migration_goes_on_to_the_same_result(old, tmp_path):
     assert (old.version(), old.rows()) == (1, before)
     kill_migration(old, "_write", 10)
     assert (old.version(), len(old.queued())) == (2, len(old.seen) - 8)
-    with pytest.raises((psycopg.Error, sqlite3.Error), match=r"format[ _]2|commit_batch.* does not exist"):
+    with pytest.raises((psycopg.Error, sqlite3.Error), match=r"format[ _]2"):
         write_as_format_1(old, "DELETE FROM families")
     await migrated(old)
     assert old.rows() == undisturbed.rows()
@@ -135,9 +135,7 @@ async def test_a_process_that_opened_format_1_can_write_nothing_afterwards(old):
             connection.execute(statement)
         await migrated(old)
         for statement in writes:
-            with pytest.raises(
-                (psycopg.Error, sqlite3.Error), match=r"format[ _]2|commit_batch.* does not exist"
-            ):
+            with pytest.raises((psycopg.Error, sqlite3.Error), match=r"format[ _]2"):
                 connection.execute(statement)
 
 
@@ -194,7 +192,7 @@ async def test_a_migrated_database_has_the_tables_and_functions_of_a_new_one(old
             " WHERE table_schema = 'trioflow'",
             "SELECT indexdef FROM pg_indexes WHERE schemaname = 'trioflow'",
             "SELECT proname, prosrc FROM pg_proc"
-            " WHERE pronamespace = 'trioflow'::regnamespace AND proname <> 'refuse_older_format'",
+            " WHERE pronamespace = 'trioflow'::regnamespace AND strpos(prosrc, 'Upgrade this one') = 0",
         )
         return [sorted(run_sql(old_database.url, query)) for query in queries]
 

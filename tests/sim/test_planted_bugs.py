@@ -242,18 +242,20 @@ def never_letting_time_run_backwards(wrap):
     )
 
 
-def _by_position(real, step, job):
-    return real(step, replace(job, work=job.work + job.part))
+def _know_calls_by_position(wrap):
+    """The guard would take each position for another tool, and ask, so that is taken out too."""
+    wrap(jobs, "admit", lambda real, step, job: real(step, replace(job, work=job.work + job.part)))
+    wrap(repeats, "left_behind", lambda real, *call: ())
 
 
 @caught_by("no_double_effect", "agent_sent_back")
 def knowing_an_undone_tool_call_by_its_place_in_the_conversation(wrap):
-    wrap(jobs, "admit", _by_position)
+    _know_calls_by_position(wrap)
 
 
 @caught_by("no_double_effect", "tool_called_again")
 def knowing_a_doubtful_tool_call_by_its_place_in_the_conversation(wrap):
-    wrap(jobs, "admit", _by_position)
+    _know_calls_by_position(wrap)
 
 
 @caught_by("no_double_effect", "instalments_sent_back")

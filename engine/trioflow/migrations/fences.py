@@ -12,11 +12,12 @@ _POSTGRES_TABLES = (
     *("records", "blob_parts", "blobs", "mail", "nodes", "shards"),
 )
 
-_REFUSE = f"""
-CREATE FUNCTION refuse_older_format() RETURNS TRIGGER LANGUAGE plpgsql AS $$ BEGIN
+_REFUSAL = f"""LANGUAGE plpgsql AS $$ BEGIN
     RAISE 'A newer trioflow has migrated this database to format {FORMAT_VERSION}. Upgrade this one.';
-END $$
-"""
+END $$"""
+
+REFUSE_OLD_COMMITS = f"CREATE FUNCTION commit_batch(JSONB, BYTEA{', JSONB' * 8}) RETURNS INTEGER[] {_REFUSAL}"
+"""Format 2 commits with other parameters, so format 1 would only be told that its function does not exist."""
 
 # Format 1 does not name itself. Its sessions are told from an operator's by a setting that they all make.
 _IS_FORMAT_1 = """
@@ -43,7 +44,7 @@ def _fence_sqlite(session: Session) -> None:
 
 def _fence_postgres(session: Session) -> None:
     """The old nodes' leases are left to run out, since those nodes may be in the middle of work."""
-    session.execute(_REFUSE)
+    session.execute(f"CREATE FUNCTION refuse_older_format() RETURNS TRIGGER {_REFUSAL}")
     for table in _POSTGRES_TABLES:
         session.execute(
             f"CREATE TRIGGER fence BEFORE INSERT OR UPDATE OR DELETE ON {table}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from trioflow.migrations.fences import REFUSE_OLD_COMMITS
 from trioflow.store.sql.session import Session
 
 
@@ -11,7 +12,7 @@ def _replace_functions(session: Session) -> None:
         from trioflow.store.postgres.schema import WRITING_FUNCTIONS
 
         session.execute("DROP FUNCTION commit_batch, delete_families")
-        for function in WRITING_FUNCTIONS:
+        for function in (*WRITING_FUNCTIONS, REFUSE_OLD_COMMITS):
             session.execute(function)
 
 
