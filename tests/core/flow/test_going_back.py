@@ -223,7 +223,7 @@ async def test_recall_is_too_late_once_a_skill_has_started(autojump_clock, follo
 
 @pytest.mark.parametrize("routes", ["start > pay", "start > slow > pay"])
 async def test_going_back_to_a_target_on_another_branch_does_not_run_it_twice_at_once(autojump_clock, routes):
-    routes += "; start, pay > h; h < pay if output.action == 'back'; h > end else"
+    routes += "; start, pay > h; h << pay if output.action == 'back'; h > end else"
     activities = {
         "slow": work(seconds=5),
         "pay": work(seconds=5),
