@@ -94,3 +94,22 @@ async def test_a_task_in_a_child_no_longer_lists_the_root(old):
 def repeats(keys, earlier):
     """The keys that the bank had already seen, and how many others there are."""
     return sorted(key for key in keys if key in earlier), len(set(keys) - set(earlier))
+
+
+async def test_instances_of_format_1_move_to_a_new_version_and_keep_their_keys(old):
+    names = ("paid", "jumped", "half_joined", "raced", "in_group")
+    async with old.engine() as engine:
+        for name in names:
+            seen = old.seen[name]
+            [version] = await engine.versions.of(name)
+            text = await engine.versions.source(name, version.version)
+            await engine.flows.deploy(name, text.replace("{", '{"description": "Edited",', 1))
+            moved = await engine.instance(seen["id"]).migrate()
+            assert moved.from_version == version.version != moved.version
+    async with old.engine() as engine:
+        for name in names:
+            seen, expected = old.seen[name], old.seen[name]["then"]
+            then = await go_on(engine, seen["id"], SITUATIONS[name])
+            assert then == {"asked": expected["asked"], "status": expected["status"]}, name
+            keys = old.bank.calls.get(seen["id"], [])
+            assert repeats(keys, seen["keys"]) == repeats(expected["keys"], seen["keys"]), name

@@ -1,131 +1,29 @@
-"""At every state that the explorer finds in a random flow, the family moves to a random edit and goes on."""
+"""Small flows move to random edits at every state, and the invariants hold to their ends."""
 
-import json
 from collections import Counter
 from random import Random
 
-from tests.core.explored_flows import SKILLS, Undelegated, explorer_of, larger_flows, task
-from tests.support import work
-from trioflow.core.commands import Migrate
-from trioflow.core.decide import decide
-from trioflow.core.queries.views import view_instance
-from trioflow.core.state.callers import ADMIN
-from trioflow.core.state.log import encode_snapshot, replay
-from trioflow.core.versions.migrate import migrate
-from trioflow.definition.graph import Program
-from trioflow.definition.loading import DefinitionError, load_flows
-from trioflow.errors import Conflict, Refused
-from trioflow.sim.invariants.passes import surplus_run
-from trioflow.sim.verify import Budget
-from trioflow.sim.verify.moves import moves_in
-from trioflow.sim.verify.transitions import Transition
+from tests.core.explored_flows import larger_flows, task
+from tests.core.versions.explored_migrations import GOING_BACK, JUMPING, migrate_everywhere
+from tests.support import flow, work
 
-SEEDS, STATES = range(10), 25
+# Between them they have jumps, races, a group, a child, a LISTEN and a payment, in few states.
+SEEDS = (13, 17, 19, 21, 27, 33, 35, 37, 41)
+ACTIVITIES = {"a": task(), "b": task(), "c": task("on", "back"), "pay": work(skill="pay")}
+ROUTES = (
+    "start > a > pay > b > end",
+    "start > a, b > pay > end",
+    "start > a > pay > c; c > end if output.action == 'on'; c << a else",
+)
 
 
-def edit(text, random):
-    """One random change, and its renames."""
-    written = json.loads(text)
-    activities, routes = written["activities"], written["routes"]
-    forward = [route for route in routes if not route["backward"]]
-    route, activity = random.choice(forward), random.choice(activities)
-    name, new = activity["id"], f"n{random.randrange(10**6)}"
-    added = {"id": new, **random.choice([task(), work(skill="pay")])}
-    match random.choice(["rename", "insert", "branch", "remove", "link", "unlink", "change", "join"]):
-        case "rename":
-            return text.replace(f'"{name}"', f'"{new}"'), {name: new}
-        case "insert":
-            activities.append(added)
-            routes.append({"from": new, "to": route["to"], "backward": False})
-            route["to"] = new
-        case "branch":
-            activities.append(added)
-            routes += [route | {"to": new}, {"from": new, "to": route["to"], "backward": False}]
-        case "remove":
-            activities.remove(activity)
-            onward = next((each["to"] for each in forward if each["from"] == name), name)
-            kept = (each for each in routes if each["from"] != name)
-            written["routes"] = [each | {"to": onward} if each["to"] == name else each for each in kept]
-        case "link":
-            routes.append({"from": route["from"], "to": name, "backward": False})
-        case "unlink":
-            routes.remove(route)
-        case "change":
-            activity["timeout"] = "9d"
-        case "join":
-            activity["join"] = random.choice(["ALL", "ARRIVING", "EACH", 1])
-    return json.dumps(written), {}
-
-
-def edited_programs(flows, random, count=6):
-    while count:
-        text, renames = edit(flows[0].text, random)
-        try:
-            loaded = load_flows([flows[0]._replace(text=text), *flows[1:]], SKILLS)
-        except DefinitionError:
-            continue
-        count -= 1
-        yield Program("main", {name: each.definition for name, each in loaded.items()}), renames
-
-
-def migrate_and_finish(transition, program, renames, random):
-    before = transition.after
-    snapshot = encode_snapshot(before.family)
-    decision = before.with_state(replay(snapshot), before.seq)
-    try:
-        view = migrate(decision, Migrate(ADMIN, "case", program.version, renames), program, before.now_ms)
-    except Conflict:
-        assert not decision.facts and decision.family == before.family
-        return "refused"
-    family, past = decision.family, transition.past()
-    finished = {run.id for run in before.family.root.runs.values() if run.status == "completed"}
-    keys = {key for key, effect in before.family.ledger.effects.items() if effect.outcome != "nothing"}
-    if family.root.ended_at_ms is None:
-        assert keys <= family.ledger.effects.keys()
-        assert (
-            view.restarted
-            or view.cancelled
-            or view.started
-            or before.family.tasks.keys() <= family.tasks.keys()
-        )
-        assert finished <= family.root.runs.keys()
-    entries, story = [], []
-    for _ in range(500):
-        step = Transition(None, None, None, decision)
-        entries.append(step.entry)
-        past.take(step.facts)
-        view_instance(decision, family.root, ADMIN)
-        assert not surplus_run(
-            program.root, {key: runs for key, runs in past.runs.items() if key in program.root.nodes}
-        )
-        if family.root.ended_at_ms is not None:
-            break
-        moves = list(moves_in(decision, Undelegated()))
-        free = [each for each in moves if not each.cost]
-        move = random.choice(free if free and random.random() < 0.85 else moves)
-        story.append(move.words)
-        try:
-            decide(decision, move.command, move.at_ms)
-        except Refused:
-            assert move.may_be_refused
-    else:
-        raise AssertionError(f"It does not end: {story[-8:]}")
-    assert replay(snapshot, entries) == family
-    return "changed" if view.restarted or view.cancelled or view.started else "kept"
-
-
-def test_random_flows_move_to_random_edits_at_every_state():
+def test_small_flows_move_to_random_edits_at_every_state():
+    cases = [(larger_flows(seed, most=4)[0], JUMPING) for seed in SEEDS]
+    cases += [([flow(routes, ACTIVITIES, guards={"maxBackward": 1})], GOING_BACK) for routes in ROUTES]
     outcomes = Counter()
-    for seed in SEEDS:
-        random = Random(seed)
-        flows, _ = larger_flows(seed, most=5)
-        programs = list(edited_programs(flows, random))
-
-        def check(transition, programs=programs, random=random):
-            if not transition.has_ended:
-                outcomes[migrate_and_finish(transition, *random.choice(programs), random)] += 1
-
-        result = explorer_of(flows, Budget(states=STATES), checks=[check], inputs=Undelegated()).explore()
-        assert not result.findings, str(result)
-    print(outcomes)
-    assert min(outcomes[each] for each in ("refused", "changed", "kept")) >= 20, outcomes
+    for seed, (flows, budget) in enumerate(cases * 3):
+        result = migrate_everywhere(flows, budget, Random(seed), outcomes)
+        assert not result.findings and not result.cut_short, str(result)
+    kinds = Counter(outcome.partition(":")[0] for outcome in outcomes.elements())
+    print(kinds)
+    assert min(kinds[each] for each in ("refused", "removed", "changed", "kept")) >= 5, kinds

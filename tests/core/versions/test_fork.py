@@ -1,6 +1,7 @@
 from random import Random
 
 import pytest
+import trio
 
 import trioflow
 from tests.core.explored_flows import Undelegated, explorer_of, larger_flows
@@ -11,6 +12,7 @@ from trioflow.core.state.callers import ADMIN
 from trioflow.core.state.log import replay
 from trioflow.core.versions.fork import open_fork, read_original
 from trioflow.errors import Refused
+from trioflow.runtime.services.retention import prune
 from trioflow.sim.verify import Budget
 from trioflow.sim.verify.moves import moves_in
 from trioflow.sim.verify.transitions import Transition
@@ -154,3 +156,31 @@ def test_random_runs_are_forked_from_every_activity():
             assert replay(None, log) == fork.family
             forks, guarded = forks + 1, guarded + bool(asked & works)
     assert forks > 100 and guarded > 10, (forks, guarded)
+
+
+async def test_a_fork_keeps_its_files_when_the_original_is_pruned(autojump_clock):
+    async def write(ctx):
+        await ctx.write_file("report.txt", b"report")
+
+    async def read(ctx, links):
+        return [(await ctx.read_file(link)).decode() for link in links]
+
+    activities = {
+        "enter": human(fields={"scan": {"type": "file"}}),
+        "write": work(skill="write"),
+        "ask": human(),
+        "read": work(skill="read", links=["{{ outputs.enter.data.scan[0] }}", "report.txt"]),
+        "end": gives("{{ outputs.read }}"),
+    }
+    main = flow("start > enter > write > ask > read > end", activities)
+    async with started(main, skills={"write": write, "read": read}) as (run, _):
+        engine = run.lab.engine
+        await run.answer("enter", data={"scan": [await engine.files.upload("scan.txt", b"scan", ADMIN)]})
+        await run.operate("TERMINATE")
+        fork = await fork_of(run, "ask")
+        await trio.sleep(86_400)
+        assert await prune(engine.store, engine.files, engine.host.now_ms()) == (1, 0)
+        await fork.answer("ask")
+        assert await fork.result() == ["scan", "report"]
+        await trio.sleep(86_400)
+        assert await prune(engine.store, engine.files, engine.host.now_ms()) == (1, 2)

@@ -7,6 +7,7 @@ import trioflow
 from tests.core.bank import banking, pay
 from tests.core.versions.test_fork import fork_of
 from tests.support import event, flow, human, open_tasks
+from trioflow.runtime.services.retention import prune
 
 MAIN = flow("start > ask > pay > review > end", {"ask": human(), "pay": pay(), "review": human()})
 
@@ -161,3 +162,15 @@ async def test_a_repeated_request_is_not_taken_for_another_fork(autojump_clock):
         [fork_id] = {(await run.instance().fork("ask", idempotency_key="once")).id for _ in range(2)}
         await run.answer("ask")
         assert await warned_of(run) == {fork_id}
+
+
+async def test_a_fork_asks_if_a_relative_has_been_pruned_unread(autojump_clock):
+    async with banking(MAIN) as (run, _):
+        first, engine = await fork_of(run, "ask"), run.lab.engine
+        await first.operate("TERMINATE")
+        await trio.sleep(1)
+        assert await prune(engine.store, engine.files, engine.host.now_ms()) == (1, 0)
+        await run.operate("TERMINATE")
+        second = await fork_of(run, "ask")
+        await second.answer("ask")
+        assert await warned_of(second) == {first.id}

@@ -2,10 +2,23 @@ import shutil
 
 import msgspec
 import pytest
+import trio
 
 import trioflow
 from tests.migrations.stored.write import HERE, SKILLS, model
-from tests.support import assert_well_formed, child, flow, gives, human, open_tasks, reason, started, work
+from tests.support import (
+    PASS,
+    assert_well_formed,
+    child,
+    event,
+    flow,
+    gives,
+    human,
+    open_tasks,
+    reason,
+    started,
+    work,
+)
 
 
 async def deploy(run, text):
@@ -75,7 +88,8 @@ async def test_what_an_edit_does(autojump_clock, routes, ask, expected, tasks, c
 @pytest.mark.parametrize(
     ("routes", "activities", "more", "why"),
     [
-        ("start > ask, slow > end", {}, {}, "'a' has run, and is removed"),
+        ("start > ask, slow > end", {}, {}, "'a' has made an effect"),
+        ("start > b > ask > end; start > slow > end", {}, {}, "'a' has run, and is removed"),
         ("start > a > ask > end", {}, {}, "'slow' is removed, and its work is under way"),
         ("start > a > ask > end; start > slow > a, end", {}, {}, "order has changed"),
         ("start > a > ask > end; start > slow > end", {"a": work(skill="other")}, {}, "calls something else"),
@@ -109,6 +123,58 @@ async def test_an_effect_is_followed_into_a_child_and_through_any_id(autojump_cl
         await run.lab.engine.flows.deploy(where, text)
         with pytest.raises(trioflow.Conflict, match="'pay:1' has made an effect"):
             await run.instance().migrate()
+
+
+async def test_finished_activities_that_made_no_effect_can_be_removed(autojump_clock):
+    people = dict.fromkeys(("first", "old", "ask"), human())
+    async with started(flow("start > first > pay > old > note > ask > end", people | {"note": PASS})) as (
+        run,
+        calls,
+    ):
+        await run.answer("first")
+        await run.answer("old")
+        task = await run.task("ask")
+        await deploy(run, flow("start > first > pay > ask > end", people))
+        assert names((await run.instance().migrate()).removed) == ["old", "note"]
+        await run.lab.crash()
+        assert ((await run.task("ask")).confirm_id, (await run.history("old"))["status"]) == (
+            task.confirm_id,
+            "completed",
+        )
+        await run.answer("ask", "RETURN", target="first")
+        await run.answer("first")
+        await run.answer("ask")
+        await run.result()
+        assert calls.names == ["pay", "pay"] and len(set(calls.keys("pay"))) == 1
+        assert_well_formed(await run.log())
+
+
+async def test_a_backward_route_over_a_removed_answer_still_asks_before_it_pays(autojump_clock):
+    activities, back = (
+        {"old": human(), "nap": event("TIMER", duration=60)},
+        "nap < pay if true; nap > end else",
+    )
+    async with started(flow(f"start > pay > old > nap; {back}", activities)) as (run, calls):
+        await run.answer("old")
+        await deploy(run, flow(f"start > pay > nap; {back}", activities))
+        await run.instance().migrate()
+        await trio.sleep(90)
+        assert (await reason(run, "pay"), calls.names) == ("repeated_effect", ["pay"])
+
+
+async def test_routes_beside_a_race_can_change_and_those_that_led_to_it_cannot(autojump_clock):
+    activities = dict.fromkeys(("a", "b", "other", "last", "new"), human()) | {"race": human() | {"join": 1}}
+    async with started(flow("start > a, b > race > end; start > other > last > end", activities)) as (run, _):
+        await run.answer("a")
+        await run.answer("other")
+        await deploy(
+            run, flow("start > a, b; a, new > race > end; b > new; start > other > last > end", activities)
+        )
+        with pytest.raises(trioflow.Conflict, match="a race"):
+            await run.instance().migrate()
+        await deploy(run, flow("start > a, b > race > end; start > other > new > last > end", activities))
+        await run.instance().migrate()
+        assert await open_tasks(run) == ["new", "race"]
 
 
 async def test_a_mended_call_whose_outcome_is_unknown_goes_to_the_guard(autojump_clock):

@@ -10,12 +10,13 @@ from trioflow.core.queries.views import View
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.callers import Caller
 from trioflow.core.state.facts.instances import Operated, VariablesChanged
-from trioflow.core.state.facts.routing import Rerouted, Started
+from trioflow.core.state.facts.routing import Parked, Rerouted, Started
 from trioflow.core.state.facts.versions import Migrated
 from trioflow.core.state.log import encode_snapshot, replay
 from trioflow.core.versions.effects import lost_effects
 from trioflow.core.versions.mapping import ActivityMapping
 from trioflow.core.versions.plan import Plan
+from trioflow.core.versions.removal import remove_finished
 from trioflow.definition.graph import Program
 from trioflow.errors import Conflict, Forbidden
 from trioflow.events.contract import UpdateVariables
@@ -39,6 +40,8 @@ class MigrationView(View, kw_only=True):
     restarted: list[MigratedStep] = []  # noqa: RUF012
     cancelled: list[MigratedStep] = []  # noqa: RUF012
     """By their ids in the old version."""
+    removed: list[MigratedStep] = []  # noqa: RUF012
+    """Finished activities that the new version lacks."""
     started: list[MigratedStep] = []  # noqa: RUF012
     skipped: list[MigratedStep] = []  # noqa: RUF012
     """New activities on a stretch that the instance has passed."""
@@ -60,11 +63,12 @@ def migrate(decision: Decision, command: Migrate, program: Program, now_ms: int)
         version=program.version,
         dry_run=command.dry_run,
     )
-    if command.dry_run:
-        decision = decision.with_state(replay(encode_snapshot(decision.family)), decision.seq)
     if view.from_version == view.version:
         return view  # So that a repeat, with its `renames`, does nothing.
-    plans = _plans(decision, command, program)
+    # Planning takes removed activities out of the state, so a refusal must come while it is only a copy.
+    copy = decision.with_state(replay(encode_snapshot(decision.family)), decision.seq)
+    plans = _plans(copy, command, program)
+    decision, plans = (copy, plans) if command.dry_run else (decision, _plans(decision, command, program))
     decision.now_ms = max(decision.now_ms, now_ms)
     entry = {"operation": "MIGRATE", **command.caller.credit, "at": decision.now_ms}
     versions = {"fromVersion": view.from_version, "version": view.version, "renames": command.renames}
@@ -76,11 +80,19 @@ def migrate(decision: Decision, command: Migrate, program: Program, now_ms: int)
     for plan in plans:
         _go_on(decision, plan)
     recorded = len(decision.facts)
+    stuck = [
+        (plan.instance, run) for plan in plans for run in plan.instance.live_runs() if run.role == "parked"
+    ]
     settle(decision)
+    for instance, run in stuck:
+        if run.id not in instance.runs:  # Work can now reach the join, so its escalation is closed.
+            step = MigratedStep(process_inst_id=instance.id, activity_id=run.activity)
+            view.standing = [each for each in view.standing if each != step]
+            view.cancelled.append(step)
     view.started = [
         MigratedStep(process_inst_id=decision.instance(fact.instance).id, activity_id=fact.activity)
         for fact in decision.facts[recorded:]
-        if type(fact) is Started
+        if isinstance(fact, Started | Parked)
     ]
     return view
 
@@ -105,7 +117,8 @@ def _plans(decision: Decision, command: Migrate, program: Program) -> list[Plan]
             if (flow_id := instance.flow_id) not in program.graphs:
                 problems.append(f"A child runs the flow {flow_id!r}, which is no longer called.")
                 continue
-            plans.append(Plan(decision, instance, root if instance.parent is None else children[flow_id]))
+            mapping = root if instance.parent is None else children[flow_id]
+            plans.append(Plan(decision, instance, mapping, remove_finished(decision, instance, mapping)))
             where = "" if instance.parent is None else f"In the flow {flow_id!r}: "
             problems += (where + problem for problem in plans[-1].problems)
         problems += lost_effects(family, root, children)
@@ -125,6 +138,7 @@ def _describe(plan: Plan, view: MigrationView) -> None:
     view.standing += steps([plan.mapping[run.activity].id for run in standing])
     view.restarted += steps([plan.mapping[run.activity].id for run in plan.restarted])
     view.cancelled += steps([run.activity for run in plan.cancelled.values()])
+    view.removed += steps(plan.removed_runs)
     view.skipped += steps(list(plan.skipped))
 
 

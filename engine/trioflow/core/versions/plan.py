@@ -3,6 +3,7 @@
 from typing import Any
 
 from trioflow.core.decision import Decision
+from trioflow.core.flow.slots import is_match
 from trioflow.core.state.family import InstanceState
 from trioflow.core.state.runs import Run
 from trioflow.core.versions.mapping import ActivityMapping, forward_routes
@@ -14,7 +15,10 @@ from trioflow.variables.values import VariableError
 class Plan:
     """Making it records nothing. It may be carried out only if it has no `problems`."""
 
-    def __init__(self, decision: Decision, instance: InstanceState, mapping: ActivityMapping) -> None:
+    def __init__(
+        self, decision: Decision, instance: InstanceState, mapping: ActivityMapping, removed_runs: list[str]
+    ) -> None:
+        self.removed_runs = removed_runs
         self._decision, self.instance, self.mapping = decision, instance, mapping
         self.problems: list[str] = []
         self.restarted: list[Run] = []
@@ -87,7 +91,10 @@ class Plan:
         elif activity not in mapping and run.status == "live":
             self._cancel(run, "is removed")
         elif activity not in mapping:
-            self.problems.append(f"{activity!r} has run, and is removed. If its id changed, give `renames`.")
+            self.problems.append(
+                f"{activity!r} has run, and is removed. If its id changed, give `renames`. Otherwise it can "
+                "go only if it set no variable, and the activity before it now leads to where it went."
+            )
         elif not mapping.keeps_group(activity):
             self.problems.append(f"{activity!r} has begun, and has moved into or out of a group.")
         elif before.definition.join != mapping[activity].definition.join:
@@ -145,20 +152,33 @@ class Plan:
         return {run.activity for run in runs} | {target for run in runs for target in run.took}
 
     def _check_shortcuts(self) -> None:
-        """Jumps, races and matches were decided on the old routes, so only those ahead can change."""
-        instance, old = self.instance, self.mapping.old
-        runs = instance.runs.values()
-        if not any(run.jumped or run.early or run.role == "mark" for run in runs) and not any(
-            old.nodes[run.activity].opens_matches for run in runs
-        ):
+        """Jumps, races and matches were decided on the old routes, so the routes that they read stay."""
+        mapping, old = self.mapping, self.mapping.old
+        if not (decided := self._decided()):
             return
         reached = sum(old.nodes[each].bit for each in self._reached())
+        now_decided = sum(mapping[node.id].bit for node in old.select(decided) if node.id in mapping)
         for node in old.nodes.values():
-            if node.onward & ~node.bit & reached and not self.mapping.keeps_targets(node.id):
-                self.problems.append(
-                    f"The routes of {node.id!r} have changed. After a jump, a race or a LISTEN, "
-                    "only routes that lie ahead can change."
-                )
+            if node.onward & ~node.bit & reached and not mapping.keeps_targets(node.id):
+                leads_there = node.id in mapping and mapping[node.id].onward & now_decided
+                if leads_there or node.onward & decided or node.group is not None:
+                    self.problems.append(
+                        f"The routes of {node.id!r} have changed, and a jump, a race or a LISTEN's match "
+                        "was decided on them."
+                    )
+
+    def _decided(self) -> int:
+        """As bits, where a race was run, and all that lies past a jump or a match, other than the ENDs."""
+        old, decided = self.mapping.old, 0
+        for run in self.instance.runs.values():
+            node = old.nodes[run.activity]
+            if run.early or run.role == "mark":
+                decided |= node.bit
+            if run.jumped or is_match(self.instance, run) or (node.opens_matches and run.acted):
+                decided |= node.onward & ~old.ends | node.bit
+            if run.jumped:
+                decided |= sum(old.nodes[each].bit for each in run.took)
+        return decided
 
     def _plan_routes(self, run: Run) -> None:
         mapping, failed = self.mapping, run.status == "failed"

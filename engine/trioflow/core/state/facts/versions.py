@@ -59,6 +59,29 @@ class Migrated(Fact, tag="Migrated"):
         return {self.renames.get(activity, activity): value for activity, value in table.items()}
 
 
+class RunRemoved(Fact, tag="RunRemoved"):
+    """A finished run leaves a chain without being undone. Its only parent takes its routes and followers."""
+
+    run: int
+
+    def apply(self, family: Family, instance: InstanceState) -> None:
+        run = instance.runs.pop(self.run)
+        before, scope = instance.runs[run.parents[0]], instance.scopes[run.scope]
+
+        def relinked(ids: Iterable[int]) -> tuple[int, ...]:
+            return tuple(before.id if each == run.id else each for each in ids)
+
+        del instance.by_activity[run.activity][run.id], scope.slots[run.activity], before.followers[run.id]
+        before.took = (*(each for each in before.took if each != run.activity), *run.took)
+        before.followers |= run.followers
+        for follower in map(instance.runs.__getitem__, run.followers):
+            follower.parents, follower.basis = relinked(follower.parents), relinked(follower.basis)
+            # A backward route over it still undoes an answer, and a recall is still too late.
+            follower.answered, follower.acted = follower.answered or run.answered, follower.acted or run.acted
+        for target in scope.unread.keys() & run.took:
+            scope.unread[target] = list(relinked(scope.unread[target]))
+
+
 class InheritedEffect(Value, frozen=True):
     key: str
     work: str
