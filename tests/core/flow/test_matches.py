@@ -134,3 +134,15 @@ async def test_the_oldest_match_has_the_first_pick_even_against_one_in_a_further
         await run.signal("order", "new")
         await run.answer("h")
         assert [task.config["prompt"] for task in (await run.state()).tasks if not task.escalation] == ["old"]
+
+
+async def test_a_match_whose_own_race_was_reworked_leaves_the_state_too(autojump_clock):
+    routes = """start > listen, hold; listen > quick, slow > first; hold > end
+        first < quick if not returned; first > end else"""
+    activities = {"listen": LISTEN, "hold": human(), "slow": human(), "first": {"join": 1}}
+    guards = {"maxBackward": 99, "maxGlobalBackward": 99}
+    async with started(flow(routes, activities, guards=guards)) as (run, calls):
+        for _ in range(10):
+            await run.signal("order")
+        assert calls.names.count("first") == 20
+        assert await run.lab.engine.host.inspect(run.id, lambda decision: len(decision.family.root.runs)) < 15

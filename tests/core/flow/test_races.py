@@ -158,3 +158,13 @@ async def test_going_back_to_a_matchs_race_beats_no_work_that_it_had_not_beaten(
         await run.answer("last", "RETURN", target="first")
         await run.answer("h")
         assert await open_tasks(run) == ["first", "first"]
+
+
+async def test_a_jump_that_comes_first_in_a_pause_wins_the_race(autojump_clock):
+    activities = {"a": special("first"), "b": human(), "first": human() | {"join": 1}}
+    async with started(flow("start > a, b > first > end", activities)) as (run, _):
+        await run.operate("PAUSE")
+        await run.answer("a", "SPECIAL_SEND", target="first")
+        await run.answer("b")
+        await run.operate("RESUME")
+        assert (await run.task("first")).return_targets == ["a"]

@@ -43,6 +43,9 @@ def inputs_of(decision: Decision, instance: InstanceState, scope: Scope, node: N
     """
     graph, runs = decision.graph(instance), instance.runs
     inputs = filled(graph, node, map(runs.__getitem__, scope.unread[node.id]))
+    if node.quorum and scope.jumps:
+        # A race goes by the order of arrival, and `filled` puts jumps last.
+        inputs = dict(sorted(inputs.items(), key=lambda each: scope.unread[node.id].index(each[1].id)))
     for outer in outer_scopes(instance, scope):
         if is_waiting(outer, node):
             own = sum(inputs) | or_(*work_ahead(decision.family, graph, instance, [scope]))

@@ -1,7 +1,7 @@
 """Folding finished LISTEN matches out of the state, which would otherwise grow by whole branches."""
 
 from trioflow.core.decision import Decision
-from trioflow.core.flow.slots import has_run_out
+from trioflow.core.flow.slots import has_run_out, outer_scopes
 from trioflow.core.state.facts.routing import MatchesFolded
 from trioflow.core.state.family import InstanceState
 from trioflow.core.state.lineage import descendants
@@ -47,11 +47,8 @@ def _stands_alone(decision: Decision, instance: InstanceState, match: Scope) -> 
     """Whether the match is tied to no run outside it, holds no listener, and has nothing to recall."""
     nodes, runs = decision.graph(instance).nodes, _runs_of(instance, match)
     scopes = {match.id, *(inner.id for inner in instance.inner_scopes(match, groups=True))}
-    # Work that a run outside has cut short starts again if that run is undone.
-    cut_short_inside = {other for run in runs for other in (*run.blocked, *run.losers)}
-    return all(
+    return not _may_be_cut_short_from_outside(instance, match, runs) and all(
         run.scope in scopes
-        and (run.status != "cancelled" or run.id in cut_short_inside)
         and run.status != "live"
         and not run.heard
         and not (run.sent_by and "WITHDRAW" in nodes[run.activity].config.operations)
@@ -62,3 +59,16 @@ def _stands_alone(decision: Decision, instance: InstanceState, match: Scope) -> 
         )
         for run in runs
     )
+
+
+def _may_be_cut_short_from_outside(instance: InstanceState, match: Scope, runs: list[Run]) -> bool:
+    """Such work starts again if the jump or the race that cancelled it is undone."""
+    cut_short_inside = {other for run in runs for other in (*run.blocked, *run.losers)}
+    if all(run.status != "cancelled" or run.id in cut_short_inside for run in runs):
+        return False
+    outside = (
+        instance.runs[run_id]
+        for scope in outer_scopes(instance, match)
+        for run_id in (*scope.jumps, *scope.slots.values())
+    )
+    return any(run.blocked or instance.runs[run.entry or run.id].losers for run in outside)
