@@ -168,3 +168,15 @@ async def test_a_jump_that_comes_first_in_a_pause_wins_the_race(autojump_clock):
         await run.answer("b")
         await run.operate("RESUME")
         assert (await run.task("first")).return_targets == ["a"]
+
+
+async def test_a_loser_that_was_answered_and_before_a_guard_cannot_be_recalled(autojump_clock):
+    activities = {"a": human("on", "off"), "b": human(), "first": human() | {"join": 1}}
+    routes = "start > a, b; a > first if output.action == 'on'; b > first > end"
+    async with started(flow(routes, activities)) as (run, _):
+        answered = await run.task("a")
+        await run.answer("a", action="off")
+        await run.answer("b")
+        with pytest.raises(trioflow.Conflict, match="a race has cancelled it"):
+            await run.operate("WITHDRAW", confirm_id=answered.confirm_id, recall=True)
+        assert [each.activity_id for each in (await run.state()).recallable] == ["b"]

@@ -85,6 +85,8 @@ def _restored_values(ctx: RunContext, caller: Caller) -> Restored:
     instance = ctx.instance
     if not (caller.is_admin or caller.user == ctx.run.sent_by):
         raise Forbidden("Only whoever sent a task can recall it.")
+    if ctx.run.status == "cancelled":
+        raise Conflict("It is too late to recall: a jump or a race has cancelled it.", code="not_recallable")
     later = descendants(instance, [ctx.run])
     for run in later[:-1]:
         if run.acted or run.jumped or run.returned:
