@@ -43,8 +43,9 @@ function TaskCount({ place }) {
 
 function Navigation({ segments }) {
   const flows = useFlows();
+  const current = [undefined, "batches"].includes(segments[0]) ? "runs" : segments[0];
   const item = (section, icon, label, extra) =>
-    html`<a href=${link(section)} aria-current=${section === (segments[0] ?? "runs") ? "page" : undefined}>
+    html`<a href=${link(section)} aria-current=${section === current ? "page" : undefined}>
       <${Icon} name=${icon} />${label}${extra}
     </a>`;
   return html`<nav aria-label=${t("Main")}>

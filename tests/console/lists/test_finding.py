@@ -73,7 +73,7 @@ def test_the_list_keeps_its_place_while_it_refreshes_and_after_back(visit, serve
     late = order(person, "late")
     person.api("POST", f"instances/{runs[30]}/operations", {"operation": "TERMINATE"})
     expect(row(page, runs[30])).to_contain_text("Terminated")
-    expect(button(page, "Show new runs")).to_be_in_viewport()
+    expect(button(page, "Update the list")).to_be_in_viewport()
     assert watched.bounding_box()["y"] == place
 
     watched.get_by_role("link", name="Ship an order").click()
@@ -82,7 +82,7 @@ def test_the_list_keeps_its_place_while_it_refreshes_and_after_back(visit, serve
     expect(watched).to_be_in_viewport()
     assert watched.bounding_box()["y"] == place
 
-    button(page, "Show new runs").click()
+    button(page, "Update the list").click()
     expect(row(page, late)).to_be_in_viewport()
     expect(row(page, runs[30])).to_have_count(0)
 

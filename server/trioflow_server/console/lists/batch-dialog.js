@@ -106,6 +106,6 @@ export function BatchDialog({ filters, scope, reasons, flowId, onEnded, onClose 
     <//>
     ${previewed && html`<${Preview} key=${previewed.key} preview=${previewed} action=${action} command=${applying} batch=${batch} onStarted=${setBatch} />`}
     ${batch && html`<${BatchProgress} id=${batch.id} onEnded=${onEnded} />
-      <a href=${link("batches", batch.id)}>${t("It goes on without this page, and its report is kept.")}</a>`}
+      <a href=${link("batches", batch.id)}>${t("Open its report")}</a>`}
   <//>`;
 }

@@ -40,6 +40,7 @@ export function BatchProgress({ id, onEnded }) {
         <p role="status"><strong>${statusLabel(status)}</strong> · ${batchOutcome({ total, succeeded, refused })}</p>
         ${status === "running" && html`<${Button} icon="circle-stop" look="small" disabled=${command.busy || Boolean(cancelledBy)} onClick=${stop}>${t("Cancel the rest")}<//>`}
       </div>
+      ${status === "running" && !cancelledBy && html`<p class="hint">${t("It goes on without this page.")}</p>`}
       ${cancelledBy && html`<p class="hint">${t("{by} cancelled it. What was done stays done.", { by: cancelledBy })}</p>`}
       <${Problem} error=${command.error} />
       <${Refusals} refusals=${refusals} />

@@ -42,7 +42,8 @@ async function inPlace(shown, fresh) {
   const others = await lookUp([...before.keys()].filter((id) => !matching.has(id)));
   const wouldBeListed = (id) => !fresh.next || id > idOf(fresh.items.at(-1));
   const current = (id) => matching.get(id) ?? (others.has(id) && { ...others.get(id), unmatched: wouldBeListed(id) });
-  return { items: [...before.keys()].map(current).filter(Boolean), next: shown.next, hasNew: fresh.items.some((run) => !before.has(idOf(run))) };
+  const items = [...before.keys()].map(current).filter(Boolean);
+  return { items, next: shown.next, isBehind: items.some((run) => run.unmatched) || fresh.items.some((run) => !before.has(idOf(run))) };
 }
 
 /** Its component must be keyed by the filters. `selection` is a set of ids, or "all" for every run that matches. */
@@ -90,10 +91,10 @@ export function useSteadyRuns(filters) {
       setShown((place.shown = { ...place.shown, items: [...items, ...page.items], next: page.next }));
     });
 
-  function showNew() {
+  function catchUp() {
     place.isFollowing = true;
     scroller().scrollTop = 0;
     reload();
   }
-  return { value: shown, error: error ?? growing.error, reload, more: shown?.next && more, showNew, selection, select };
+  return { value: shown, error: error ?? growing.error, reload, more: shown?.next && more, catchUp, selection, select };
 }

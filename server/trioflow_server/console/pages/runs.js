@@ -51,7 +51,7 @@ async function reasonsAmong(filters) {
 }
 
 function Toolbar({ runs, filters, total, onChanged }) {
-  const { value: { items, hasNew }, selection, select } = runs;
+  const { value: { items, isBehind }, selection, select } = runs;
   const [acting, setActing] = useState(null);
   const command = useCommand();
   const isAll = selection === "all";
@@ -73,7 +73,7 @@ function Toolbar({ runs, filters, total, onChanged }) {
   return html`<div class="list-bar" data-selecting=${isSelecting}>
       <strong role="status">${isSelecting ? scope : total !== undefined && t("Runs: {count}", { count: count(total) })}</strong>
       ${isSelecting && !isAll && total > size && html`<${Button} look="quiet small" onClick=${() => select("all")}>${t("Select all {count}", { count: count(total) })}<//>`}
-      ${hasNew && !isSelecting && html`<${Button} look="small" onClick=${runs.showNew}>${t("Show new runs")}<//>`}
+      ${isBehind && !isSelecting && html`<${Button} icon="repeat" look="small" onClick=${runs.catchUp}>${t("Update the list")}<//>`}
       ${isSelecting && html`<${Button} icon="x" look="quiet small" label=${t("Clear the selection")} onClick=${() => select(new Set())} />
         <${Button} look="primary small" disabled=${command.busy} onClick=${act}>${t("Act…")}<//>`}
     </div>
