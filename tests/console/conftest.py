@@ -1,3 +1,4 @@
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -17,13 +18,25 @@ def browser():
         yield launched
 
 
-@pytest.fixture(scope="session")
-def server(tmp_path_factory):
+@contextmanager
+def serving_flows(data):
     with ServerProcess("mock-llm", "--script", FLOWS / "model" / "script.yaml") as model:
         environment = {"OPENAI_BASE_URL": f"{model.url}/v1", "OPENAI_API_KEY": "none"}
-        data = tmp_path_factory.mktemp("console")
         with ServerProcess("serve", FLOWS, "--data", data, "--no-auth", env=environment) as served:
             yield served
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    with serving_flows(tmp_path_factory.mktemp("console")) as served:
+        yield served
+
+
+@pytest.fixture
+def own_server(tmp_path):
+    """For a test whose screens must not depend on what other tests have left."""
+    with serving_flows(tmp_path / "data") as served:
+        yield served
 
 
 @pytest.fixture

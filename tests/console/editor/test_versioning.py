@@ -74,6 +74,7 @@ def test_a_run_shows_its_labels_and_usage_and_is_forked_as_its_dry_run_said(admi
     button(dialog, "Fork").dblclick()
     expect(variable(page, "sum")).to_have_text("7")
     expect_status(page, "Escalated")
+    expect(page.locator('.task [data-part="relatives"] a')).to_have_attribute("href", f"#/runs/{run}")
     assert [each["processInstId"] for each in runs()] == [run_id(page), run]
 
 

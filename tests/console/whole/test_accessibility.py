@@ -101,9 +101,9 @@ def findings(page, name, axe):
     return found
 
 
-def test_no_screen_has_a_serious_finding(visit, server, tmp_path):
+def test_no_screen_has_a_serious_finding(own_server, visit, tmp_path):
     axe = (install_packages(Path(__file__).parent) / "axe-core" / "axe.min.js").read_text()
-    person = visit(server.url, extra_http_headers=caller("reader", "admin"), viewport=DESKTOP)
+    person = visit(own_server.url, extra_http_headers=caller("reader", "admin"), viewport=DESKTOP)
     page, found = person.open("nowhere"), []
     for screens in (list_screens, run_screens, editor_screens, version_screens, chat_screens, flow_screens):
         for name, last_drawn in screens(person, page, tmp_path):

@@ -237,6 +237,7 @@ export const CHINESE = {
   "Operation": "操作",
   "Other inputs": "其他输入",
   "Other runs of this case have not ended. Until they do, every new effect asks a person first, in the fork and in them. Terminate them first to avoid that:": "同一案例的其他实例尚未结束。在此之前，分叉和这些实例的每个新副作用都要先经人工同意。先终止它们即可避免：",
+  "Other runs of this case, which may make the same call": "同一案例的其他实例，它们可能发起相同的调用",
   "Output": "输出",
   "Overview": "概览",
   "page": "页面",

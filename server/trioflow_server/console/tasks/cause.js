@@ -1,6 +1,8 @@
 // What an escalation's card shows before its answers: the cause, and the values behind it.
 import { namesIn, useDefinition } from "../lib/definitions.js";
+import { shortId } from "../lib/format.js";
 import { t } from "../lib/i18n.js";
+import { link } from "../lib/router.js";
 import { html } from "../lib/view.js";
 import { Disclosure } from "../ui/basics.js";
 import { Value } from "../ui/value.js";
@@ -25,7 +27,7 @@ export const Conditions = ({ conditions, nameOf }) =>
   <//>`;
 
 export function Cause({ task: { escalation, activityName, processInstId } }) {
-  const { reasonCode, message, error, hasOutput, output, conditions, earlierCall, input } = escalation;
+  const { reasonCode, message, error, hasOutput, output, conditions, earlierCall, input, relatives } = escalation;
   const nameOf = namesIn(useDefinition(processInstId).value);
   return html`<div class="cause">
     <p>${causeSentence(reasonCode, activityName)}</p>
@@ -33,6 +35,9 @@ export function Cause({ task: { escalation, activityName, processInstId } }) {
     <${Conditions} conditions=${conditions} nameOf=${nameOf} />
     ${hasOutput && output !== null && html`<${Part} name="output" title=${t("Output")}><${Value} value=${output} /><//>`}
     ${earlierCall ? html`<${RepeatedCall} earlier=${earlierCall} input=${input} />` : input && html`<${Part} name="input" title=${t("This call")}><${Value} value=${input} /><//>`}
+    ${relatives.length > 0 && html`<${Part} name="relatives" title=${t("Other runs of this case, which may make the same call")}>
+      <div class="row">${relatives.map((id) => html`<a href=${link("runs", id)}><code>${shortId(id)}</code></a>`)}</div>
+    <//>`}
     <${Disclosure} class="detail-of" summary=${t("The server's message")} open=${NAMED_IN_MESSAGE.includes(reasonCode)}><p class="text">${message}</p><//>
   </div>`;
 }
