@@ -43,9 +43,7 @@ class WebhookSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
                 "`secret_env` must be the name of the environment variable that holds the secret"
             )
         if self.name is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", self.name):
-            raise ValueError(
-                "a webhook's `name` is a letter or digit, and up to 99 of those, `_`, `.` or `-`"
-            )
+            raise ValueError("a webhook's `name` is 1 to 100 of A-Z, a-z, 0-9 and, past the first, `_.-`")
         if not self.events:
             raise ValueError("a webhook needs one or more `events`, such as human_confirm or flow_failed")
         for event_type in self.events:
