@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from collections import Counter
+from contextlib import suppress
 from random import Random
 
 import pytest
@@ -112,16 +113,15 @@ async def test_a_stream_stays_true_through_cancelled_reads_and_commits_in_doubt(
 
         async def work():
             for number in range(12):
-                try:
+                with suppress(Unavailable):
                     run = await order(engine, number)
                     if dice.random() < 0.6:
                         await trio.sleep(dice.random() / 100)
                         await run.operate("TERMINATE")
-                except Unavailable:
-                    pass
 
         async def read():
-            with trio.move_on_after(dice.choice((0.0002, 0.002, 0.02))):
+            # A look at a family fails with the commit that it waits for, and the stream can be read on.
+            with trio.move_on_after(dice.choice((0.0002, 0.002, 0.02))), suppress(Unavailable):
                 kind, confirm_id = await told(events)
                 assert kind == "listed" or (confirm_id in shown) == (kind == "closed")
                 shown.symmetric_difference_update({confirm_id} - {None})
@@ -133,6 +133,7 @@ async def test_a_stream_stays_true_through_cancelled_reads_and_commits_in_doubt(
                     nursery.start_soon(work)
                 while nursery.child_tasks:
                     await read()
+            monkeypatch.setattr(engine.store, "commit", commit)
             open_ids = {each.confirm_id for each in (await engine.tasks()).items}
             while shown != open_ids:
                 await read()
