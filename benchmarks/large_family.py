@@ -25,7 +25,13 @@ _EACH = {
     "subMode": "EACH",
     "config": {"flow": "child", "items": "{{ items }}", "concurrency": 10_000},
 }
-MAIN = line_flow([_EACH], variables={"items": {"type": "array"}})
+_NUMBERED = _EACH | {"config": _EACH["config"] | {"input": {"number": "{{ item }}"}}}
+MAIN, NUMBERING = (line_flow([each], variables={"items": {"type": "array"}}) for each in (_EACH, _NUMBERED))
+_OWN_NAME = line_flow(
+    [{"id": "wait", "type": "AGENT_EVENT", "config": {"event": "go-{{ number }}"}}],
+    "child",
+    variables={"number": {"type": "number"}},
+)
 _ASK = {"id": "ask", "type": "HUMAN", "config": {"prompt": "Go on?"}, "timeout": "1d"}
 _STUCK = flow_text(
     [{"id": "sort", "type": "TASK", "subMode": "PASS"}],
@@ -42,6 +48,10 @@ async def _answer(engine, family, state, number: int, operation="SEND", **argume
 
 async def _signal(engine, family, state, number: int) -> int:
     return number + await engine.signal("go", instance_id=state.children[number].process_inst_id)
+
+
+async def _signal_by_name(engine, family, state, number: int) -> int:
+    return number + await engine.signal(f"go-{number}", instance_id=family.id)
 
 
 async def _answer_and_recall(engine, family, state, number: int) -> int:
@@ -66,6 +76,7 @@ KINDS = {
         line_flow([{"id": "wait", "type": "AGENT_EVENT", "config": {"event": "go"}}], "child"),
         _signal,
     ),
+    "A signal to the root, by a child's own name,": (_OWN_NAME, _signal_by_name),
 }
 
 
@@ -88,7 +99,7 @@ async def command_ms(engine: trioflow.Engine, children: int, command, clock=time
 
 
 def _python_ms(child, command, children: int) -> float:
-    return measured([MAIN, child], command_ms, children, command)
+    return measured([NUMBERING if child is _OWN_NAME else MAIN, child], command_ms, children, command)
 
 
 def _http_ms(children: int, to_root: bool) -> float:

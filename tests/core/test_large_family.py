@@ -134,6 +134,28 @@ def test_a_recall_does_no_more_work_among_ten_times_the_children():
     assert calls_of_a_recall(400) <= 1.1 * calls_of_a_recall(40)
 
 
+def test_many_signal_names_are_all_indexed_without_being_written_again_at_each_signal():
+    waits = {name: event("WAIT", event=name + "-{{ number }}") for name in ("first", "second")}
+    leaf = flow("start > first > second > end", waits, id="child", variables={"number": {"type": "number"}})
+    children = each("child", 200)
+    children["config"]["input"] = {"number": "{{ item }}"}
+    decision, log = started(flow("start > each > end", {"each": children}), leaf), journal.Journal()
+    while decision.family.postponed:
+        decide(decision, Tick(), 1000)
+    indexed, written = set(), 0
+    while True:
+        changes = log.next_write(decision, {}).indexes
+        indexed = indexed if changes.subscriptions is None else set(changes.subscriptions)
+        indexed.update(changes.more_subscriptions)
+        written += len(changes.subscriptions or ()) + len(changes.more_subscriptions)
+        awaited = [each.event for each in decision.family.subscriptions.values()]
+        assert indexed >= set(awaited) and len(indexed) <= 2 * len(awaited) + 1
+        if not awaited:
+            break
+        decide(decision, Signal(ADMIN, "root", awaited[0], None), 2000)
+    assert not indexed and written < 1500
+
+
 def test_a_rehearsed_answer_that_emits_to_a_sibling_is_delivered_once():
     teller = flow(
         "start > first; first > end if 1 > 2",

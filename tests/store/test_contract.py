@@ -223,6 +223,10 @@ async def test_subscriptions_are_replaced_only_when_given(store):
     await store.commit([entry("b", 2, indexes=IndexChanges(subscriptions=[]))])
     assert await store.subscribers("paid") == []
     assert await store.subscribers("sent") == ["a"]
+    await store.commit([entry("a", 4, indexes=IndexChanges(more_subscriptions=["paid", "sent", "paid"]))])
+    assert await store.subscribers("paid") == await store.subscribers("sent") == ["a"]
+    await store.commit([entry("a", 5, indexes=IndexChanges(subscriptions=[]))])
+    assert await store.subscribers("paid") == await store.subscribers("sent") == []
 
 
 async def test_any_text_serves_as_a_name(store):

@@ -110,6 +110,8 @@ class IndexChanges(Struct):
     terms: dict[str, list[Term]] = {}
     """For each group that has changed, all the terms that the family is now found by."""
     outbox: Sequence[OutboxRow] = ()
+    more_subscriptions: Sequence[str] = ()
+    """Signal names to add to those that the store has for the family."""
 
 
 class Write(Struct, gc=False):

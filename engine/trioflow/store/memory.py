@@ -70,7 +70,7 @@ class _Family:
         self.snapshot: bytes | None = None
         self.snapshot_number = 0
         self.tasks: dict[str, TaskRow] = {}
-        self.signals: list[str] = []
+        self.signals: dict[str, None] = {}
         self.terms: dict[str, list[Term]] = {}
         self.receipts: list[str] = []
         self.links: dict[_Name, None] = {}
@@ -165,12 +165,16 @@ class MemoryStore(MemoryOutbox, MemoryTurns):
             if closed := family.tasks.pop(confirm_id, None):
                 self._move(_task_places(closed), [])
         if changes.subscriptions is not None:
-            signals = list(dict.fromkeys(changes.subscriptions))
+            signals = dict.fromkeys(changes.subscriptions)
             self._move(
                 [(("signal", name), root) for name in family.signals],
                 [(("signal", name), root) for name in signals],
             )
             family.signals = signals
+        for name in changes.more_subscriptions:
+            if name not in family.signals:
+                family.signals[name] = None
+                self._move([], [(("signal", name), root)])
         for group, terms in changes.terms.items():
             self._move(_term_places(root, family.terms.get(group, [])), _term_places(root, terms))
             family.terms[group] = terms

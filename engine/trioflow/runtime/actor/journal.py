@@ -30,6 +30,7 @@ from trioflow.store.interface import FamilyRow, IndexChanges, StoredFamily, Turn
 
 MIN_TAIL_BYTES = 16 * 1024
 MANY_TIMERS = 32
+MANY_SIGNAL_NAMES = 32
 _STEP_FACTS = frozenset((JobEnded, Produced, VariablesChanged, Finished, Started, JobAdded))
 """Those of a step from one job to the next. An entry with no others changes no index row."""
 
@@ -180,7 +181,7 @@ class Journal:
     def _index_changes(self, family: Family, facts: list[Fact], changes: IndexChanges) -> IndexChanges:
         """The changes are read from the facts, so that the cost does not grow with what stays open."""
         opened: dict[str, Task] = {}
-        resubscribed = False
+        resubscribed: list[Subscribed | Unsubscribed] = []
         for fact in facts:
             if type(fact) is TaskOpened:
                 opened[fact.task.confirm_id] = fact.task
@@ -189,13 +190,25 @@ class Journal:
             elif type(fact) is Migrated and fact.renames:
                 opened |= family.tasks  # A task's row names its activity.
             elif type(fact) is Subscribed or type(fact) is Unsubscribed:
-                resubscribed = True
-                if self._counted_names is not None:
-                    self._counted_names.note(fact)
+                resubscribed.append(fact)
         changes.opened_tasks = [task_row(family, task) for task in opened.values()]
         self._has_tasks = bool(family.tasks)
         if resubscribed:
-            self._counted_names = self._counted_names or _SignalNames(family)
-            if (names := sorted(self._counted_names.counts)) != self._signal_names:
-                changes.subscriptions = self._signal_names = names
+            self._index_signal_names(family, resubscribed, changes)
         return changes
+
+    def _index_signal_names(
+        self, family: Family, facts: list[Subscribed | Unsubscribed], changes: IndexChanges
+    ) -> None:
+        """Of many names, old ones stay until they are half. Such a name only costs a broadcast a look."""
+        if (counted := self._counted_names) is None:
+            counted = self._counted_names = _SignalNames(family)
+        else:
+            for fact in facts:
+                counted.note(fact)
+            if len(counted.counts) >= max(MANY_SIGNAL_NAMES, len(self._signal_names) / 2):
+                changes.more_subscriptions = [fact.event for fact in facts if type(fact) is Subscribed]
+                self._signal_names += changes.more_subscriptions
+                return
+        if (names := sorted(counted.counts)) != self._signal_names:
+            changes.subscriptions, self._signal_names = names, names.copy()

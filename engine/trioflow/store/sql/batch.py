@@ -100,6 +100,8 @@ def pack(writes: Sequence[Write]) -> Batch:
         if changes.subscriptions is not None:
             relinked.append((root, "signal"))
             links += [("signal", digest(name), root) for name in changes.subscriptions]
+        for name in changes.more_subscriptions:
+            links.append(("signal", digest(name), root))
         for group, terms in changes.terms.items():
             relinked += [(root, group)] if write.number > 1 else []
             links += [(group, term_name(term), root) for term in terms]
