@@ -113,3 +113,12 @@ async def test_an_instance_that_never_waits_in_memory_lets_another_run():
         nursery.start_soon(run, "a")
         nursery.start_soon(run, "b")
     assert set(steps[:50]) == {"a", "b"}
+
+
+async def test_a_token_can_be_emitted_by_a_task_of_its_own(autojump_clock):
+    async def speak(ctx):
+        async with trio.open_nursery() as nursery:
+            for _ in range(3):
+                nursery.start_soon(ctx.token, "a")
+
+    assert [name for name, _ in await arrivals(speak)].count("a") == 3

@@ -112,8 +112,8 @@ class Work(Protocol):
 class TokenStream:
     """One attempt's streamed text and thinking. A password is masked even if it comes in pieces."""
 
-    def __init__(self, work: Work, turn: int, *, at_the_call: bool = False) -> None:
-        self._emit = work.emit_now if at_the_call else work.emit
+    def __init__(self, work: Work, turn: int) -> None:
+        self._emit = work.emit_now
         self._turn = turn
         self._attempt = work.job.attempt
         self._secrets = work.secrets

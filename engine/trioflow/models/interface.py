@@ -4,7 +4,7 @@ A model takes one request, streams its text and its thinking as they come, and r
 returns nothing partial: a reply that broke off is a `ModelError`, so half a tool call can never run.
 """
 
-from collections.abc import Awaitable, Callable, Generator, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, Protocol
 
 from msgspec import Struct, field
@@ -15,9 +15,17 @@ Emit = Callable[[str], Awaitable[None]]
 CHARACTERS_PER_TOKEN = 4
 
 
-class _Done:
-    def __await__(self) -> Generator[None]:
-        yield from ()
+class _Done(Coroutine[Any, Any, None]):
+    """A coroutine that has nothing to do, and can be run any number of times."""
+
+    # A skill awaits it at each token, and this way that runs no Python code.
+    __await__: Any = staticmethod(().__iter__)
+
+    def send(self, value: Any, /) -> Any:
+        raise StopIteration
+
+    def throw(self, *error: Any) -> Any:
+        raise error[0]
 
 
 DONE: Awaitable[None] = _Done()

@@ -61,7 +61,7 @@ async def take_turn(
                 place, _without(schema, bound), idempotent, read_only, lacks, bool(tool.confirm)
             )
     tools = tuple(msgspec.structs.replace(offer.schema, name=name) for name, offer in offers.items())
-    tokens = TokenStream(work, job.input["turn"], at_the_call=True)
+    tokens = TokenStream(work, job.input["turn"])
     turn = await model.complete(
         ModelRequest(messages, conversation.model, tools, conversation.schema), tokens.text, tokens.thinking
     )

@@ -131,11 +131,11 @@ class RunningJob:
         self.failure = failure
         self._scope.cancel()
 
-    async def _overflow(self) -> None:
+    def _overflow(self) -> Awaitable[None]:
         limit = self._services.limits.emitted_bytes
         message = f"It emitted more than {limit:,} bytes in one attempt (limits.emitted_bytes)."
         self.abort(Failure(message, "EmitLimit", retryable=False, outcome_unknown=True))
-        await trio.lowlevel.checkpoint()
+        return trio.lowlevel.checkpoint()
 
     def _open_report(self, may_wait: bool = False) -> Report:
         """The job's report that is still in the mailbox, or a new one if the actor has taken the last."""
