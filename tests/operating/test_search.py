@@ -178,7 +178,7 @@ async def test_a_step_without_labels_does_no_indexing(monkeypatch):
     steps = " > ".join(f"s{number}" for number in range(20))
     async with open_engine(flow(f"start > {steps} > end"), skills={"work": lambda: 1}) as engine:
         await (await engine.start("main")).result()
-    assert 2 <= len(calls) <= 3  # At the start, at the end, and if `result` finds the actor gone.
+    assert len(calls) == 2  # At the start and at the end.
 
 
 async def test_activity_finds_work_that_executes_or_waits_to_retry(place):

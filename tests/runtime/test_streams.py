@@ -23,6 +23,13 @@ def talking(**arguments):
     return flow("start > a > end", {"a": work(skill="chatter", **arguments), "end": gives("done")})
 
 
+async def test_waiting_for_a_result_does_not_load_the_family_again(autojump_clock, monkeypatch):
+    async with trioflow.open_engine(talking(pause=1), skills={"chatter": chatter}) as engine:
+        monkeypatch.delattr(type(engine.host.loader), "load")
+        for _ in range(10):
+            assert await (await engine.start("main")).result() == "done"
+
+
 async def test_the_events_of_one_step(autojump_clock):
     async with started(flow("start > a > end", {"a": {"domain": "hr", "displayAnnotation": "note"}})) as (
         run,

@@ -27,6 +27,9 @@ class _Done(Coroutine[Any, Any, None]):
     def throw(self, *error: Any) -> Any:
         raise error[0]
 
+    def close(self) -> None:
+        pass
+
 
 DONE: Awaitable[None] = _Done()
 """What an `Emit` may return if it has already done its work, so that its caller need not await it."""

@@ -45,10 +45,14 @@ def advance(decision: Decision, instance: InstanceState) -> bool:
     if len(instance.scopes) > 1:
         return _advance_scopes(decision, instance)
     main = instance.scopes[0]
-    if (main.unread or main.parked) and _follow_route(decision, instance, main):
+    if not main.unread and not main.parked:
+        return False
+    if _follow_route(decision, instance, main):
         return True
-    joins = sorted(_waiting_joins(decision, instance, main), key=flow_order) if main.unread else ()
-    return any(_advance_join(decision, instance, main, node) for node in joins)
+    for node in sorted(_waiting_joins(decision, instance, main), key=flow_order):
+        if _advance_join(decision, instance, main, node):
+            return True
+    return False
 
 
 def _advance_scopes(decision: Decision, instance: InstanceState) -> bool:

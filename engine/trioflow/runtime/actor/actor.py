@@ -189,7 +189,12 @@ class Actor:
                 await self._take_turn(turn, self._has_only_tokens)
 
     async def _linger(self) -> bool:
-        """Wait briefly for more commands if the family is large, so that each does not read it all again."""
+        """Stay a little for the commands that are likely to come, so that they need not load the family."""
+        # Whoever has waited for the end has just been woken, and will ask for the result.
+        while self.feed.ended and self.feed.awaiting_end:
+            await trio.lowlevel.checkpoint()
+        if self.mailbox:
+            return True
         admission = self._services.admission
         if not self._journal.is_large or self.decision.family.root.ended_at_ms is not None:
             return False

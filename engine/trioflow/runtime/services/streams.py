@@ -54,6 +54,7 @@ class Feed:
         "__weakref__",
         "_bytes",
         "_over",
+        "awaiting_end",
         "beat_count",
         "beats",
         "chunks",
@@ -72,6 +73,7 @@ class Feed:
         self.beat_count = 0
         self._bytes = 0
         self._over: trio.Event | None = None
+        self.awaiting_end = 0
         self.waiting: dict[Waker, None] = {}
 
     def publish(self, chunk: Chunk, ended: bool) -> None:
@@ -97,7 +99,11 @@ class Feed:
         """Unlike a reader, this is not woken by each commit."""
         if not self.ended and not self.closed:
             self._over = self._over or trio.Event()
-            await self._over.wait()
+            self.awaiting_end += 1
+            try:
+                await self._over.wait()
+            finally:
+                self.awaiting_end -= 1
 
     def trim(self, max_bytes: int) -> None:
         dropped = 0
