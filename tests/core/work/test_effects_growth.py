@@ -56,6 +56,21 @@ async def match_and_rework(first, size):
     assert len(started) == 2 * size
 
 
+async def leave_behind(first, size):
+    """Each match pays, and after rework each makes another call, which is asked about its own match's."""
+    activities = {"open": human("pay", "other"), "review": human(), "hear": event("LISTEN", event="order")}
+    routes = "start > open > hear > fork > first if outputs.open.action == 'pay'; fork > other else"
+    routes += "; first, other > end; open > review > end"
+    main = flow(routes, activities | {"fork": PASS, "first": first, "other": pay(6)}, guards=LIMITS)
+    async with banking(main) as (run, bank):
+        await run.answer("open", action="pay")
+        for number in range(size):
+            await run.signal("order", number)
+        await run.answer("review", "RETURN", target="open")
+        await run.answer("open", action="other")
+        assert (len(bank.paid), len((await run.state()).tasks)) == (size, size + 1)
+
+
 async def calls_for(scenario, shape, size):
     count = 0
 
@@ -79,3 +94,7 @@ async def test_paying_and_reworking_grow_with_the_payments(autojump_clock, shape
 @pytest.mark.parametrize("first", [PASS, pay(5), human()], ids=["ends at once", "pays", "waits"])
 async def test_matching_and_reworking_grow_with_the_signals(autojump_clock, first):
     assert await calls_for(match_and_rework, first, 200) <= 12 * await calls_for(match_and_rework, first, 20)
+
+
+async def test_questions_about_calls_left_behind_grow_with_the_matches(autojump_clock):
+    assert await calls_for(leave_behind, pay(5), 100) <= 12 * await calls_for(leave_behind, pay(5), 10)
