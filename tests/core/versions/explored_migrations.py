@@ -161,6 +161,8 @@ def main():
         budget = replace((JUMPING, GOING_BACK, BOTH)[seed % 3], states=given.states, seconds=left)
         try:
             result = migrate_everywhere(larger_flows(seed, given.most)[0], budget, Random(seed), outcomes)
+        except KeyboardInterrupt:
+            break
         except DefinitionError:
             continue  # Some seeds give a join that no path can satisfy.
         totals.update(
