@@ -4,6 +4,7 @@ import pytest
 import trio
 
 from tests.core.bank import banking, pay
+from tests.core.explored_flows import explorer_of
 from tests.core.work.paying import (
     COUNTER,
     ENTER,
@@ -31,6 +32,8 @@ from tests.support import (
     special,
     work,
 )
+from trioflow.sim.verify import Budget
+from trioflow.sim.verify.bank import Bank
 
 INSTALMENTS = {"reset": PASS | sets("n", 0), "count": PASS | sets("n", 1, "add"), "review": human()}
 
@@ -247,3 +250,15 @@ async def test_the_next_instalment_does_not_take_the_key_of_one_that_rework_left
         await run.answer("review")
         await enter(run, 1)
         assert (await question(run), len(bank.keys)) == (asks_about(5, 5), 1)
+
+
+def test_every_short_story_of_a_loop_with_two_ways_to_pay_satisfies_the_bank():
+    routes = (
+        "start > enter > card if output.action == 'a'; enter > wire else; card, wire > more; card ! more;"
+        "more < enter if output.action == 'a'; more > end else"
+    )
+    activities = dict.fromkeys(("enter", "more"), human("a", "b", operations=["RETURN"]))
+    activities |= {"card": work(skill="pay"), "wire": work(skill="send")}
+    budget = Budget(moves_back=2, detours=0, retries=0, depth=8, states=4_000)
+    result = explorer_of([with_rework(flow(routes, activities), False)], budget, observers=[Bank()]).explore()
+    assert not result.findings, str(result)

@@ -284,7 +284,7 @@ class Payments(Struct):
     def _accept(self, place: str) -> None:
         """A person has moved on without a call, so any earlier one that was open may now stand for it."""
         for key, payment in self.by_key.items():
-            is_open = payment.heard is None or payment.standing in ("rework", "either")
+            is_open = payment.heard != "success" or payment.standing in ("rework", "either")
             if is_open and f"{payment.work}/".startswith(f"{place}/"):
                 self.by_key[key] = replace(
                     payment, standing="unclear", runs=(), round_of=None, was_shown=True
