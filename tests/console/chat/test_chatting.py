@@ -150,6 +150,8 @@ def test_a_second_tap_does_not_answer_the_approval_that_comes_next(chatting):
 def test_earlier_turns_are_read_and_only_the_owner_writes_until_the_chat_is_deleted(chatting, admin):
     person, page = chatting()
     say(page, "Transfer it", 1)
+    expect(task(page, "reply")).to_be_visible()
+    page.locator(".following").evaluate("log => log.scrollTo(0, 0)")
     button(task(page, "reply"), "Reject").click()
     body = {"flowId": "chat_enqueue", "chatId": chat_id(page)}
     for number in range(2, 24):

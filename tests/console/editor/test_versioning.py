@@ -89,7 +89,7 @@ def test_a_run_is_migrated_with_a_rename_and_its_page_goes_on(admin):
     button(page, "Migrate").click()
     dialog = page.get_by_role("dialog")
     button(dialog, "Preview").click()
-    expect(dialog.get_by_role("alert")).to_contain_text("say")
+    expect(dialog.get_by_role("alert")).to_contain_text("cannot move to")
     dialog.get_by_label("“say” is now").select_option("tell")
     dialog.get_by_label("“review” is now").select_option("check")
     button(dialog, "Preview").click()

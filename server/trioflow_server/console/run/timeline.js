@@ -134,6 +134,9 @@ export function Following({ resumeOn, children }) {
   function onClick({ target }) {
     if (resumeOn !== undefined && target.closest("summary")) place.following = false;
     if (!target.closest(".task")) return;
+    // Whoever answers wants to see what comes of it, even if they had scrolled up to read the task.
+    if (target.closest(".actions .button")) place.following = true;
+    place.top = element.current.scrollTop;
     clearTimeout(place.release);
     place.isHeld = true;
     place.release = setTimeout(() => {

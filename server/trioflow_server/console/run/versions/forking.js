@@ -28,7 +28,7 @@ export function Forking({ run, definition, reached, selected, onClose }) {
         names=${asks.map(({ activityId, call, succeeded }) => `${nameOf(activityId)} (${succeeded ? call : `${call}, ${t("The outcome is unknown")}`})`)} />
       ${relatives.length > 0 &&
       html`<p class="note"><span>
-        ${t("Other runs of this case have not ended. Until they do, every new effect asks a person first, in the fork and in them. Terminate them first to avoid that:")}
+        ${t("These runs of the same case may make the same effects, so every new effect will ask a person first, in the fork and in them. To avoid that, terminate the live ones before you fork:")}
         ${relatives.map((id) => html` <a href=${link("runs", id)}>${shortId(id)}</a>`)}
       </span></p>`}`;
 

@@ -20,6 +20,7 @@ function Plan({ run, definition, version, differences, onDone }) {
     standing: t("Stays as it is"),
     restarted: t("Starts again, with a new task or timer"),
     cancelled: t("Is cancelled"),
+    removed: t("Finished, and not in the new version"),
     started: t("Starts at once"),
     skipped: t("New, and already passed, so it does not run"),
   };
