@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 from quart import Request, Response, request, websocket
 from quart.ctx import RequestContext
+from quart.globals import request_ctx
 from quart.sessions import NullSession
 from quart.wrappers import BaseRequestWebsocket
 from quart_trio import QuartTrio
@@ -47,10 +48,21 @@ _access_logger = logging.getLogger("trioflow.access")
 class _Application(QuartTrio):
     """Quart's own fails with a 500 on a `Host` or a request target that it cannot parse."""
 
+    def __init__(self, service: Service) -> None:
+        super().__init__(__name__, static_folder=None)
+        self._service = service
+
     async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
         if not scope["path"].startswith("/"):
             scope["path"] = "/" + re.sub("^https?://[^/]*/?", "", scope["path"])
         await super().__call__(scope, receive, send)
+
+    async def preprocess_request(self, request_context: Any = None) -> None:
+        """This and `process_response` stand for hooks, which Quart would look for in every blueprint."""
+        _admit(self._service, request_context.request)
+
+    async def process_response(self, response: Any, request_context: Any = None) -> Response:
+        return _finish(self._service, (request_context or request_ctx).request, response)
 
     def request_context(self, request: Request) -> RequestContext:
         """Quart's sessions are not used, so none is opened."""
@@ -63,9 +75,9 @@ class _Application(QuartTrio):
 
 
 def create_app(service: Service) -> QuartTrio:
-    app = _Application(__name__, static_folder=None)
+    app = _Application(service)
     app.asgi_http_class = Exchange
-    # Quart would otherwise inspect each handler and hook again at every request.
+    # Quart would otherwise inspect each handler again at every request.
     app.ensure_async = lru_cache(app.ensure_async)  # type: ignore[method-assign]
     app.config["BODY_TIMEOUT"] = service.settings.stall_seconds
     app.url_map.merge_slashes = False
@@ -74,8 +86,6 @@ def create_app(service: Service) -> QuartTrio:
     app.add_url_rule("/openapi.json", "openapi", _send_description)
     app.add_websocket("/v1/ws", "websocket", partial(_converse, service))
     add_console(app)
-    app.before_request(partial(_admit, service))
-    app.after_request(partial(_finish, service))
     app.register_error_handler(Exception, _refuse)
     return app
 
@@ -95,9 +105,9 @@ async def _converse(service: Service) -> None:
     await WebSocketSession(service, identity, websocket._get_current_object()).run()  # type: ignore[attr-defined]
 
 
-async def _admit(service: Service) -> None:
-    request.scope["state"]["began"] = time.perf_counter()
-    service.access.check_source(request.headers)
+def _admit(service: Service, asked: Request) -> None:
+    asked.scope["state"]["began"] = time.perf_counter()
+    service.access.check_source(asked.headers)
 
 
 async def _answer(service: Service, endpoint: Endpoint, **path_values: str) -> Response:
@@ -179,12 +189,12 @@ async def _refuse(error: Exception) -> Response:
     return response
 
 
-async def _finish(service: Service, response: Response) -> Response:
-    asked: Request = request._get_current_object()  # type: ignore[attr-defined]
+def _finish(service: Service, asked: Request, response: Response) -> Response:
     headers, status = response.headers, response.status_code
     if status in (204, 304):
         del headers["Content-Type"], headers["Content-Length"]
-    headers.setdefault("Cache-Control", "no-store")
+    if not headers.getlist("Cache-Control"):
+        headers.add("Cache-Control", "no-store")
     headers.add("X-Content-Type-Options", "nosniff")
     headers.add("Referrer-Policy", "same-origin")
     if origin := service.access.cors_origin(asked.headers):

@@ -4,14 +4,17 @@ Quart-Trio reads a body into memory as fast as it comes, cancels a handler when 
 response off after a minute, and cancels the last write, after which the connection never closes.
 """
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
 import trio
+from quart import Request
 from quart.utils import encode_headers
 from quart.wrappers.response import DataBody
 from quart_trio.asgi import TrioASGIHTTPConnection
+from werkzeug.datastructures import Headers
 
 from trioflow_server.http.asgi import RECEIVE_AT_ONCE, Receive, Send
 from trioflow_server.http.problems import Malformed, TooSlow
@@ -76,7 +79,35 @@ class Incoming(AsyncIterator[bytes]):
             await self._take()
 
 
+class _RequestHeaders(Headers):
+    """Most headers that are asked for are absent, and Werkzeug scans and raises an exception for each."""
+
+    def __init__(self, received: Iterable[tuple[bytes, bytes]]) -> None:
+        self._list = [(name.decode("latin-1").lower(), value.decode("latin-1")) for name, value in received]
+        self._names = dict(self._list)
+
+    def get(self, key: str, default: Any = None, type: Any = None) -> Any:  # type: ignore[override]
+        return super().get(key, default, type) if key.lower() in self._names else default
+
+
 class Exchange(TrioASGIHTTPConnection):
+    def _create_request_from_scope(self, send: Send) -> Request:
+        """Quart's own checks each header again, as if it were to be sent."""
+        scope = self.scope
+        request = Request(
+            scope["method"],
+            scope["scheme"],
+            scope["path"],
+            scope["query_string"],
+            _RequestHeaders(scope["headers"]),
+            "",
+            scope["http_version"],
+            scope,
+            send_push_promise=partial(self._send_push_promise, send),
+        )
+        request.remote_addr = (scope["client"] or ["<local>"])[0]
+        return request
+
     async def __call__(self, receive: Receive, send: Send) -> None:
         extensions: dict[str, Any] = self.scope["extensions"]
         incoming = Incoming(receive, extensions[RECEIVE_AT_ONCE], self.app.config["BODY_TIMEOUT"])
