@@ -7,13 +7,16 @@ from contextlib import asynccontextmanager
 import h11
 import pytest
 import trio
+import trio.testing
 
 from tests.server.certificates import make_certificate
 from tests.server.support import get_request, post_head, read_until, serving
 from trioflow_server.http.asgi import WRITE_AT_ONCE
 from trioflow_server.http.ordinary import OrdinaryConnection
+from trioflow_server.http.transport import Transport, listen
+from trioflow_server.settings import ServerSettings
 
-IDLE_SECONDS = 75
+IDLE_SECONDS = 10
 GET = b"GET / HTTP/1.1\r\nHost: a\r\n\r\n"
 START = b'{"flowId":"talk"}'
 HEALTH, CLOSING = get_request("/healthz"), get_request("/healthz", "Connection: close")
@@ -25,7 +28,7 @@ async def connected(application):
 
     async def serve():
         async with theirs:
-            await OrdinaryConnection(theirs, theirs.socket, None, IDLE_SECONDS).serve(application)
+            await OrdinaryConnection(theirs, theirs.socket, None).serve(application)
 
     ours, theirs = map(trio.SocketStream, trio.socket.socketpair())
     async with ours, trio.open_nursery() as nursery:
@@ -164,19 +167,32 @@ async def test_a_response_that_breaks_off_closes_its_connection(fails, caplog):
     assert ("the disk failed" in caplog.text) == fails
 
 
-async def test_each_request_renews_a_connections_idle_time_and_a_slow_one_outlasts_it(autojump_clock):
-    autojump_clock.autojump_threshold = 0.02
+async def test_each_request_renews_a_connections_idle_time_and_a_slow_one_outlasts_it(mock_clock, nursery):
+    asked = []
+
+    async def pass_seconds(seconds):
+        for _ in range(round(seconds)):
+            await trio.testing.wait_all_tasks_blocked()
+            mock_clock.jump(1)
 
     async def application(scope, receive, send):
-        await trio.sleep(float(scope["path"][1:]))
+        asked.append(float(scope["path"][1:]))
+        await trio.sleep(asked[0])
         await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"2")]})
         await send({"type": "http.response.body", "body": b"ok"})
 
-    async with connected(application) as client:
+    transport = Transport(application, ServerSettings(idle_seconds=IDLE_SECONDS), 1000)
+    nursery.start_soon(transport.serve, listener := listen("127.0.0.1:0"))
+    await trio.testing.wait_all_tasks_blocked()
+    async with await trio.open_tcp_stream(*listener.getsockname()) as client:
         for seconds in (0, 0, 1.5 * IDLE_SECONDS, 0):
-            await trio.sleep(0.7 * IDLE_SECONDS)
+            await pass_seconds(0.7 * IDLE_SECONDS)
             await client.send_all(f"GET /{seconds} HTTP/1.1\r\nHost: a\r\n\r\n".encode())
+            while not asked:
+                await trio.lowlevel.checkpoint()
+            await pass_seconds(asked.pop())
             assert re.fullmatch(rb"HTTP/1.1 200.*\r\n\r\nok", await client.receive_some(), re.DOTALL)
-        answered_at = trio.current_time()
+        await pass_seconds(IDLE_SECONDS - 1)
+        assert transport.connections
+        await pass_seconds(3)
         assert await client.receive_some() == b""
-        assert trio.current_time() - answered_at == pytest.approx(IDLE_SECONDS)

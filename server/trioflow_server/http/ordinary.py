@@ -7,6 +7,7 @@ HTTP/1.0, HTTP/2, WebSockets and chunked uploads, and remains the judge of what 
 """
 
 import logging
+import math
 import os
 import time
 from functools import lru_cache
@@ -66,13 +67,13 @@ class _Head:
 
 
 class OrdinaryConnection:
-    def __init__(self, stream: trio.abc.Stream, socket: Any, client: object, idle_seconds: float) -> None:
+    def __init__(self, stream: trio.abc.Stream, socket: Any, client: object) -> None:
         self._stream = stream
         self._socket = socket
-        self._idle_seconds = idle_seconds
-        self._idle = trio.CancelScope()
         self._client = client
         self.is_plain = isinstance(stream, trio.SocketStream)
+        self.idle_since = math.inf
+        """When it began to wait for a request. One look at all costs less than a time-out on each read."""
         self.is_closing = False
         self.unread = b""
 
@@ -82,10 +83,10 @@ class OrdinaryConnection:
             if self.unread:
                 await trio.lowlevel.checkpoint()
             else:
-                with trio.move_on_after(self._idle_seconds) as self._idle:
-                    await self.read()
-                if not self.unread:
+                self.idle_since = trio.current_time()
+                if not await self.read():
                     break
+                self.idle_since = math.inf
             size = self.unread.find(_END_OF_HEAD) + len(_END_OF_HEAD)
             if size < len(_END_OF_HEAD) or (head := _Head.parse(self.unread[:size])) is None:
                 return self.take(len(self.unread))
@@ -118,7 +119,8 @@ class OrdinaryConnection:
 
     def close_when_idle(self) -> None:
         self.is_closing = True
-        self._idle.cancel()
+        if self.idle_since != math.inf:
+            self.close()
 
     def close(self) -> None:
         """This also ends a read that is waiting."""
@@ -128,11 +130,20 @@ class OrdinaryConnection:
     async def read(self) -> bool:
         """False once the client has gone."""
         try:
-            data = await self._stream.receive_some(_READ_BYTES)
-        except (trio.BrokenResourceError, trio.ClosedResourceError):
-            return False
+            data = await (self._receive() if self.is_plain else self._stream.receive_some(_READ_BYTES))
+        except (trio.BrokenResourceError, trio.ClosedResourceError, OSError, ValueError):
+            return False  # A closed socket's number is -1, which is the ValueError.
         self.unread += data
         return bool(data)
+
+    async def _receive(self) -> bytes:
+        """trio's own read tries before it waits, and between two requests that attempt always fails."""
+        while True:
+            await trio.lowlevel.wait_readable(self._socket.fileno())
+            try:
+                return os.read(self._socket.fileno(), _READ_BYTES)
+            except BlockingIOError:
+                continue
 
     def take(self, most: int) -> bytes:
         taken, self.unread = self.unread[:most], self.unread[most:]

@@ -89,7 +89,7 @@ class Transport:
     async def serve(self, listener: socket.socket) -> None:
         """Returns once `stop` has been called and the last connection has closed."""
         async with trio.open_nursery() as watching:
-            watching.start_soon(self._drop_stalled)
+            watching.start_soon(self._drop_stalled_and_idle)
             async with trio.open_nursery() as connections:
                 with self._accepting, listener:
                     await self._accept(listener, connections)
@@ -126,7 +126,7 @@ class Transport:
         stream: trio.abc.Stream = accepted
         if self._tls is not None:
             stream = trio.SSLStream(accepted, self._tls, server_side=True, https_compatible=True)
-        ordinary = OrdinaryConnection(stream, accepted.socket, client, self._settings.idle_seconds)
+        ordinary = OrdinaryConnection(stream, accepted.socket, client)
         self.connections.add(connection := _Connection(accepted, ordinary))
         if self._accepting.cancel_called:
             ordinary.close_when_idle()
@@ -167,10 +167,15 @@ class Transport:
         if scope["type"] == "websocket":
             await end_websocket(watched_send)
 
-    async def _drop_stalled(self) -> None:
+    async def _drop_stalled_and_idle(self) -> None:
+        stall_seconds, idle_seconds = self._settings.stall_seconds, self._settings.idle_seconds
         while True:
-            await trio.sleep(min(1, self._settings.stall_seconds / 4))
-            too_old = trio.current_time() - self._settings.stall_seconds
+            await trio.sleep(min(1, stall_seconds / 4, idle_seconds / 4))
+            too_old = trio.current_time() - idle_seconds
+            for connection in self.connections:
+                if connection.ordinary.idle_since < too_old:
+                    connection.ordinary.close()
+            too_old = trio.current_time() - stall_seconds
             for connection in {each for since, each in self._writes.values() if since < too_old}:
                 self.stalls += 1
                 connection.drop()
