@@ -99,6 +99,12 @@ def migrate_and_finish(transition, program, renames, random):
         assert all(
             each in family.root.runs or before.family.root.runs[each].activity in removed for each in finished
         )
+    # History keeps an operation's target as it was given, and passes are counted by the new version's ids.
+    for run in (run for runs in past.runs.values() for run in runs):
+        run["operations"] = [
+            each | {"target": renames[each["target"]]} if each.get("target") in renames else each
+            for each in run.get("operations", ())
+        ]
     entries, story = [], []
     for _ in range(500):
         step = Transition(None, None, None, decision)
