@@ -85,10 +85,10 @@ def _shape(edges, joins, names):
     return routes, frozenset((new[name], kind) for name, kind in joins.items())
 
 
-def larger_flows(seed, most=7):
-    """Flows of four to `most` activities, and a description from which to write them again."""
+def larger_flows(seed, most=7, fewest=4):
+    """Flows of `fewest` to `most` activities, and a description from which to write them again."""
     random = Random(seed)
-    names = list("abcdefg"[: random.randint(4, most)])
+    names = list("abcdefg"[: random.randint(fewest, most)])
     edges = []
     for at, name in enumerate(names):
         earlier = ["start", *names[:at]]

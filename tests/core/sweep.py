@@ -31,6 +31,7 @@ def main():
     parser.add_argument("--walks", type=int, help="follow so many random stories of each flow instead")
     parser.add_argument("--findings", type=int, default=5, help="stop after so many flows with one")
     parser.add_argument("--most", type=int, default=7, choices=range(4, 8), help="activities in a flow")
+    parser.add_argument("--fewest", type=int, default=4, choices=range(4, 8))
     for name in (*COSTS, "depth"):
         option = "--" + name.replace("_", "-")
         parser.add_argument(option, type=int, default=getattr(Budget(), name), help="in one story")
@@ -39,7 +40,7 @@ def main():
     totals, deadline = Counter(), time.process_time() + given.seconds
     with suppress(KeyboardInterrupt):
         for seed, flows, description in (
-            _three(given.seed) if given.three else _larger(given.seed, given.most)
+            _three(given.seed) if given.three else _larger(given.seed, given.most, given.fewest)
         ):
             left = deadline - time.process_time()
             if left <= 0 or totals["flows"] >= given.flows or totals["with findings"] >= given.findings:
@@ -83,8 +84,8 @@ def _three(first):
         yield seed, [three_task_flow(edges, joins)], f"{written(edges)}, with the joins {joins}"
 
 
-def _larger(first, most):
-    return ((seed, *larger_flows(seed, most)) for seed in count(first))
+def _larger(first, most, fewest):
+    return ((seed, *larger_flows(seed, most, fewest)) for seed in count(first))
 
 
 if __name__ == "__main__":

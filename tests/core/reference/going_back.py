@@ -38,7 +38,7 @@ def run_again(instance, run, *, recall=False):
         restarted_at=instance.number(),
         by_person=run.by_person,
         beaten=run.beaten,
-        acted_on=run.acted_on or not recall,
+        came_back=run.came_back or not recall,
     )
     instance.children.pop(run.id, None)
 
@@ -118,7 +118,7 @@ def go_back(instance, place, sources, target):
         before = [run for run in behind if target in layout.after(run.activity)]
         is_strict = layout.join(target) not in (None, "ARRIVING", "EACH")
         arrivals = waiting.get(place, before[:1])[: 1 if layout.join(target) == "EACH" else None]
-        instance.add(place, arrivals, by_person=is_strict, acted_on=True)
+        instance.add(place, arrivals, by_person=is_strict, came_back=True)
     return None
 
 
@@ -139,6 +139,7 @@ def _binds(instance, run):
     child = instance.children.get(run.id)
     return (
         run.acted_on
+        or run.came_back
         or run.answered
         or run.is_match
         or run.called

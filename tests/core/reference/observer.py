@@ -226,6 +226,7 @@ def _described(instance):
             run.reason,
             bool(run.answered),
             run.acted_on,
+            run.came_back,
             run.called,
         )
         marks[run.id] = hash((run.activity, len(run.place.passes), inputs, facts))

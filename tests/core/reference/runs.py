@@ -38,7 +38,9 @@ class Run(Struct, frozen=True):
     cancelled_by: tuple = ()
     """`jump`, `race`, `person` or `group`, and the id of that run."""
     acted_on: bool = False
-    """A person withdrew it or answered its escalation, or the case came back to it."""
+    """A person withdrew it or answered its escalation."""
+    came_back: bool = False
+    """The case came back to it, which a recall of its answer does not change."""
     is_match: bool = False
     rework: bool | None = True
     """What its backward route says, if it took one."""
