@@ -168,7 +168,7 @@ class Explorer:
             state = self._state(transitions[-1], self._observe(transitions[-1]))
             before = self._decision(state)
             moves = list(moves_in(before, self._inputs))
-            alike = (move for move in moves if words.startswith(move.words))
+            alike = (move for move in moves if f"{words}, ".startswith(f"{move.words}, "))
             made = (each for move in alike for each in self._timed(state, before, move))
             transition = next((each for each in made if each.move and each.move.words == words), None)
             if transition is None:
