@@ -35,8 +35,7 @@ def find_provider(*, may_create: bool) -> TracerProvider | None:
         return None
     if not isinstance(current, trace.ProxyTracerProvider):
         raise InvalidInput(
-            f"Traces need the OpenTelemetry SDK's TracerProvider, and the program has set a "
-            f"{type(current).__name__}. To run without them, set {EXPORTER_VARIABLE}=none."
+            f"They need the SDK's TracerProvider, and the program has set a {type(current).__name__}."
         )
     exporters = [_exporter(name) for name in exporter_names()]
     is_named = SERVICE_NAME in OTELResourceDetector().detect().attributes

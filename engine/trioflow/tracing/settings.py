@@ -3,10 +3,7 @@
 import os
 
 EXPORTER_VARIABLE = "OTEL_TRACES_EXPORTER"
-INSTALLING = (
-    "Install trioflow's extra `otel`, or: "
-    "pip install 'opentelemetry-sdk>=1.39,<2' 'opentelemetry-exporter-otlp-proto-http>=1.39,<2'"
-)
+INSTALLING = "Install trioflow with its extra `otel`."
 _SWITCHES = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", EXPORTER_VARIABLE)
 
 
