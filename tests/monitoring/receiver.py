@@ -22,6 +22,7 @@ class Span(NamedTuple):
     service: str
     start_ns: int
     end_ns: int
+    links: list[tuple[str, str]]
 
 
 def spans_in(request):
@@ -31,7 +32,8 @@ def spans_in(request):
             ids = span.trace_id.hex(), span.span_id.hex(), span.parent_span_id.hex()
             error = span.status.message if span.status.code == Status.STATUS_CODE_ERROR else None
             times = span.start_time_unix_nano, span.end_time_unix_nano
-            yield Span(span.name, *ids, _values(span.attributes), error, service, *times)
+            links = [(each.trace_id.hex(), each.span_id.hex()) for each in span.links]
+            yield Span(span.name, *ids, _values(span.attributes), error, service, *times, links)
 
 
 def _values(attributes):
@@ -54,6 +56,8 @@ class Receiver(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.spans = []
         self.received = b""
+        self.answering, self.is_holding = threading.Event(), False
+        self.answering.set()
         self.env = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{self.server_port}"}
 
     def named(self, name):
@@ -64,6 +68,10 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         assert self.path == "/v1/traces"
         body = self.rfile.read(int(self.headers["Content-Length"]))
+        if not self.server.answering.is_set():
+            self.server.is_holding = True
+            self.server.answering.wait()
+            return
         self.server.received += body
         self.server.spans += list(spans_in(ExportTraceServiceRequest.FromString(body)))
         self.send_response(200)
@@ -81,4 +89,5 @@ def receiving():
         try:
             yield receiver
         finally:
+            receiver.answering.set()
             receiver.shutdown()

@@ -1,7 +1,6 @@
 """Real processes, set up by OpenTelemetry's variables, and a real OTLP receiver."""
 
 import os
-import socket
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -15,7 +14,7 @@ import trioflow
 from tests.activities.flows import agent, chain, human, task
 from tests.activities.support import calls, script
 from tests.cluster.processes import wait_until
-from tests.monitoring.receiver import TRACEPARENT, paths, receiving
+from tests.monitoring.receiver import CALLER_ID, TRACE_ID, TRACEPARENT, paths, receiving
 from tests.server.process import ServerProcess
 from tests.support import flow
 from trioflow.sim.llm.server import serve_model
@@ -49,13 +48,15 @@ def command(*arguments, env, program=("-m", "trioflow")):
 
 @pytest.mark.parametrize("store", ["sqlite", "postgres"])
 def test_one_trace_outlasts_a_kill_and_a_wait(tmp_path, request, store):
-    """On PostgreSQL another node takes the instance over."""
+    """On PostgreSQL another node takes the instance over, and on SQLite the collector then falls silent."""
     project(tmp_path, chain(task("work", hang=True), human()))
+    (tmp_path / "quick.json").write_text(chain(task("work"), id="quick").text)
     (tmp_path / "trioflow.toml").write_text("lease_seconds = 2")
     options = ["--data", tmp_path / "data"]
     options += ["--database", request.getfixturevalue("database_url")] if store == "postgres" else []
     with receiving() as receiver, ExitStack() as stack:
         env = receiver.env | {KEY_VARIABLE: new_key_text(), "OTEL_BSP_SCHEDULE_DELAY": "20"}
+        env["OTEL_EXPORTER_OTLP_TIMEOUT"] = "600000"
 
         def serve(name):
             named = env | {"OTEL_SERVICE_NAME": name}
@@ -67,11 +68,14 @@ def test_one_trace_outlasts_a_kill_and_a_wait(tmp_path, request, store):
         started = http.post(f"{first.url}/v1/instances", json={"flowId": "main"}, headers=headers).json()
         wait_until(lambda: receiver.named("own 1"), 60)
         first.kill()
-        url = f"{serve('second').url}/v1/instances/{started['processInstId']}"
+        second = serve("second")
+        url = f"{second.url}/v1/instances/{started['processInstId']}"
         wait_until(lambda: http.get(url).json().get("tasks"), 60)
         answer = {"operation": "SEND", "confirmId": http.get(url).json()["tasks"][0]["confirmId"]}
         assert http.post(f"{url}/operations", json=answer | {"action": "confirm"}).status_code == 200
         wait_until(lambda: receiver.named(MAIN), 60)
+        if store == "sqlite":
+            check_that_silence_holds_up_neither_work_nor_the_exit(receiver, second, http)
     assert [each.removeprefix(MAIN) for each in paths(receiver.spans)] == [
         "",
         " > activity end",
@@ -92,43 +96,32 @@ def test_one_trace_outlasts_a_kill_and_a_wait(tmp_path, request, store):
     assert root.start_ns < early.start_ns < root.end_ns
 
 
-def test_a_run_continues_the_trace_of_its_environment_and_sends_it_before_it_exits(tmp_path):
-    with receiving() as receiver:
-        env = receiver.env | {"TRACEPARENT": TRACEPARENT, "OTEL_BSP_SCHEDULE_DELAY": "600000"}
-        assert command("run", project(tmp_path, chain(task("work"))), env=env).returncode == 0
-        wait_until(lambda: receiver.named(MAIN), 60)
-    assert f"{MAIN} > activity work > skill work > own 1" in paths(receiver.spans)
-    assert receiver.named(MAIN)[0].service == "trioflow"
+def check_that_silence_holds_up_neither_work_nor_the_exit(receiver, server, http):
+    receiver.answering.clear()
+    for _ in range(2):
+        headers = {"Accept": "text/event-stream"}
+        reply = http.post(f"{server.url}/v1/instances", json={"flowId": "quick"}, headers=headers)
+        assert "flow_completed" in reply.text
+        wait_until(lambda: receiver.is_holding, 60)
+    assert server.stop(timeout=60) == 0
 
 
-async def test_an_mcp_server_gets_no_span_that_quotes_its_errors(tmp_path, nursery):
+async def test_a_run_sends_its_environments_trace_before_it_exits_and_quotes_no_mcp_error(tmp_path, nursery):
     model = SimulatedModel(script(calls(("stock", {"item": "coal"})), {"text": "None left."}))
     shop = [sys.executable, str(Path(__file__).parents[1] / "activities/mcp/mcp_shop.py")]
     settings = f'[models.default]\nbase_url = "{await nursery.start(serve_model, model)}"\n'
     (tmp_path / "trioflow.toml").write_text(f"{settings}[mcp_servers.shop]\ncommand = {shop!r}")
-    file = project(tmp_path, chain(agent(tools=[{"mcp": "shop"}])))
+    file = project(tmp_path, chain(task("work"), agent(tools=[{"mcp": "shop"}]), human()))
     with receiving() as receiver:
-        env = receiver.env | {"TRACEPARENT": TRACEPARENT}
-        assert (await trio.to_thread.run_sync(lambda: command("run", file, env=env))).returncode == 0
+        env = receiver.env | {"TRACEPARENT": TRACEPARENT, "OTEL_BSP_SCHEDULE_DELAY": "600000"}
+        done = await trio.to_thread.run_sync(lambda: command("run", file, "--answer=wait=confirm", env=env))
+        assert done.returncode == 0
         wait_until(lambda: receiver.named(MAIN), 60)
+    assert f"{MAIN} > activity work > skill work > own 1" in paths(receiver.spans)
+    assert receiver.named(MAIN)[0].service == "trioflow"
+    assert [each.links for each in receiver.named("receive SEND")] == [[(TRACE_ID, CALLER_ID)]]
     assert f"{MAIN} > invoke_agent agent > execute_tool stock" in paths(receiver.spans)
     assert b"coal" not in receiver.received and b"mcp-python-sdk" not in receiver.received
-
-
-def test_a_collector_that_never_answers_holds_up_neither_work_nor_the_exit(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        env = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}"}
-        env |= {"OTEL_EXPORTER_OTLP_TIMEOUT": "600000", "OTEL_BSP_SCHEDULE_DELAY": "1"}
-        project(tmp_path, chain(task("work")))
-        with ServerProcess("serve", tmp_path, "--no-auth", "--data", tmp_path / "data", env=env) as server:
-            headers = {"Accept": "text/event-stream"}
-            reply = httpx2.post(
-                f"{server.url}/v1/instances", json={"flowId": "main"}, headers=headers, timeout=60
-            )
-            assert "flow_completed" in reply.text
-            silent.settimeout(60)
-            with silent.accept()[0]:
-                assert server.stop(timeout=60) == 0
 
 
 def test_nothing_is_imported_while_it_is_off_or_for_the_simulator(tmp_path):
@@ -155,15 +148,19 @@ print([name for name in sys.modules if name.startswith("opentelemetry")])
     [
         ({"OTEL_EXPORTER_OTLP_PROTOCOL": "http/json"}, "must be http/protobuf or grpc"),
         ({"OTEL_TRACES_EXPORTER": "pigeon"}, "'pigeon' is not installed"),
-        ({}, "OTEL_EXPORTER_OTLP_ENDPOINT asks for traces, and OpenTelemetry is not installed"),
+        ({"OTEL_BSP_MAX_QUEUE_SIZE": "-1"}, "max_queue_size"),
+        ({}, "OpenTelemetry is not installed. Install trioflow with its extra `otel`."),
     ],
 )
-async def test_variables_that_cannot_be_met_are_refused(monkeypatch, env, problem):
+async def test_variables_that_cannot_be_met_give_one_error_and_stop_no_engine(
+    monkeypatch, caplog, env, problem
+):
     for name, value in (env | {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:1"}).items():
         monkeypatch.setenv(name, value)
     if not env:
         monkeypatch.delitem(sys.modules, "opentelemetry.sdk.trace", raising=False)
         monkeypatch.setitem(sys.modules, "opentelemetry.sdk", None)
-    with pytest.raises(trioflow.InvalidInput, match=problem):
-        async with trioflow.open_engine(flow("start > end")):
-            pass
+    async with trioflow.open_engine(chain(result="done")) as engine:
+        assert await (await engine.start("main")).result() == "done"
+    [record] = [each for each in caplog.records if each.name == "trioflow"]
+    assert record.levelname == "ERROR" and problem in record.message

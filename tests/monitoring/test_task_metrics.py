@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 from tests.activities.flows import call, chain, human
 from tests.monitoring.test_usage import paused
-from tests.server.support import serving
+from tests.server.support import eventually, serving
 
 ASK = chain(human(assignees=["ann", "bob"]), id="ask")
 STUCK = chain(human(prompt="{{ 1 / 0 }}"), id="stuck")
@@ -38,7 +38,12 @@ async def test_they_follow_the_tasks_over_restarts_and_nodes(place):
 
 async def test_a_store_of_the_first_release_is_counted(old):
     async with old.engine() as engine:
-        tasks = await engine.store.tasks(limit=1000)
-        counted = await engine.store.count_open_tasks()
+
+        async def between_changes():
+            """Recovery opens tasks meanwhile."""
+            before, counted = await engine.store.tasks(limit=1000), await engine.store.count_open_tasks()
+            return before == await engine.store.tasks(limit=1000) and (before, counted)
+
+        tasks, counted = await eventually(between_changes)
     assert counted == (len(tasks), Counter(each.reason for each in tasks if each.reason))
     assert counted[1]

@@ -2,8 +2,7 @@
 
 import asyncio
 import json
-import os
-import sys
+from contextlib import AsyncExitStack
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
@@ -28,10 +27,13 @@ from tests.server.support import eventually, serving
 from tests.sim.random_flows import random_plan
 from tests.support import flow, group
 from trioflow import ModelSettings, Settings, open_engine
+from trioflow.cli import main
+from trioflow.core.limits import Limits
 from trioflow.sim.chaos.trial import run_trial
 from trioflow.sim.harness.simulation import Simulation
 from trioflow.sim.llm.server import serve_model
 from trioflow.sim.model import SimulatedModel
+from trioflow.store.keys import KEY_VARIABLE, new_key_text
 from trioflow.testing import open_lab
 from trioflow.tracing.engine_tracing import EngineTracing
 from trioflow.tracing.propagation import continuing
@@ -112,6 +114,12 @@ def own(spans):
     return [each for each in spans if not each.endswith((" start", " end"))]
 
 
+def costs(spans):
+    return [
+        each.attributes["trioflow.usage.cost"] for each in spans if "trioflow.usage.cost" in each.attributes
+    ]
+
+
 async def test_one_trace_runs_through_skills_requests_children_turns_and_tools(exported, nursery):
     site = await Site(lambda _: reply()).start(nursery)
     model = SimulatedModel(script(calls(("on_trio", {}), ("child", {})), {"text": "Done."}))
@@ -146,7 +154,8 @@ async def test_one_trace_runs_through_skills_requests_children_turns_and_tools(e
     ] * 2
     assert sum(each["gen_ai.usage.input_tokens"] for each in turns) == usage.prompt_tokens
     assert sum(each["gen_ai.usage.cache_read.input_tokens"] for each in turns) == usage.cached_tokens > 0
-    assert exported.named(MAIN)[0].attributes["trioflow.usage.cost"] == pytest.approx(usage.cost)
+    assert exported.named(MAIN)[0].attributes["trioflow.usage.total_cost"] == pytest.approx(usage.cost)
+    assert sum(costs(exported.spans)) == pytest.approx(usage.cost)
     assert exported.named("execute_tool on_trio")[0].attributes["gen_ai.tool.call.id"].startswith("call_")
 
 
@@ -190,6 +199,69 @@ async def test_a_time_out_is_an_error_of_the_attempt_and_of_its_activity(exporte
         await (await start(engine)).result()
     failed = {each.name: each.attributes["error.type"] for each in exported.spans if each.error is not None}
     assert failed == {"skill hangs": "Timeout", "activity slow": "Timeout"}
+
+
+async def test_a_turn_that_is_cancelled_has_no_cost_that_the_state_lacks(exported, nursery):
+    model = SimulatedModel(script({"text": "a b c", "faults": ["stall"]}, faultAfterTokens=1))
+    endpoint = ModelSettings(base_url=await nursery.start(serve_model, model), prices=PRICES)
+    async with open_engine(chain(agent()), settings=Settings(models={"default": endpoint})) as engine:
+        instance = await start(engine)
+        async for event in instance.events():
+            if event.event_type == "flow_token":
+                break
+        usage = (await instance.operate("TERMINATE")).usage
+    [turn] = exported.named("chat default")
+    assert (usage.unreported_calls, usage.cost, costs(exported.spans)) == (1, None, [])
+    assert turn.attributes["trioflow.status"] == "cancelled"
+    assert "gen_ai.usage.input_tokens" not in turn.attributes
+
+
+async def test_an_attempt_that_the_engine_ends_has_failed_and_is_not_cancelled(exported):
+    async def floods(ctx: trioflow.Context) -> None:
+        while True:
+            await ctx.step("x" * 100)
+
+    settings = Settings(limits=Limits(emitted_bytes=2_000))
+    async with open_engine(chain(task("floods")), skills=[floods], settings=settings) as engine:
+        await paused(await start(engine))
+    assert [each.attributes.get("error.type") for each in exported.named("skill floods")] == ["EmitLimit"]
+
+
+@pytest.mark.parametrize("way", ["python", "http", "socket", "nodes"])
+async def test_an_answer_and_a_signal_are_linked_to_their_callers(exported, request, monkeypatch, way):
+    wait = {"id": "paid", "type": "AGENT_EVENT", "config": {"event": "marzipan"}}
+    flows, place = chain(human(), wait), {}
+    if way == "nodes":
+        monkeypatch.setenv(KEY_VARIABLE, new_key_text())
+        place["database"] = request.getfixturevalue("database_url")
+    async with AsyncExitStack() as stack:
+        server = await stack.enter_async_context(serving(flows, **place))
+        instance = await start(server.engine)
+        answer = {"confirm_id": (await paused(instance)).tasks[0].confirm_id, "action": "confirm"}
+        operate, source = instance.operate, server.engine
+        if way == "nodes":
+            other = await stack.enter_async_context(open_engine(flows, **place))
+            source = other if source.host.owns(instance.id) else source
+            operate = source.instance(instance.id).operate
+        elif way != "python":
+            source = await stack.enter_async_context(connect(server.url, websocket=way == "socket"))
+            operate = partial(source.operate, instance.id)
+        await operate("PAUSE")
+        await operate("RESUME")
+        with continuing({"traceparent": f"00-{'1' * 32}-{'2' * 16}-01"}):
+            for _ in range(2):
+                await operate("SEND", **answer, idempotency_key="once")
+            with pytest.raises(trioflow.Conflict):
+                await operate("SEND", **answer)
+        with continuing({"traceparent": f"00-{'3' * 32}-{'4' * 16}-00"}):
+            await source.signal("marzipan", instance_id=instance.id if way == "http" else None)
+        await instance.result()
+    assert [(each.name, each.links) for each in exported.spans if each.name.startswith("receive")] == [
+        ("receive SEND", [("1" * 32, "2" * 16)]),
+        ("receive signal", [("3" * 32, "4" * 16)]),
+    ]
+    assert f"{MAIN} > receive SEND" in paths(exported.spans)
+    assert b"marzipan" not in exported.request.SerializeToString()
 
 
 async def test_a_clean_restart_closes_an_attempt_once(exported, tmp_path):
@@ -278,15 +350,17 @@ async def test_every_interface_continues_the_callers_trace(exported, way):
     assert own(paths(exported.spans)) == [MAIN]
 
 
-async def test_a_command_passes_on_the_trace_of_its_environment(exported):
+async def test_a_command_passes_on_the_trace_of_its_environment(exported, monkeypatch, capsys):
+    monkeypatch.setenv("TRACEPARENT", TRACEPARENT)
     async with serving(chain(human())) as server:
         original, _ = await server.paused("main")
         exported.exporter.clear()
-        command = [sys.executable, "-m", "trioflow", "fork", original, "--from", "wait", "--url", server.url]
-        done = await trio.run_process(
-            command, capture_stdout=True, env=os.environ | {"TRACEPARENT": TRACEPARENT}
+        assert (
+            await trio.to_thread.run_sync(main, ["fork", original, "--from", "wait", "--url", server.url])
+            == 0
         )
-        await server.engine.instance(json.loads(done.stdout)["processInstId"]).operate("TERMINATE")
+        fork = json.loads(capsys.readouterr().out)["processInstId"]
+        await server.engine.instance(fork).operate("TERMINATE")
     assert paths(exported.spans) == [MAIN, f"{MAIN} > activity wait"]
 
 

@@ -3,7 +3,6 @@
 import json
 import shutil
 import socket
-import sys
 
 import msgspec
 import pytest
@@ -16,6 +15,7 @@ from tests.migrations.stored.write import HERE, SKILLS, model
 from tests.server.support import eventually, serving
 from tests.support import flow
 from trioflow import ModelSettings, Prices, Settings
+from trioflow.cli import main
 from trioflow.core.state.messages import Message, Turn, Usage
 from trioflow.runtime.settings import read_settings
 from trioflow.sim.model import SimulatedModel
@@ -229,7 +229,7 @@ async def test_an_instance_of_the_first_release_shows_its_tokens_and_no_cost(tmp
     assert (usage.cost, usage.unpriced_calls, usage.partial) == (None, usage.calls, True)
 
 
-async def test_every_interface_and_the_metrics_show_it():
+async def test_every_interface_and_the_metrics_show_it(capsys):
     simulated = SimulatedModel(script(calls(("child", {})), {"text": "Done."}))
     flows = [chain(agent(tools=[{"flow": "child"}])), chain(agent(), id="child")]
     async with serving(flows, model=simulated) as server:
@@ -239,8 +239,8 @@ async def test_every_interface_and_the_metrics_show_it():
         for websocket in (False, True):
             async with connect(server.url, websocket=websocket) as client:
                 assert json.loads(msgspec.json.encode((await client.state(instance_id)).usage)) == usage
-        command = [sys.executable, "-m", "trioflow", "instance", instance_id, "--url", server.url]
-        assert json.loads((await trio.run_process(command, capture_stdout=True)).stdout)["usage"] == usage
+        assert await trio.to_thread.run_sync(main, ["instance", instance_id, "--url", server.url]) == 0
+        assert json.loads(capsys.readouterr().out)["usage"] == usage
         for each in usage["models"]:
             labels = f'flow="{each["flowId"]}",model="default"'
             tokens = {
@@ -255,13 +255,13 @@ async def test_every_interface_and_the_metrics_show_it():
         assert "trioflow_model_cost_total{" not in (await server.get("/metrics")).text
 
 
-async def test_a_run_ends_with_its_cost(nursery, tmp_path):
+async def test_a_run_ends_with_its_cost(nursery, tmp_path, capsys):
     url, _ = await serve_bytes(nursery, reply("chat"))
     (tmp_path / "main.json").write_text(chain(agent()).text)
     prices = "prices = {input = 2, output = 10, cached_input = 0.5, cache_write = 3}"
     (tmp_path / "trioflow.toml").write_text(f'[models.default]\nbase_url = "{url}"\n{prices}')
-    command = [sys.executable, "-m", "trioflow", "run", tmp_path / "main.json"]
-    said = (await trio.run_process(command, capture_stdout=True, capture_stderr=True)).stderr.decode()
+    assert await trio.to_thread.run_sync(main, ["run", str(tmp_path / "main.json")]) == 0
+    said = capsys.readouterr().err
     assert "Model default in main: 1 call, 1,000 tokens in (600 cached), 50 out, cost 0.001700\n" in said
 
 

@@ -9,7 +9,7 @@ from trioflow.core.commands import Signal
 from trioflow.core.limits import Limits
 from trioflow.core.state.conversations import Conversation
 from trioflow.core.state.family import Origin
-from trioflow.core.state.jobs import Job
+from trioflow.core.state.jobs import Failure, Job
 from trioflow.core.state.usage import Charge
 from trioflow.definition.graph import Node
 from trioflow.definition.structs import FlowDefinition, Meta
@@ -31,6 +31,8 @@ class Work(Protocol):
     """False while it waits for its turn, as for a thread."""
     charge: Charge | None
     """Of a model's job, once its request may have been billed. It goes to the core with the outcome."""
+    failure: Failure | None
+    """Why the engine ended the job, unless that was its time-out."""
 
     @property
     def root_id(self) -> str: ...

@@ -100,7 +100,8 @@ def run(
                     instance = await engine.start(flow.id, given, caller=caller)
             attendant = Attendant(engine, instance, program, terminal, prepared, output if json else None)
             try:
-                await attendant.attend()
+                with continuing(from_environment()):
+                    await attendant.attend()
             finally:
                 if not attendant.has_ended:
                     advice = f"Go on with: {command} --resume {instance.id}" if data else _NOT_KEPT

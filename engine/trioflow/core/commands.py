@@ -62,6 +62,8 @@ class Operate(Struct, tag=True):
     caller: Caller
     instance_id: str
     operation: Operation
+    trace: Trace | None = None
+    """The caller's span, to which the family's trace gets a link."""
 
 
 class Signal(Struct, tag=True):
@@ -71,6 +73,8 @@ class Signal(Struct, tag=True):
     payload: Any
     broadcast: bool = False
     emitter: Emitter | None = None
+    trace: Trace | None = None
+    """As in `Operate`."""
 
 
 class Archive(Struct, tag=True):

@@ -182,9 +182,9 @@ class Engine:
         key = receipt_key(caller.user, idempotency_key)
         if instance_id is None and not caller.is_admin:
             raise Forbidden("Only an admin can broadcast. Give the id of an instance.")
-        return await self.host.signals.send(
-            Signal(caller, instance_id or "", name, payload, instance_id is None), key
-        )
+        signal = Signal(caller, instance_id or "", name, payload, instance_id is None)
+        signal.trace = self.host.callers_span()
+        return await self.host.signals.send(signal, key)
 
     async def run_schedules(self) -> None:
         """Start flows as their `schedule` says, until this is cancelled. `serve` does so."""

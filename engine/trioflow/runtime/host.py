@@ -15,6 +15,7 @@ from trioflow.activities.executor import Executor
 from trioflow.core.commands import AdvanceTurn, Operate, Operation, Start, Tick, Verify
 from trioflow.core.decision import CoreServices, Decision
 from trioflow.core.state.callers import ADMIN
+from trioflow.core.state.family import Trace
 from trioflow.core.state.ids import root_id
 from trioflow.definition.graph import Program
 from trioflow.errors import Refused, Unavailable, no_such_instance
@@ -142,6 +143,10 @@ class Host:
         if self.tracing is not None:
             start.trace = self.tracing.begin(start)
         return start
+
+    def callers_span(self) -> Trace | None:
+        """As with `traced`, call this in the caller's own task."""
+        return None if self.tracing is None else self.tracing.current()
 
     def new_turn_id(self, chat_id: str) -> str:
         return self.new_id()

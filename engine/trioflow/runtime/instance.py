@@ -71,7 +71,7 @@ class Instance:
                 raise InvalidInput(f"That is not an operation: {error}") from None
         elif arguments:
             raise TypeError("An Operation already holds its arguments.")
-        request = Operate(caller, self.id, operation)
+        request = Operate(caller, self.id, operation, self._host.callers_span())
         view: InstanceView = await self._host.deliver(request, receipt_key(caller.user, idempotency_key))
         return view
 

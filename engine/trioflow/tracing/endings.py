@@ -1,8 +1,12 @@
-"""The spans of the activities and instances that a decision has ended, read from its events."""
+"""The spans of the activities and instances that a decision has ended, and of the requests that it took."""
 
-from collections.abc import Iterator
+import secrets
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from opentelemetry.trace import SpanKind
+
+from trioflow.core.commands import Operate, Signal
 from trioflow.core.decision import Decision
 from trioflow.core.state.family import InstanceState, Trace
 from trioflow.core.state.ids import instance_key
@@ -18,6 +22,18 @@ class Ending(NamedTuple):
     error_type: str | None = None
     error: str | None = None
     """Masked, but it may quote variables."""
+
+
+def received(decision: Decision, requests: Sequence[Operate | Signal]) -> Iterator[Ending]:
+    """The spans around a request end later, perhaps on another node, so one of its own holds the link."""
+    for request in requests:
+        if request.trace is not None:
+            # A signal's name is the caller's own text.
+            name = "signal" if isinstance(request, Signal) else request.operation.operation
+            attributes = {"trioflow.instance.id": request.instance_id}
+            ids = secrets.randbits(64), derived_id(request.instance_id)
+            plan = SpanPlan(f"receive {name}", *ids, attributes, SpanKind.CONSUMER, request.trace)
+            yield Ending(plan, decision.now_ms, decision.now_ms)
 
 
 def endings_in(decision: Decision, trace: Trace) -> Iterator[Ending]:
@@ -77,10 +93,10 @@ def _of_instance(decision: Decision, trace: Trace, instance: InstanceState) -> I
         "trioflow.status": instance.status,
     }
     if instance.usage:
-        # Not under `gen_ai.usage`, which backends add up over all spans.
+        # Not under the turns' own keys, which backends add up over all spans.
         tally = sum((use.tally for use in instance.usage), Tally())
         attributes["trioflow.usage.total_tokens"] = tally.prompt_tokens + tally.completion_tokens
-        attributes["trioflow.usage.cost"] = tally.cost if tally.costed_calls else None
+        attributes["trioflow.usage.total_cost"] = tally.cost if tally.costed_calls else None
         attributes["trioflow.usage.partial"] = tally.is_partial
     plans = [SpanPlan(f"invoke_workflow {flow_id}", derived_id(instance.id), 0, attributes)]
     if parent is not None and parent.as_tool:

@@ -1,7 +1,7 @@
 """Tracing as one engine uses it. No fault here, or in a span processor, may reach an instance."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -13,16 +13,17 @@ from opentelemetry.sdk.trace import TracerProvider
 from trioflow.activities.failures import failure_of
 from trioflow.activities.http.request import Http
 from trioflow.activities.work import Work
-from trioflow.core.commands import Start
+from trioflow.core.commands import Operate, Signal, Start
 from trioflow.core.decision import Decision
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.family import Trace
+from trioflow.core.work.results import timed_out
 from trioflow.models.interface import Model
 from trioflow.tracing import attempts, content
-from trioflow.tracing.endings import Ending, endings_in
+from trioflow.tracing.endings import Ending, endings_in, received
 from trioflow.tracing.interface import Execute
 from trioflow.tracing.settings import captures_content
-from trioflow.tracing.spans import NS_PER_MS, Spans, mark_failed
+from trioflow.tracing.spans import NS_PER_MS, Spans, mark_failed, stored
 
 _MESSAGE_CHARS = 2_000
 _TIMEOUT_SLACK_MS = 5
@@ -53,10 +54,16 @@ class EngineTracing:
     def begin(self, start: Start) -> Trace:
         return self._spans.new_trace(start.instance_id, None)
 
-    def prepare(self, decision: Decision) -> Callable[[], None]:
+    def current(self) -> Trace | None:
+        span = trace.get_current_span().get_span_context()
+        return stored(span) if span.is_valid else None
+
+    def prepare(self, decision: Decision, requests: Sequence[Operate | Signal]) -> Callable[[], None]:
         with _contained():
             if (within := self._spans.trace_of(decision.family.origin)).is_sampled:
-                return partial(self._export, within, list(endings_in(decision, within)))
+                return partial(
+                    self._export, within, [*received(decision, requests), *endings_in(decision, within)]
+                )
         return lambda: None
 
     def recover(self, decision: Decision) -> None:
@@ -121,18 +128,21 @@ class EngineTracing:
         if not span.is_recording() or (is_cancelled and not work.has_begun):
             return  # A job that had not begun is run later under the same id.
         with _contained():
-            attempts.describe_charge(span, work)
-            if error is None:
-                if self._captures_content:
-                    content.capture_output(span, work, output)
-            elif not is_cancelled:
-                failure = failure_of(error)
-                mark_failed(
-                    span, failure.type, _shown(work, failure.message) if self._captures_content else None
-                )
-            elif (trio.current_time() - began) * 1000 + _TIMEOUT_SLACK_MS >= work.job.timeout_ms:
-                mark_failed(span, "Timeout")
-            else:
+            failure = work.failure
+            if is_cancelled and failure is None:
+                if (trio.current_time() - began) * 1000 + _TIMEOUT_SLACK_MS >= work.job.timeout_ms:
+                    failure = timed_out(work.job.timeout_ms)
+            elif error is not None:
+                failure = failure or failure_of(error)
+            if failure is not None:
+                message = _shown(work, failure.message) if self._captures_content else None
+                mark_failed(span, failure.type, message)
+            elif error is None and self._captures_content:
+                content.capture_output(span, work, output)
+            if is_cancelled and failure is None:
+                # Its outcome never reaches the core, which counts the call as unreported.
                 span.set_attribute("trioflow.status", "cancelled")
+            else:
+                attempts.describe_charge(span, work)
         with _contained():
             span.end()

@@ -6,12 +6,13 @@ from importlib.metadata import version
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import Tracer, TracerProvider
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ALWAYS_ON, Decision
-from opentelemetry.trace import Span, SpanKind, StatusCode, TraceFlags, TraceState
+from opentelemetry.trace import Link, Span, SpanContext, SpanKind, StatusCode, TraceFlags, TraceState
 
 from trioflow.core.state.family import Origin, Trace
 
@@ -34,6 +35,7 @@ class SpanPlan(Struct):
     attributes: dict[str, Any]
     """Those that are None are left out."""
     kind: SpanKind = SpanKind.INTERNAL
+    link: Trace | None = None
 
 
 class _GivenIds(IdGenerator):
@@ -61,7 +63,7 @@ class Spans:
         trace_id = caller.trace_id if caller.is_valid else derived_id(root, size_bytes=16)
         sampling = self._sampler.should_sample(parent, trace_id, "invoke_workflow")
         is_sampled = sampling.decision is Decision.RECORD_AND_SAMPLE
-        return Trace(f"{trace_id:032x}", f"{caller.span_id:016x}", is_sampled, caller.trace_state.to_header())
+        return replace(stored(caller), trace_id=f"{trace_id:032x}", is_sampled=is_sampled)
 
     def trace_of(self, origin: Origin) -> Trace:
         """A family that began while tracing was off has a trace of its own."""
@@ -70,17 +72,26 @@ class Spans:
     def start(self, within: Trace, plan: SpanPlan, start_ms: int | None = None) -> Span:
         trace_id, parent = int(within.trace_id, 16), Context()
         if plan.parent_id:
-            flags = TraceFlags(TraceFlags.SAMPLED if within.is_sampled else TraceFlags.DEFAULT)
-            state = TraceState.from_header([within.state]) if within.state else None
-            is_callers = plan.parent_id == int(within.parent_id, 16)
-            named = trace.SpanContext(trace_id, plan.parent_id, is_callers, flags, state)
-            parent = trace.set_span_in_context(trace.NonRecordingSpan(named), parent)
+            parent = trace.set_span_in_context(trace.NonRecordingSpan(_named(within, plan.parent_id)), parent)
+        links = [Link(_named(plan.link, int(plan.link.parent_id, 16)))] if plan.link else []
         self._ids.trace_id, self._ids.span_id = trace_id, plan.span_id
         self._tracer.sampler = ALWAYS_ON if within.is_sampled else ALWAYS_OFF  # type: ignore[attr-defined]
         start_ns = None if start_ms is None else start_ms * NS_PER_MS
         return self._tracer.start_span(
-            plan.name, parent, plan.kind, present(plan.attributes), start_time=start_ns
+            plan.name, parent, plan.kind, present(plan.attributes), links, start_ns
         )
+
+
+def stored(span: SpanContext) -> Trace:
+    ids = f"{span.trace_id:032x}", f"{span.span_id:016x}"
+    return Trace(*ids, span.trace_flags.sampled, span.trace_state.to_header())
+
+
+def _named(within: Trace, span_id: int) -> SpanContext:
+    flags = TraceFlags(TraceFlags.SAMPLED if within.is_sampled else TraceFlags.DEFAULT)
+    state = TraceState.from_header([within.state]) if within.state else None
+    is_callers = span_id == int(within.parent_id, 16)
+    return SpanContext(int(within.trace_id, 16), span_id, is_callers, flags, state)
 
 
 def present(attributes: dict[str, Any]) -> dict[str, Any]:

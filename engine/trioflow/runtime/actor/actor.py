@@ -30,7 +30,7 @@ from trioflow.core.state.callers import ADMIN
 from trioflow.core.versions.migrate import migrate
 from trioflow.errors import Refused, Unavailable, no_such_instance
 from trioflow.runtime.actor.dependencies import ActorServices
-from trioflow.runtime.actor.intake import answer, prepared, repeat_of, reply_at
+from trioflow.runtime.actor.intake import answer, carried_out, prepared, repeat_of, reply_at
 from trioflow.runtime.actor.jobs.supervisor import JobSupervisor
 from trioflow.runtime.actor.journal import Journal
 from trioflow.runtime.actor.loader import Broken
@@ -270,7 +270,7 @@ class Actor:
             envelope = None
             if self.is_loaded and ((decision := self.decision).facts or decision.events or receipts):
                 if services.tracing is not None:
-                    self._export_spans = services.tracing.prepare(decision)
+                    self._export_spans = services.tracing.prepare(decision, carried_out(outcomes, receipts))
                 write = self._journal.next_write(decision, receipts)
                 if not await services.committer.commit(write, only_tokens):
                     return

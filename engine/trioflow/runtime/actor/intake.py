@@ -1,5 +1,6 @@
 """A caller's request, before and after it is decided: repeats, uploads and the reply."""
 
+from collections.abc import Container, Iterable
 from itertools import chain, islice
 from typing import Any
 
@@ -16,7 +17,7 @@ from trioflow.core.state.log import encode_facts, facts_in
 from trioflow.core.versions.migrate import MigrationView
 from trioflow.errors import NotFound
 from trioflow.runtime.actor.dependencies import ActorServices
-from trioflow.runtime.actor.mailbox import Place, Request, read_receipt
+from trioflow.runtime.actor.mailbox import Envelope, Place, Request, read_receipt
 from trioflow.runtime.actor.upload_keys import refuse_hidden_uploads
 from trioflow.runtime.services.lookup import find_log, replay_past, store_needed
 
@@ -75,6 +76,19 @@ def answer(decision: Decision, request: Request, delivered: SignalView | Migrati
     if isinstance(request, Start):
         return StartedView(process_inst_id=request.instance_id, status=decision.family.root.status)
     return delivered if isinstance(request, Signal | Migrate) else _view(decision, request)
+
+
+def carried_out(
+    outcomes: Iterable[tuple[Envelope, Any, Exception | None]], receipts: Container[str]
+) -> list[Operate | Signal]:
+    """A turn's operations and signals, but for those that it refused or that repeat an earlier turn's."""
+    return [
+        envelope.command
+        for envelope, _, refusal in outcomes
+        if isinstance(envelope.command, Operate | Signal)
+        and refusal is None
+        and (envelope.receipt_key is None or envelope.receipt_key in receipts)
+    ]
 
 
 def _view(decision: Decision, request: Request) -> InstanceView:

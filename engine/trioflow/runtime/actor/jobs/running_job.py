@@ -57,7 +57,6 @@ class RunningJob:
         self.has_begun = False
         self.charge: Charge | None = None
         self.failure: Failure | None = None
-        """Why the engine ended the job, unless that was its time-out."""
         self._actor = actor
         self._services = services
         self._scope = scope
