@@ -78,9 +78,10 @@ def pack(writes: Sequence[Write]) -> Batch:
         return start, end - start
 
     for write in writes:
-        root = write.root
-        start, _ = place(write.facts + write.events)
-        entries.append((root, write.number, write.last_seq, start, len(write.facts), len(write.events)))
+        root, facts, events = write.root, write.facts, write.events
+        entries.append((root, write.number, write.last_seq, end, len(facts), len(events)))
+        parts += facts, events
+        end += len(facts) + len(events)
         if write.snapshot is not None:
             snapshots.append((root, write.number, *place(write.snapshot)))
         if (row := write.row) is not None:
