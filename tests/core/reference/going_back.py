@@ -105,19 +105,16 @@ def go_back(instance, place, sources, target):
         elif meeting := [name for name in layout.order if name in passed & layout.onward(target)]:
             shorten(instance, jump, meeting[0])
     instance.undo({run.id for run in behind if run.activity in layout.after(target)} & set(instance.runs))
-    ran = [
-        run
-        for run in instance.runs.values()
-        if run.activity == target and place.passes[: len(run.place.passes)] == run.place.passes
-    ]
-    if ran:
-        return run_again(instance, max(ran, key=lambda run: len(run.place.passes)))
-    place, waiting = place._replace(activity=target), instance.waiting()
+    before = [run for run in behind if target in layout.after(run.activity)]
+    innermost = max(before, key=lambda run: len(run.place.passes))
+    place, waiting = innermost.place._replace(activity=target), instance.waiting()
+    if ran := instance.run_at(place):
+        return run_again(instance, ran)
     work = [*waiting.keys() - {place}, *(run.place for run in instance.work())]
     if not any(related(each, place) and target in layout.onward(each.activity) for each in work):
-        before = [run for run in behind if target in layout.after(run.activity)]
         is_strict = layout.join(target) not in (None, "ARRIVING", "EACH")
-        arrivals = waiting.get(place, before[:1])[: 1 if layout.join(target) == "EACH" else None]
+        arrivals = instance.waiting(cancelled=True).get(place, before[:1])
+        arrivals = arrivals[: 1 if layout.join(target) == "EACH" else None]
         instance.add(place, arrivals, by_person=is_strict, came_back=True)
     return None
 

@@ -36,7 +36,9 @@ def shorten(instance, jump, target):
         {run.id for run in instance.runs.values() if jump.id in run.inputs and run.place.group != jump.id}
     )
     instance.change(jump, sent_to=(target,))
-    still = _overtaken(instance, jump.activity, target)
+    still, layout = _overtaken(instance, jump.activity, target), instance.layout
+    if jump.skipped:
+        still |= layout.before(jump.activity) | {jump.activity} | layout.between(jump.activity, target)
     instance.restore(lambda _, to, by: by == ("jump", jump.id) and to not in still)
     instance.undo(
         {

@@ -162,7 +162,7 @@ class StandingRuns:
         passes = run.place.passes[: -1 if run.is_match else None]
         return run.activity, tuple(map(self.pass_names.get, passes))
 
-    def waiting(self):
+    def waiting(self, cancelled=False):
         """For each place, the arrivals that nothing has started on, oldest first."""
         started = (run for run in self.runs.values() if not (run.is_match or run.skipped))
         used = {(each, run.activity) for run in started for each in run.inputs}
@@ -176,7 +176,7 @@ class StandingRuns:
         return {
             place: runs
             for place, runs in waiting.items()
-            if not all((run.id, place.activity) in self.idle for run in runs)
+            if cancelled or not all((run.id, place.activity) in self.idle for run in runs)
         }
 
     def restore(self, is_restored):
