@@ -52,3 +52,14 @@ async def test_undoing_a_jump_starts_the_work_of_every_match_that_it_cancelled(a
         assert await open_tasks(run) == ["last"]
         await run.answer("last", "RETURN", target="h")
         assert await prompts(run, "check") == ["a", "b", "c"]
+
+
+async def test_a_join_waits_for_a_backward_route_that_would_leave_a_jump_to_it_standing(autojump_clock):
+    routes = """start > a, b; a > c if output.action == 'long'; a > last else; b > d > last > end
+        c > end if output.action == 'on'; c < a else; a > d if output.action == 'other'"""
+    activities = {"a": human("long", "other", "short"), "b": special("d", "last"), "c": human("on", "back")}
+    activities |= {"d": {"join": "ARRIVING"}, "last": human() | {"join": 3}}
+    async with started(flow(routes.replace("start > a, b", "start > a, b, last"), activities)) as (run, _):
+        await run.answer("a", action="long")
+        await run.answer("b", "SPECIAL_SEND", target="last")
+        assert await open_tasks(run) == ["c"]

@@ -125,7 +125,9 @@ def _judge_incomplete(
     moving, waiting = work_ahead(decision.family, graph, instance, meeting_scopes(instance, scope), empty)
     reachable = (moving | waiting) & empty
     if reachable != empty and graph.backward_edges:
-        reachable = still_reachable_inputs(graph, node, moving | waiting, sum(inputs))
+        # A jump falls with its jumper, and not with the inputs that it stands in for.
+        sources = sum({graph.nodes[source.activity].bit for source in inputs.values()})
+        reachable = still_reachable_inputs(graph, node, moving | waiting, sources) & empty
     needed = node.quorum or node.inputs.bit_count()
     if node.is_strict and len(inputs) + reachable.bit_count() < needed:
         why = _why_lost(instance, scope, node, graph.select(empty & ~reachable))
