@@ -6,6 +6,7 @@ import pytest
 import trio
 
 from tests.cluster.nodes import Cluster
+from tests.core.bank import banking, pay
 from tests.operating.support import ORDER, found, order, with_tasks
 from tests.server.process import ServerProcess
 from tests.server.support import eventually, in_thread, serving
@@ -266,3 +267,51 @@ async def test_listing_and_cancelling_from_afar(monkeypatch, capsys):
             async with connect(server.url, websocket=websocket) as client:
                 assert await completed(client, batch, "cancelled") == await client.cancel_batch(batch.id)
                 assert await client.list_batches() == await server.engine.list_batches()
+
+
+async def test_a_broad_filter_neither_skips_nor_repeats_a_payment(autojump_clock):
+    paying = flow("start > ask > pay > review > end", {"ask": human(), "pay": pay(), "review": human()})
+    async with banking(paying) as (run, bank):
+        engine = run.lab.engine
+        await run.answer("ask")
+        fork = await run.instance().fork("pay")
+        for operation in ("RESUME", "SEND", {"operation": "INTERVENE_EXCEPTION", "target": "pay"}):
+            with pytest.raises(InvalidInput, match=f"repeated_effect, in instance {fork.id}"):
+                await engine.start_batch({"escalated": True}, operation)
+        sent = await completed(engine, await engine.start_batch({"flowId": "main"}, "SEND"))
+        assert (sent.total, await found(engine, escalated=True), bank.paid) == (1, [fork.id], [100])
+        await completed(engine, await engine.start_batch({"reasonCode": "repeated_effect"}, "RESUME"))
+        await trio.sleep(1)
+        assert bank.paid == [100, 100]
+
+
+async def test_the_commands_migrate_a_dry_runs_targets_and_carry_a_renamed_variable_over(tmp_path, capsys):
+    def version(variable):
+        return flow(
+            "start > ask > end", {"ask": human()}, variables={variable: {"type": "number", "default": 0}}
+        )
+
+    async with serving(version("amount")) as server:
+
+        async def command(*arguments, status=0):
+            assert await in_thread(main, [*arguments, "--url", server.url]) == status
+            return capsys.readouterr().out
+
+        engine, given = server.engine, {"total": "{{ amount }}"}
+        instances = [await engine.start("main", {"amount": amount}) for amount in (1, 2)]
+        latest = (await engine.flows.deploy("main", version("total").text)).version
+        assert await command("versions", "main", "--show", latest) == version("total").text.rstrip() + "\n"
+        assert json.loads(await command("batch", "MIGRATE", "flowId=main", status=1))["refused"] == 2
+
+        batch, report = (
+            ("batch", "MIGRATE", "flowId=main", "--arguments", json.dumps({"variables": given})),
+            tmp_path / "dry.json",
+        )
+        report.write_text(await command(*batch, "--dry-run"))
+        await engine.flows.deploy("main", version("amount").text)
+        instances.append(await engine.start("main", {"amount": 3}))
+        await engine.flows.deploy("main", version("total").text)
+        await command("batch", "TERMINATE", "--targets", str(report), status=2)
+        assert json.loads(await command(*batch, "--targets", str(report)))["total"] == 2
+        await command("migrate", instances[2].id, "--variables", json.dumps(given))
+        assert [(await each.state()).variables for each in instances] == [{"total": n} for n in (1, 2, 3)]

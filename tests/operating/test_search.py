@@ -77,6 +77,8 @@ async def test_every_filter(place, few, monkeypatch):
         ended = await engine.instance(c).operate("TERMINATE")
         assert await found(engine, escalated=True) == await found(engine, activity="route") == []
         assert await found(engine, reason_code=ended.reason_code, status="terminated") == [c]
+        with pytest.raises(InvalidInput, match="did you mean 'no_route_matched'"):
+            await engine.count_instances(reason_code="no_route_match")
         await engine.store.delete_families([c])
         assert await engine.store.roots_by_fragment(["order:9"], 9) == []
 

@@ -90,6 +90,8 @@ class Migrate(Struct, tag=True):
     version: str
     renames: dict[str, str] = {}
     dry_run: bool = False
+    variables: dict[str, Any] = {}
+    """For the root flow's new variables, templates over its old ones."""
 
 
 class NoteFork(Struct, tag=True):

@@ -38,6 +38,11 @@ ReasonCode = Literal[
     "tool_rounds_exhausted",
     "token_budget_exceeded",
 ]
+EndReason = Literal[
+    "end_fail", "no_end_reached", "terminated",
+    "parent_cancelled", "interrupted", "invalid_input", "set_aside",
+]  # fmt: skip
+"""Why an instance did not complete, unless a guard failed it."""
 MESSAGE_VARIABLE = "message"
 """It holds what the user says in a turn. A chat that does not declare it has it all the same."""
 Duration = float | str

@@ -80,6 +80,9 @@ class Host:
         self.vault = services.vault
         self.turn_queue = TurnQueue(nursery, store, self.owns, self._program_of, self._advance_turn)
         self._chat_locks: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
+        self.fork_locks: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
+        self.unfinished_forks: set[str] = set()
+        """The plans of forks that a task is to carry out."""
         self.committer = Committer(store, self._turn_written)
         self.publisher = Publisher(seams)
         self.task_changes = TaskChanges()

@@ -22,6 +22,7 @@ from trioflow.runtime.queries import open_reader, read_history, read_state
 from trioflow.runtime.services.lookup import find_row
 from trioflow.runtime.services.streams import Events, Reader
 from trioflow.runtime.services.versions import Versions
+from trioflow.variables.values import plain
 
 _FIELD_NAMES = {field.name: field.encode_name for field in msgspec.structs.fields(Operation)}
 
@@ -85,17 +86,22 @@ class Instance:
         version: str | None = None,
         *,
         renames: Mapping[str, str] | None = None,
+        variables: Mapping[str, Any] | None = None,
         dry_run: bool = False,
         idempotency_key: str | None = None,
     ) -> MigrationView:
-        """Move it to a version of its flow, by default the latest. `renames` maps old activity ids to new."""
+        """Move it to a version of its flow, by default the latest.
+
+        `renames` maps old activity ids to new. `variables` gives new variables their values, as templates.
+        """
         host = self._host
         require_admin(self.caller)
         if (found := await find_row(host.store, root_id(self.id))) is None:
             raise no_such_instance(self.id)
         program = await Versions(host.catalogue).program(found[0].flow_id, version)
         await host.catalogue.pin(program)
-        request = Migrate(self.caller, self.id, program.version, dict(renames or {}), dry_run)
+        given = plain(dict(variables or {}), host.actor_services.limits.value_bytes)
+        request = Migrate(self.caller, self.id, program.version, dict(renames or {}), dry_run, given)
         key = None if dry_run else receipt_key(self.caller.user, idempotency_key)
         view: MigrationView = await host.deliver(request, key)
         return view

@@ -23,6 +23,7 @@ from trioflow.errors import Unavailable
 from trioflow.models.interface import Model
 from trioflow.models.registry import Models
 from trioflow.runtime.engine import Engine
+from trioflow.runtime.forks import resume_forks
 from trioflow.runtime.host import Host
 from trioflow.runtime.python_flows import PythonFlows
 from trioflow.runtime.seams import Listener, Provider, Seams
@@ -194,6 +195,7 @@ async def run_engine(
                 await host.start()
                 engine.outbox.start()
                 await engine.batches.resume()
+                await resume_forks(host)
                 if seams.sweeps_uploads:
                     nursery.start_soon(_sweep_uploads, host.files)
                 yield engine

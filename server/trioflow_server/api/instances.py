@@ -48,6 +48,7 @@ class SignalRequest(Input):
 class MigrationRequest(Input):
     version: str | None = None
     renames: dict[str, str] = msgspec.field(default_factory=dict)
+    variables: dict[str, Any] = msgspec.field(default_factory=dict)
     dry_run: bool = False
 
 
@@ -158,7 +159,11 @@ async def archive(call: Call, params: OneInstance) -> InstanceView:
 async def migrate(call: Call, params: OneInstance, body: MigrationRequest) -> MigrationView:
     """Move a live instance to a version of its flow, by default the latest. For admins."""
     return await call.engine.instance(params.id, call.caller).migrate(
-        body.version, renames=body.renames, dry_run=body.dry_run, idempotency_key=call.idempotency_key
+        body.version,
+        renames=body.renames,
+        variables=body.variables,
+        dry_run=body.dry_run,
+        idempotency_key=call.idempotency_key,
     )
 
 

@@ -169,10 +169,13 @@ class Client:
         version: str | None = None,
         *,
         renames: Mapping[str, str] | None = None,
+        variables: Mapping[str, Any] | None = None,
         dry_run: bool = False,
         idempotency_key: str | None = None,
     ) -> MigrationView:
-        body = MigrationRequest(version=version, renames=dict(renames or {}), dry_run=dry_run)
+        body = MigrationRequest(
+            version=version, renames=dict(renames or {}), variables=dict(variables or {}), dry_run=dry_run
+        )
         return await self._ask(MigrationView, "migrate", body, idempotency_key, id=instance_id)
 
     async def fork(

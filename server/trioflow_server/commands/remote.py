@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import msgspec
@@ -12,6 +13,7 @@ from cyclopts import Parameter
 from trioflow.cli import FAILED
 from trioflow.errors import InvalidInput
 from trioflow.runtime.opening import DEFAULT_PUBLIC_URL
+from trioflow.runtime.operating.batch_operations import NamedTarget
 from trioflow.runtime.operating.batches import BatchView
 from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter, read_filter
 from trioflow.tracing.propagation import from_environment
@@ -30,12 +32,12 @@ Limit = Annotated[int, Parameter(help="The size of a page.")]
 
 def ask(url: str, request: Callable[["Client"], Awaitable[T]]) -> T:
     """Print the server's reply, and return it."""
-    reply = _with_client(url, request)
+    reply = with_client(url, request)
     print(msgspec.json.format(msgspec.json.encode(reply)).decode())
     return reply
 
 
-def _with_client(url: str, request: Callable[["Client"], Awaitable[T]], patience_seconds: float = 10) -> T:
+def with_client(url: str, request: Callable[["Client"], Awaitable[T]], patience_seconds: float = 10) -> T:
     from trioflow_server.client import connect
 
     if not url.startswith(("http://", "https://")):
@@ -99,7 +101,7 @@ def tasks(
     if follow and (filters or count or cursor):
         raise InvalidInput("--follow gives all your tasks, and takes no filter, --count or --cursor.")
     if follow:
-        _with_client(url, _print_task_events, _FOLLOWING_PATIENCE_SECONDS)
+        with_client(url, _print_task_events, _FOLLOWING_PATIENCE_SECONDS)
     elif count:
         ask(url, lambda client: client.count_tasks(**wanted))
     else:
@@ -112,11 +114,22 @@ async def _print_task_events(client: "Client") -> None:
             print(msgspec.json.encode(event).decode(), flush=True)
 
 
+def _rehearsed_targets(report: Path, operation: str) -> list[NamedTarget]:
+    try:
+        view = msgspec.json.decode(report.read_bytes(), type=BatchView)
+    except (OSError, msgspec.DecodeError, UnicodeError) as error:
+        raise InvalidInput(f"--targets must be a file with a dry run's report: {error}") from None
+    if view.targets is None or view.operation != operation:
+        raise InvalidInput(f"--targets must be the report of a dry run of {operation}.")
+    return view.targets
+
+
 def batch(
     operation: str,
     /,
     *filters: Filters,
     arguments: str = "{}",
+    targets: Path | None = None,
     dry_run: Annotated[bool, Parameter(negative="")] = False,
     url: Url = DEFAULT_PUBLIC_URL,
 ) -> int:
@@ -128,6 +141,8 @@ def batch(
         Such as RESUME, TERMINATE or INTERVENE_EXCEPTION.
     arguments
         The operation's other fields, as a JSON object.
+    targets
+        A file with what a dry run printed. Act on exactly its targets, in place of a filter.
     dry_run
         Change nothing, and say what would be refused.
     """
@@ -136,9 +151,10 @@ def batch(
         given = msgspec.json.decode(arguments, type=dict[str, Any]) | {"operation": operation.upper()}
     except (msgspec.DecodeError, UnicodeError) as error:
         raise InvalidInput(f"--arguments must be a JSON object: {error}") from None
+    named = None if targets is None else _rehearsed_targets(targets, given["operation"])
 
     async def start_and_follow(client: "Client") -> BatchView:
-        view = await client.start_batch(wanted, given, dry_run=dry_run)
+        view = await client.start_batch(wanted, given, dry_run=dry_run, targets=named)
         while view.id is not None and view.status == "running":
             print(f"Batch {view.id}: {view.succeeded + view.refused:,} of {view.total:,}", file=sys.stderr)
             await trio.sleep(0.5)

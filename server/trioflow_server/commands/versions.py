@@ -7,7 +7,7 @@ from cyclopts import Parameter
 from trioflow.errors import InvalidInput
 from trioflow.runtime.opening import DEFAULT_PUBLIC_URL
 from trioflow_server.client import Client
-from trioflow_server.commands.remote import Url, ask
+from trioflow_server.commands.remote import Url, ask, with_client
 from trioflow_server.http.endpoints import decode_json
 
 Pairs = Annotated[tuple[str, ...], Parameter(negative="", show_default=False)]
@@ -23,17 +23,20 @@ def versions(
     flow: str,
     /,
     *,
+    show: str | None = None,
     compare: str | None = None,
     to: str | None = None,
     deploy: str | None = None,
     url: Url = DEFAULT_PUBLIC_URL,
 ) -> None:
-    """List a flow's versions, compare two, or deploy one again.
+    """List a flow's versions, show one, compare two, or deploy one again.
 
     Parameters
     ----------
     flow
         The flow's id.
+    show
+        Print this version's text.
     compare
         Show what has changed since this version.
     to
@@ -41,9 +44,11 @@ def versions(
     deploy
         Deploy this version again.
     """
-    if (compare and deploy) or (to and not compare):
-        raise InvalidInput("Give --deploy alone, or --compare with or without --to.")
-    if compare is not None:
+    if sum(each is not None for each in (show, compare, deploy)) > 1 or (to and not compare):
+        raise InvalidInput("Give --show or --deploy alone, or --compare with or without --to.")
+    if show is not None:
+        print(with_client(url, lambda client: client.version_source(flow, show)).rstrip("\n"))
+    elif compare is not None:
         ask(url, lambda client: client.compare_versions(flow, compare, to))
     elif deploy is not None:
         ask(url, lambda client: client.deploy_version(flow, deploy))
@@ -57,6 +62,7 @@ def migrate(
     *,
     to: str | None = None,
     rename: Pairs = (),
+    variables: str = "{}",
     dry_run: Annotated[bool, Parameter(negative="")] = False,
     url: Url = DEFAULT_PUBLIC_URL,
 ) -> None:
@@ -70,11 +76,14 @@ def migrate(
         The version. By default the latest.
     rename
         OLD=NEW, for an activity whose id has changed. Can be repeated.
+    variables
+        A JSON object of values for new variables. They can be templates over the old ones.
     dry_run
         Only say what would stand, restart or be cancelled.
     """
     renames = _pairs(rename, "--rename OLD=NEW")
-    ask(url, lambda client: client.migrate(instance, to, renames=renames, dry_run=dry_run))
+    given = decode_json(variables, dict[str, Any], "--variables")
+    ask(url, lambda client: client.migrate(instance, to, renames=renames, variables=given, dry_run=dry_run))
 
 
 def fork(

@@ -6,7 +6,9 @@ import trio
 import trioflow
 from tests.core.bank import banking, pay
 from tests.core.versions.test_fork import fork_of
+from tests.operating.support import found
 from tests.support import event, flow, human, open_tasks
+from trioflow.runtime.forks import FORK_PLANS
 from trioflow.runtime.services.retention import prune
 
 MAIN = flow("start > ask > pay > review > end", {"ask": human(), "pay": pay(), "review": human()})
@@ -174,3 +176,44 @@ async def test_a_fork_asks_if_a_relative_has_been_pruned_unread(autojump_clock):
         second = await fork_of(run, "ask")
         await second.answer("ask")
         assert await warned_of(second) == {first.id}
+
+
+async def test_repeats_of_a_request_that_is_still_under_way_make_one_fork(autojump_clock):
+    async def fork():
+        made.add((await run.instance().fork("ask", idempotency_key="once")).id)
+
+    made = set()
+    async with banking(MAIN) as (run, _):
+        async with trio.open_nursery() as nursery:
+            for _ in range(3):
+                nursery.start_soon(fork)
+        await run.answer("ask")
+        assert (len(made), await warned_of(run)) == (1, made)
+
+
+@pytest.mark.parametrize("key", [None, "once"])
+@pytest.mark.parametrize("crashes", [False, True])
+async def test_an_announced_fork_is_made_though_its_request_is_cut_short(autojump_clock, crashes, key):
+    async with banking(MAIN) as (run, _):
+        host = run.lab.engine.host
+        deliver = host.deliver
+
+        async def stop_after_telling(request, receipt_key):
+            await deliver(request, receipt_key)
+            host.deliver = deliver
+            scope.cancel()
+            await trio.sleep_forever()
+
+        host.deliver = stop_after_telling
+        with trio.CancelScope() as scope:
+            await run.instance().fork("ask", idempotency_key=key)
+        assert await found(run.lab.engine) == [run.id]
+        if crashes:
+            await run.lab.crash()
+        repeated = key and await run.instance().fork("ask", idempotency_key=key)
+        await trio.sleep(10)
+        await run.answer("ask")
+        [fork_id] = await warned_of(run)
+        assert set(await found(run.lab.engine)) == {run.id, fork_id}
+        assert not repeated or repeated.id == fork_id
+        assert not await run.lab.engine.store.record_keys(FORK_PLANS)

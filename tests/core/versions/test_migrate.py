@@ -5,6 +5,7 @@ import pytest
 import trio
 
 import trioflow
+from tests.core.bank import banking, pay
 from tests.migrations.stored.write import HERE, SKILLS, model
 from tests.support import (
     PASS,
@@ -228,3 +229,83 @@ async def test_instances_of_stored_format_1_can_be_migrated(tmp_path):
         state = await instance.operate("SEND", confirm_id=task.confirm_id, action=task.config["actions"][0])
         assert state.process_def_id != version.process_def_id
         assert (await instance.result())["text"] == "terms"
+
+
+def paying(variable, routes="start > a > ask > pay > end", declared=None, **activities):
+    activities = {"a": PASS, "ask": human(), "pay": pay(f"{{{{ {variable} }}}}"), **activities}
+    return flow(routes, activities, variables=declared or {variable: {"type": "number", "default": 0}})
+
+
+BOTH = {"amount": {"type": "number"}, "net": {"type": "number", "default": 0}}
+SETS_NET = PASS | {"set": [{"variable": "net", "value": "{{ amount }}"}]}
+
+
+@pytest.mark.parametrize(
+    ("edited", "reason_given"),
+    [
+        (paying("net"), "'net' may take the place of the removed 'amount'"),
+        (paying("net", declared=BOTH, a=SETS_NET), "'net' is set by 'a'"),
+        (paying("net", "start > b > a > ask > pay > end", BOTH, b=SETS_NET), "'net' is set by 'b'"),
+    ],
+)
+async def test_a_new_variables_default_is_not_paid_in_place_of_the_amount(
+    autojump_clock, edited, reason_given
+):
+    async with banking(paying("amount", declared={"amount": {"type": "number", "default": 70}})) as (
+        run,
+        bank,
+    ):
+        await run.task("ask")
+        await deploy(run, edited)
+        with pytest.raises(trioflow.Conflict, match=reason_given):
+            await run.instance().migrate()
+        for wrong, cause in (
+            ({"nett": 1}, "nett"),
+            ({"net": "{{ amout }}"}, "amout"),
+            ({"net": "x"}, "number"),
+        ):
+            with pytest.raises(trioflow.Refused, match=cause):
+                await run.instance().migrate(variables=wrong)
+        await run.instance().migrate(variables={"net": "{{ amount }}"})
+        await run.lab.crash()
+        await run.answer("ask")
+        assert bank.paid == [70]
+
+
+async def test_a_new_variable_that_is_set_further_on_needs_no_value(autojump_clock):
+    async with banking(paying("amount", declared={"amount": {"type": "number", "default": 70}})) as (
+        run,
+        bank,
+    ):
+        await run.task("ask")
+        await deploy(run, paying("net", "start > a > ask > b > pay > end", BOTH, b=SETS_NET))
+        await run.instance().migrate()
+        await run.answer("ask")
+        assert bank.paid == [70]
+
+
+async def test_passwords_that_a_migration_copies_or_is_given_stay_secret(tmp_path):
+    seen = []
+
+    async def use(one: str, two: str):
+        seen.extend((one, two))
+        return f"{one} {two}"
+
+    secret, activities = {"type": "password"}, {"ask": human()}
+    first = flow("start > ask > end", activities, variables={"old": secret})
+    activities |= {
+        "use": work(skill="use", one="{{ new }}", two="{{ more }}"),
+        "end": gives("{{ outputs.use }}"),
+    }
+    edited = flow("start > ask > use > end", activities, variables={"new": secret, "more": secret})
+    async with trioflow.open_engine(first, tmp_path, skills={"use": use}) as engine:
+        instance = await engine.start("main", {"old": "hunter22"})
+        await engine.flows.deploy("main", edited.text)
+        await instance.migrate(variables={"new": "{{ old }}", "more": "swordfish"})
+    async with trioflow.open_engine(first, tmp_path, skills={"use": use}) as engine:
+        instance = engine.instance(instance.id)
+        await instance.operate("SEND", confirm_id=(await instance.state()).tasks[0].confirm_id)
+        shown = repr([each async for each in instance.events()]).encode()
+    stored = b"".join(each.read_bytes() for each in tmp_path.rglob("*") if each.is_file())
+    assert seen == ["hunter22", "swordfish"]
+    assert not any(each.encode() in shown + stored for each in seen)

@@ -117,8 +117,9 @@ def _plans(decision: Decision, command: Migrate, program: Program) -> list[Plan]
             if (flow_id := instance.flow_id) not in program.graphs:
                 problems.append(f"A child runs the flow {flow_id!r}, which is no longer called.")
                 continue
-            mapping = root if instance.parent is None else children[flow_id]
-            plans.append(Plan(decision, instance, mapping, remove_finished(decision, instance, mapping)))
+            mapping, given = (root, command.variables) if instance.parent is None else (children[flow_id], {})
+            removed = remove_finished(decision, instance, mapping)
+            plans.append(Plan(decision, instance, mapping, removed, given))
             where = "" if instance.parent is None else f"In the flow {flow_id!r}: "
             problems += (where + problem for problem in plans[-1].problems)
         problems += lost_effects(family, root, children)
@@ -158,8 +159,8 @@ def _go_on(decision: Decision, plan: Plan) -> None:
     decision.record(
         Migrated(instance.key, version, plan.renames, plan.removed_activities, plan.removed_variables)
     )
-    if plan.defaults:
-        decision.record(VariablesChanged(instance.key, plan.defaults, {}))
-        decision.announce(instance, UpdateVariables(variables=plan.defaults, appended={}))
+    if plan.new_variables:
+        decision.record(VariablesChanged(instance.key, plan.new_variables, {}))
+        decision.announce(instance, UpdateVariables(variables=plan.new_variables, appended={}))
     for run_id, (_, gained) in plan.routes.items():
         decision.record(Rerouted(instance.key, run_id, [*instance.runs[run_id].took, *gained]))

@@ -7,8 +7,8 @@ from trioflow.core.flow.slots import is_match
 from trioflow.core.state.family import InstanceState
 from trioflow.core.state.runs import Run
 from trioflow.core.versions.mapping import ActivityMapping, forward_routes
+from trioflow.core.versions.new_variables import first_values, misleading_defaults
 from trioflow.definition.graph import Node
-from trioflow.variables import WorkflowVariableState
 from trioflow.variables.values import VariableError
 
 
@@ -16,7 +16,12 @@ class Plan:
     """Making it records nothing. It may be carried out only if it has no `problems`."""
 
     def __init__(
-        self, decision: Decision, instance: InstanceState, mapping: ActivityMapping, removed_runs: list[str]
+        self,
+        decision: Decision,
+        instance: InstanceState,
+        mapping: ActivityMapping,
+        removed_runs: list[str],
+        variables: dict[str, Any],
     ) -> None:
         self.removed_runs = removed_runs
         self._decision, self.instance, self.mapping = decision, instance, mapping
@@ -27,7 +32,7 @@ class Plan:
         """By finished run, the targets that it keeps, by their old ids, and those that it gains."""
         self.skipped: dict[str, None] = {}
         """New activities on a stretch that the instance has passed."""
-        self.defaults: dict[str, Any] = {}
+        self.new_variables: dict[str, Any] = {}
         ran = instance.by_activity
         self.removed_activities = [each for each in ran if each not in mapping]
         known = dict.fromkeys([*ran, *(each for run in instance.runs.values() for each in run.took)])
@@ -35,7 +40,7 @@ class Plan:
             each: mapping[each].id for each in known if each in mapping and mapping[each].id != each
         }
         self.removed_variables = [key for key in instance.variables if key not in mapping.new.flow.variables]
-        self._plan_variables()
+        self._plan_variables(variables)
         self._check_renames()
         for run in instance.runs.values():
             self._plan_run(run)
@@ -48,8 +53,9 @@ class Plan:
             self.restarted = [run for run in self.restarted if run.id not in self.cancelled]
         if not self.problems:
             self._check_order()
+        self.problems += misleading_defaults(instance, mapping, self.skipped, variables)
 
-    def _plan_variables(self) -> None:
+    def _plan_variables(self, given: dict[str, Any]) -> None:
         instance, decision = self.instance, self._decision
         old, new = self.mapping.old.flow.variables, self.mapping.new.flow.variables
         for key in (key for key in old if key in new):
@@ -61,12 +67,10 @@ class Plan:
         needed.update(name for cause in trips if cause for name in cause.variables)
         for key in (key for key in self.removed_variables if key in needed):
             self.problems.append(f"The variable {key!r} is removed, and an update of it may yet be reversed.")
-        if added := {key: declaration for key, declaration in new.items() if key not in old}:
-            context = decision.variable_context(instance.flow_id, instance.parent)
-            try:
-                self.defaults = WorkflowVariableState.create(added, {}, context).store
-            except VariableError as error:
-                self.problems.append(f"A new variable needs a default: {error}.")
+        try:
+            self.new_variables = first_values(decision, instance, self.mapping, given)
+        except VariableError as error:
+            self.problems.append(f"A new variable needs a default, or a value in `variables`: {error}.")
 
     def _check_renames(self) -> None:
         mapping, instance = self.mapping, self.instance

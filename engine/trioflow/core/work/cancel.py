@@ -11,6 +11,7 @@ from trioflow.core.state.family import InstanceState
 from trioflow.core.state.runs import Run
 from trioflow.core.work import effects
 from trioflow.core.work.charges import charge_abandoned
+from trioflow.definition.structs import EndReason, ReasonCode
 from trioflow.events.contract import FlowComplete, FlowCompleted, FlowFailed
 
 
@@ -57,7 +58,7 @@ def abort(
     instance: InstanceState,
     status: Literal["failed", "terminated"],
     error: str,
-    reason: str,
+    reason: ReasonCode | EndReason,
     why: str,
 ) -> None:
     _cancel_all(decision, instance, why)

@@ -28,14 +28,13 @@ from trioflow.runtime.cluster.messages import (
     TasksChanged,
     Watch,
     WatchTasks,
-    decode_request,
-    encode_request,
 )
 from trioflow.runtime.cluster.periodic import Periodic
 from trioflow.runtime.cluster.relay import Relay
 from trioflow.runtime.cluster.rpc import Rpc
 from trioflow.runtime.cluster.task_relay import TaskRelay
 from trioflow.runtime.cluster.transport import Transport
+from trioflow.runtime.encoding import decode_request, encode_request
 from trioflow.runtime.host import Host
 from trioflow.runtime.seams import Seams
 from trioflow.runtime.services.catalogue import Catalogue

@@ -1,18 +1,11 @@
 """The messages that nodes send one another. Their tags are on the wire, and so never change."""
 
-import sys
-from typing import Any
-
-import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 from trioflow import errors
-from trioflow.core.commands import Operate, Start
-from trioflow.errors import FieldError, InvalidInput, Refused, Unavailable
-from trioflow.runtime.actor.mailbox import Request
+from trioflow.errors import FieldError, Refused, Unavailable
 from trioflow.store.interface import TaskRow
-from trioflow.variables.values import ValueTooLarge, VariableError, plain
+from trioflow.variables.values import ValueTooLarge, VariableError
 
 # A subclass comes before its base class, since an error is sent as the first kind that it fits.
 _REFUSALS = (
@@ -117,39 +110,3 @@ class TasksChanged(_Message):
 
 Call = Forward | Refresh | ListExecuting
 Message = Call | Response | Watch | Appended | Heartbeat | WatchTasks | TasksChanged
-
-
-def encode_request(request: Request) -> bytes:
-    """Refuses what JSON cannot hold, as the other node would have. A NaN must not arrive as null."""
-    if isinstance(request, Start):
-        request = replace(request, variables=_plain(request.variables), histories=_plain(request.histories))
-    elif isinstance(request, Operate):
-        given = request.operation
-        request = replace(
-            request, operation=replace(given, data=_plain(given.data), variables=_plain(given.variables))
-        )
-    try:
-        return msgspec.json.encode(request)
-    except (TypeError, UnicodeError) as error:
-        raise InvalidInput(f"JSON cannot hold this request: {error}") from None
-
-
-def _plain(values: Any) -> Any:
-    """Limits of size are left to the other node, which names them."""
-    if not isinstance(values, dict):
-        return plain(values, sys.maxsize)
-    checked = {}
-    for name, value in values.items():
-        try:
-            checked[name] = plain(value, sys.maxsize)
-        except VariableError as error:
-            raise error.within(f"variable {name!r}") from None
-    return checked
-
-
-def decode_request(encoded: bytes) -> Request:
-    try:
-        request: Request = msgspec.json.decode(encoded, type=Request)
-    except msgspec.ValidationError as error:
-        raise InvalidInput(f"That is not a request: {error}") from None
-    return request

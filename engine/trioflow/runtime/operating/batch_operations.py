@@ -19,6 +19,7 @@ from trioflow.runtime.host import Host
 from trioflow.runtime.operating.filters import InstanceFilter, RootId, Text
 from trioflow.runtime.services.lookup import find_row
 from trioflow.runtime.services.versions import Versions
+from trioflow.store.interface import TaskRow
 
 _MIGRATION_FIELDS = ("version", "renames")
 
@@ -66,7 +67,9 @@ def read_operation(given: str | Mapping[str, Any] | BatchOperation) -> BatchOper
     except (msgspec.ValidationError, TypeError, UnicodeError) as error:
         raise InvalidInput(f"That is not an operation for a batch: {error!s:.300}") from None
     name = operation.operation
-    takes = {"ARCHIVE": (), "MIGRATE": _MIGRATION_FIELDS}.get(name, Operation.__struct_fields__)
+    takes = {"ARCHIVE": (), "MIGRATE": (*_MIGRATION_FIELDS, "variables")}.get(
+        name, Operation.__struct_fields__
+    )
     if extra := sorted(msgspec.to_builtins(operation).keys() - {"operation", *takes}):
         raise InvalidInput(f"{name} takes no `{extra[0]}`.")
     return operation
@@ -90,6 +93,20 @@ def acts_on_tasks(given: BatchOperation, wanted: InstanceFilter) -> bool:
     return given.operation not in ("PAUSE", "TERMINATE", "ARCHIVE", "MIGRATE")
 
 
+def is_meant(task: TaskRow, given: BatchOperation, wanted: InstanceFilter) -> bool:
+    """Whether to act on a task that fits the filter. A broad filter must not skip or repeat a payment."""
+    if task.reason is None or wanted.reason_code is not None or given.operation == "DELEGATE_H2H":
+        return True
+    if not wanted.escalated and given.operation != "INTERVENE_EXCEPTION":
+        return False  # SEND would go on without the work that failed.
+    if task.reason in ("outcome_unknown", "repeated_effect"):
+        raise InvalidInput(
+            f"The filter matches an escalation with {task.reason}, in instance {task.root}. An answer to it "
+            "may repeat an effect or leave it out, so give the filter the `reasonCode` that you mean."
+        )
+    return True
+
+
 def _command(caller: Caller, given: BatchOperation, target: Target) -> Operate | Archive:
     if given.operation == "ARCHIVE":
         return Archive(caller, target.root)
@@ -101,7 +118,7 @@ def _command(caller: Caller, given: BatchOperation, target: Target) -> Operate |
 
 def _migration(caller: Caller, given: BatchOperation, target: Target, *, dry_run: bool = False) -> Migrate:
     assert given.version is not None
-    return Migrate(caller, target.root, given.version, given.renames or {}, dry_run)
+    return Migrate(caller, target.root, given.version, given.renames or {}, dry_run, given.variables or {})
 
 
 async def act(host: Host, caller: Caller, given: BatchOperation, batch_id: str, target: Target) -> None:

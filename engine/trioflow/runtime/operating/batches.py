@@ -26,6 +26,7 @@ from trioflow.runtime.operating.batch_operations import (
     Target,
     act,
     acts_on_tasks,
+    is_meant,
     read_operation,
     read_targets,
     rehearse,
@@ -43,6 +44,7 @@ from trioflow.runtime.services.retention import (
     batch_starts,
     outcomes_of,
 )
+from trioflow.runtime.unfinished import take_up
 from trioflow.store.facets import HAS_TASK
 from trioflow.store.interface import StoreError
 from trioflow.store.sql.batch import digest
@@ -188,23 +190,7 @@ class Batches:
 
     async def resume(self) -> None:
         """Go on with unfinished batches. On a shared store, also with those that another node leaves."""
-        if not await self._take_up():
-            self._host.start_soon(self._keep_taking_up)
-
-    async def _keep_taking_up(self) -> None:
-        await trio.sleep(_PAUSE_SECONDS)
-        while not await self._take_up():
-            await trio.sleep(_PAUSE_SECONDS)
-
-    async def _take_up(self) -> bool:
-        """Whether there is no need to look again."""
-        try:
-            for batch_id in await self._store.record_keys(BATCH_PLANS):
-                self._run_soon(batch_id)
-        except StoreError as error:
-            _logger.warning("Unfinished batches wait for the store: %s", error)
-            return False
-        return not self._host.is_shared
+        await take_up(self._host, BATCH_PLANS, self._run_soon, _PAUSE_SECONDS)
 
     async def _targets(self, wanted: InstanceFilter, given: BatchOperation, caller: Caller) -> list[Target]:
         """Oldest first."""
@@ -221,7 +207,9 @@ class Batches:
                     with store_needed():
                         tasks = await self._store.tasks(among=roots, limit=2**31 - 1)
                     targets += [
-                        Target(each.root, each.confirm_id) for each in tasks if of_task.admits_task(each)
+                        Target(each.root, each.confirm_id)
+                        for each in filter(of_task.admits_task, tasks)
+                        if is_meant(each, given, wanted)
                     ]
                 else:
                     targets += map(Target, roots)

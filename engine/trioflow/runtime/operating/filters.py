@@ -1,12 +1,14 @@
 """Which instances or tasks are meant. All that a filter gives must hold."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 import msgspec
 from msgspec import Meta, Struct
 
 from trioflow.definition.labels import MAX_LABELS
+from trioflow.definition.spelling import unknown
+from trioflow.definition.structs import EndReason, ReasonCode
 from trioflow.errors import InvalidInput
 from trioflow.events.contract import Status
 from trioflow.store.facets import ESCALATED, Term, has_part
@@ -16,6 +18,7 @@ Text = Annotated[str, Meta(min_length=1, max_length=1024)]
 RootId = Annotated[str, Meta(pattern=r"^[0-9a-f]{1,64}$(?!\n)")]
 MAX_IDS = 10_000
 Moment = Annotated[int, Meta(ge=0, le=2**43)]
+_REASONS = (*get_args(ReasonCode), *get_args(EndReason))
 
 
 class InstanceFilter(Struct, rename="camel", kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -94,10 +97,13 @@ def read_filter(kind: type[F], given: Mapping[str, Any]) -> F:
     """The keys are spelled as in Python or as in JSON."""
     names = dict(zip(kind.__struct_fields__, kind.__struct_encode_fields__, strict=True))
     try:
-        return msgspec.convert({names.get(key, key): given[key] for key in given}, kind, strict=False)
+        wanted = msgspec.convert({names.get(key, key): given[key] for key in given}, kind, strict=False)
     except (msgspec.ValidationError, UnicodeError) as error:
         known = ", ".join(names.values())
         raise InvalidInput(f"The filter does not fit: {error!s:.300}. Its keys are {known}.") from None
+    if (reason := wanted.reason_code) is not None and reason not in _REASONS:
+        raise InvalidInput(f"The filter does not fit: {unknown('reasonCode', reason[:100], _REASONS)}")
+    return wanted
 
 
 def _is_within(at_ms: int, after_ms: int | None, before_ms: int | None) -> bool:
