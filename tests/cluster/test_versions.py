@@ -1,5 +1,7 @@
 """Migrations and forks reach the node that runs the instance."""
 
+from contextlib import suppress
+
 import pytest
 import trio
 
@@ -39,3 +41,21 @@ async def test_a_migration_and_a_fork_are_forwarded(cluster):
     await first.operate("RESUME", confirm_id=(await first_task(first)).confirm_id)
     assert (await first_task(first)).escalation.relatives == (second.id,)
     assert cluster.calls.total() == 1
+
+
+async def test_a_fork_that_is_repeated_on_another_node_meanwhile_is_made_once(cluster):
+    async def fork(node):
+        while True:
+            with suppress(trioflow.Unavailable):
+                return made.add((await node.instance(original.id).fork("ask", idempotency_key="once")).id)
+            await trio.sleep(0.02)
+
+    nodes, made = await cluster.of(2), set()
+    await nodes[0].flows.deploy("case", flow("start > ask > pay > end", {"ask": human()}, id="case").text)
+    original = await nodes[0].start("case")
+    with trio.fail_after(60):
+        async with trio.open_nursery() as nursery:
+            for node in [*nodes, *nodes]:
+                nursery.start_soon(fork, node)
+    assert len(made) == 1
+    assert set((await original.fork("ask", dry_run=True)).relatives) == {original.id, *made}

@@ -59,6 +59,16 @@ async def test_versions_and_a_migration_across_a_restart(request, monkeypatch, t
         assert [each.version for each in await client.versions("main")] == [first.version, latest.version]
 
 
+@pytest.mark.parametrize("websocket", [False, True])
+async def test_a_migration_gives_a_new_variable_its_value(websocket):
+    edited = flow("start > ask > end", {"ask": human()}, variables={"due": {"required": True}})
+    async with serving(FIRST) as server, connect(server.url, websocket=websocket) as client:
+        instance_id = await client.start("main")
+        await client.deploy("main", edited.text)
+        await client.migrate(instance_id, variables={"due": "May"})
+        assert (await client.state(instance_id)).variables == {"due": "May"}
+
+
 async def test_the_commands(capsys):
     async def command(*words):
         assert await trio.to_thread.run_sync(main, [*words, "--url", server.url]) == 0

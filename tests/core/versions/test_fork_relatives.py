@@ -7,7 +7,7 @@ import trioflow
 from tests.core.bank import banking, pay
 from tests.core.versions.test_fork import fork_of
 from tests.operating.support import found
-from tests.support import event, flow, human, open_tasks
+from tests.support import PASS, event, flow, human, open_tasks
 from trioflow.runtime.forks import FORK_PLANS
 from trioflow.runtime.services.retention import prune
 
@@ -217,3 +217,20 @@ async def test_an_announced_fork_is_made_though_its_request_is_cut_short(autojum
         assert set(await found(run.lab.engine)) == {run.id, fork_id}
         assert not repeated or repeated.id == fork_id
         assert not await run.lab.engine.store.record_keys(FORK_PLANS)
+
+
+@pytest.mark.parametrize("namesake", [PASS, human(), {"type": "TASK", "config": {"skill": "look"}}])
+async def test_a_migrated_fork_asks_though_the_payments_old_id_now_means_other_work(autojump_clock, namesake):
+    edited = flow(
+        "start > ask > charge > pay > review > end",
+        {"ask": human(), "charge": pay(), "pay": namesake, "review": human()},
+    )
+    async with banking(MAIN) as (run, bank):
+        await run.answer("ask")
+        await run.answer("review")
+        fork = await fork_of(run, "ask")
+        await run.lab.engine.flows.deploy("main", edited.text)
+        await fork.instance().migrate(renames={"pay": "charge"})
+        await fork.answer("ask")
+        assert bank.paid == [100]
+        assert (await fork.task("charge")).escalation.earlier_call.result == "paid 100"

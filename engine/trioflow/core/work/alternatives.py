@@ -23,7 +23,7 @@ from trioflow.core.state.ledger import (
     match_of,
     without_arrivals,
 )
-from trioflow.core.work.places import activities_in
+from trioflow.core.work.places import activities_in, makes_call
 from trioflow.definition.graph import Edge, Graph, Node
 
 
@@ -55,7 +55,7 @@ def _could_replace(callers: list[RunContext], work: str, other: str) -> bool:
     # A person has been told of the earlier call, and this is a different one that could have followed it.
     if allowed and _leads_to(path[0], caller.node) and callee_of(work) != callee_of(other):
         return False
-    return not _is_sure_to_come(caller, path)
+    return not (makes_call(path[-1], callee_of(other)) and _is_sure_to_come(caller, path))
 
 
 def _is_done_again(callers: list[RunContext], work: str, earlier: Effect) -> bool:

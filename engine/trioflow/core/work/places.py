@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from trioflow.core.state.family import InstanceState
+from trioflow.core.state.ledger import WITHIN_FAMILY
 from trioflow.definition.graph import Node, Program
 
 
@@ -25,3 +26,13 @@ def activities_in(program: Program, instance: InstanceState, place: str) -> Iter
             continue
         yield node
         graph, present_ids = program.graphs.get(parts.popleft()) if parts else None, {}
+
+
+def makes_call(node: Node, callee: str) -> bool:
+    """Whether the activity itself calls that. In a relative's version, its id may have meant other work."""
+    config = node.config
+    if node.kind == "EMIT":
+        return callee == f"{WITHIN_FAMILY if config.to is None else 'signal'}:emit"
+    if node.kind == "HTTP":
+        return callee == f"http:{config.method}"
+    return callee == f"skill:{config.skill or config.delegate_skill}"
