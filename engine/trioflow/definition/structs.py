@@ -130,7 +130,8 @@ class Route(Part, frozen=True, rename={"source": "from", "target": "to", "on_err
     on_error: bool = False
     backward: bool = False
     rework: bool | None = None
-    """Whether going back redoes the same work (true), or goes on to the next round of a loop (false)."""
+    """Whether going back redoes the same work (true), or goes on to the next round of a loop (false).
+    On a forward error route, false says that nothing along it does the failed activity's job."""
 
 
 class ActivityConfig(Part, frozen=True):

@@ -137,6 +137,32 @@ async def test_endless_signalling_meets_the_guard(autojump_clock, to):
         assert len((await run.history("emit"))["runs"]) == 7
 
 
+async def test_signals_that_multiply_meet_one_guard(autojump_clock):
+    activities = {"listen": event("LISTEN", event="note"), "h": human()}
+    activities |= dict.fromkeys(("one", "two"), emit(to="ALL"))
+    routes = "start > listen, h; listen > one, two > end; h > end"
+    async with started(flow(routes, activities, variables=TO, guards={"maxSteps": 100})) as (run, _):
+        await run.signal("note")
+        for _ in range(2):
+            await trio.sleep(60)
+            await run.lab.crash()
+            state = await run.state()
+            (task,) = (each for each in state.tasks if each.escalation)
+            assert (state.paused_reason, task.escalation.reason_code) == (
+                "HUMAN_ESCALATION",
+                "step_limit_exceeded",
+            )
+            await run.operate("RESUME", confirm_id=task.confirm_id)
+
+
+async def test_branches_behind_the_step_limit_all_go_on_with_one_answer(autojump_clock):
+    async with started(flow("start > a, b, c, d > end", guards={"maxSteps": 1})) as (run, _):
+        assert await open_tasks(run) == ["a"]
+        await run.answer("a", "RESUME", grant=20)
+        await run.result()
+        assert {"a", "b", "c", "d"} <= set((await run.state()).outputs)
+
+
 async def test_a_password_stays_in_its_family(autojump_clock):
     variables = TO | {"pin": {"type": "password"}}
     main = flow(

@@ -3,7 +3,19 @@ from datetime import UTC, datetime
 import pytest
 import trio
 
-from tests.support import assert_well_formed, event, flow, gives, group, human, sets, started, status, work
+from tests.support import (
+    PASS,
+    assert_well_formed,
+    event,
+    flow,
+    gives,
+    group,
+    human,
+    sets,
+    started,
+    status,
+    work,
+)
 from trioflow.testing import EPOCH_MS
 
 SEEN = {"seen": {"type": "array", "default": []}}
@@ -77,7 +89,9 @@ async def test_a_branch_can_go_back_to_its_repeating_timer(autojump_clock):
 )
 async def test_a_time_out_can_be_an_expression_and_its_error_is_read_behind_the_route(autojump_clock, slow):
     activities = {"slow": slow | {"timeout": "{{ minutes }}m"}, "end2": gives("{{ errors.slow }}")}
-    main = flow("start > slow > end; slow ! report > end2", activities, variables={"minutes": {}})
+    main = flow(
+        "start > slow > end; slow ! report > end2", activities | {"report": PASS}, variables={"minutes": {}}
+    )
     async with started(main, variables={"minutes": 2}) as (run, _):
         assert await run.result() == {"message": "It timed out after 120 s.", "type": "Timeout"}
         bad = await run.lab.start("main", {"minutes": "some"})

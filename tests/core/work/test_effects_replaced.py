@@ -1,6 +1,7 @@
 """No call is made unasked while another that it may replace is left standing."""
 
 import pytest
+import trio
 
 from tests.core.bank import Bank, PlannedModel, agent, banking, pay, paying
 from tests.core.work.paying import (
@@ -24,6 +25,7 @@ from tests.support import (
     open_tasks,
     work,
 )
+from trioflow import FinalError
 from trioflow.activities.skills.skill import Skill
 
 BILL = child(input={"amount": ENTERED})
@@ -199,3 +201,140 @@ async def test_a_call_left_behind_in_one_match_is_asked_about_in_that_match_alon
         await run.signal("order")
         await enter(run, 0)
         assert other.paid == [2]
+
+
+FALLBACK = "start > card > end; card ! wire > end"
+CARD_AND_WIRE = {"card": pay(), "wire": call("wire")}
+
+
+@both_ways
+@pytest.mark.parametrize(("answer", "wired"), [("SEND", []), ("RESUME", [100])])
+@pytest.mark.parametrize(
+    "routes",
+    [
+        FALLBACK,
+        "start > card > end; card ! x > wire > end",
+        "start > card > x; card ! x; x > wire if errors.card is defined; x > end else; wire > end",
+    ],
+    ids=["at once", "later", "after the routes meet"],
+)
+async def test_an_error_route_from_an_unknown_outcome_asks_before_it_pays(
+    autojump_clock, restarts, routes, answer, wired
+):
+    main, other = flow(routes, CARD_AND_WIRE | {"x": PASS}), Bank()
+    async with banking(main, skills=wiring(other), faults=[LOST], restarts=restarts) as (run, bank):
+        assert (await question(run, "wire"), other.paid) == (asks_about(100, 100), [])
+        assert "Nobody knows" in (await run.task("wire")).escalation.message
+        await run.answer("wire", answer)
+        await run.result()
+        assert (bank.paid, other.paid) == ([100], wired)
+
+
+@pytest.mark.parametrize(
+    ("main", "fault"),
+    [
+        (flow(FALLBACK, CARD_AND_WIRE), FinalError("Declined")),
+        (flow("start > card > wire > end; card ! wire", CARD_AND_WIRE), LOST),
+        (
+            (written := flow(FALLBACK, CARD_AND_WIRE))._replace(
+                text=written.text.replace('"onError": true', '"onError": true, "rework": false')
+            ),
+            LOST,
+        ),
+    ],
+    ids=["nothing happened", "it follows success too", "it compensates"],
+)
+async def test_an_error_route_that_cannot_pay_twice_asks_nobody(autojump_clock, main, fault):
+    other = Bank()
+    async with banking(main, skills=wiring(other), faults=[fault]) as (run, _):
+        await run.result()
+        assert other.paid == [100]
+
+
+@pytest.mark.parametrize(
+    ("routes", "card", "fault"),
+    [
+        (FALLBACK, child(input={"amount": 100}) | {"timeout": 5}, "hang"),
+        (FALLBACK, group("start1 > inner > end1", {"inner": pay()}) | {"timeout": 5}, "hang"),
+        (
+            "start > card, late > j; j > wire if outputs.card is undefined; j > end else; wire > end",
+            pay(),
+            "hang",
+        ),
+    ],
+    ids=["child", "group", "race"],
+)
+async def test_a_payment_that_was_cut_short_is_not_replaced_unasked(autojump_clock, routes, card, fault):
+    activities = CARD_AND_WIRE | {
+        "card": card,
+        "late": event("TIMER", duration=5),
+        "j": PASS | {"join": 1},
+    }
+    other = Bank()
+    async with banking(flow(routes, activities), PAYING_CHILD, skills=wiring(other), faults=[fault]) as (
+        run,
+        _,
+    ):
+        await trio.sleep(10)
+        assert (await question(run, "wire"), other.paid) == (asks_about(100, 100), [])
+
+
+@pytest.mark.parametrize("answer", ["SEND", "RESUME"])
+async def test_an_answer_about_a_notice_does_not_allow_the_fallback(autojump_clock, answer):
+    main = flow("start > card > end; card ! mail > wire > end", CARD_AND_WIRE | {"mail": call("mail", 0)})
+    async with banking(main, skills=wiring(Bank()), faults=[LOST]) as (run, _):
+        await run.answer("mail", answer)
+        assert await question(run, "wire") == asks_about(100, 100)
+
+
+BEFORE_A_CHOICE = (
+    "start > enter > extra if output.data.amount; enter > check else; extra > check;"
+    "check > usual if outputs.enter.data.amount < 9; check > review else; usual > review > end"
+)
+
+
+@both_ways
+async def test_skipping_a_call_to_something_else_does_not_free_the_earlier_payment(autojump_clock, restarts):
+    activities = {"enter": ENTER, "extra": call("mail"), "check": PASS, "usual": pay(1), "review": human()}
+    async with banking(flow(BEFORE_A_CHOICE, activities), skills=wiring(Bank()), restarts=restarts) as (
+        run,
+        bank,
+    ):
+        await enter(run, 0)
+        await enter_again(run, 2)
+        await run.answer("extra", "SEND")
+        assert (bank.paid, await open_tasks(run)) == ([1], ["review"])
+
+
+async def streams(ctx, amount):
+    await ctx.token("Thinking")
+
+
+async def passes_its_context_on(ctx, amount):
+    await Bank().pay(ctx, amount)
+
+
+@pytest.mark.parametrize(("function", "waiting"), [(streams, "review"), (passes_its_context_on, "extra")])
+async def test_a_skill_is_asked_about_only_if_it_can_read_its_key(autojump_clock, function, waiting):
+    activities = {"enter": ENTER, "extra": call("own"), "check": PASS, "usual": pay(1), "review": human()}
+    async with banking(flow(BEFORE_A_CHOICE, activities), skills={"own": Skill(function, "own")}) as (
+        run,
+        bank,
+    ):
+        await enter(run, 0)
+        await enter_again(run, 2)
+        assert (bank.paid, await open_tasks(run)) == ([1], [waiting])
+
+
+async def test_a_flow_whose_id_is_all_digits_is_no_match_of_a_listen(autojump_clock):
+    inner = flow("start > pay > end", {"pay": pay("{{ amount }}")}, id="2024", variables={"amount": {}})
+    bill = child(input={"amount": ENTERED})
+    bill["config"]["flow"] = "2024"
+    routes = (
+        "start > enter > small if output.data.amount < 5; enter > large else; small, large > review > end"
+    )
+    main = flow(routes, {"enter": ENTER, "small": bill, "large": bill, "review": human()})
+    async with banking(main, inner) as (run, bank):
+        await enter(run, 1)
+        await enter_again(run, 9)
+        assert (await question(run), bank.paid) == (asks_about(1, 9), [1])

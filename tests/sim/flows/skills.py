@@ -20,7 +20,7 @@ async def decide(prompt: str) -> str:
 
 @trioflow.skill
 async def pay(ctx: trioflow.Context, amount: int = 0, account: str = "") -> str:
-    raise AssertionError("A real skill was called")
+    raise AssertionError(f"A real skill was called, with the key {ctx.idempotency_key}")
 
 
 @trioflow.skill

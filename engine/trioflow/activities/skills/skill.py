@@ -1,6 +1,8 @@
 """Skills: Python functions that flows and models may call, with arguments checked against annotations."""
 
+import ast
 import inspect
+import textwrap
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial, update_wrapper
@@ -47,6 +49,8 @@ class Skill(Generic[P, R]):
             raise TypeError(f"The skill {self.name} is called by keyword, so each parameter needs a name.")
         named = [each for each in every.values() if each.kind != each.VAR_KEYWORD]
         self.context_parameter = next((each.name for each in named if _is_context(function, each)), None)
+        # Judged now, since the file may have changed by the time that it is needed.
+        self.reads_key = self.context_parameter is not None and _reads_key(function, self.context_parameter)
         self._inputs = [each for each in every.values() if each.name != self.context_parameter]
         self.parameters = frozenset(each.name for each in self._inputs) if len(named) == len(every) else None
         update_wrapper(self, function)
@@ -124,6 +128,20 @@ def _is_context(function: Callable[..., Any], parameter: inspect.Parameter) -> b
         with suppress(NameError, AttributeError):
             annotation = resolved(function, annotation)
     return parameter.name == "ctx" or annotation in (Context, ThreadContext)
+
+
+def _reads_key(function: Callable[..., Any], context: str) -> bool:
+    """It is taken to, unless no decorator wraps it and its source uses its context only for other members."""
+    if hasattr(function, "__wrapped__"):
+        return True
+    try:
+        nodes = list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))))
+    except (OSError, TypeError, SyntaxError):
+        return True
+    harmless = {
+        each.value for each in nodes if isinstance(each, ast.Attribute) and each.attr != "idempotency_key"
+    }
+    return any(isinstance(each, ast.Name) and each.id == context and each not in harmless for each in nodes)
 
 
 @overload

@@ -37,7 +37,7 @@ from trioflow.definition.reach import leads_only_to
 
 def advance(decision: Decision, instance: InstanceState) -> bool:
     """Make one move, if there is any."""
-    if instance.deferred:
+    if instance.deferred and not instance.waits.at_step_limit:
         run_id = next(iter(instance.deferred))
         decision.record(Begun(instance.key, run_id))
         _begin(RunContext(decision, instance, instance.runs[run_id]))
@@ -181,7 +181,10 @@ def _close_scope(decision: Decision, instance: InstanceState, scope: Scope) -> b
 def _begin(ctx: RunContext) -> None:
     size = ctx.graph.guards.max_steps
     if ctx.instance.steps > size and (cause := spent_steps(ctx)):
-        trip(ctx, cause)
+        if ctx.instance.waits.at_step_limit:
+            defer(ctx)
+        else:
+            trip(ctx, cause)
     else:
         attempt(ctx)
 

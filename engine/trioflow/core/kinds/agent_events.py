@@ -20,6 +20,7 @@ from trioflow.core.state.facts.signals import EmittedTaken, GivenBackTaken, Sign
 from trioflow.core.state.facts.work import SignalKept, SignalTaken, Subscribed, Unsubscribed
 from trioflow.core.state.ids import instance_key
 from trioflow.core.state.jobs import Failure, Job
+from trioflow.core.state.ledger import match_place
 from trioflow.core.state.signals import Heard, KeptSignal, Subscription
 from trioflow.core.state.tasks import Trip
 from trioflow.core.work.cancel import stop_waiting
@@ -57,7 +58,7 @@ def stop_at_step_limit(ctx: RunContext) -> bool:
 def open_match(ctx: RunContext, number: int) -> RunContext:
     decision, instance = ctx.decision, ctx.instance
     name = instance.first_ids.get(ctx.run.activity, ctx.run.activity)
-    scope = open_scope(decision, instance, ctx.scope, "match", f"{ctx.place}{name}/{number}/")
+    scope = open_scope(decision, instance, ctx.scope, "match", ctx.place + match_place(name, number))
     return start(decision, instance, scope, ctx.node, (ctx.run.id,))
 
 

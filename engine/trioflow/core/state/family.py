@@ -66,11 +66,14 @@ class Waits(Struct, omit_defaults=True, gc=False):
     """Tasks, and children that are paused for one."""
     escalations: int = 0
     subscribed: dict[int, None] = {}
+    at_step_limit: int = 0
+    """The escalations for `maxSteps`. While one is open, other runs wait behind it."""
 
     def count_task(self, task: Task, change: int) -> None:
         self.people += change
         if task.trip is not None:
             self.escalations += change
+            self.at_step_limit += change * (task.trip.reason == "step_limit_exceeded")
         elif task.strategy == "SCENE_DRIVE":
             self.moving += change
 

@@ -27,8 +27,8 @@ from msgspec import Struct, field
 WITHIN_FAMILY = "family_signal"
 """The kind of job that never reaches the runtime."""
 _ARRIVAL = re.compile(r"(?<![^/])[^/]+\.\d+/")
-_OUTERMOST_MATCH = re.compile(r"(?:[^/]+/)+?\d+/(?=[^/]+/)")
-_INNERMOST_MATCH = re.compile(r"(?:[^/]+/)+\d+/(?=[^/]+/)")
+_OUTERMOST_MATCH = re.compile(r"(?:[^/]+/)+?\.\d+/")
+_INNERMOST_MATCH = re.compile(r"(?:[^/]+/)+\.\d+/")
 
 Outcome = Literal["nothing", "unknown", "done"]
 Move = Literal["rework", "loop", "unknown"]
@@ -180,6 +180,11 @@ def enclosing_paths(item_path: str) -> Iterator[str]:
 def arrival_place(activity: str, number: int) -> str:
     """No id has a dot, so `without_arrivals` can tell this from an activity's place."""
     return f"{activity}.{number}/"
+
+
+def match_place(activity: str, number: int) -> str:
+    """The dot tells the number from an id that is all digits."""
+    return f"{activity}/.{number}/"
 
 
 def without_arrivals(work: str) -> str:

@@ -2,14 +2,17 @@
 
 The engine cannot tell which skills, tools or flows do the same job. So a call that going back undid, and that
 nothing has matched, is weighed against every new call in the work that is done again, unless it is sure to
-come again itself. A tool call whose outcome is unknown is weighed against its agent's other tools.
+come again itself. A call whose outcome is unknown is weighed against its agent's other tools, and against the
+later work that its success might not have led to.
 
 enter > card or wire > review     `card` has paid, and a corrected entry leads to `wire`: the guard asks.
 enter > (fee) > card > review     The correction adds `fee`, and `card` is sure to follow: nobody is asked.
+card > end; card ! wire > end     `card` times out, and its error route leads to `wire`: the guard asks.
 """
 
 from collections.abc import Iterator
 from functools import lru_cache, reduce
+from itertools import product
 from operator import and_, or_
 
 from trioflow.core.flow.slots import is_waiting, meeting_scopes
@@ -23,6 +26,8 @@ from trioflow.core.state.ledger import (
     match_of,
     without_arrivals,
 )
+from trioflow.core.state.lineage import descends
+from trioflow.core.work.effects import place_of
 from trioflow.core.work.places import activities_in, makes_call
 from trioflow.definition.graph import Edge, Graph, Node
 
@@ -39,7 +44,11 @@ def left_behind(ctx: RunContext, work: str) -> Iterator[Iterator[str]]:
                 continue
             if _could_replace(callers, own, plain):
                 effects = map(ledger.effects.__getitem__, ledger.questioned[item_path][other])
-                yield (each.key for each in effects if _is_done_again(callers, work, each))
+                yield (
+                    each.key
+                    for each in effects
+                    if _is_done_again(callers, work, each) or _is_fallback(callers, each)
+                )
 
 
 def _could_replace(callers: list[RunContext], work: str, other: str) -> bool:
@@ -53,7 +62,7 @@ def _could_replace(callers: list[RunContext], work: str, other: str) -> bool:
     if not path or path[0] is caller.node:
         return True
     # A person has been told of the earlier call, and this is a different one that could have followed it.
-    if allowed and _leads_to(path[0], caller.node) and callee_of(work) != callee_of(other):
+    if allowed and _could_follow(path[0], caller.node) and callee_of(work) != callee_of(other):
         return False
     return not (makes_call(path[-1], callee_of(other)) and _is_sure_to_come(caller, path))
 
@@ -76,6 +85,36 @@ def _is_done_again(callers: list[RunContext], work: str, earlier: Effect) -> boo
         ):
             return True
     return False
+
+
+def _is_fallback(callers: list[RunContext], earlier: Effect) -> bool:
+    """Whether the case went on from a call with no clear outcome, to where success need not have led it."""
+    if earlier.outcome != "unknown":
+        return False
+    for ctx, holder in product(callers, earlier.holders):
+        run = ctx.instance.runs.get(abs(holder))
+        if run is None or run.status == "live":
+            continue
+        origin = RunContext(ctx.decision, ctx.instance, run)
+        node = origin.node
+        if not earlier.work.startswith(place_of(origin)) or not _leads_to(node, ctx.node):
+            continue
+        # Nothing descends from the loser of a race.
+        if run.status != "cancelled" and not descends(ctx.run, run):
+            continue
+        taken = [edge for edge in node.error_routes if edge.target.id in run.took]
+        if run.status == "failed" and taken and all(edge.rework is False for edge in taken):
+            continue
+        after_success = _surely_after(node.routes, _surely_reached(ctx.graph))
+        if not any(after_success & each.bit for each in _with_groups(ctx.node)):
+            return True
+    return False
+
+
+def _could_follow(node: Node, other: Node) -> bool:
+    """Whether `other` can come after the success of `node`."""
+    routes = (edge for each in _with_groups(node) for edge in each.routes)
+    return any(not edge.backward and _leads_to(edge.target, other) for edge in routes)
 
 
 def _with_groups(node: Node | None) -> Iterator[Node]:
@@ -126,15 +165,16 @@ def _is_among(graph: Graph, node: Node, reached: int, entered: set[str]) -> bool
 def _surely_reached(graph: Graph) -> dict[Node, int]:
     """For each activity, as bits, those that it leads to whatever conditions say, and if it fails too."""
     sure: dict[Node, int] = {}
-
-    def after(edges: list[Edge]) -> int:
-        forward = [edge for edge in edges if not edge.backward]
-        always = [sure[edge.target] for edge in forward if edge.condition is None and not edge.otherwise]
-        choices = [sure[edge.target] for edge in forward if edge.condition is not None or edge.otherwise]
-        must_choose = choices and (not always or any(edge.otherwise for edge in forward))
-        return reduce(or_, always, reduce(and_, choices) if must_choose else 0)
-
     for node in sorted(graph.nodes.values(), key=lambda each: each.onward.bit_count()):
         can_go_round = any(not edge.backward for edge in node.error_routes)
-        sure[node] = node.bit | after(node.routes) & (after(node.error_routes) if can_go_round else -1)
+        after_failure = _surely_after(node.error_routes, sure) if can_go_round else -1
+        sure[node] = node.bit | _surely_after(node.routes, sure) & after_failure
     return sure
+
+
+def _surely_after(edges: list[Edge], sure: dict[Node, int]) -> int:
+    forward = [edge for edge in edges if not edge.backward]
+    always = [sure[edge.target] for edge in forward if edge.condition is None and not edge.otherwise]
+    choices = [sure[edge.target] for edge in forward if edge.condition is not None or edge.otherwise]
+    must_choose = choices and (not always or any(edge.otherwise for edge in forward))
+    return reduce(or_, always, reduce(and_, choices) if must_choose else 0)

@@ -1,4 +1,4 @@
-"""Reading a place in the ledger, such as "hear/3/bill/invoice/pay/", against a flow."""
+"""Reading a place in the ledger, such as "hear/.3/bill/invoice/pay/", against a flow."""
 
 from collections import deque
 from collections.abc import Iterator

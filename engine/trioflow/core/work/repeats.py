@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from trioflow.core.indexes.effect_inputs import InputIndex
 from trioflow.core.run_context import RunContext
-from trioflow.core.state.facts.effects import EffectAccepted, EffectPermitted, EffectShown
+from trioflow.core.state.facts.effects import EffectAccepted, EffectLeftOpen, EffectPermitted, EffectShown
 from trioflow.core.state.family import Family
 from trioflow.core.state.jobs import Job
 from trioflow.core.state.ledger import (
@@ -93,11 +93,18 @@ def _with_key(ctx: RunContext, job: Job) -> Job | Trip:
         return replace(unknown_outcome(ctx, job, f"this call {what}"), earlier=earlier)
     own = _questioned(ctx, job.work, job.input) if permit is None else None
     # Whoever only changed or retried this call has not been told of another work's.
-    others = [] if permit is not None and permit.earlier in ledger.effects else _of_other_work(ctx, job.work)
+    was_told = permit is not None and permit.earlier in ledger.effects
+    others = [] if was_told or not _may_be_effect(ctx, job) else _of_other_work(ctx, job.work)
     if open_calls := others if own is None else [own, *others]:
         message = _question(ctx, job, open_calls[0], open_calls[1:])
         return Trip("repeated_effect", message, job=job, earlier=_show(ctx, open_calls[0]))
     return replace(job, key=new_key(ctx, job))
+
+
+def _may_be_effect(ctx: RunContext, job: Job) -> bool:
+    """A skill that takes its context only to stream or to report takes the place of no call."""
+    skill = ctx.decision.services.skills.get(job.name) if job.effect is None else None
+    return skill is None or skill.reads_key
 
 
 def _of_other_work(ctx: RunContext, work: str) -> list[Effect]:
@@ -204,7 +211,7 @@ def _question(ctx: RunContext, job: Job, earlier: Effect, more: list[Effect]) ->
     elif earlier.outcome == "done":
         why = "Going back has not reversed what that call did."
     else:
-        why = "Nobody knows whether that call took effect."
+        why = "Nobody knows whether that call took effect, so find out first."
     called = f"was called with {_quoted(before)}, and would now be called with {again}"
     if without_arrivals(earlier.work) != without_arrivals(job.work):
         called = (
@@ -214,15 +221,25 @@ def _question(ctx: RunContext, job: Job, earlier: Effect, more: list[Effect]) ->
     if more:
         rest = ", and others" if len(more) > _NAMED else ""
         why += f" Also unmatched: {', '.join(_described(ctx, each) for each in more[:_NAMED])}{rest}."
+    when = "" if _can_stand_for(earlier, job) else ", which is right if the two do different jobs"
+    result = "the earlier result or with `data`" if earlier.outcome == "done" else "`data` as its result"
     return (
         f"{_subject(ctx, job)} {called}. "
-        f"{why} RESUME makes the new call as well. SEND moves on without it, with the earlier result or "
-        "with `data`."
+        f"{why} RESUME makes the new call as well{when}. SEND moves on without it, with {result}."
     )
 
 
 def _described(ctx: RunContext, effect: Effect) -> str:
-    return f"{effect.work} with {_quoted(_shown(ctx, effect.input))}"
+    place, _, callee = without_arrivals(effect.work).rpartition("/")
+    return f"{place!r} called {callee} with {_quoted(_shown(ctx, effect.input))}"
+
+
+def _can_stand_for(earlier: Effect, job: Job) -> bool:
+    """Whether the two call the same thing. Otherwise, skipping one says nothing of the other's job."""
+    if without_arrivals(earlier.work) == without_arrivals(job.work):
+        return True
+    is_same_callee = callee_of(earlier.work) == callee_of(job.work)
+    return is_same_callee and (job.kind != "http" or earlier.input["url"] == job.input["url"])
 
 
 def _shown(ctx: RunContext, stored_input: Any) -> str:
@@ -258,5 +275,8 @@ def move_on(ctx: RunContext, cause: Trip, data: Any, *, steered: bool) -> Any:
     # While the person was deciding, another run may have matched it.
     is_open = effect is not None and (effect.reusable_in, effect.questioned_in) != (None, None)
     if effect is not None and is_open and not _is_awaited(ctx.decision.family, effect):
-        ctx.decision.record(EffectAccepted(ctx.instance.key, effect.key, ctx.run.id, data))
+        if _can_stand_for(effect, job):
+            ctx.decision.record(EffectAccepted(ctx.instance.key, effect.key, ctx.run.id, data))
+        else:
+            ctx.decision.record(EffectLeftOpen(ctx.instance.key, effect.key))
     return data

@@ -95,8 +95,9 @@ class _LevelChecker:
         target = self._resolve((*place, "to"), route.target)
         if route.when is not None and route.otherwise:
             report((*place, "otherwise"), "a route has `when` or `otherwise`, not both")
-        if route.rework is not None and not route.backward:
-            report((*place, "rework"), "this says what going back means, so it needs `backward: true`")
+        if route.rework is not None and not (route.backward or route.on_error):
+            problem = "this says whether a job is done again, so it needs `backward: true` or `onError: true`"
+            report((*place, "rework"), problem)
         if source is not None and not route.on_error:
             self._with_exit.add(source)
         if source is not None and self._entries[source].activity.type == "END":

@@ -9,7 +9,7 @@ from trioflow.core.state.facts import routing
 from trioflow.core.state.facts.runs import Noted, WritersChanged
 from trioflow.core.state.facts.signals import MatchDropped
 from trioflow.core.state.family import InstanceState
-from trioflow.core.state.ledger import Move
+from trioflow.core.state.ledger import Move, match_place
 from trioflow.core.state.runs import Run, Scope
 from trioflow.core.work import effects
 from trioflow.migrations.format_1 import facts as old
@@ -41,7 +41,7 @@ class Runs:
             record(routing.Parked(key, fact.run, fact.activity, scope.id, after, fact.at_ms))
         elif fact.run in fact.lane:
             outer = self._scope_after([fact.opened_by], fact.lane)
-            place = f"{outer.place}{fact.activity}/{fact.run}/"
+            place = outer.place + match_place(fact.activity, fact.run)
             scope = open_scope(self.decision, self.instance, outer, "match", place)
             record(routing.Started(key, fact.run, fact.activity, scope.id, (fact.opened_by,), fact.at_ms))
         else:

@@ -13,7 +13,6 @@ from trioflow.events.contract import HumanOperation
 from trioflow.sim.harness.tally import Trouble
 from trioflow.sim.harness.trace import Answered, Committed, Observer, SignalRefused, Trace, on
 from trioflow.sim.properties import Monitor, Properties
-from trioflow.sim.verify.flows.skills import reads_key
 from trioflow.sim.verify.flows.watcher import SEVERITIES, Fault, WatchedDecision
 
 
@@ -103,7 +102,7 @@ class _Judge(WatchedDecision):
             # An invented skill always reads its key, which the real one may never do.
             real, config = self._skills[skill], ctx.node.config
             is_marked = real.effect or config.effect or False in (real.idempotent, config.idempotent)
-            if cause.reason == "repeated_effect" and not (is_marked or reads_key(real)):
+            if cause.reason == "repeated_effect" and not (is_marked or real.reads_key):
                 del self._faults[before:]
         elif cause.reason in ("activity_failed", "outcome_unknown") and error is not None:
             is_known = any(each.activity == ctx.node.id for each in self._faults)

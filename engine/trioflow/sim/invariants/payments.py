@@ -121,13 +121,18 @@ class Payments(Struct):
             "",
         )
 
-    def call(self, program: Program, family: Family, job: Job, key: str, given: Any) -> None:
-        """`given` is the true input, in a form that is equal whenever that is."""
+    def call(
+        self, program: Program, family: Family, job: Job, key: str, given: Any, *, is_real: bool = True
+    ) -> None:
+        """`given` is the true input, in a form that is equal whenever that is.
+
+        `is_real` is false for an invented skill that pays although the real one never reads its key.
+        """
         chain = run_and_callers(family, family.instances[job.instance], job.run)
         work = _place(chain) + (f"/{job.name}" if job.part else "")
         runs, children = tuple(run.id for _, run in chain), (0, *(each.key for each, _ in chain[:-1]))
         now = Payment(work, tuple(_lanes(program, chain)), given, runs, children, job.part, job.id, calls=1)
-        now = replace(now, is_outside=job.effect is not False and job.kind != WITHIN_FAMILY)
+        now = replace(now, is_outside=is_real and job.effect is not False and job.kind != WITHIN_FAMILY)
         permit = next((self.permits[run].pop() for run in now.runs if self.permits.get(run)), None)
         self.permits = {run: kinds for run, kinds in self.permits.items() if kinds}
         if (earlier := self.by_key.get(key)) is None:

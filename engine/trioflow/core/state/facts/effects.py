@@ -136,6 +136,16 @@ class EffectAccepted(Fact, tag="EffectAccepted"):
             effect.outcome, effect.result = "done", self.result
 
 
+class EffectLeftOpen(Fact, tag="EffectLeftOpen"):
+    """A person who was shown it skipped a call to something else. Its own work can still match it."""
+
+    key: str
+
+    def apply(self, family: Family, instance: InstanceState) -> None:
+        work = without_arrivals(family.ledger.effects[self.key].work)
+        family.ledger.allowed_beside.setdefault(work, {})[work] = None
+
+
 class EffectsUndone(Fact, tag="EffectsUndone"):
     heirs: dict[int, list[int]]
     """For each holder that falls, oldest first, those that take over its effects."""

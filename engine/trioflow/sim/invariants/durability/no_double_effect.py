@@ -29,7 +29,8 @@ class NoDoubleEffect(Invariant):
         if effect:
             decision = trace.decision()
             given = decision.secrets.unseal_without_signatures(job.input)
-            self.payments.call(plan.program, trace.family, job, key_of(decision, job), given)
+            is_real = job.effect is not None or plan.project.skills[job.name].reads_key
+            self.payments.call(plan.program, trace.family, job, key_of(decision, job), given, is_real=is_real)
 
     @on(EffectEnded)
     def note_own_signal(self, ended: EffectEnded) -> None:

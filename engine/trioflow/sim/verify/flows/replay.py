@@ -16,7 +16,6 @@ from trioflow.runtime.engine import Engine
 from trioflow.runtime.opening import Project, run_engine
 from trioflow.sim.properties import Monitor, Properties
 from trioflow.sim.verify.flows.chats import can_be_followed
-from trioflow.sim.verify.flows.skills import reads_key
 from trioflow.sim.verify.flows.stepper import STARTING_USER
 from trioflow.sim.verify.flows.steps import NotOnOffer, Step, command_for, error_for
 from trioflow.sim.verify.flows.watcher import Fault, WatchedDecision
@@ -42,7 +41,7 @@ class _Replay:
         job = work.job
         self._waiting[job.id], outcomes = trio.open_memory_channel[Any](1)
         outcome = await outcomes.receive()
-        if job.effect is None and reads_key(self._project.skills[job.name]):
+        if job.effect is None and self._project.skills[job.name].reads_key:
             work.hand_out_key()
             work.report_key_read()
         if isinstance(outcome, Exception):

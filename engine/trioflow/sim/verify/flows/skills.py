@@ -1,8 +1,5 @@
 """What can be told of a skill without calling it."""
 
-import ast
-import inspect
-import textwrap
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -54,28 +51,9 @@ def describe(skill: Skill[..., Any]) -> SkillDescription:
         skill.effect,
         skill.context_parameter,
         skill.parameters,
-        reads_key(skill),
+        skill.reads_key,
         skill.tool_schema.parameters,
         skill.result_schema,
-    )
-
-
-@lru_cache(maxsize=1024)
-def reads_key(skill: Skill[..., Any]) -> bool:
-    """It is taken to, unless its source uses its context only for other members."""
-    if isinstance(skill, DescribedSkill):
-        return skill.reads_key
-    try:
-        tree = ast.parse(textwrap.dedent(inspect.getsource(skill.function)))
-    except (OSError, TypeError, SyntaxError):
-        return True
-    nodes = list(ast.walk(tree))
-    harmless = {
-        each.value for each in nodes if isinstance(each, ast.Attribute) and each.attr != "idempotency_key"
-    }
-    return any(
-        isinstance(each, ast.Name) and each.id == skill.context_parameter and each not in harmless
-        for each in nodes
     )
 
 

@@ -21,7 +21,6 @@ from trioflow.runtime.opening import DEFAULT_PUBLIC_URL, Project
 from trioflow.sim.properties import Entry, Monitor, Properties
 from trioflow.sim.values.tracing import STARTER
 from trioflow.sim.verify.flows.chats import after, can_be_followed
-from trioflow.sim.verify.flows.skills import reads_key
 from trioflow.sim.verify.flows.steps import NotOnOffer, Step, command_for
 from trioflow.sim.verify.flows.watcher import Fault, WatchedDecision
 from trioflow.sim.verify.merging import FIRST_ID, START_MS
@@ -68,7 +67,7 @@ class Stepper:
         command = command_for(step, decision)
         decision.watch(Monitor(self.properties, decision.monitor.entries), self._skills, command)
         if type(command) is FinishJob and (job := decision.family.jobs[command.job]).effect is None:
-            decide(decision, Report(job.id, read_key=reads_key(self._skills[job.name])), decision.now_ms)
+            decide(decision, Report(job.id, read_key=self._skills[job.name].reads_key), decision.now_ms)
         try:
             decide(decision, command, decision.now_ms + step.after_ms)
         except Refused as refusal:

@@ -22,7 +22,7 @@ from trioflow.core.state.tasks import Trip
 from trioflow.errors import Refused
 from trioflow.events.contract import Event, FlowRoute
 from trioflow.sim.properties import Monitor
-from trioflow.sim.verify.flows.skills import misfit, reads_key
+from trioflow.sim.verify.flows.skills import misfit
 from trioflow.sim.virtual.machine import EPOCH_MS
 
 Severity = Literal["error", "warning"]
@@ -206,7 +206,7 @@ class WatchedDecision(Decision):
     def _note_success(self, job_id: int) -> None:
         job = self.family.jobs[job_id]
         if job.kind != "model":
-            is_effect = reads_key(self._skills[job.name]) if job.effect is None else job.effect
+            is_effect = self._skills[job.name].reads_key if job.effect is None else job.effect
             self.monitor.call_succeeded(RunContext.at(self, job.instance, job.run), job, is_effect=is_effect)
 
     def _found(self, ctx: RunContext, kind: str, message: str, detail: str = "") -> None:
