@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.console.browsing import button, entry, expect_status, node, run_id, task, variable
+from tests.console.browsing import button, edge, entry, expect_status, node, run_id, task, variable
 
 FLOW = """id: %s
 variables: {sum: {type: number, default: 5}}
@@ -77,6 +77,17 @@ def test_a_run_shows_its_labels_and_usage_and_is_forked_as_its_dry_run_said(admi
     expect(page.locator('.task [data-part="relatives"] a')).to_have_attribute("href", f"#/runs/{run}")
     assert [each["processInstId"] for each in runs()] == [run_id(page), run]
 
+    page.get_by_role("link", name=f"Forked from {run[-8:]}").click()
+    expect_status(page, "Waiting for a person")
+    fork = admin.api("POST", f"instances/{run}/fork", {"from": "review"})["processInstId"]
+    page.goto(f"/#/runs/{fork}")
+    expect(page.get_by_role("link", name="Forked from")).to_be_visible()
+    expect(node(page, "pay")).to_have_attribute("data-state", "completed")
+    node(page, "pay").click()
+    expect(page.locator(".run-timeline")).to_contain_text("ran before the fork")
+    state = admin.api("GET", f"instances/{fork}")
+    assert state["activities"][0]["startedAt"] == state["startedAt"]
+
 
 def test_a_run_is_migrated_with_a_rename_and_its_page_goes_on(admin):
     first = FLOW % "migrated"
@@ -97,9 +108,17 @@ def test_a_run_is_migrated_with_a_rename_and_its_page_goes_on(admin):
     assert admin.api("GET", f"instances/{run_id(page)}")["version"] == before
     button(dialog, "Migrate").click()
     expect(node(page, "check")).to_have_attribute("data-state", "paused")
+    expect(node(page, "tell")).to_have_attribute("data-state", "completed")
+    button(page, "Fork").click()
+    expect(dialog).to_contain_text("only from a step that has started since")
+    expect(dialog.get_by_label("From")).to_have_count(0)
+    page.keyboard.press("Escape")
     button(task(page, "check"), "Confirm").click()
     expect_status(page, "Completed")
     page.reload()
-    expect(entry(page, "say")).to_contain_text("Short")
+    expect(entry(page, "tell")).to_contain_text("Short")
+    expect(edge(page, "tell", "check")).to_have_attribute("data-state", "taken")
+    button(entry(page, "tell"), "History").click()
+    expect(page.locator('.history [data-part="output"]')).to_contain_text("Short")
     expect(node(page, "check")).to_have_attribute("data-state", "completed")
     admin.excuse("status of 409")

@@ -125,7 +125,10 @@ def open_fork(
         origin = replace(first.origin, root=start.instance_id, started_at_ms=now_ms, trace=start.trace)
         yield replace(first, origin=origin)
         # The original has paid for the turns that the fork keeps.
-        yield from (fact for fact in islice(facts, original.length - 1) if type(fact) is not ModelCharged)
+        yield from (fact for fact in islice(facts, original.length - 2) if type(fact) is not ModelCharged)
+        last = next(facts)
+        assert isinstance(last, Started)
+        yield replace(last, at_ms=now_ms)  # The step's duration leaves out the time before the fork.
 
     family = initial_family(facts := iter(copied()))
     for fact in facts:

@@ -72,7 +72,7 @@ def migrate(decision: Decision, command: Migrate, program: Program, now_ms: int)
     decision.now_ms = max(decision.now_ms, now_ms)
     entry = {"operation": "MIGRATE", **command.caller.credit, "at": decision.now_ms}
     versions = {"fromVersion": view.from_version, "version": view.version, "renames": command.renames}
-    decision.record(Operated(0, entry | versions))
+    decision.record(Operated(0, entry | versions | {"lastEventId": decision.seq}))
     for plan in plans:
         _describe(plan, view)
         _stop(decision, plan)

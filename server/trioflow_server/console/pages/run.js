@@ -14,6 +14,7 @@ import { useRun } from "../run/live.js";
 import { Following, Timeline } from "../run/timeline.js";
 import { Usage } from "../run/usage.js";
 import { Forking } from "../run/versions/forking.js";
+import { useLineage } from "../run/versions/lineage.js";
 import { Migrating } from "../run/versions/migrating.js";
 import { TaskList } from "../tasks/task-list.js";
 import { Ago, Button, Icon, Loaded, PageHead, Problem, Status, Windowed } from "../ui/basics.js";
@@ -71,7 +72,7 @@ function VersionControls({ run, definition, instance, selected, reload }) {
   }
   return html`<${Button} icon="git-fork" disabled=${!instance.stepsOf.size} onClick=${() => setDialog("fork")}>${t("Fork")}<//>
     ${!run.endedAt && html`<${Button} icon="git-commit-horizontal" onClick=${() => setDialog("migrate")}>${t("Migrate")}<//>`}
-    ${dialog === "fork" && html`<${Forking} run=${run} definition=${definition} reached=${[...new Set([...Object.keys(run.outputs), ...instance.stepsOf.keys()])]} selected=${selected} onClose=${close} />`}
+    ${dialog === "fork" && html`<${Forking} run=${run} definition=${definition} instance=${instance} selected=${selected} onClose=${close} />`}
     ${dialog === "migrate" && html`<${Migrating} run=${run} definition=${definition} onDone=${onMigrated} onClose=${close} />`}`;
 }
 
@@ -80,7 +81,10 @@ function Run({ run, transcript, connection, reload }) {
   const definition = useDefinition(id, run.processDefId);
   const [selected, select] = useState(null);
   const instance = transcript.instanceOf(run);
-  for (const { activityInstId, activityId } of run.activities) instance.rename(activityInstId, activityId);
+  const lineage = useLineage(run);
+  const original = lineage.value?.original;
+  if (lineage.value) instance.followMigrations(lineage.value.migrations);
+  if (original) instance.kept = new Set(Object.keys(run.outputs));
   const name = definition.value?.name ?? run.flowId;
   useTitle(name);
 
@@ -88,6 +92,7 @@ function Run({ run, transcript, connection, reload }) {
   const facts = html`<span class="facts">
     <code title=${id}>${shortId(id)}</code>
     <a href=${link("flows", run.flowId)} title=${run.processDefId}><${Icon} name="git-commit-horizontal" />${versionOf(run.processDefId)}</a>
+    ${original && html`<a href=${link("runs", original)}><${Icon} name="git-fork" />${t("Forked from {id}", { id: shortId(original) })}</a>`}
     <span><${Icon} name="user" />${actorName(run.startedBy, run.impersonator)}</span>
     <span><${Icon} name="clock" /><${Ago} at=${run.startedAt} /></span>
     ${run.endedAt && html`<span><${Icon} name="timer" />${duration(run.endedAt - run.startedAt)}</span>`}
@@ -98,6 +103,7 @@ function Run({ run, transcript, connection, reload }) {
     <//>
     <${Labels} labels=${run.labels} section="runs" filters=${{}} />
     <${Problem} error=${connection.error} />
+    <${Problem} error=${lineage.error} retry=${lineage.reload} />
     <${Loaded} from=${definition}>
       ${(flow) => html`<div class="run">
         <section class="panel run-graph">

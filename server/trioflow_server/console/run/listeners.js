@@ -1,6 +1,5 @@
 // What each event does to a transcript: one listener for each event name, and one for all scene events.
 import { stemOf } from "./display.js";
-import { moveKey } from "./transcript.js";
 
 export const SCENE_EVENT = "scene";
 
@@ -55,14 +54,13 @@ const LISTENERS = {
   },
   flow_plan(transcript, event) {
     const instance = transcript.instanceOf(event);
-    instance.predicted = new Set(event.predictedActivityIds);
+    instance.plan(event);
     if (event.source === "intent" || event.meta) instance.notice("plan", event);
   },
   flow_route(transcript, event) {
     const instance = transcript.instanceOf(event);
-    const { from, routeAction: action } = event;
-    if (from) for (const to of event.to) instance.moves.set(moveKey(from, to), { from, to, action });
-    if (["BACKWARD", "RETURNED", "SPECIAL_SEND"].includes(action) || event.meta) instance.notice("move", event);
+    if (event.from) instance.route(event);
+    if (["BACKWARD", "RETURNED", "SPECIAL_SEND"].includes(event.routeAction) || event.meta) instance.notice("move", event);
   },
   flow_status: setStatus,
   flow_complete: (transcript, event) => transcript.instanceOf(event).notice("summary", event),

@@ -52,7 +52,10 @@ function Children({ part: { children } }) {
     <//>`;
 }
 
-/** One that a migration has removed or renamed. */
+/** For the ids in one event, which a migration may have changed since. */
+const namesAt = (event, instance, definition) => (id) => namesIn(definition)(instance.idNow(id, event));
+
+/** One that a migration has removed. */
 const formerActivity = (id) => ({ id, name: id, config: {}, isFormer: true });
 
 function Step({ step, definition }) {
@@ -63,7 +66,7 @@ function Step({ step, definition }) {
     const state = step.stateAs(activity);
     const display = displayOf(event, { escalated: "failed", paused: "paused", held: "paused", retrying: "paused" }[state]);
     const nameOf = namesIn(definition);
-    const part = (each) => html`<${each.kind === "children" ? Children : PARTS[each.kind]} key=${each.id} part=${each} step=${step} activity=${activity} nameOf=${nameOf} />`;
+    const part = (each) => html`<${each.kind === "children" ? Children : PARTS[each.kind]} key=${each.id} part=${each} step=${step} activity=${activity} nameOf=${namesAt(each.event, step.instance, definition)} />`;
     return html`<li class="entry" data-activity=${step.activityId} data-phase=${step.phase} data-state=${state} ...${displayAttributes(display)}>
       <span class="marker"><${DisplayIcon} display=${display} /></span>
       <div class="entry-head">
@@ -104,11 +107,11 @@ const NOTICES = {
 /** With `only`, the runs of that one activity. */
 export function Timeline({ instance, definition, only }) {
   const entries = only ? (instance.stepsOf.get(only) ?? []) : instance.entries;
-  if (only && !entries.length) return html`<${Empty} icon="clock" title=${t("This step has not run")} />`;
+  if (only && !entries.length) return html`<${Empty} icon="clock" title=${instance.kept.has(only) ? t("This step ran before the fork, and its result was kept") : t("This step has not run")} />`;
   const entry = (each) =>
     each.kind === "step"
       ? html`<${Step} key=${each.id} step=${each} definition=${definition} />`
-      : html`<li key=${each.id} class="entry notice" data-notice=${each.kind}>${NOTICES[each.kind](each.event, namesIn(definition))}</li>`;
+      : html`<li key=${each.id} class="entry notice" data-notice=${each.kind}>${NOTICES[each.kind](each.event, namesAt(each.event, instance, definition))}</li>`;
   return html`<ol class="timeline"><${Windowed} items=${entries} size=${ENTRIES_SHOWN} fromEnd>${entry}<//></ol>`;
 }
 

@@ -1,4 +1,4 @@
-// What a run's events add up to. It depends on the events alone, so a reload or a restart gives the same one.
+// What a run's events add up to. It depends only on them and on the run's migrations and fork, so a reload or a restart gives the same one.
 // It is changed in place, in constant time for each event; a step's `revision` tells the page what to redraw.
 
 export const moveKey = (from, to) => JSON.stringify([from, to]);
@@ -24,9 +24,8 @@ class Step {
 
   constructor(instance, event) {
     this.instance = instance;
-    this.event = event;
+    this.event = this.firstEvent = event;
     this.id = event.activityInstId;
-    this.activityId = event.activityId;
     this.startedAt = this.#countedTo = event.timestamp;
   }
 
@@ -120,7 +119,11 @@ class Instance {
   stepsOf = new Map();
   lastStep = null;
   predicted = new Set();
+  #plan = null;
   moves = new Map();
+  migrations = [];
+  /** In a fork, the activities whose results stand. Those that the original ran have no step here. */
+  kept = new Set();
   changedVariables = new Set();
   /** The parent's step that started it. */
   caller = null;
@@ -137,14 +140,39 @@ class Instance {
     return this.isLive && this.predicted.has(activityId) && !this.stepsOf.has(activityId);
   }
 
-  /** A migration can give a live step's activity another id. */
-  rename(activityInstId, activityId) {
-    const step = this.steps.get(activityInstId);
-    if (!step || step.activityId === activityId) return;
-    const others = (this.stepsOf.get(step.activityId) ?? []).filter((each) => each !== step);
-    this.stepsOf.set(step.activityId, others).set(activityId, [...(this.stepsOf.get(activityId) ?? []), step]);
-    step.activityId = activityId;
+  /** The id that an activity has now, from the one that it had in this event. */
+  idNow(activityId, { seq }) {
+    const renamed = (id, { lastEventId, renames }) => (seq <= lastEventId && Object.hasOwn(renames, id) ? renames[id] : id);
+    return this.migrations.reduce(renamed, activityId);
+  }
+
+  file(step) {
+    step.activityId = this.idNow(step.firstEvent.activityId, step.firstEvent);
     step.revision++;
+    if (!this.stepsOf.has(step.activityId)) this.stepsOf.set(step.activityId, []);
+    this.stepsOf.get(step.activityId).push(step);
+  }
+
+  route(event) {
+    const from = this.idNow(event.from, event);
+    for (const to of event.to.map((id) => this.idNow(id, event))) this.moves.set(moveKey(from, to), { from, to, action: event.routeAction, event });
+  }
+
+  plan(event) {
+    this.#plan = event;
+    this.predicted = new Set(event.predictedActivityIds.map((id) => this.idNow(id, event)));
+  }
+
+  /** No event tells of a migration. So what has been read is filed again, and later events are renamed as they come. */
+  followMigrations(migrations) {
+    if (migrations.length === this.migrations.length) return;
+    this.migrations = migrations;
+    const routes = new Set([...this.moves.values()].map(({ event }) => event));
+    this.stepsOf.clear();
+    this.moves.clear();
+    for (const step of this.steps.values()) this.file(step);
+    for (const event of routes) this.route(event);
+    if (this.#plan) this.plan(this.#plan);
   }
 
   notice(kind, event) {
@@ -174,10 +202,8 @@ export class Transcript {
       step = instance.lastStep = new Step(instance, event);
       instance.steps.set(step.id, step);
       instance.entries.push(step);
-      if (!instance.stepsOf.has(step.activityId)) instance.stepsOf.set(step.activityId, []);
-      instance.stepsOf.get(step.activityId).push(step);
+      instance.file(step);
     }
-    instance.rename(step.id, event.activityId);
     step.touch(event.timestamp);
     return step;
   }

@@ -24,7 +24,7 @@ function Node({ node, instance, mark, selected, onSelect }) {
   const { activity } = node;
   const steps = instance?.stepsOf.get(activity.id) ?? [];
   const step = steps.findLast((each) => each.isLive) ?? steps.at(-1);
-  const state = mark?.state ?? step?.stateAs(activity) ?? (instance?.expects(activity.id) ? "predicted" : "idle");
+  const state = mark?.state ?? step?.stateAs(activity) ?? (instance?.kept?.has(activity.id) ? "completed" : instance?.expects(activity.id) ? "predicted" : "idle");
   const { icon, caption } = describe(activity);
   const shape = activity.type === "SCENE_GROUP" ? "group" : isTerminal(activity) ? "terminal" : "step";
   const press = onSelect && { type: "button", "aria-pressed": selected, onClick: () => onSelect(selected ? null : activity.id) };

@@ -10,10 +10,23 @@ import { Dialog } from "../../ui/basics.js";
 import { useFields } from "../../ui/fields.js";
 import { PreviewedForm, StepNames } from "./dry-run.js";
 
-/** `reached` are the activities that have started, and `selected` is the one that is chosen on the graph. */
-export function Forking({ run, definition, reached, selected, onClose }) {
+/** The activities that have started, and after a migration only those that have started since. */
+function reached(run, { migrations, stepsOf }) {
+  if (!migrations.length) return [...new Set([...Object.keys(run.outputs), ...stepsOf.keys()])];
+  return [...stepsOf.keys()].filter((id) => stepsOf.get(id).at(-1).firstEvent.seq > migrations.at(-1).lastEventId);
+}
+
+/** `selected` is the activity that is chosen on the graph. */
+export function Forking({ run, definition, instance, selected, onClose }) {
+  const starts = reached(run, instance).filter((id) => activityIn(definition, id) && !(activityIn(definition, id).type === "START" && activityIn(definition, id).group));
+  return html`<${Dialog} title=${t("Fork this run")} onClose=${onClose}>
+    ${instance.migrations.length > 0 && html`<p class="hint">${t("This run was migrated, and can be forked only from a step that has started since.")}</p>`}
+    ${starts.length > 0 && html`<${ForkForm} run=${run} definition=${definition} starts=${starts} selected=${selected} />`}
+  <//>`;
+}
+
+function ForkForm({ run, definition, starts, selected }) {
   const nameOf = namesIn(definition);
-  const starts = reached.filter((id) => activityIn(definition, id) && !(activityIn(definition, id).type === "START" && activityIn(definition, id).group));
   const [from, setFrom] = useState(starts.includes(selected) ? selected : (starts.findLast((id) => activityIn(definition, id).type !== "END") ?? starts[0]));
   const command = useCommand();
   // The fork has the values of an earlier moment, which the page does not know. So a field starts blank, and not at today's value.
@@ -28,17 +41,15 @@ export function Forking({ run, definition, reached, selected, onClose }) {
         names=${asks.map(({ activityId, call, succeeded }) => `${nameOf(activityId)} (${succeeded ? call : `${call}, ${t("The outcome is unknown")}`})`)} />
       ${relatives.length > 0 &&
       html`<p class="note"><span>
-        ${t("These runs of the same case may make the same effects, so every new effect will ask a person first, in the fork and in them. To avoid that, terminate the live ones before you fork:")}
+        ${t("The fork cannot see what these runs of the same case do. So every new effect will ask a person first, in the fork and in them, even after one has ended. If the fork is to replace a live one, terminate that first:")}
         ${relatives.map((id) => html` <a href=${link("runs", id)}>${shortId(id)}</a>`)}
       </span></p>`}`;
 
-  return html`<${Dialog} title=${t("Fork this run")} onClose=${onClose}>
-    <${PreviewedForm} url=${path`instances/${run.processInstId}/fork`} command=${command} bodyOf=${() => ({ from, variables: fields.changes() })} labelOf=${fields.labelOf}
-      outcome=${outcome} icon="git-fork" label=${t("Fork")} onDone=${({ processInstId }) => go(link("runs", processInstId))}>
-      <p class="hint">${t("Makes a new run, which is this one as it was when the step last started.")}</p>
-      <${Picker} label=${t("From")} options=${starts.map((id) => [id, nameOf(id)])} value=${from} change=${setFrom} />
-      ${declared.length > 0 && html`<p class="hint">${t("A variable that you leave untouched keeps the value that it had then.")}</p>`}
-      ${fields.view}
-    <//>
+  return html`<${PreviewedForm} url=${path`instances/${run.processInstId}/fork`} command=${command} bodyOf=${() => ({ from, variables: fields.changes() })} labelOf=${fields.labelOf}
+    outcome=${outcome} icon="git-fork" label=${t("Fork")} onDone=${({ processInstId }) => go(link("runs", processInstId))}>
+    <p class="hint">${t("Makes a new run, which is this one as it was when the step last started.")}</p>
+    <${Picker} label=${t("From")} options=${starts.map((id) => [id, nameOf(id)])} value=${from} change=${setFrom} />
+    ${declared.length > 0 && html`<p class="hint">${t("A variable that you leave untouched keeps the value that it had then.")}</p>`}
+    ${fields.view}
   <//>`;
 }
