@@ -1,14 +1,31 @@
 """The console in the system's Chromium, driven as a person would drive it."""
 
 import shutil
+import time
 from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-PATIENCE_MS = 20_000
+PATIENCE_MS = 60_000
+# Each window would load two hidden pages for its address bar, which cost as much as opening the console.
+_UNUSED_FEATURES = (
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI,SpareRendererForSitePerProcess"
+)
+# Chromium reads only the last `--disable-features`, so those of Playwright's own are repeated.
+_PLAYWRIGHT_FEATURES = (
+    "AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,HttpsUpgrades,LensOverlay,"
+    "HttpsFirstBalancedModeAutoEnable,MediaRouter,PaintHolding,SuppressFullscreenFromUnfocusedView,"
+    "ThirdPartyStoragePartitioning,AvoidCorsURLLoaderRestartOnRedirect,OptimizationHints,"
+    "NetworkTimeServiceQuerying,AimEnabled,PreconnectToSearch"
+)
 # An emulated GPU and a process for each tab would cost more time than the tests themselves.
-_THRIFTY = ["--disable-gpu", "--disable-software-rasterizer", "--process-per-site"]
+_THRIFTY = [
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    "--process-per-site",
+    f"--disable-features={_UNUSED_FEATURES},{_PLAYWRIGHT_FEATURES}",
+]
 
 
 @contextmanager
@@ -101,6 +118,14 @@ def transcript(person, page):
     last = person.api("GET", f"instances/{run_id(page)}")["lastEventId"]
     expect(_in_front(page).locator(".run-timeline")).to_have_attribute("data-last-event", str(last))
     return page.locator(".following").inner_text()
+
+
+def wait_until_held(page, routes, count=1):
+    """A request's event comes before its route's handler, which runs only while the test calls Playwright."""
+    give_up_at = time.monotonic() + PATIENCE_MS / 1000
+    while len(routes) < count:
+        assert time.monotonic() < give_up_at, f"{len(routes)} of {count} requests came"
+        page.wait_for_timeout(10)
 
 
 def caller(user, roles=""):

@@ -10,7 +10,7 @@ FLOWS = Path(__file__).with_name("flows")
 
 
 # Playwright keeps an asyncio loop running in this thread, which must be gone before a trio test starts.
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     if CHROMIUM is None:
         pytest.skip("Chromium is not installed")
@@ -32,10 +32,10 @@ def server(tmp_path_factory):
         yield served
 
 
-@pytest.fixture
-def own_server(tmp_path):
-    """For a test whose screens must not depend on what other tests have left."""
-    with serving_flows(tmp_path / "data") as served:
+@pytest.fixture(scope="module")
+def own_server(tmp_path_factory):
+    """For screens that must not depend on what the tests of other modules have left."""
+    with serving_flows(tmp_path_factory.mktemp("own")) as served:
         yield served
 
 

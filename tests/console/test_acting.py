@@ -5,7 +5,17 @@ import sys
 
 from playwright.sync_api import expect
 
-from tests.console.browsing import button, caller, edge, entry, expect_status, node, run_id, task
+from tests.console.browsing import (
+    button,
+    caller,
+    edge,
+    entry,
+    expect_status,
+    node,
+    run_id,
+    task,
+    wait_until_held,
+)
 from tests.console.conftest import FLOWS
 from tests.server.process import ServerProcess
 
@@ -103,6 +113,7 @@ def test_a_form_says_what_is_wrong_and_keeps_what_was_typed(admin):
     expect(page.locator(".thumbnail img")).to_have_js_property("naturalWidth", 1)
     button(page, "Start run").click()
     expect(page.get_by_text("dot.gif is still uploading")).to_be_visible()
+    wait_until_held(page, held)
     held[0].continue_()
     page.unroute("**/v1/files")
     page.get_by_label("Files").set_input_files({"name": "big.bin", "mimeType": "", "buffer": bytes(100_001)})

@@ -18,6 +18,7 @@ from tests.console.browsing import (
     task,
     transcript,
     variable,
+    wait_until_held,
 )
 from tests.server.process import ServerProcess
 
@@ -153,8 +154,7 @@ def test_refund_agent(visit, demo, folder):
                 card.get_by_label("amount").fill(amount)
             with tab.expect_request("**/operations"):
                 button(card, action).dblclick()
-        while len(held) < 2:
-            page.wait_for_timeout(10)
+        wait_until_held(page, held, 2)
         held[0].continue_()
         expect(task(page, "refunds")).to_have_count(index)
         held[1].continue_()
@@ -186,6 +186,7 @@ def test_refund_agent(visit, demo, folder):
     shown = transcript(person, page)
     assert shown == transcript(person, other)
     assert shown.count("All three were delivered") == 1
+    assert shown.index("reply broke off") < shown.index("All three were delivered")
     person.excuse(OUTAGE, "status of 409")
 
 

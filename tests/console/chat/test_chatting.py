@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.browsing import button, caller, task
+from tests.console.browsing import button, caller, task, wait_until_held
 
 CHAT = """id: %s
 name: Helper
@@ -58,8 +58,8 @@ def test_a_reply_streams_survives_a_reload_and_holds_up_the_queue(chatting):
     person, page = chatting()
     held = []
     page.route("**/v1/instances", lambda route: held.append(route), times=1)
-    with page.expect_request("**/v1/instances"):
-        say(page, "Ramble on <i>now</i>")
+    say(page, "Ramble on <i>now</i>")
+    wait_until_held(page, held)
     expect(button(page, "Send message")).to_be_disabled()
     page.keyboard.press("Enter")
     held[0].continue_()
@@ -156,7 +156,7 @@ def test_earlier_turns_are_read_and_only_the_owner_writes_until_the_chat_is_dele
     body = {"flowId": "chat_enqueue", "chatId": chat_id(page)}
     for number in range(2, 24):
         person.api("POST", "instances", body | {"variables": {"message": f"Short now {number}"}})
-    expect(page.locator('.turn[data-state="completed"]')).to_have_count(23, timeout=60_000)
+    expect(page.locator('.turn[data-state="completed"]')).to_have_count(23)
     expect(turn(page, 23)).to_be_in_viewport()
 
     other = admin.open(f"chats/{chat_id(page)}")

@@ -64,7 +64,7 @@ def test_a_finding_is_marked_and_played_and_never_outlives_its_text(admin):
     page = admin.open("flows/checked/new")
     text, verification = page.get_by_label("Definition", exact=True), page.locator(".verification")
     text.fill(CLAIM)
-    expect(verification).to_have_attribute("data-verdict", "fail", timeout=60_000)
+    expect(verification).to_have_attribute("data-verdict", "fail")
     expect(page.locator('.code-area [data-note="A property does not hold"]')).to_contain_text("before: pay")
     verification.get_by_role("button", name="Line 15").click()
     expect(page.locator(".story li span")).to_have_text(
@@ -91,9 +91,9 @@ def test_a_finding_is_marked_and_played_and_never_outlives_its_text(admin):
 
     page.route("**/verify?*", lambda route: route.continue_(url=f"{route.request.url}&states=1"), times=1)
     text.fill(mended)
-    expect(verification).to_have_attribute("data-verdict", "incomplete", timeout=60_000)
+    expect(verification).to_have_attribute("data-verdict", "incomplete")
     expect(verification).to_contain_text("the flow is not verified")
     expect(page.get_by_text("No problems")).to_be_hidden()
     page.get_by_label("Unusual steps").select_option("1")
-    expect(verification.get_by_role("status")).to_have_text("No problems", timeout=60_000)
+    expect(verification.get_by_role("status")).to_have_text("No problems")
     admin.excuse("status of 422")

@@ -17,7 +17,7 @@ def editor_screens(person, page, _):
     person.api("PUT", "flows/seen", CLAIM.replace("checked", "seen").replace("500", "100"))
     person.api("PUT", "flows/seen", CLAIM.replace("checked", "seen"))
     page.goto("/#/flows/seen/edit")
-    expect(page.locator(".verification")).to_have_attribute("data-verdict", "fail", timeout=60_000)
+    expect(page.locator(".verification")).to_have_attribute("data-verdict", "fail")
     yield "findings", page.locator(".problems")
     page.locator(".problems button").first.click()
     yield "story", page.locator(".story")

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.console.browsing import button, caller, entry, task
@@ -101,13 +102,15 @@ def findings(page, name, axe):
     return found
 
 
-def test_no_screen_has_a_serious_finding(own_server, visit, tmp_path):
+@pytest.mark.parametrize(
+    "screens", [list_screens, run_screens, editor_screens, version_screens, chat_screens, flow_screens]
+)
+def test_no_screen_has_a_serious_finding(screens, own_server, visit, tmp_path):
     axe = (install_packages(Path(__file__).parent) / "axe-core" / "axe.min.js").read_text()
     person = visit(own_server.url, extra_http_headers=caller("reader", "admin"), viewport=DESKTOP)
     page, found = person.open("nowhere"), []
-    for screens in (list_screens, run_screens, editor_screens, version_screens, chat_screens, flow_screens):
-        for name, last_drawn in screens(person, page, tmp_path):
-            expect(last_drawn).to_be_visible()
-            found += findings(page, name, axe)
+    for name, last_drawn in screens(person, page, tmp_path):
+        expect(last_drawn).to_be_visible()
+        found += findings(page, name, axe)
     person.excuse("status of 422")
     assert not found, "\n".join(found)
