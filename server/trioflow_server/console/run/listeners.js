@@ -22,11 +22,13 @@ function setStatus(transcript, event) {
   return instance;
 }
 
-/** A later attempt voids the earlier text and thinking of that turn only. */
+/** A later attempt voids the earlier text and thinking of that turn only. Its own come after the card of the failure. */
 function stream(transcript, event, kind, piece) {
   const step = transcript.stepOf(event);
   for (const earlier of [step.find("text", event.turn), step.find("thinking", event.turn)]) {
-    if (earlier && earlier.event.attempt < event.attempt) Object.assign(earlier, { text: "", event });
+    if (!earlier || earlier.event.attempt >= event.attempt) continue;
+    step.parts.splice(step.parts.lastIndexOf(earlier), 1);
+    step.forget(earlier.kind, event.turn);
   }
   step.update(kind, event.turn, event, { text: "" }).text += piece;
 }
