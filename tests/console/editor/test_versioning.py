@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.console.browsing import button, edge, entry, expect_status, node, run_id, task, variable
+from tests.console.lists.support import choose_operation, row
 
 FLOW = """id: %s
 variables: {sum: {type: number, default: 5}}
@@ -121,4 +122,31 @@ def test_a_run_is_migrated_with_a_rename_and_its_page_goes_on(admin):
     button(entry(page, "tell"), "History").click()
     expect(page.locator('.history [data-part="output"]')).to_contain_text("Short")
     expect(node(page, "check")).to_have_attribute("data-state", "completed")
+    admin.excuse("status of 409")
+
+
+def test_a_renamed_variable_is_carried_over_for_one_run_and_for_many(admin):
+    text = FLOW % "carried"
+    admin.api("PUT", "flows/carried", text)
+    other, page = admin.start("carried", sum=8), admin.watch("carried", sum=7)
+    expect(task(page, "review")).to_be_visible()
+    admin.api("PUT", "flows/carried", text.replace("{sum:", "{total:").replace("{{ sum }}", "{{ total }}"))
+
+    button(page, "Migrate").click()
+    dialog = page.get_by_role("dialog")
+    button(dialog, "Preview").click()
+    expect(dialog.get_by_role("alert")).to_contain_text("total")
+    dialog.get_by_label("Variables").fill(carry := '{"total": "{{ sum }}"}')
+    button(dialog, "Preview").click()
+    button(dialog, "Migrate").click()
+    expect(variable(page, "total")).to_have_text("7")
+
+    page.goto("/#/runs?flowId=carried")
+    expect(row(page, other)).to_contain_text("Waiting for a person")
+    row(page, other).get_by_role("checkbox").check()
+    choose_operation(page, "Migrate to the latest version").get_by_label("Variables").fill(carry)
+    button(dialog, "Preview").click()
+    button(dialog, "Migrate to the latest version (1)").click()
+    expect(dialog).to_contain_text("1 of 1 done")
+    assert admin.api("GET", f"instances/{other}")["variables"] == {"total": 8}
     admin.excuse("status of 409")

@@ -466,6 +466,7 @@ export const CHINESE = {
   "Use a link": "使用链接",
   "Use this as its output": "以此作为其输出",
   "Variable": "变量",
+  "Values for new variables, as JSON. A value can be a template over the old ones.": "新变量的值，以 JSON 填写。值可以是引用旧变量的模板。",
   "Variables": "变量",
   "Verification": "验证",
   "Version {version}": "版本 {version}",

@@ -80,7 +80,7 @@ export function BatchDialog({ filters, scope, reasons, flowId, onEnded, onClose 
   const preview = () =>
     command.perform(async () => {
       setPreviewed(null);
-      const operation = { operation: action.operation, comment: (takesComment && chosen.comment.trim()) || undefined, ...(chosen.name === "edit" && fields.read()) };
+      const operation = { operation: action.operation, comment: (takesComment && chosen.comment.trim()) || undefined, ...(chosen.name === "edit" ? fields.read() : chosen.name === "migrate" && fields.changes()) };
       const filter = chosen.name === "migrate" ? { flowId } : {};
       if (filter.flowId) operation.version = (await get(path`flows/${flowId}/versions`)).find(({ latest }) => latest)?.version;
       // The server takes no empty filter, and every run started after the time 0.
@@ -98,7 +98,8 @@ export function BatchDialog({ filters, scope, reasons, flowId, onEnded, onClose 
         <p class="hint">${action.hint}</p>
         ${action.onEscalations && html`<${Picker} label=${t("Reason")} options=${ranked(reasons).map(([code, amount]) => [code, `${reasonName(code)} (${count(amount)})`])} ...${bind("reasonCode")} />`}
         ${danger && html`<p class="note">${danger}</p>`}
-        ${chosen.name === "edit" && html`<div onInput=${() => setPreviewed(null)}>${fields.view}</div>`}
+        ${["edit", "migrate"].includes(chosen.name) && html`<div onInput=${() => setPreviewed(null)}>${fields.view}</div>`}
+        ${chosen.name === "migrate" && html`<p class="hint">${t("Values for new variables, as JSON. A value can be a template over the old ones.")}</p>`}
         ${takesComment && html`<${TextField} label=${t("Comment")} ...${bind("comment")} />`}
         <${Button} type="submit" look=${previewed ? "" : "primary"}>${command.busy ? t("Loading…") : t("Preview")}<//>
       </fieldset>

@@ -7,11 +7,14 @@ import { t } from "../../lib/i18n.js";
 import { html, useState } from "../../lib/view.js";
 import { Picker } from "../../tasks/operating.js";
 import { Dialog, Loaded } from "../../ui/basics.js";
+import { useFields } from "../../ui/fields.js";
 import { PreviewedForm, StepNames } from "./dry-run.js";
 
 function Plan({ run, definition, version, differences, onDone }) {
   const command = useCommand();
   const [renames, setRenames] = useState({});
+  const fields = useFields({ variables: { type: "object", label: t("Variables") } }, { error: command.error });
+  const addsVariable = differences.some(({ part, flowId, before }) => part === "variable" && flowId === run.flowId && before === null);
   const activities = differences.filter(({ part, flowId }) => part === "activity" && flowId === run.flowId);
   const [removed, added] = [activities.filter(({ after }) => after === null), activities.filter(({ before }) => before === null)];
   const nameOf = (id) => added.find(({ name }) => name === id)?.after.name ?? activityIn(definition, id)?.name ?? id;
@@ -28,10 +31,11 @@ function Plan({ run, definition, version, differences, onDone }) {
   const rename = ({ name }) =>
     html`<${Picker} key=${name} label=${t("“{name}” is now", { name: nameOf(name) })} options=${[["", t("Removed")], ...added.map((each) => [each.name, nameOf(each.name)])]}
       value=${renames[name] ?? ""} change=${(to) => setRenames({ ...renames, [name]: to || undefined })} />`;
-  return html`<${PreviewedForm} url=${path`instances/${run.processInstId}/migrate`} command=${command} bodyOf=${() => ({ version, renames })}
+  return html`<${PreviewedForm} url=${path`instances/${run.processInstId}/migrate`} command=${command} bodyOf=${() => ({ version, renames, ...fields.changes() })} labelOf=${fields.labelOf}
     outcome=${outcome} icon="git-commit-horizontal" label=${t("Migrate")} onDone=${onDone}>
     <${ChangedParts} differences=${differences} flowId=${run.flowId} />
     ${added.length > 0 && removed.map(rename)}
+    ${addsVariable && html`${fields.view}<p class="hint">${t("Values for new variables, as JSON. A value can be a template over the old ones.")}</p>`}
   <//>`;
 }
 
