@@ -7,7 +7,7 @@ from typing import Literal, get_args, get_origin
 import msgspec
 import pytest
 
-from tests.docs.pages import FENCE, PAGES, code_in, read, rows_under
+from tests.docs.pages import FENCE, PAGES, ROOT, code_in, read, rows_under
 from trioflow.cli import COMMANDS
 from trioflow.cli.check import check
 from trioflow.cli.run import run
@@ -80,7 +80,7 @@ def anchors_of(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links(page):
     prose = FENCE.sub("", page.read_text(encoding="utf-8"))
     for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose):
