@@ -165,3 +165,18 @@ async def test_an_escalation_says_that_another_match_has_taken_an_arrival(autoju
         await run.signal("order")
         [message] = [task.escalation.message for task in (await run.state()).tasks if task.escalation]
         assert message == "'join' needs 2 arrivals and has 1. What came from 'h' belongs to another pass."
+
+
+async def test_the_escalation_of_a_join_that_was_jumped_past_can_go_back_to_the_jumper(autojump_clock):
+    routes = "start > a, b; a > join if output.action == 'on'; a > end else; b > join > last > end"
+    activities = {"a": human("on", "off", operations=["WITHDRAW"]), "b": special("last"), "last": human()}
+    async with started(flow(routes, activities | {"join": human() | {"join": 1}})) as (run, _):
+        answered = await run.task("a")
+        await run.answer("a", action="off")
+        await run.answer("b", "SPECIAL_SEND", target="last")
+        await run.operate("WITHDRAW", confirm_id=answered.confirm_id, recall=True)
+        await run.answer("a", action="on")
+        assert await open_tasks(run) == ["join", "last"]
+        await run.answer("join", "INTERVENE_EXCEPTION", target="b")
+        assert [task.escalation for task in (await run.state()).tasks] == [None]
+        assert await open_tasks(run) == ["join"]

@@ -26,17 +26,25 @@ def fills(layout, run, target):
     return layout.inputs[target] & layout.onward(run.activity) if run.jumped else {run.activity}
 
 
+def _with_an_input(layout, name, arrivals):
+    """Each input carries one arrival: that of its route, or else of the earliest jump."""
+    taken, kept = {run.activity for run in arrivals if not run.jumped}, []
+    for run in arrivals:
+        free = [each for each in layout.order if each in fills(layout, run, name) - taken]
+        if free or not run.jumped:
+            kept.append(run)
+            taken.update(free[:1] if isinstance(layout.join(name), int) else free)
+    return kept
+
+
 def verdict(instance, place, waiting):
     """`start`, `wait` or `ask`, and the arrivals that the activity would start on."""
     layout, name = instance.layout, place.activity
-    join, arrivals = layout.join(name), list(waiting[place])
-    if not isinstance(join, int):
-        routed = {run.activity for run in arrivals if not run.jumped}
-        arrivals = [run for run in arrivals if not (run.jumped and fills(layout, run, name) <= routed)]
+    join, arrivals = layout.join(name), _with_an_input(layout, name, waiting[place])
     empty = layout.inputs[name].difference(*(fills(layout, run, name) for run in arrivals))
     work = [run.place for run in instance.work()] + [each for each in waiting if each.activity != name]
     own = [each for each in work if around(place, each)]
-    unfillable = empty - _reachable(instance, place, own, arrivals)
+    unfillable = empty.difference(*(layout.onward(each.activity) for each in own))
     for depth in reversed(range(len(place.passes))):
         for run in waiting.get(place._replace(passes=place.passes[:depth]), ()):
             if (filled := fills(layout, run, name)) & unfillable:

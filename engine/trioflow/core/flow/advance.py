@@ -3,6 +3,7 @@
 from trioflow.core.decision import Decision
 from trioflow.core.flow.joins import (
     Verdict,
+    arrived_and_missing,
     basis_of,
     concerned_runs,
     deadlock_problem,
@@ -149,7 +150,7 @@ def _advance_join(decision: Decision, instance: InstanceState, scope: Scope, nod
     elif verdict.outcome == "start":
         _begin(start(decision, instance, scope, node, verdict.basis))
     elif verdict.outcome == "stuck" and parked is None:
-        _park(decision, instance, scope, node, verdict)
+        _park(decision, instance, scope, node, verdict.problem)
     else:
         return False
     return True
@@ -219,10 +220,9 @@ def with_later_arrivals(parked: RunContext) -> RunContext:
     return _add_parked(decision, instance, scope, node, after)
 
 
-def _park(decision: Decision, instance: InstanceState, scope: Scope, node: Node, verdict: Verdict) -> None:
-    # It descends from the runs that went elsewhere too, so a person can send the instance back there.
-    parked = _add_parked(decision, instance, scope, node, verdict.concerns)
-    trip(parked, Trip("join_unreachable", verdict.problem))
+def _park(decision: Decision, instance: InstanceState, scope: Scope, node: Node, problem: str) -> None:
+    after = arrived_and_missing(decision, instance, scope, node)
+    trip(_add_parked(decision, instance, scope, node, after), Trip("join_unreachable", problem))
 
 
 def _add_parked(
@@ -240,6 +240,5 @@ def park_deadlock(decision: Decision, instance: InstanceState, level: Scope) -> 
     scope, node = deadlocked
     if node.id in scope.parked:
         return False
-    verdict = Verdict("stuck", _basis(decision, instance, scope, node), deadlock_problem(node))
-    _park(decision, instance, scope, node, verdict)
+    _park(decision, instance, scope, node, deadlock_problem(node))
     return True

@@ -28,12 +28,6 @@ class Verdict(NamedTuple):
     outcome: Literal["start", "wait", "stuck"]
     basis: tuple[int, ...]
     problem: str = ""
-    diverted: tuple[Run, ...] = ()
-    """The runs that could have come here and did not, to which a person can send the instance back."""
-
-    @property
-    def concerns(self) -> tuple[int, ...]:
-        return (*self.basis, *(run.id for run in self.diverted))
 
 
 def inputs_of(decision: Decision, instance: InstanceState, scope: Scope, node: Node) -> dict[int, Run]:
@@ -58,10 +52,20 @@ def basis_of(inputs: Iterable[Run]) -> tuple[int, ...]:
     return tuple(dict.fromkeys(source.id for source in inputs))
 
 
+def arrived_and_missing(
+    decision: Decision, instance: InstanceState, scope: Scope, node: Node
+) -> tuple[int, ...]:
+    """What a join's escalation follows, whyever it is stuck. A person can send the instance back to these."""
+    inputs = inputs_of(decision, instance, scope, node)
+    basis, empty = basis_of(inputs.values()), node.inputs & ~sum(inputs)
+    missing = _diverted(decision.graph(instance), instance, scope, node, basis, empty)
+    return (*basis, *(run.id for run in missing))
+
+
 def concerned_runs(decision: Decision, instance: InstanceState, parked: Run) -> tuple[int, ...]:
     """What a join's escalation is about by now: its parents, and what has come or gone elsewhere since."""
     scope, node = instance.scopes[parked.scope], decision.graph(instance).nodes[parked.activity]
-    since = judge(decision, instance, scope, node).concerns if is_waiting(scope, node) else ()
+    since = arrived_and_missing(decision, instance, scope, node) if is_waiting(scope, node) else ()
     return tuple(dict.fromkeys((*parked.parents, *since)))
 
 
@@ -132,7 +136,7 @@ def _judge_incomplete(
     if node.is_strict and len(inputs) + reachable.bit_count() < needed:
         why = _why_lost(instance, scope, node, graph.select(empty & ~reachable))
         problem = f"{node.name!r} needs {needed} arrivals and has {len(inputs)}. {why}"
-        return Verdict("stuck", basis, problem, tuple(_diverted(graph, instance, scope, node, basis, empty)))
+        return Verdict("stuck", basis, problem)
     if reachable:
         return Verdict("wait", basis)
     if join is None and (diverted := tuple(_diverted(graph, instance, scope, node, basis, empty))):
@@ -145,7 +149,7 @@ def _judge_incomplete(
             f"{node.name!r} would start without {_names([graph.nodes[run.activity] for run in diverted])}, "
             f"{what}. If that is meant to happen, write `join: ARRIVING` on it."
         )
-        return Verdict("stuck", basis, problem, diverted)
+        return Verdict("stuck", basis, problem)
     return Verdict("start", basis)
 
 
