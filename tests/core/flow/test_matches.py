@@ -146,3 +146,36 @@ async def test_a_match_whose_own_race_was_reworked_leaves_the_state_too(autojump
             await run.signal("order")
         assert calls.names.count("first") == 20
         assert await run.lab.engine.host.inspect(run.id, lambda decision: len(decision.family.root.runs)) < 15
+
+
+async def test_a_match_takes_no_outer_arrival_for_an_input_that_a_pass_within_it_can_reach(autojump_clock):
+    routes = "start > listen, each, hold; listen > each, check, last; check > each > last > end; hold > end"
+    each = human(prompt="{{ outputs.check.by | default('first') }}") | {"join": "EACH"}
+    activities = {"listen": LISTEN, "hold": human(), "check": human(), "each": each}
+    async with started(flow(routes, activities | {"last": human() | {"join": "ALL"}})) as (run, _):
+        await run.signal("order")
+        await run.answer("check")
+        outer, first, further = [task for task in (await run.state()).tasks if task.activity_id == "each"]
+        await run.operate("WITHDRAW", confirm_id=first.confirm_id)
+        await run.operate("SEND", confirm_id=outer.confirm_id)
+        assert await open_tasks(run) == ["each", "hold"]
+        await run.operate("SEND", confirm_id=further.confirm_id)
+        last = [task for task in (await run.state()).tasks if task.activity_id == "last"]
+        assert ["check" in task.return_targets for task in last if not task.escalation] == [True]
+
+
+async def test_going_back_starts_a_target_whose_arrival_a_match_has_taken(autojump_clock):
+    routes = """start > first > listen, both, side; listen > both > last; side > last
+        last > end if output.action == 'on'; last < both else; start > hold > end"""
+    activities = {name: human() for name in ("first", "side", "hold")} | {"listen": LISTEN}
+    activities |= {"both": human() | {"join": "ALL"}, "last": human("on", "back") | {"join": "EACH"}}
+    async with started(flow(routes, activities)) as (run, _):
+        await run.answer("first")
+        await run.signal("order")
+        await run.answer("both", "WITHDRAW")
+        await run.answer("side")
+        await run.answer("last", action="back")
+        await run.lab.crash()
+        assert (await run.task("both")).escalation is None
+        await run.answer("both", "RETURN", target="first")
+        assert await open_tasks(run) == ["first", "hold"]

@@ -180,3 +180,15 @@ async def test_a_loser_that_was_answered_and_before_a_guard_cannot_be_recalled(a
         with pytest.raises(trioflow.Conflict, match="a race has cancelled it"):
             await run.operate("WITHDRAW", confirm_id=answered.confirm_id, recall=True)
         assert [each.activity_id for each in (await run.state()).recallable] == ["b"]
+
+
+async def test_going_back_to_before_a_race_that_a_person_started_frees_what_that_cancelled(autojump_clock):
+    activities = {"a": human(), "b": human(), "c": human(), "three": human() | {"join": 3}}
+    async with started(flow("start > a, b, c > three > end", activities)) as (run, _):
+        await run.answer("a")
+        await run.answer("b", "WITHDRAW")
+        await run.answer("three")
+        assert await open_tasks(run) == ["three"]
+        await run.lab.crash()
+        await run.answer("three", "RETURN", target="a")
+        assert await open_tasks(run) == ["a", "c"]

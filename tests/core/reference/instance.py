@@ -31,9 +31,11 @@ class Instance(StandingRuns):
         return any(run.state == "done" for run in ends)
 
     def _children_end(self, paused):
-        for run_id, child in self.children.items():
-            run = self.runs[run_id]
-            if run.state == "live" and run.task and not run.reason:
+        """Taking a child's result needs no join, so all are taken before the next is judged."""
+        ended = False
+        for run_id, child in list(self.children.items()):
+            run = self.runs[run_id] if run_id in self.children else None
+            if run and run.state == "live" and run.task and not run.reason:
                 child.settle(paused)
                 if child.has_asked:
                     self._note_asking(run)
@@ -41,9 +43,8 @@ class Instance(StandingRuns):
                     self.complete(run)
                 elif child.status:
                     self.trip(run, "activity_failed")
-                if child.status:
-                    return True
-        return False
+                ended = ended or bool(child.status)
+        return ended
 
     def _note_asking(self, run):
         self.has_asked = True

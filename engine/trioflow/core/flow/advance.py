@@ -146,7 +146,7 @@ def _advance_join(decision: Decision, instance: InstanceState, scope: Scope, nod
     if parked is not None and not _needs_person(decision, instance, scope, node, verdict):
         undo(decision, instance, [instance.runs[parked]], "the join is no longer stuck")
     elif verdict.outcome == "start" and node.quorum:
-        _begin(_start_early(decision, instance, scope, node, verdict.basis))
+        _begin(_go_on_early(start(decision, instance, scope, node, verdict.basis), forced=False))
     elif verdict.outcome == "start":
         _begin(start(decision, instance, scope, node, verdict.basis))
     elif verdict.outcome == "stuck" and parked is None:
@@ -190,12 +190,10 @@ def _begin(ctx: RunContext) -> None:
         attempt(ctx)
 
 
-def _start_early(
-    decision: Decision, instance: InstanceState, scope: Scope, node: Node, basis: tuple[int, ...]
-) -> RunContext:
+def _go_on_early(ctx: RunContext, *, forced: bool) -> RunContext:
     """The join does not wait for its other inputs, and cancels the work that could only have led to it."""
-    ctx = start(decision, instance, scope, node, basis)
-    stop_accepting(ctx)
+    decision, node = ctx.decision, ctx.node
+    stop_accepting(ctx, forced=forced)
     if lacks_inputs(ctx):
         why = f"{node.name!r} went on without it"
         if losers := cut_short(ctx, lambda other: leads_only_to(ctx.graph, other, node), why):
@@ -207,7 +205,8 @@ def force_join(parked: RunContext) -> None:
     """A person starts a parked join with what has come."""
     decision, instance, scope, node = parked.decision, parked.instance, parked.scope, parked.node
     undo(decision, instance, [parked.run], "the join was started")
-    defer(_start_early(decision, instance, scope, node, _basis(decision, instance, scope, node)))
+    started = start(decision, instance, scope, node, _basis(decision, instance, scope, node))
+    defer(_go_on_early(started, forced=True))
 
 
 def with_later_arrivals(parked: RunContext) -> RunContext:

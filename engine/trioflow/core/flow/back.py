@@ -102,7 +102,7 @@ def replace(
             scope = open_scope(decision, instance, instance.scopes[scope.parent], scope.kind, scope.place)
         steps.append(start(decision, instance, scope, ctx.graph.nodes[run.activity], run.basis))
         if run.early:
-            stop_accepting(steps[-1], outrun[run.id])
+            stop_accepting(steps[-1], outrun[run.id], forced=run.forced)
             decision.record(LosersKept(*steps[-1].ids, run.losers))
     return steps
 
@@ -185,7 +185,7 @@ def _start_skipped(ctx: RunContext, target: Node, earlier: list[Run], why: str) 
     waiting = scope.unread.get(target.id, [before.id])
     started = start(decision, instance, scope, target, tuple(waiting[:1] if target.per_arrival else waiting))
     if target.is_strict:
-        stop_accepting(started)
+        stop_accepting(started, forced=True)
     return started
 
 

@@ -42,7 +42,8 @@ def inputs_of(decision: Decision, instance: InstanceState, scope: Scope, node: N
         inputs = dict(sorted(inputs.items(), key=lambda each: scope.unread[node.id].index(each[1].id)))
     for outer in outer_scopes(instance, scope):
         if is_waiting(outer, node):
-            own = sum(inputs) | or_(*work_ahead(decision.family, graph, instance, [scope]))
+            within = chain([scope], instance.inner_scopes(scope))
+            own = sum(inputs) | or_(*work_ahead(decision.family, graph, instance, within))
             offered = filled(graph, node, map(runs.__getitem__, outer.unread[node.id]))
             inputs |= {bit: source for bit, source in offered.items() if not bit & own}
     return inputs

@@ -55,7 +55,7 @@ def lacks_inputs(ctx: RunContext) -> bool:
     return own < ctx.node.inputs.bit_count()
 
 
-def stop_accepting(ctx: RunContext, outrun: Iterable[Scope] | None = None) -> None:
+def stop_accepting(ctx: RunContext, outrun: Iterable[Scope] | None = None, *, forced: bool = False) -> None:
     """The run has started without some inputs, and they must not start it again when they come.
 
     start > listen, h;  listen, h > first     If a match wins, `h` must not start `first` outside the match.
@@ -63,7 +63,7 @@ def stop_accepting(ctx: RunContext, outrun: Iterable[Scope] | None = None) -> No
     A run that replaces another has `outrun` the same scopes as that one had.
     """
     decision, instance = ctx.decision, ctx.instance
-    decision.record(StartedEarly(*ctx.ids))
+    decision.record(StartedEarly(*ctx.ids, forced))
     for outer in _on_their_way(ctx) if outrun is None else outrun:
         if ctx.node.id not in outer.slots:
             mark = decision.next_id()

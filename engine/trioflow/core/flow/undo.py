@@ -37,7 +37,7 @@ def undo(
     while fallen := descendants(instance, roots):
         roots, fallen_ids = [], {run.id for run in fallen}
         for run in fallen:
-            is_final = run.early and nodes[run.activity].quorum and not reruns_races
+            is_final = run.early and nodes[run.activity].quorum and not (run.forced or reruns_races)
             if is_final and fallen_ids.intersection(run.parents):
                 _drop_late_routes(decision, instance, run)
             freed = run.blocked if is_final or run.id in replaced else run.blocked + run.losers

@@ -119,6 +119,8 @@ class Run(Struct, omit_defaults=True, gc=False):
     """Its activity's id at its start, if a migration has renamed that since."""
     late_for: tuple[str, ...] = ()
     """The races that its routes came too late for, and that have been undone since."""
+    forced: bool = False
+    """It is `early` because a person started it, so it has won no race."""
 
     @property
     def inst_id(self) -> str:

@@ -41,9 +41,11 @@ class Started(Fact, tag="Started"):
 
 class StartedEarly(Fact, tag="StartedEarly"):
     run: int
+    forced: bool = False
 
     def apply(self, family: Family, instance: InstanceState) -> None:
-        instance.runs[self.run].early = True
+        run = instance.runs[self.run]
+        run.early, run.forced = True, self.forced
 
 
 class Deferred(Fact, tag="Deferred"):
@@ -312,12 +314,19 @@ def _take_routes(instance: InstanceState, run: Run, targets: Iterable[str]) -> N
 
 
 def _mark_read(instance: InstanceState, source: Run, target: str) -> None:
-    if target in source.took:
-        unread = instance.scopes[source.scope].unread
-        waiting = unread[target]
-        waiting.remove(source.id)
-        if not waiting:
+    unread = instance.scopes[source.scope].unread
+    if source.id in (waiting := unread.get(target, ())):
+        if len(waiting) == 1:
             del unread[target]
+        else:
+            unread[target].remove(source.id)
+
+
+def _is_read(instance: InstanceState, source: Run, target: str) -> bool:
+    """Going back can start the target on a run whose route another pass has already taken."""
+    candidates = min(source.followers, instance.by_activity[target], key=len)
+    runs = map(instance.runs.__getitem__, candidates)
+    return any(run.activity == target and source.id in run.basis for run in runs)
 
 
 def _remove_runs(instance: InstanceState, run_ids: list[int]) -> None:
@@ -333,7 +342,7 @@ def _remove_runs(instance: InstanceState, run_ids: list[int]) -> None:
             _mark_read(instance, run, target)
         # Its inputs came before any that wait now, which matters to a quorum.
         for source in map(runs.__getitem__, reversed(run.basis)):
-            if run.activity in source.took:
+            if run.activity in source.took and not _is_read(instance, source, run.activity):
                 scopes[source.scope].unread.setdefault(run.activity, []).insert(0, source.id)
         if run.role == "exit":
             scope.slots[run.activity] = run.entry
