@@ -55,7 +55,11 @@ class AgreesWithModel(Observer):
         view = view_instance(decision, decision.family.root, ADMIN)
         status, shown = view.status if view.ended_at else None, _shown(decision, view, self._skills)
         readings, differences = [], []
-        for instance, names in _moved(memory, transition):
+        try:
+            moved = list(_moved(memory, transition))
+        except (LookupError, ValueError) as error:
+            raise Violation(f"The model cannot make this move: {error!r}") from error
+        for instance, names in moved:
             predicted = {} if instance.status else dict(_predicted(instance, ()))
             if instance.status != status:
                 differences.append(_difference([status or "going on"], [instance.status or "going on"]))

@@ -38,7 +38,7 @@ class Run(Struct, frozen=True):
     cancelled_by: tuple = ()
     """`jump`, `race`, `person` or `group`, and the id of that run."""
     acted_on: bool = False
-    """A person withdrew it or answered its escalation."""
+    """A person withdrew it, answered its escalation, or answered it before it was cancelled."""
     came_back: bool = False
     """The case came back to it, which a recall of its answer does not change."""
     is_match: bool = False
@@ -211,12 +211,14 @@ class StandingRuns:
             if run.activity in activities and related(near, run.place):
                 self.stop(run, by)
         for place, arrivals in self.waiting().items():
-            if place.activity in activities and related(near, place):
+            restarts = self.run_at(place) and self.layout.join(place.activity) != "EACH"
+            if place.activity in activities and related(near, place) and not restarts:
                 self.idle |= {(run.id, place.activity): by for run in arrivals}
 
     def stop(self, run, by):
         if run.state in ("due", "live"):
-            self.finish(run, state="cancelled", cancelled_by=by, answered=0)
+            acted_on = run.acted_on or bool(run.answered)
+            self.finish(run, state="cancelled", cancelled_by=by, answered=0, acted_on=acted_on)
             self.undo({each.id for each in self.inside(run)})
 
     def trip(self, run, reason):
