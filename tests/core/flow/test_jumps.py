@@ -63,3 +63,19 @@ async def test_a_join_waits_for_a_backward_route_that_would_leave_a_jump_to_it_s
         await run.answer("a", action="long")
         await run.answer("b", "SPECIAL_SEND", target="last")
         assert await open_tasks(run) == ["c"]
+
+
+async def test_arrivals_that_a_jump_cancelled_start_again_in_their_first_order(autojump_clock):
+    routes = "start > a, each, h; a > each > join; h > join > last > end"
+    activities = {"a": human(), "each": human() | {"join": "EACH"}, "h": special("last"), "last": human()}
+    async with started(flow(routes, activities)) as (run, _):
+        await run.answer("a")
+        first = next(task for task in (await run.state()).tasks if task.activity_id == "each")
+        await run.operate("SEND", confirm_id=first.confirm_id)
+        await run.operate("WITHDRAW", confirm_id=first.confirm_id, recall=True)
+        await run.answer("h", "SPECIAL_SEND", target="last")
+        await run.answer("last", "RETURN", target="h")
+        assert [task.return_targets for task in (await run.state()).tasks if task.activity_id == "each"] == [
+            [],
+            ["a"],
+        ]

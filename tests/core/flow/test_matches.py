@@ -12,6 +12,7 @@ from tests.support import (
     human,
     open_tasks,
     sets,
+    special,
     started,
     work,
 )
@@ -179,3 +180,40 @@ async def test_going_back_starts_a_target_whose_arrival_a_match_has_taken(autoju
         assert (await run.task("both")).escalation is None
         await run.answer("both", "RETURN", target="first")
         assert await open_tasks(run) == ["first", "hold"]
+
+
+async def test_a_match_escalates_only_when_the_others_have_taken_their_arrivals(autojump_clock):
+    activities = CHECKED | {"outer": human(), "join": human()}
+    routes = "start > listen, outer; listen > check, join; check, outer > join > end"
+    async with started(flow(routes, activities)) as (run, _):
+        await run.signal("order")
+        await run.answer("check", "WITHDRAW")
+        await run.signal("order")
+        await run.answer("check")
+        await run.answer("outer")
+        tasks = (await run.state()).tasks
+        assert [task.return_targets for task in tasks if task.escalation] == [["check"]]
+
+
+async def test_an_outer_jump_is_an_arrival_in_a_matchs_race(autojump_clock):
+    routes = "start > listen, h; listen > first; h > first > middle > two; first > two > end"
+    activities = {"listen": LISTEN, "h": special("two"), "two": human() | {"join": 2}}
+    activities |= {"first": human() | {"join": "EACH"}, "middle": human()}
+    async with started(flow(routes, activities)) as (run, _):
+        await run.answer("h", "SPECIAL_SEND", target="two")
+        await run.signal("order")
+        await run.answer("first")
+        await run.answer("middle", "WITHDRAW")
+        assert (await run.task("two")).escalation is None
+
+
+async def test_going_back_to_a_race_that_a_match_won_keeps_the_outer_late_arrival(autojump_clock):
+    routes = "start > a, listen, two; listen, a > two > last > end; a > end"
+    activities = {"listen": LISTEN, "a": human(), "two": human() | {"join": 2}, "last": human()}
+    async with started(flow(routes, activities)) as (run, _):
+        await run.signal("order")
+        await run.answer("two")
+        await run.signal("order")
+        await run.answer("a")
+        await run.answer("last", "RETURN", target="two")
+        assert [task.return_targets for task in (await run.state()).tasks if task.escalation] == [[]]

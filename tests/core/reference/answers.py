@@ -41,19 +41,24 @@ def intervene(instance, run, operation):
         instance.begin(run)
 
 
+def escalation_at(instance, place):
+    """The join's arrivals, and a run that follows those and the missing branches."""
+    _, arrivals = verdict(instance, place, instance.waiting())
+    about = {run.id for run in [*instance.asking[place][1], *deserters(instance, place, arrivals)]}
+    inputs = frozenset(run.id for run in arrivals)
+    return arrivals, Run(0, place, inputs, passed_over=frozenset(about - inputs))
+
+
 def intervene_at_join(instance, place, operation):
     name, target = operation.operation, operation.target
-    _, arrivals = verdict(instance, place, instance.waiting())
-    about = {run.id: run for run in [*instance.asking[place][1], *deserters(instance, place, arrivals)]}
-    missing = [run for run in about.values() if run not in arrivals]
+    arrivals, escalation = escalation_at(instance, place)
     instance.asking = {each: task for each, task in instance.asking.items() if each != place}
     if name != "INTERVENE_EXCEPTION" or target == place.activity:
         instance.start(place, arrivals, by_person=True)
     elif target in instance.layout.after(place.activity):
         run = instance.start(place, arrivals, acted_on=True, skipped=True)
-        jump(instance, instance.change(run, passed_over=frozenset(each.id for each in missing)), target)
+        jump(instance, instance.change(run, passed_over=escalation.passed_over), target)
         layout, name = instance.layout, place.activity
         instance.cancel(layout.before(name) | {name} | layout.between(name, target), place, ("jump", run.id))
     else:
-        escalation = Run(0, place, frozenset(run.id for run in arrivals + missing))
         go_back(instance, place, [instance.runs[each] for each in instance.parents(escalation)], target)

@@ -8,7 +8,7 @@ from tests.core.reference.runs import Run
 
 
 def return_targets(instance, run):
-    behind = [instance.runs[each] for each in instance.lineage([run]) - {run.id}]
+    behind = [instance.runs[each] for each in instance.lineage(map(instance.runs.get, instance.parents(run)))]
     finished = (each for each in behind if each.state != "live")
     return {each.activity for each in finished if instance.kind(each) not in ("START", "LISTEN")}
 
@@ -33,7 +33,7 @@ def run_again(instance, run, *, recall=False):
     instance.restore(lambda source, _, by: by == jump or source == run.id)
     instance.runs[run.id] = Run(
         run.id,
-        run.place,
+        _as_newest(instance, run.place),
         run.inputs,
         restarted_at=instance.number(),
         by_person=run.by_person,
@@ -41,6 +41,15 @@ def run_again(instance, run, *, recall=False):
         came_back=run.came_back or not recall,
     )
     instance.children.pop(run.id, None)
+
+
+def _as_newest(instance, place):
+    """A further pass whose first activity starts again is the youngest, and keeps its name."""
+    name = instance.pass_names.get(place.passes[-1]) if place.passes else None
+    if name is None or name[0] != place.activity:
+        return place
+    instance.pass_names = instance.pass_names | {(number := instance.number()): name}
+    return place._replace(passes=(*place.passes[:-1], number))
 
 
 def _reopen(instance, group_id, recall):
@@ -64,10 +73,11 @@ def go_back_counted(instance, run, target):
     else:
         instance.moves_back += (target,)
         before = instance.copy()
-        go_back(instance, run.place, [run], target)
+        reworked = go_back(instance, run.place, [run], target)
         if not run.rework:
             unclear = _unfinished_matches(before, run) if run.rework is None else ()
-            lost_listener = (each for each in unclear if not _listener_stands(instance, before, each))
+            again = (each for each in before.runs.values() if each in unclear or each.id in reworked)
+            lost_listener = (each for each in again if not _listener_stands(instance, before, each))
             instance.given_back = (*before.given_back, *map(before.subscription, lost_listener))
 
 
@@ -86,16 +96,20 @@ def _recency(instance, run):
 
 
 def go_back(instance, place, sources, target):
+    """Returns the matches that fell only because a jump was taken back."""
     layout = instance.layout
     behind = [instance.runs[each] for each in instance.lineage(sources)]
     behind.sort(key=partial(_recency, instance), reverse=True)
     led_here = next((run for run in behind if run.activity == target), None)
     if led_here and not led_here.skipped:
-        return run_again(instance, led_here)
+        run_again(instance, led_here)
+        return set()
     if led_here:
         place = led_here.place
         _reopen(instance, place.group, recall=False)
         instance.undo({led_here.id})
+    instance.undo({run.id for run in behind if run.activity in layout.after(target)} & set(instance.runs))
+    matches = {run.id for run in instance.runs.values() if run.is_match}
     for jump in [run for run in instance.runs.values() if run.jumped and related(run.place, place)]:
         passed = layout.between(jump.activity, *jump.sent_to)
         if jump.id not in instance.runs:
@@ -104,19 +118,20 @@ def go_back(instance, place, sources, target):
             instance.undo({jump.id})
         elif meeting := [name for name in layout.order if name in passed & layout.onward(target)]:
             shorten(instance, jump, meeting[0])
-    instance.undo({run.id for run in behind if run.activity in layout.after(target)} & set(instance.runs))
+    reworked = matches - set(instance.runs)
     before = [run for run in behind if target in layout.after(run.activity)]
     innermost = max(before, key=lambda run: len(run.place.passes))
     place, waiting = innermost.place._replace(activity=target), instance.waiting()
     if ran := instance.run_at(place):
-        return run_again(instance, ran)
+        run_again(instance, ran)
+        return reworked
     work = [*waiting.keys() - {place}, *(run.place for run in instance.work())]
     if not any(related(each, place) and target in layout.onward(each.activity) for each in work):
         is_strict = layout.join(target) not in (None, "ARRIVING", "EACH")
         arrivals = instance.waiting(cancelled=True).get(place, before[:1])
         arrivals = arrivals[: 1 if layout.join(target) == "EACH" else None]
         instance.add(place, arrivals, by_person=is_strict, came_back=True)
-    return None
+    return reworked
 
 
 def recallable(instance):

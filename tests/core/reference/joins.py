@@ -26,30 +26,30 @@ def fills(layout, run, target):
     return layout.inputs[target] & layout.onward(run.activity) if run.jumped else {run.activity}
 
 
-def _with_an_input(layout, name, arrivals):
+def _with_an_input(layout, name, arrivals, free):
     """Each input carries one arrival: that of its route, or else of the earliest jump."""
-    taken, kept = {run.activity for run in arrivals if not run.jumped}, []
-    for run in arrivals:
-        free = [each for each in layout.order if each in fills(layout, run, name) - taken]
-        if free or not run.jumped:
-            kept.append(run)
-            taken.update(free[:1] if isinstance(layout.join(name), int) else free)
-    return kept
+    kept, most = set(), 1 if isinstance(layout.join(name), int) else None
+    for run in sorted(arrivals, key=lambda run: run.jumped):
+        if taken := [each for each in layout.order if each in fills(layout, run, name) & free][:most]:
+            kept.add(run.id)
+            free = free.difference(taken)
+    return [run for run in arrivals if run.id in kept]
 
 
 def verdict(instance, place, waiting):
     """`start`, `wait` or `ask`, and the arrivals that the activity would start on."""
     layout, name = instance.layout, place.activity
-    join, arrivals = layout.join(name), _with_an_input(layout, name, waiting[place])
+    join, arrivals = layout.join(name), _with_an_input(layout, name, waiting[place], layout.inputs[name])
     empty = layout.inputs[name].difference(*(fills(layout, run, name) for run in arrivals))
     work = [run.place for run in instance.work()] + [each for each in waiting if each.activity != name]
     own = [each for each in work if around(place, each)]
     unfillable = empty.difference(*(layout.onward(each.activity) for each in own))
     for depth in reversed(range(len(place.passes))):
-        for run in waiting.get(place._replace(passes=place.passes[:depth]), ()):
-            if (filled := fills(layout, run, name)) & unfillable:
-                arrivals.append(run)
-                empty, unfillable = empty - filled, unfillable - filled
+        offered = waiting.get(place._replace(passes=place.passes[:depth]), ())
+        for run in _with_an_input(layout, name, offered, unfillable):
+            arrivals.append(run)
+            filled = fills(layout, run, name) & unfillable
+            empty, unfillable = empty - filled, unfillable - filled
     reached = _reachable(instance, place, [each for each in work if related(place, each)], arrivals)
     coming = empty & reached
     count = len(arrivals)
@@ -99,6 +99,12 @@ def _reachable(instance, place, work, arrivals):
     return reached
 
 
+def _lost_for_good(instance, arrival, name):
+    """It came too late for a race that has been undone since, so its branch is missing from the next."""
+    cause, winner = instance.lost.get((arrival.id, name), (None, 0))
+    return cause == "race" and winner not in instance.runs
+
+
 def deserters(instance, place, arrivals):
     """The runs of parallel branches that opened a human task, and could have filled an empty input."""
     layout, name = instance.layout, place.activity
@@ -108,7 +114,7 @@ def deserters(instance, place, arrivals):
     if not empty:
         return []
     runs = instance.runs.values()
-    sent = [run for run in runs if name in run.sent_to]
+    sent = [run for run in runs if name in run.sent_to and not _lost_for_good(instance, run, name)]
     arrived = instance.lineage([*arrivals, *sent])
     gone_on = {run.activity for run in runs if run.id in arrived and layout.join(run.activity) != "EACH"}
     gone_on.update(

@@ -5,7 +5,7 @@ from functools import reduce
 from itertools import chain, combinations, permutations, product
 from typing import NamedTuple
 
-from tests.core.reference.answers import answer, intervene, intervene_at_join
+from tests.core.reference.answers import answer, escalation_at, intervene, intervene_at_join
 from tests.core.reference.going_back import recallable, return_targets
 from tests.core.reference.instance import Instance
 from tests.core.reference.jumps import jump_targets
@@ -114,7 +114,8 @@ def _shown(decision, view, skills):
             targets = (tuple(sorted(each)) for each in (returns, task.config.get("specialTargets", ())))
             shown[task.confirm_id] = Item("a task", task.activity_id, *targets)
         elif task.escalation.reason_code == "join_unreachable" or task.activity_id not in skills:
-            shown[task.confirm_id] = Item(task.escalation.reason_code, task.activity_id)
+            returns = tuple(sorted(task.return_targets))
+            shown[task.confirm_id] = Item(task.escalation.reason_code, task.activity_id, returns)
             joins.add(task.activity_inst_id)
     shown |= {sent.confirm_id: Item("a recall", sent.activity_id) for sent in view.recallable}
     children = {each.process_inst_id: each for each in view.children if each.status in ("running", "paused")}
@@ -134,7 +135,10 @@ def _predicted(instance, path):
     for run in instance.work():
         kind, config = instance.kind(run), instance.layout.activities[run.activity].config
         if run.reason:
-            yield (path, run.task), Item(run.reason, run.activity)
+            yield (
+                (path, run.task),
+                Item(run.reason, run.activity, tuple(sorted(return_targets(instance, run)))),
+            )
         elif run.task and kind == "TASK":
             yield (path, run.task), Item("work", run.activity)
         elif run.task and kind == "SUBPROCESS":
@@ -145,7 +149,8 @@ def _predicted(instance, path):
             targets = (tuple(sorted(each)) for each in (returns, jump_targets(instance, run)))
             yield (path, run.task), Item("a task", run.activity, *targets)
     for place, (task, _) in instance.asking.items():
-        yield (path, task), Item("join_unreachable", place.activity)
+        returns = return_targets(instance, escalation_at(instance, place)[1])
+        yield (path, task), Item("join_unreachable", place.activity, tuple(sorted(returns)))
     for run in recallable(instance):
         yield (path, run.answered), Item("a recall", run.activity)
 

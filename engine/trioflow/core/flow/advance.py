@@ -50,10 +50,16 @@ def advance(decision: Decision, instance: InstanceState) -> bool:
         return False
     if _follow_route(decision, instance, main):
         return True
+    stuck = None
     for node in sorted(_waiting_joins(decision, instance, main), key=flow_order):
-        if _advance_join(decision, instance, main, node):
+        verdict = judge(decision, instance, main, node)
+        if _advance_join(decision, instance, main, node, verdict):
             return True
-    return False
+        if stuck is None and _lacks_escalation(main, node, verdict):
+            stuck = node, verdict.problem
+    if stuck is not None:
+        _park(decision, instance, main, *stuck)
+    return stuck is not None
 
 
 def _advance_scopes(decision: Decision, instance: InstanceState) -> bool:
@@ -67,19 +73,23 @@ def _advance_scopes(decision: Decision, instance: InstanceState) -> bool:
             worklist.pass_on(scope, _waiting_joins(decision, instance, scope))
             if _close_scope(decision, instance, scope):
                 return True
-        elif stage is Stage.JOINS:
-            node = decision.graph(instance).nodes[join] if join in scope.unread else None
-            if (
-                node is not None
-                and is_waiting(scope, node)
-                and _advance_join(decision, instance, scope, node)
-            ):
-                return True
-            worklist.pop()
-        else:
+        elif stage is Stage.DEADLOCKS:
             worklist.pop()
             if park_deadlock(decision, instance, scope):
                 return True
+        elif join in scope.unread and is_waiting(scope, node := decision.graph(instance).nodes[join]):
+            verdict = judge(decision, instance, scope, node)
+            if _advance_join(decision, instance, scope, node, verdict):
+                return True
+            if not _lacks_escalation(scope, node, verdict):
+                worklist.pop()
+            elif stage is Stage.JOINS:
+                worklist.put_off()
+            else:
+                _park(decision, instance, scope, node, verdict.problem)
+                return True
+        else:
+            worklist.pop()
     return False
 
 
@@ -141,16 +151,21 @@ def _basis(decision: Decision, instance: InstanceState, scope: Scope, node: Node
     return basis_of(inputs_of(decision, instance, scope, node).values())
 
 
-def _advance_join(decision: Decision, instance: InstanceState, scope: Scope, node: Node) -> bool:
-    verdict, parked = judge(decision, instance, scope, node), scope.parked.get(node.id)
+def _lacks_escalation(scope: Scope, node: Node, verdict: Verdict) -> bool:
+    """It is opened last, since a join that starts can take this one's arrivals or cancel it."""
+    return verdict.outcome == "stuck" and node.id not in scope.parked
+
+
+def _advance_join(
+    decision: Decision, instance: InstanceState, scope: Scope, node: Node, verdict: Verdict
+) -> bool:
+    parked = scope.parked.get(node.id)
     if parked is not None and not _needs_person(decision, instance, scope, node, verdict):
         undo(decision, instance, [instance.runs[parked]], "the join is no longer stuck")
     elif verdict.outcome == "start" and node.quorum:
         _begin(_go_on_early(start(decision, instance, scope, node, verdict.basis), forced=False))
     elif verdict.outcome == "start":
         _begin(start(decision, instance, scope, node, verdict.basis))
-    elif verdict.outcome == "stuck" and parked is None:
-        _park(decision, instance, scope, node, verdict.problem)
     else:
         return False
     return True

@@ -44,8 +44,7 @@ def inputs_of(decision: Decision, instance: InstanceState, scope: Scope, node: N
         if is_waiting(outer, node):
             within = chain([scope], instance.inner_scopes(scope))
             own = sum(inputs) | or_(*work_ahead(decision.family, graph, instance, within))
-            offered = filled(graph, node, map(runs.__getitem__, outer.unread[node.id]))
-            inputs |= {bit: source for bit, source in offered.items() if not bit & own}
+            inputs |= filled(graph, node, map(runs.__getitem__, outer.unread[node.id]), own)
     return inputs
 
 

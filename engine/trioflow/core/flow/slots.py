@@ -42,8 +42,8 @@ def is_waiting(scope: Scope, node: Node) -> bool:
     return cancelled is None or not set(cancelled.values()).issuperset(scope.unread[node.id])
 
 
-def filled(graph: Graph, node: Node, sources: Iterable[Run]) -> dict[int, Run]:
-    """The source that fills each input, by the input's bit.
+def filled(graph: Graph, node: Node, sources: Iterable[Run], taken: int = 0) -> dict[int, Run]:
+    """The source that fills each input that is not `taken`, by the input's bit.
 
     A jump stands in for the inputs that its own branch would have come by, unless a real route fills them.
     """
@@ -52,10 +52,10 @@ def filled(graph: Graph, node: Node, sources: Iterable[Run]) -> dict[int, Run]:
     for source in sources:
         if source.jumped:
             jumps.append(source)
-        else:
-            inputs[graph.nodes[source.activity].bit] = source
+        elif not (bit := graph.nodes[source.activity].bit) & taken:
+            inputs[bit] = source
     for source in jumps:
-        for via in graph.select(node.inputs & graph.nodes[source.activity].onward & ~sum(inputs)):
+        for via in graph.select(node.inputs & graph.nodes[source.activity].onward & ~(sum(inputs) | taken)):
             inputs[via.bit] = source
             if node.quorum or node.per_arrival:
                 break  # One branch is one arrival.

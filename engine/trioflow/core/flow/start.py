@@ -68,7 +68,7 @@ def stop_accepting(ctx: RunContext, outrun: Iterable[Scope] | None = None, *, fo
         if ctx.node.id not in outer.slots:
             mark = decision.next_id()
             decision.record(Preempted(instance.key, mark, ctx.node.id, outer.id, (), (ctx.run.id,)))
-            decision.record(StartedEarly(instance.key, mark))
+            decision.record(StartedEarly(instance.key, mark, forced))
 
 
 def outrun_by(instance: InstanceState, run: Run) -> list[Scope]:

@@ -38,7 +38,9 @@ def undo(
         roots, fallen_ids = [], {run.id for run in fallen}
         for run in fallen:
             is_final = run.early and nodes[run.activity].quorum and not (run.forced or reruns_races)
-            if is_final and fallen_ids.intersection(run.parents):
+            # A mark's parent is the race itself, which is not over if it is only being replaced.
+            kept = replaced if run.role == "mark" else ()
+            if is_final and any(each in fallen_ids and each not in kept for each in run.parents):
                 _drop_late_routes(decision, instance, run)
             freed = run.blocked if is_final or run.id in replaced else run.blocked + run.losers
             roots += (instance.runs[each] for each in freed if each in instance.runs)

@@ -14,7 +14,8 @@ class Stage(IntEnum):
 
     ROUTES = 0
     JOINS = 1
-    DEADLOCKS = 2
+    ESCALATIONS = 2
+    DEADLOCKS = 3
 
 
 def flow_order(join: Node) -> tuple[int, int]:
@@ -48,7 +49,7 @@ class Worklist:
                 self._add(inner)
 
     def first(self) -> tuple[Stage, Scope, str] | None:
-        """The stage and the scope, and at `Stage.JOINS` the join."""
+        """The stage and the scope, and the join if the stage is about one."""
         while self._heap:
             stage, _, _, scope_id, join = self._heap[0]
             if (scope := self._instance.scopes.get(scope_id)) is not None:
@@ -58,6 +59,12 @@ class Worklist:
 
     def pop(self) -> None:
         self._listed.remove(heappop(self._heap))
+
+    def put_off(self) -> None:
+        """The join, which is first, is stuck. List it to be judged again when no other can start."""
+        entry = self._heap[0]
+        self.pop()
+        self._push((Stage.ESCALATIONS, *entry[1:]))
 
     def pass_on(self, scope: Scope, joins: list[Node]) -> None:
         """The scope, which is first, has no routes left to follow. List it for the later stages."""

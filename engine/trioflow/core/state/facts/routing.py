@@ -340,10 +340,12 @@ def _remove_runs(instance: InstanceState, run_ids: list[int]) -> None:
             runs[parent].followers.pop(run_id, None)
         for target in run.took:
             _mark_read(instance, run, target)
-        # Its inputs came before any that wait now, which matters to a quorum.
+        # Its inputs came before any that wait now, which matters to a quorum. A further arrival stays behind
+        # the first, if that has been undone too.
+        at = int(run_id == scope.id and run.activity not in scopes[scope.parent].slots)
         for source in map(runs.__getitem__, reversed(run.basis)):
             if run.activity in source.took and not _is_read(instance, source, run.activity):
-                scopes[source.scope].unread.setdefault(run.activity, []).insert(0, source.id)
+                scopes[source.scope].unread.setdefault(run.activity, []).insert(at, source.id)
         if run.role == "exit":
             scope.slots[run.activity] = run.entry
         elif run_id in scope.cancelled.get(run.activity, ()):
