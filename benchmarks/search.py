@@ -11,13 +11,11 @@ from collections.abc import Iterator
 
 import trio
 
+import trioflow
 from benchmarks.support.measure import Options, Row, WrongResult, scratch_folder
-from trioflow.core.state.callers import ADMIN
-from trioflow.runtime.operating.filters import InstanceFilter
-from trioflow.runtime.operating.search import list_instances
+from benchmarks.support.workloads import SKILLS, chain_flow
 from trioflow.store.facets import Facets, changed_terms
 from trioflow.store.interface import FamilyRow, IndexChanges, Write
-from trioflow.store.sqlite.store import open_sqlite
 
 FIRST_MS = 1_800_000_000_000
 SEARCHES = {
@@ -41,14 +39,14 @@ def _write(number: int, count: int) -> Write:
 
 async def _milliseconds(folder, count: int, rounds: int) -> dict[str, float]:
     figures = {}
-    async with open_sqlite(folder) as store:
+    async with trioflow.open_engine(chain_flow(), folder, skills=SKILLS) as engine:
         for start in range(0, count, 1000):
-            await store.commit([_write(number, count) for number in range(start, start + 1000)])
+            await engine.store.commit([_write(number, count) for number in range(start, start + 1000)])
         for name, (filters, expected) in SEARCHES.items():
             times = []
             for _ in range(rounds):
                 began = time.process_time()
-                page = await list_instances(store, ADMIN, InstanceFilter(**filters), None, 50)
+                page = await engine.instances(limit=50, **filters)
                 times.append((time.process_time() - began) * 1000)
                 if len(page.items) != expected:
                     raise WrongResult(f"The search for {name} found {len(page.items)}, not {expected}.")
