@@ -12,7 +12,7 @@ from benchmarks.support.floor import floor_steps_per_second
 from benchmarks.support.measure import Options, Row, medians
 from benchmarks.support.peers import ask_peer
 from benchmarks.support.workloads import chain_flow, data_folder, fan_out_flow, steps_per_second
-from trioflow.runtime.services.collector import ALLOCATIONS_PER_COLLECTION
+from trioflow.runtime.process.collector import ALLOCATIONS_PER_COLLECTION
 
 FLOOR = "a bare actor loop"
 TUNED_BURR = "Burr with trioflow's gc threshold"

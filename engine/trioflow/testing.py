@@ -28,10 +28,10 @@ from trioflow.events.contract import Event
 from trioflow.events.encoding import decode_events
 from trioflow.runtime.delivery import Delivery
 from trioflow.runtime.engine import Engine
+from trioflow.runtime.flows.catalogue import FlowSources
 from trioflow.runtime.instance import Instance
 from trioflow.runtime.opening import Project
 from trioflow.runtime.seams import Seams
-from trioflow.runtime.services.catalogue import FlowSources
 from trioflow.runtime.settings import Settings
 from trioflow.sim.virtual.ledger import Ledger, record_effect, recorder
 from trioflow.sim.virtual.machine import EPOCH_MS, Machine, virtual_seams

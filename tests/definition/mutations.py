@@ -13,8 +13,8 @@ import trioflow
 from trioflow.cli.mermaid import mermaid
 from trioflow.definition.graph import Program
 from trioflow.definition.reading.documents import read_document
+from trioflow.runtime.flows.catalogue import check_flows
 from trioflow.runtime.opening import Project
-from trioflow.runtime.services.catalogue import check_flows
 
 FILES = sorted(Path(trioflow.__file__).with_name("examples").glob("*/*.yaml"))
 SCRAPS = [

@@ -4,7 +4,7 @@ import pytest
 
 import trioflow
 from trioflow.activities.skills.loading import load_skills
-from trioflow.runtime.services.catalogue import check_flows, flow_sources
+from trioflow.runtime.flows.catalogue import check_flows, flow_sources
 
 
 def score(amount, weight=1): ...

@@ -3,8 +3,8 @@ import pytest
 
 from tests.support import PASS, Calls, event, flow, special
 from trioflow import DefinitionError, FlowText
+from trioflow.runtime.flows.catalogue import Deployment
 from trioflow.runtime.opening import Project
-from trioflow.runtime.services.catalogue import Deployment
 from trioflow.testing import open_lab
 
 ALL = PASS | {"join": "ALL"}

@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from tests.support import event, flow, human, started, status
-from trioflow.runtime.wall_clock import WallClock
+from trioflow.runtime.process.wall_clock import WallClock
 
 DAY_MS = 86_400_000
 

@@ -6,7 +6,7 @@ import weakref
 import trio
 from trio.testing import wait_all_tasks_blocked
 
-from trioflow.runtime.wakers import Waker
+from trioflow.runtime.process.wakers import Waker
 
 
 async def test_each_wait_takes_one_wake_up(nursery):

@@ -13,8 +13,8 @@ from trioflow.definition.graph import Graph
 from trioflow.definition.loading import DefinitionError
 from trioflow.definition.schemas import flow_schema
 from trioflow.errors import InvalidInput
+from trioflow.runtime.flows.python_flows import is_reference
 from trioflow.runtime.opening import Project
-from trioflow.runtime.python_flows import is_reference
 
 
 def check(

@@ -13,6 +13,7 @@ from trioflow.runtime.actor.mailbox import receipt_key
 from trioflow.runtime.chats.handle import ChatHandle
 from trioflow.runtime.chats.views import ChatSummary, list_chats
 from trioflow.runtime.delivery import Delivery
+from trioflow.runtime.flows.versions import Versions
 from trioflow.runtime.host import Host
 from trioflow.runtime.instance import Instance
 from trioflow.runtime.operating import search
@@ -23,7 +24,6 @@ from trioflow.runtime.operating.task_stream import TaskStream
 from trioflow.runtime.queries import read_path
 from trioflow.runtime.schedules import Scheduler
 from trioflow.runtime.services.chat_turns import check_chat_id
-from trioflow.runtime.services.versions import Versions
 from trioflow.runtime.settings import Settings
 from trioflow.runtime.webhooks.service import Webhooks, WebhookView
 from trioflow.tracing.propagation import continuing

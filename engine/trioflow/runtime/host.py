@@ -31,8 +31,9 @@ from trioflow.runtime.actor.loader import Broken, Loader
 from trioflow.runtime.actor.mailbox import Envelope, Inspect, Request
 from trioflow.runtime.actor.registry import Registry
 from trioflow.runtime.actor.token_batches import TokenBatches
+from trioflow.runtime.flows.catalogue import Catalogue
+from trioflow.runtime.process.wakers import Future
 from trioflow.runtime.seams import Seams
-from trioflow.runtime.services.catalogue import Catalogue
 from trioflow.runtime.services.chat_turns import TurnQueue
 from trioflow.runtime.services.committer import Committer
 from trioflow.runtime.services.files import Files
@@ -42,7 +43,6 @@ from trioflow.runtime.services.task_changes import TaskChanges
 from trioflow.runtime.services.timers import TimerService
 from trioflow.runtime.settings import Settings
 from trioflow.runtime.signals import Signals
-from trioflow.runtime.wakers import Future
 from trioflow.store.interface import StoreError, TurnRow
 from trioflow.store.sql.batch import digest
 

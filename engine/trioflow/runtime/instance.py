@@ -16,12 +16,12 @@ from trioflow.events.contract import Status
 from trioflow.runtime.actor.loader import Broken
 from trioflow.runtime.actor.mailbox import receipt_key
 from trioflow.runtime.actor.set_aside import SetAsideFamily
+from trioflow.runtime.flows.versions import Versions
 from trioflow.runtime.forks import make_fork, rehearse_fork
 from trioflow.runtime.host import Host
 from trioflow.runtime.queries import open_reader, read_history, read_state
 from trioflow.runtime.services.lookup import find_row
 from trioflow.runtime.services.streams import Events, Reader
-from trioflow.runtime.services.versions import Versions
 from trioflow.variables.values import plain
 
 _FIELD_NAMES = {field.name: field.encode_name for field in msgspec.structs.fields(Operation)}

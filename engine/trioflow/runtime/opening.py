@@ -23,16 +23,16 @@ from trioflow.errors import Unavailable
 from trioflow.models.interface import Model
 from trioflow.models.registry import Models
 from trioflow.runtime.engine import Engine
+from trioflow.runtime.flows.catalogue import Catalogue, FlowSources, check_flows, flow_sources
+from trioflow.runtime.flows.missing_skills import skills_of, warn_of_missing_skills
+from trioflow.runtime.flows.python_flows import PythonFlows
 from trioflow.runtime.forks import resume_forks
 from trioflow.runtime.host import Host
-from trioflow.runtime.python_flows import PythonFlows
+from trioflow.runtime.process.collector import collecting_less_often
+from trioflow.runtime.process.shutdown import record_shutdown
 from trioflow.runtime.seams import Listener, Provider, Seams
-from trioflow.runtime.services.catalogue import Catalogue, FlowSources, check_flows, flow_sources
-from trioflow.runtime.services.collector import collecting_less_often
 from trioflow.runtime.services.files import Files
 from trioflow.runtime.services.lookup import store_needed
-from trioflow.runtime.services.missing_skills import skills_of, warn_of_missing_skills
-from trioflow.runtime.services.shutdown import record_shutdown
 from trioflow.runtime.settings import SETTINGS_FILE_NAME, Settings, read_settings
 from trioflow.runtime.watchdog import watching_the_loop
 from trioflow.runtime.webhooks.receiver import Receiver

@@ -16,8 +16,8 @@ from trioflow.core.state.callers import Caller
 from trioflow.definition.dates import next_cron_ms
 from trioflow.definition.structs import Schedule
 from trioflow.errors import Overloaded, Refused, Unavailable
+from trioflow.runtime.flows.catalogue import Catalogue
 from trioflow.runtime.instance import Instance
-from trioflow.runtime.services.catalogue import Catalogue
 from trioflow.store.interface import Store, StoreError
 
 SCHEDULER = Caller("role:schedule", ("admin",))

@@ -14,7 +14,7 @@ from trioflow.activities.work import Work
 from trioflow.core.decision import SkillTraits
 from trioflow.events.contract import Event
 from trioflow.models.interface import Model
-from trioflow.runtime.wall_clock import WallClock
+from trioflow.runtime.process.wall_clock import WallClock
 from trioflow.store.blobs import Blobs
 from trioflow.store.interface import Store
 from trioflow.tracing.interface import Tracing

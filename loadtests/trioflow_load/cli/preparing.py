@@ -16,7 +16,7 @@ from trioflow.definition.spelling import unknown
 from trioflow.definition.structs import FlowDefinition
 from trioflow.errors import InvalidInput, Unavailable
 from trioflow.events.contract import ReasonCode
-from trioflow.runtime.python_flows import PythonFlows
+from trioflow.runtime.flows.python_flows import PythonFlows
 from trioflow_load.api import TOKEN_VARIABLE, Api, Broken, Rejected
 from trioflow_load.cli.options import Options, pairs
 from trioflow_load.profiles import BUNDLED_FLOWS, MODEL_FLOW, PROFILES, ProfileName

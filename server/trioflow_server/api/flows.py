@@ -18,9 +18,9 @@ from trioflow.definition.graph import Program
 from trioflow.definition.structs import FlowDefinition, VariableDefinition
 from trioflow.errors import Forbidden
 from trioflow.events.contract import EVENT_TYPES
+from trioflow.runtime.flows.catalogue import Catalogue
+from trioflow.runtime.flows.versions import VersionView
 from trioflow.runtime.seams import wall_clock_ms
-from trioflow.runtime.services.catalogue import Catalogue
-from trioflow.runtime.services.versions import VersionView
 from trioflow_server.api.instances import Paging
 from trioflow_server.http.endpoints import Call, Input, endpoint
 from trioflow_server.http.problems import Malformed

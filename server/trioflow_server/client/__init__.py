@@ -32,12 +32,12 @@ from trioflow.events.contract import Event
 from trioflow.proxies import async_client
 from trioflow.runtime.chats.views import ChatSummary, ChatView, DeletedChat
 from trioflow.runtime.delivery import Delivery
+from trioflow.runtime.flows.versions import VersionView
 from trioflow.runtime.operating.batch_operations import NamedTarget, read_operation, read_targets
 from trioflow.runtime.operating.batches import BatchSummary, BatchView
 from trioflow.runtime.operating.filters import InstanceFilter, TaskFilter, read_filter
 from trioflow.runtime.operating.search import InstanceCounts, TaskCounts
 from trioflow.runtime.operating.task_stream import TaskEvent, decode_task_events
-from trioflow.runtime.services.versions import VersionView
 from trioflow.runtime.webhooks.service import WebhookView
 from trioflow.tracing.propagation import of_current_span
 from trioflow.variables import UploadedFile

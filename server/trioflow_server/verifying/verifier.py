@@ -14,7 +14,7 @@ from trioflow.activities.skills.loading import Skills
 from trioflow.definition.loading import LoadedFlow
 from trioflow.errors import InvalidInput, NotCalled, Overloaded
 from trioflow.runtime.engine import Engine
-from trioflow.runtime.services.missing_skills import skills_of
+from trioflow.runtime.flows.missing_skills import skills_of
 from trioflow_server.settings import ServerSettings
 from trioflow_server.verifying.messages import ArgumentsToCheck, Declined, Finished, Order, VerificationView
 

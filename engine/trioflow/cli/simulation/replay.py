@@ -13,8 +13,8 @@ from trioflow.core.state.ids import root_id
 from trioflow.core.state.log import replay as state_of
 from trioflow.definition.graph import Program
 from trioflow.errors import NotFound
+from trioflow.runtime.flows.catalogue import PROGRAMS
 from trioflow.runtime.opening import DEFAULT_PUBLIC_URL
-from trioflow.runtime.services.catalogue import PROGRAMS
 from trioflow.sim.recorded.steps import Comparison, Step, compare
 from trioflow.sim.recorded.stored import StoredLog, read_log, with_store
 from trioflow.sim.scenario.plan import Request

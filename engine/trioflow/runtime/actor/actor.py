@@ -36,8 +36,8 @@ from trioflow.runtime.actor.journal import Journal
 from trioflow.runtime.actor.loader import Broken
 from trioflow.runtime.actor.mailbox import Envelope, Inspect, Place, Request, write_receipt
 from trioflow.runtime.actor.set_aside import SetAsideFamily, admins_operation
+from trioflow.runtime.process.wakers import Future, Waker
 from trioflow.runtime.services.streams import Chunk
-from trioflow.runtime.wakers import Future, Waker
 from trioflow.store.interface import StoreError
 
 FIRST_PAUSE_SECONDS = 0.05

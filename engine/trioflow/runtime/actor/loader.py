@@ -14,8 +14,8 @@ from trioflow.core.versions.fork import Original, Relative, open_fork, read_orig
 from trioflow.definition.graph import Program
 from trioflow.errors import Conflict, Unavailable, no_such_instance
 from trioflow.runtime.actor.journal import Journal
+from trioflow.runtime.flows.catalogue import Catalogue
 from trioflow.runtime.seams import Seams, Subject
-from trioflow.runtime.services.catalogue import Catalogue
 from trioflow.runtime.services.chat_turns import earlier_records, position_of
 from trioflow.runtime.services.files import Files
 from trioflow.runtime.services.lookup import find_log

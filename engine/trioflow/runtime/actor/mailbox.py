@@ -11,7 +11,7 @@ from trioflow.core.decision import Decision
 from trioflow.core.queries.views import InstanceView, SignalView, StartedView
 from trioflow.core.versions.migrate import MigrationView
 from trioflow.errors import InvalidInput
-from trioflow.runtime.wakers import Future
+from trioflow.runtime.process.wakers import Future
 
 MAX_IDEMPOTENCY_KEY_CHARS = 255
 Request = Start | Operate | Signal | Archive | Migrate | NoteFork | Verify

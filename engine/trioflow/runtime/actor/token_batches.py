@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import trio
 
-from trioflow.runtime.wakers import Waker
+from trioflow.runtime.process.wakers import Waker
 
 _BATCHES_IN_A_WAIT = 5
 

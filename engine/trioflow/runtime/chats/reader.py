@@ -5,10 +5,10 @@ from trioflow.errors import InvalidInput, NotFound, Unavailable
 from trioflow.events.encoding import renumbered, sse_frames
 from trioflow.runtime.chats.views import EVENTS_PER_TURN, no_such_chat
 from trioflow.runtime.host import Host
+from trioflow.runtime.process.wakers import Future
 from trioflow.runtime.queries import open_reader
 from trioflow.runtime.services.lookup import store_needed
 from trioflow.runtime.services.streams import Reader
-from trioflow.runtime.wakers import Future
 from trioflow.store.interface import TurnRow
 
 

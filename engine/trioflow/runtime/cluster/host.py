@@ -35,9 +35,9 @@ from trioflow.runtime.cluster.rpc import Rpc
 from trioflow.runtime.cluster.task_relay import TaskRelay
 from trioflow.runtime.cluster.transport import Transport
 from trioflow.runtime.encoding import decode_request, encode_request
+from trioflow.runtime.flows.catalogue import Catalogue
 from trioflow.runtime.host import Host
 from trioflow.runtime.seams import Seams
-from trioflow.runtime.services.catalogue import Catalogue
 from trioflow.runtime.services.lookup import store_needed
 from trioflow.runtime.settings import Settings
 from trioflow.store.keys import record_newest_key

@@ -11,7 +11,7 @@ import trio
 from trioflow.errors import Overloaded, Refused, Unavailable
 from trioflow.runtime.cluster.messages import Call, Refusal, Response
 from trioflow.runtime.cluster.transport import Transport
-from trioflow.runtime.wakers import Future
+from trioflow.runtime.process.wakers import Future
 
 _logger = logging.getLogger("trioflow")
 

@@ -10,7 +10,7 @@ import trio
 from trioflow.errors import Unavailable
 from trioflow.runtime.cluster.messages import Message
 from trioflow.runtime.cluster.periodic import Periodic
-from trioflow.runtime.wakers import Future
+from trioflow.runtime.process.wakers import Future
 from trioflow.store.interface import StoreError
 from trioflow.store.postgres.mail import Mail
 from trioflow.variables import VariableError, Vault

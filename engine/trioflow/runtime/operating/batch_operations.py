@@ -15,10 +15,10 @@ from trioflow.errors import InvalidInput
 from trioflow.runtime.actor.intake import prepared
 from trioflow.runtime.actor.loader import Broken
 from trioflow.runtime.actor.mailbox import receipt_key
+from trioflow.runtime.flows.versions import Versions
 from trioflow.runtime.host import Host
 from trioflow.runtime.operating.filters import InstanceFilter, RootId, Text
 from trioflow.runtime.services.lookup import find_row
-from trioflow.runtime.services.versions import Versions
 from trioflow.store.interface import TaskRow
 
 _MIGRATION_FIELDS = ("version", "renames")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import trio
 
-from trioflow.runtime.wakers import Future, Waker
+from trioflow.runtime.process.wakers import Future, Waker
 from trioflow.store.interface import IndexChanges, Store, StoreError, TurnRow, Write
 from trioflow.store.memory import MemoryStore
 

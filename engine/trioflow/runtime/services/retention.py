@@ -7,9 +7,9 @@ import msgspec
 import trio
 
 from trioflow.errors import Unavailable
+from trioflow.runtime.process.wall_clock import WallClock
 from trioflow.runtime.services.files import Files
 from trioflow.runtime.services.lookup import store_needed
-from trioflow.runtime.wall_clock import WallClock
 from trioflow.store.interface import Store
 
 BROADCASTS = "broadcast"

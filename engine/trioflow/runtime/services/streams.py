@@ -16,8 +16,8 @@ from trioflow.core.state.ids import root_id
 from trioflow.errors import Conflict, NotFound, Unavailable
 from trioflow.events.contract import Event
 from trioflow.events.encoding import decode_events, head, sse_frames
+from trioflow.runtime.process.wakers import Waker
 from trioflow.runtime.services.lookup import store_needed
-from trioflow.runtime.wakers import Waker
 from trioflow.store.interface import Store
 
 LIVE_FEED_BYTES = 512 * 1024

@@ -10,7 +10,7 @@ from typing import Protocol
 from weakref import WeakSet, WeakValueDictionary
 
 from trioflow.core.state.callers import Caller
-from trioflow.runtime.wakers import Waker
+from trioflow.runtime.process.wakers import Waker
 from trioflow.store.interface import IndexChanges, TaskRow
 
 _ADMINS = None

@@ -10,8 +10,8 @@ from trioflow.core.queries.views import heartbeat_of
 from trioflow.core.state.jobs import Job
 from trioflow.events.encoding import encode_events
 from trioflow.runtime.actor.jobs.owner import Owner
+from trioflow.runtime.process.wakers import Waker
 from trioflow.runtime.services.publisher import Publisher
-from trioflow.runtime.wakers import Waker
 
 
 class HeartbeatScheduler:

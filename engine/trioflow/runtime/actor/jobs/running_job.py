@@ -24,7 +24,7 @@ from trioflow.models.interface import DONE
 from trioflow.runtime.actor.jobs.dependencies import JobServices
 from trioflow.runtime.actor.jobs.owner import Owner
 from trioflow.runtime.actor.mailbox import Envelope
-from trioflow.runtime.wakers import Future
+from trioflow.runtime.process.wakers import Future
 from trioflow.variables import Author, Sealer
 
 EVENTS_PER_REPORT = 1024

@@ -8,7 +8,7 @@ import math
 
 import trio
 
-from trioflow.runtime.wakers import Waker
+from trioflow.runtime.process.wakers import Waker
 
 _SWEEP_SECONDS = 1
 

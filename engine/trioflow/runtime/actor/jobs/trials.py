@@ -11,7 +11,7 @@ from trioflow.core.work.interruptions import STEADY_SOURCE_MS
 from trioflow.errors import Refused, Unavailable
 from trioflow.runtime.actor.jobs.owner import Owner
 from trioflow.runtime.actor.mailbox import Envelope
-from trioflow.runtime.wakers import Future
+from trioflow.runtime.process.wakers import Future
 
 MAX_ROUNDS = 16
 """More suspects than this share their trials, and a crash narrows them down to those of one trial."""

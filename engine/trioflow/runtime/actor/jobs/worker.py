@@ -16,7 +16,7 @@ from trioflow.runtime.actor.jobs.generators import Generators
 from trioflow.runtime.actor.jobs.owner import Owner
 from trioflow.runtime.actor.jobs.running_job import RunningJob
 from trioflow.runtime.actor.mailbox import Envelope
-from trioflow.runtime.wakers import Waker
+from trioflow.runtime.process.wakers import Waker
 from trioflow.user_code import causes_of, is_shutdown, text_of
 
 _logger = logging.getLogger("trioflow")

@@ -9,7 +9,7 @@ from trioflow.core.state.callers import ADMIN, Caller
 from trioflow.definition.differences import Difference, differences
 from trioflow.definition.graph import Program
 from trioflow.errors import NotFound
-from trioflow.runtime.services.catalogue import Catalogue
+from trioflow.runtime.flows.catalogue import Catalogue
 
 
 class VersionView(View, kw_only=True):

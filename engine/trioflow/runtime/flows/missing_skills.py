@@ -8,7 +8,7 @@ import trio
 
 from trioflow.definition.structs import ActivityDefinition, FlowDefinition
 from trioflow.errors import Refused, Unavailable
-from trioflow.runtime.services.catalogue import Catalogue
+from trioflow.runtime.flows.catalogue import Catalogue
 from trioflow.runtime.services.lookup import find_log, roots_with
 from trioflow.store.interface import Store
 
