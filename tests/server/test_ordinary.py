@@ -134,6 +134,21 @@ async def test_a_client_of_http_10_gets_a_stream_without_chunks():
         await server.until_metric("trioflow_connections", 1)
 
 
+@pytest.mark.parametrize("leaves", [False, True], ids=["the client stays", "the client leaves"])
+async def test_a_large_request_sent_behind_a_stream_waits_its_turn(leaves):
+    large = START + b" " * 70_000
+    async with serving(keep_alive_seconds=0.05) as server:
+        waiting = await server.start("ask")
+        request = get_request(f"/v1/instances/{waiting}/events")
+        async with await server.raw(request + post_head("/v1/instances", len(large)) + large) as stream:
+            for _ in range(3):
+                await read_until(stream, b": keep-alive")
+            if not leaves:
+                await server.post(f"/v1/instances/{waiting}/operations", json={"operation": "TERMINATE"})
+                assert b"event: flow_failed" in await read_until(stream, b"HTTP/1.1 201 ")
+        await server.until_metric("trioflow_connections", 1)
+
+
 async def test_pieces_written_at_once_arrive_whole_though_the_socket_takes_only_part_of_some():
     pieces = [b"%06d" % number * 9_000 for number in range(60)]
     at_once = []

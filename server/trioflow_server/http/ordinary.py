@@ -75,6 +75,7 @@ class OrdinaryConnection:
         self.idle_since = math.inf
         """When it began to wait for a request. One look at all costs less than a time-out on each read."""
         self.is_closing = False
+        self.closed = trio.Event()
         self.unread = b""
 
     async def serve(self, application: Application) -> bytes | None:
@@ -125,6 +126,7 @@ class OrdinaryConnection:
     def close(self) -> None:
         """This also ends a read that is waiting."""
         self.is_closing = True
+        self.closed.set()
         self._socket.close()
 
     async def read(self) -> bool:
@@ -194,8 +196,11 @@ class _Request:
                 return self.receive_at_once()
             except trio.WouldBlock:
                 pass
-            # Past the body, reading only shows whether the client has gone, so little is kept.
-            if len(connection.unread) > _READ_BYTES or not await connection.read():
+            if len(connection.unread) > _READ_BYTES:
+                # Later requests can wait in the kernel. A write that fails then shows that the client left.
+                await connection.closed.wait()
+                break
+            if not await connection.read():
                 connection.is_closing = True
                 break
         return {"type": "http.disconnect"}
