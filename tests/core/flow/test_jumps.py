@@ -79,3 +79,17 @@ async def test_arrivals_that_a_jump_cancelled_start_again_in_their_first_order(a
             [],
             ["a"],
         ]
+
+
+async def test_a_jump_that_came_too_late_for_a_race_has_still_passed_its_joins(autojump_clock):
+    routes = "start > a, b, join; a, b > join > first; start > quick > first > end; a > end"
+    activities = {"a": special("first"), "b": human(), "join": human() | {"join": "ARRIVING"}}
+    activities |= {"quick": human(), "first": human() | {"join": 1}, "hold": human()}
+    async with started(flow(f"{routes}; b > hold > end; join > end", activities)) as (run, _):
+        await run.answer("b")
+        await run.answer("quick")
+        await run.answer("a", "SPECIAL_SEND", target="first")
+        await run.answer("first", "RETURN", target="quick")
+        await run.answer("hold", "RETURN", target="b")
+        await run.answer("b")
+        assert "jumped past" in (await run.task("join")).escalation.message

@@ -113,7 +113,7 @@ def _follow_route(decision: Decision, instance: InstanceState, scope: Scope) -> 
                 started,
                 f"{node.name!r} starts again, on the route that a jump stood in for",
             )
-            decision.record(Rerouted(instance.key, jumper.id, []))
+            decision.record(Rerouted(instance.key, jumper.id, [], (target,)))
             return True
         if node.per_arrival:
             _begin(

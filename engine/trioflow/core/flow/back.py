@@ -160,8 +160,8 @@ def _take_back_jumps(ctx: RunContext, target: Node, jumps: list[Run], why: str) 
     h > middle > last     After `h` has jumped to `last`, going back to `middle` must not open `last` again.
     """
     graph = ctx.graph
-    for jumper in [ctx.other(run) for run in jumps if run.took and run.id in ctx.instance.runs]:
-        landing = graph.nodes[jumper.run.took[0]]
+    for jumper in [ctx.other(run) for run in jumps if run.jump_target and run.id in ctx.instance.runs]:
+        landing = graph.nodes[jumper.run.jump_target[0]]
         shared = [each for each in jumped_over(graph, jumper.run, landing) if each.bit & target.onward]
         if jumper.run.id not in ctx.instance.runs:
             continue

@@ -170,7 +170,7 @@ def _why_lost(instance: InstanceState, scope: Scope, join: Node, inputs: list[No
 
 def _jumped_over(graph: Graph, instance: InstanceState, scope: Scope, node: Node) -> Run | None:
     for jumper in map(instance.runs.__getitem__, scope.jumps):
-        if any(node in passed_joins(graph, jumper, graph.nodes[target]) for target in jumper.took):
+        if any(node in passed_joins(graph, jumper, graph.nodes[target]) for target in jumper.jump_target):
             return jumper
     return None
 
@@ -206,7 +206,7 @@ def _joins_behind(graph: Graph, instance: InstanceState, join: Node) -> int:
     for run in ancestors(instance, _arrived(instance, join)):
         node = graph.nodes[run.activity]
         bits |= node.bit if node.waits else 0
-        for target in run.took if run.jumped else ():
+        for target in run.jump_target:
             bits |= sum(each.bit for each in passed_joins(graph, run, graph.nodes[target]))
     return bits
 

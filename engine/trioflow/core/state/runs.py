@@ -118,7 +118,7 @@ class Run(Struct, omit_defaults=True, gc=False):
     started_as: str = ""
     """Its activity's id at its start, if a migration has renamed that since."""
     late_for: tuple[str, ...] = ()
-    """The races that its routes came too late for, and that have been undone since."""
+    """Its routes that start nothing: those late for a race that has been undone since, or a surplus jump."""
     forced: bool = False
     """It is `early` because a person started it, so it has won no race."""
 
@@ -126,6 +126,11 @@ class Run(Struct, omit_defaults=True, gc=False):
     def inst_id(self) -> str:
         """The `activityInstId`. A group's entry and exit are one step to readers."""
         return f"{self.started_as or self.activity}-{self.entry or self.id}"
+
+    @property
+    def jump_target(self) -> tuple[str, ...]:
+        """Where it jumped, if it did. A jump that starts nothing there has still passed what lies between."""
+        return (self.took or self.late_for[-1:]) if self.jumped else ()
 
     def hear(self, signals: dict[int, Heard]) -> None:
         self.heard = self.heard or {}

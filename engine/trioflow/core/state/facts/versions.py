@@ -30,6 +30,9 @@ class Migrated(Fact, tag="Migrated"):
         for activity in self.removed_activities:
             instance.by_activity.pop(activity, None)
             instance.first_ids.pop(activity, None)
+        for run in instance.runs.values():
+            kept = (target for target in run.late_for if target not in self.removed_activities)
+            run.late_for = tuple(self.renames.get(target, target) for target in kept)
         if self.renames:
             self._rename(instance)
 
