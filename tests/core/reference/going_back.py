@@ -104,6 +104,9 @@ def go_back(instance, place, sources, target):
     if led_here and not led_here.skipped:
         run_again(instance, led_here)
         return set()
+    before = [run for run in behind if target in layout.after(run.activity)]
+    own_place = max(before, key=lambda run: len(run.place.passes)).place._replace(activity=target)
+    ran = instance.run_at(own_place)
     if led_here:
         place = led_here.place
         _reopen(instance, place.group, recall=False)
@@ -119,10 +122,9 @@ def go_back(instance, place, sources, target):
         elif meeting := [name for name in layout.order if name in passed & layout.onward(target)]:
             shorten(instance, jump, meeting[0])
     reworked = matches - set(instance.runs)
-    before = [run for run in behind if target in layout.after(run.activity)]
-    innermost = max(before, key=lambda run: len(run.place.passes))
-    place, waiting = innermost.place._replace(activity=target), instance.waiting()
-    if ran := instance.run_at(place):
+    place, waiting = own_place, instance.waiting()
+    if ran and ran.inputs <= instance.runs.keys():
+        instance.runs[ran.id] = ran  # If it was cancelled, it has just fallen with what cancelled it.
         run_again(instance, ran)
         return reworked
     work = [*waiting.keys() - {place}, *(run.place for run in instance.work())]
