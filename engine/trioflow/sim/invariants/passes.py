@@ -1,9 +1,10 @@
 """How many standing runs the manual allows each activity, judged from the graph and from history alone.
 
 A pass is one journey through the flow. An instance makes one. Each match of a LISTEN begins another, and so
-does each arrival at an END or at `join: EACH`. An activity runs once in each pass that can reach it.
+does each further arrival at an END or at `join: EACH`. An activity runs once in each pass that can reach it.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 
@@ -85,13 +86,14 @@ class _Passes:
     def _reaching(self, node: Node) -> frozenset[object]:
         if node not in self._known:
             sources = self._graph.select(node.inputs)
-            arrivals = [(source.id, each) for source in sources for each in self._leaving(source)]
+            arrivals = Counter(each for source in sources for each in self._leaving(source))
             if node.kind == "START":
                 self._known[node] = frozenset([""]) if node.group is None else self._reaching(node.group)
             elif node.is_end or node.definition.join == "EACH":
-                self._known[node] = frozenset(arrivals)
+                further = [(node.id, each, n) for each, count in arrivals.items() for n in range(1, count)]
+                self._known[node] = frozenset([*arrivals, *further])
             else:
-                self._known[node] = frozenset(each for _, each in arrivals)
+                self._known[node] = frozenset(arrivals)
         return self._known[node]
 
     def _leaving(self, node: Node) -> frozenset[object]:
