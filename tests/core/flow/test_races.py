@@ -192,3 +192,34 @@ async def test_going_back_to_before_a_race_that_a_person_started_frees_what_that
         await run.lab.crash()
         await run.answer("three", "RETURN", target="a")
         assert await open_tasks(run) == ["a", "c"]
+
+
+async def test_a_late_arrival_stays_lost_while_a_pause_keeps_an_undone_race_from_starting(autojump_clock):
+    routes = """start > fast, slow; fast > first, side; slow > first, fix; fix > first, end; side > end
+        first > end if output.action == 'on'; first < fix else"""
+    activities = {name: human() for name in ("fast", "slow", "side", "fix")}
+    activities["first"] = human("on", "back") | {"join": 1}
+    async with started(flow(routes, activities)) as (run, _):
+        await run.answer("fast")
+        await run.operate("PAUSE")
+        await run.answer("slow")
+        await run.answer("first", action="back")
+        await run.answer("side", "RETURN", target="fast")
+        await run.operate("RESUME")
+        assert sorted(await open_tasks(run)) == ["fast", "fix"]
+        await run.answer("fast")
+        assert (await run.task("first")).return_targets == ["fast"]
+
+
+async def test_a_late_arrival_does_not_overtake_the_work_that_a_winning_jump_left_out(autojump_clock):
+    routes = """start > fast, slow; fast > check > first; slow > first, end
+        first > end if output.action == 'on'; first < check else"""
+    activities = {"fast": special("first"), "slow": human(), "check": human()}
+    activities["first"] = human("on", "back") | {"join": 1}
+    async with started(flow(routes, activities)) as (run, _):
+        await run.answer("fast", "SPECIAL_SEND", target="first")
+        await run.answer("slow")
+        await run.answer("first", action="back")
+        assert await open_tasks(run) == ["check"]
+        await run.answer("check")
+        assert (await run.task("first")).return_targets == ["fast", "check"]

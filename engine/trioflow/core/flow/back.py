@@ -14,7 +14,7 @@ from trioflow.core.flow.slots import (
     work_ahead,
 )
 from trioflow.core.flow.start import defer, open_scope, outrun_by, start, stop_accepting
-from trioflow.core.flow.undo import undo
+from trioflow.core.flow.undo import keep_late_routes_lost, undo
 from trioflow.core.people.guards import allowance, trip
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.routing import LosersKept, MovedBack
@@ -70,6 +70,7 @@ def move_back(ctx: RunContext, move: MoveBack, *, counted: bool = True) -> None:
             skipped.append((target, earlier))
     scopes = meeting_scopes(instance, ctx.scope) if skipped else ()
     jumps = [instance.runs[each] for scope in scopes for each in scope.jumps]
+    keep_late_routes_lost(decision, instance, roots)
     for restarted in replace(ctx, replaced, why, _kind_of(ctx, move, roots + replaced), also=roots):
         defer(restarted, move.returned)
     for target, earlier in skipped:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from trioflow.core.flow.slots import is_waiting, meeting_scopes, passed_joins
 from trioflow.core.flow.start import scope_for_arrival
-from trioflow.core.flow.undo import clear_group, release, undo
+from trioflow.core.flow.undo import clear_group, keep_late_routes_lost, release, undo
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.routing import BlockedChanged, Preempted, Rerouted, RouteCancelled
 from trioflow.core.state.runs import RunStatus, Scope
@@ -33,6 +33,7 @@ def shorten_jump(jumper: RunContext, target: Node, why: str) -> None:
     # Other followers only name the jumper as a branch that went elsewhere, which it still is.
     followers = [instance.runs[each] for each in jumper.run.followers]
     landed = [run for run in followers if run.activity in jumper.run.took or run.role == "exit"]
+    keep_late_routes_lost(decision, instance, landed)
     undo(decision, instance, [run for run in landed if (run.role, run.status) != ("parked", "live")], why)
     pointless = _made_pointless(jumper, target)
     blocked = [instance.runs[each] for each in jumper.run.blocked if each in instance.runs]

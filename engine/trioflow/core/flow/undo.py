@@ -31,13 +31,12 @@ def undo(
     A race's losers stay lost unless `reruns_races`. Otherwise one of them could win at once, and so cut short
     the very branch that the instance has gone back into.
     """
-    nodes = decision.graph(instance).nodes
     roots = list(roots)
     revived: list[int] = []
     while fallen := descendants(instance, roots):
         roots, fallen_ids = [], {run.id for run in fallen}
         for run in fallen:
-            is_final = run.early and nodes[run.activity].quorum and not (run.forced or reruns_races)
+            is_final = not reruns_races and _is_won_race(decision, instance, run)
             # A mark's parent is the race itself, which is not over if it is only being replaced.
             kept = replaced if run.role == "mark" else ()
             if is_final and any(each in fallen_ids and each not in kept for each in run.parents):
@@ -53,6 +52,13 @@ def undo(
     for run_id in revived:
         if run_id in instance.runs and instance.runs[run_id].status != "live":
             reopen(RunContext(decision, instance, instance.runs[run_id]))
+
+
+def keep_late_routes_lost(decision: Decision, instance: InstanceState, falling: Iterable[Run]) -> None:
+    """For runs that a move back undoes while their parents stand. A late route must not win such a race."""
+    for run in falling:
+        if _is_won_race(decision, instance, run):
+            _drop_late_routes(decision, instance, run)
 
 
 def release(decision: Decision, instance: InstanceState, marks: Iterable[Run], why: str) -> None:
@@ -72,6 +78,10 @@ def clear_group(group: RunContext, why: str) -> None:
 def _is_listener(decision: Decision, instance: InstanceState, run: Run) -> bool:
     node = decision.graph(instance).nodes[run.activity]
     return node.opens_matches and run.role == "work" and not is_match(instance, run)
+
+
+def _is_won_race(decision: Decision, instance: InstanceState, run: Run) -> bool:
+    return run.early and not run.forced and bool(decision.graph(instance).nodes[run.activity].quorum)
 
 
 def _drop_late_routes(decision: Decision, instance: InstanceState, race: Run) -> None:
