@@ -66,14 +66,8 @@ class Instance(StandingRuns):
         if due := next((run for run in self.runs.values() if run.state == "due"), None):
             self.begin(due)
             return True
-        for run in self.runs.values():
-            jumps = (self.runs[each] for each in run.inputs if run.activity in self.runs[each].sent_to)
-            if self.layout.join(run.activity) == "EACH" and any(
-                jump.jumped and self.adds_nothing(jump, jump.place._replace(activity=run.activity))
-                for jump in jumps
-            ):
-                self.undo({run.id})
-                return True
+        if any(self._drop_surplus_jump(run) for run in self.runs.values() if run.jumped):
+            return True
         if self.signals and (listeners := self.listeners()):
             self.signals -= 1
             self.match(listeners[0])
@@ -100,6 +94,17 @@ class Instance(StandingRuns):
                 busy.add(place.group)
         self.asking = {place: self._escalation(place, taken[place]) for place in asking}
         return False
+
+    def _drop_surplus_jump(self, jump):
+        """At an END or a `join: EACH` it stays no arrival, even if what filled its inputs is undone later."""
+        (target,) = jump.sent_to
+        if self.layout.join(target) != "EACH" or (jump.id, target) in self.lost:
+            return False
+        if not self.adds_nothing(jump, jump.place._replace(activity=target)):
+            return False
+        self.undo({run.id for run in self.runs.values() if run.activity == target and jump.id in run.inputs})
+        self.lost[jump.id, target] = "jump", jump.id
+        return True
 
     def _follow_route(self, place, waiting):
         """Say whether the first arrival could be dealt with, without judging a join."""
