@@ -102,9 +102,12 @@ def restarting_a_job_that_is_under_way(wrap):
 def not_checking_a_join_again(wrap):
     seen = set()
 
-    def check(real, decision, instance, scope, node):
-        arrivals = (instance.id, *scope.unread[node.id])
-        return arrivals not in seen and not seen.add(arrivals) and real(decision, instance, scope, node)
+    def judge(real, decision, instance, scope, node):
+        arrivals, verdict = (instance.id, *scope.unread[node.id]), real(decision, instance, scope, node)
+        if arrivals in seen:
+            return verdict._replace(outcome="wait")
+        seen.add(arrivals)
+        return verdict
 
     def move(real, decision, instance):
         """The guard against deadlock would hide the bug."""
@@ -112,7 +115,7 @@ def not_checking_a_join_again(wrap):
             return advance.advance(decision, instance)
         return real(decision, instance)
 
-    wrap(advance, "_advance_join", check)
+    wrap(advance, "judge", judge)
     wrap(settling, "_move", move)
 
 
