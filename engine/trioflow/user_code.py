@@ -9,7 +9,7 @@ from msgspec import Struct
 
 MAX_CAUSES = 50
 MAX_FRAMES = 30
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Cause(Struct, frozen=True):
@@ -27,7 +27,7 @@ def is_shutdown(error: BaseException) -> bool:
     """Whether a signal's handler raised it, as at Ctrl+C. That lands in whatever code happens to run."""
     if issubclass(type(error), Exception):
         return False
-    handlers = [getattr(signal.getsignal(number), "__code__", None) for number in _STOP_SIGNALS]
+    handlers = [getattr(signal.getsignal(number), "__code__", None) for number in STOP_SIGNALS]
     try:
         return any(
             frame.f_code in handlers

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import trio
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+from trioflow.user_code import STOP_SIGNALS
 
 
 @contextmanager

@@ -11,9 +11,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
-from trioflow.cli.stop_signals import STOP_SIGNALS
 from trioflow.errors import InvalidInput, Refused, Unavailable
 from trioflow.store.interface import StoreError
+from trioflow.user_code import STOP_SIGNALS
 
 Announce = Callable[[str], None]
 RunNode = Callable[[socket.socket, Announce], None]
