@@ -217,3 +217,20 @@ async def test_going_back_to_a_race_that_a_match_won_keeps_the_outer_late_arriva
         await run.answer("a")
         await run.answer("last", "RETURN", target="two")
         assert [task.return_targets for task in (await run.state()).tasks if task.escalation] == [[]]
+
+
+async def test_a_matchs_escalation_stays_open_when_another_match_takes_what_it_lacks(autojump_clock):
+    activities = CHECKED | {"join": human() | {"join": "ALL"}, "last": human()}
+    routes = "start > listen, join; listen > check, join; check > join > last > end"
+    async with started(flow(routes, activities)) as (run, _):
+        await run.answer("join", "INTERVENE_EXCEPTION", target="last")
+        await run.signal("order")
+        [first] = [task for task in (await run.state()).tasks if task.escalation]
+        await run.signal("order")
+        newer = [task for task in (await run.state()).tasks if task.activity_id == "check"][-1]
+        await run.operate("SEND", confirm_id=newer.confirm_id)
+        await run.answer("last", "RETURN", target="join")
+        assert await open_tasks(run) == ["check", "join", "join"]
+        assert [task.confirm_id for task in (await run.state()).tasks if task.escalation] == [
+            first.confirm_id
+        ]

@@ -223,3 +223,27 @@ async def test_a_late_arrival_does_not_overtake_the_work_that_a_winning_jump_lef
         assert await open_tasks(run) == ["check"]
         await run.answer("check")
         assert (await run.task("first")).return_targets == ["fast", "check"]
+
+
+@pytest.mark.parametrize("routes", ["b > c > d; c, d > race", "d > race; b > c > d, race"])
+async def test_a_jump_fills_a_races_earliest_input_in_whatever_order_those_are_written(
+    autojump_clock, routes
+):
+    activities = {"a": human(), "b": special("race"), "d": human(), "race": human() | {"join": 2}}
+    async with started(flow(f"start > a, b; {routes}; a > d, race; race > end", activities)) as (run, _):
+        await run.answer("b", "SPECIAL_SEND", target="race")
+        assert "None can come from" in (message := (await run.task("race")).escalation.message)
+        assert ("'a'" in message, "'c'" in message, "'d'" in message) == (True, False, True)
+
+
+async def test_a_recall_leaves_cancelled_what_an_earlier_round_of_the_race_had_cancelled(autojump_clock):
+    activities = {"a": human(), "b": human(), "join": human(), "first": human() | {"join": 1}}
+    routes = "start > a, join; a > b, first; b > join > first > end"
+    async with started(flow(routes, activities)) as (run, _):
+        await run.answer("a")
+        await run.answer("first", "RETURN", target="a")
+        answered = await run.task("a")
+        await run.answer("a")
+        await run.operate("WITHDRAW", confirm_id=answered.confirm_id, recall=True)
+        await run.answer("a", "WITHDRAW")
+        assert (await run.state()).status == "terminated"

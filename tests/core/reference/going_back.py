@@ -122,6 +122,13 @@ def go_back(instance, place, sources, target):
         elif meeting := [name for name in layout.order if name in passed & layout.onward(target)]:
             shorten(instance, jump, meeting[0])
     reworked = matches - set(instance.runs)
+    if winner := instance.winner_over(own_place):
+        instance.change(winner, beaten=tuple(each for each in winner.beaten if each != own_place))
+        instance.restore(
+            lambda source, to, by: (
+                by == winner.cause and instance.runs[source].place._replace(activity=to) == own_place
+            )
+        )
     place, waiting = own_place, instance.waiting()
     if ran and ran.inputs <= instance.runs.keys():
         instance.runs[ran.id] = ran  # If it was cancelled, it has just fallen with what cancelled it.

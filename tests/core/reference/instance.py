@@ -146,7 +146,7 @@ class Instance(StandingRuns):
         if isinstance(quorum := layout.join(name), int):
             arrivals = arrivals[:quorum]
         run = self.add(place, arrivals, **more)
-        if self.started_early(run):
+        if self.started_early(run) and self.lacks_inputs(run):
             run = self.change(run, beaten=self.outrun_by(run))
             losers = {each for each in layout.activities if layout.leads_only_to(each, name)}
             self.cancel(losers, place, run.cause)

@@ -26,37 +26,39 @@ def fills(layout, run, target):
     return layout.inputs[target] & layout.onward(run.activity) if run.jumped else {run.activity}
 
 
-def _with_an_input(layout, name, arrivals, free):
-    """Each input carries one arrival: that of its route, or else of the earliest jump."""
-    kept, most = set(), 1 if isinstance(layout.join(name), int) else None
+def with_an_input(layout, name, arrivals, free):
+    """The arrivals that count, and the inputs that they leave free.
+
+    Each input carries one arrival: that of its route, or else of the earliest jump.
+    """
+    kept, most = set(), None if layout.join(name) in (None, "ARRIVING", "ALL") else 1
     for run in sorted(arrivals, key=lambda run: run.jumped):
         if taken := [each for each in layout.order if each in fills(layout, run, name) & free][:most]:
             kept.add(run.id)
             free = free.difference(taken)
-    return [run for run in arrivals if run.id in kept]
+    return [run for run in arrivals if run.id in kept], free
 
 
 def verdict(instance, place, waiting):
     """`start`, `wait` or `ask`, and the arrivals that the activity would start on."""
     layout, name = instance.layout, place.activity
-    join, arrivals = layout.join(name), _with_an_input(layout, name, waiting[place], layout.inputs[name])
-    empty = layout.inputs[name].difference(*(fills(layout, run, name) for run in arrivals))
+    join, (arrivals, empty) = (
+        layout.join(name),
+        with_an_input(layout, name, waiting[place], layout.inputs[name]),
+    )
     work = [run.place for run in instance.work()] + [each for each in waiting if each.activity != name]
     own = [each for each in work if around(place, each)]
     unfillable = empty.difference(*(layout.onward(each.activity) for each in own))
     for depth in reversed(range(len(place.passes))):
         offered = waiting.get(place._replace(passes=place.passes[:depth]), ())
-        for run in _with_an_input(layout, name, offered, unfillable):
-            arrivals.append(run)
-            filled = fills(layout, run, name) & unfillable
-            empty, unfillable = empty - filled, unfillable - filled
+        taken, left = with_an_input(layout, name, offered, unfillable)
+        arrivals, empty, unfillable = arrivals + taken, empty - (unfillable - left), left
     reached = _reachable(instance, place, [each for each in work if related(place, each)], arrivals)
     coming = empty & reached
     count = len(arrivals)
     if empty and any(each.activity == name and each != place and around(place, each) for each in waiting):
         answer = "start" if isinstance(join, int) and count >= join else "wait"
     elif isinstance(join, int):
-        coming |= layout.inputs[name] & reached - {run.activity for run in arrivals}
         answer = "start" if count >= join else "wait" if count + len(coming) >= join else "ask"
     elif join == "ALL":
         answer = "start" if not empty else "wait" if coming == empty else "ask"
@@ -108,10 +110,7 @@ def _lost_for_good(instance, arrival, name):
 def deserters(instance, place, arrivals):
     """The runs of parallel branches that opened a human task, and could have filled an empty input."""
     layout, name = instance.layout, place.activity
-    empty = layout.inputs[name].difference(*(fills(layout, run, name) for run in arrivals))
-    if isinstance(layout.join(name), int):
-        empty = layout.inputs[name] - {run.activity for run in arrivals}
-    if not empty:
+    if not (empty := with_an_input(layout, name, arrivals, layout.inputs[name])[1]):
         return []
     runs = instance.runs.values()
     sent = [run for run in runs if name in run.sent_to and not _lost_for_good(instance, run, name)]

@@ -241,7 +241,7 @@ def _described(instance):
         marks[run.id] = hash((run.activity, len(run.place.passes), inputs, facts))
     lost = frozenset(
         (marks[run], target, by[0], marks.get(by[1]))
-        for (run, target), by in (instance.lost | instance.idle).items()
+        for (run, target), by in (*instance.lost.items(), *instance.idle)
     )
     children = frozenset(_described(child) for child in instance.children.values() if not child.status)
     return str(hash((tuple(sorted(marks.values())), lost, children, instance.signals, instance.given_back)))

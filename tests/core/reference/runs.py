@@ -5,7 +5,7 @@ import copy
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tests.core.reference.joins import Place, fills, related
+from tests.core.reference.joins import Place, related, with_an_input
 
 
 class Run(Struct, frozen=True):
@@ -63,8 +63,8 @@ class StandingRuns:
         self.runs, self.children = {}, {}
         self.lost = {}
         """The arrivals that start nothing, each with the jump or the race that it was lost to."""
-        self.idle = {}
-        """Likewise those that were waiting at a join when it was cancelled. They count if more work comes."""
+        self.idle = frozenset()
+        """Likewise those that were waiting at a join, whenever it was cancelled. They count if more comes."""
         self.asking = {}
         """The number of each join's open escalation."""
         self.moves_back, self.grants = (), ()
@@ -79,7 +79,7 @@ class StandingRuns:
 
     def copy(self):
         twin = copy.copy(self)
-        twin.runs, twin.lost, twin.idle = dict(self.runs), dict(self.lost), dict(self.idle)
+        twin.runs, twin.lost = dict(self.runs), dict(self.lost)
         twin.children = {run: child.copy() for run, child in self.children.items()}
         return twin
 
@@ -115,10 +115,12 @@ class StandingRuns:
     def winner_over(self, place):
         return next((run for run in self.runs.values() if place in run.beaten), None)
 
+    def lacks_inputs(self, run):
+        own = sum(self.runs[each].place[1:] == run.place[1:] for each in run.inputs)
+        return own < len(self.layout.inputs[run.activity])
+
     def outrun_by(self, run):
         layout, (name, _, passes) = self.layout, run.place
-        if sum(self.runs[each].place[1:] == run.place[1:] for each in run.inputs) >= len(layout.inputs[name]):
-            return ()
         coming = [*self.waiting(), *(each.place for each in self.work())]
         matches = [depth for depth, each in enumerate(passes) if each not in self.pass_names]
         outer = (run.place._replace(passes=passes[:depth]) for depth in range(max(matches, default=-1) + 1))
@@ -173,18 +175,17 @@ class StandingRuns:
                     place = run.place._replace(activity=target)
                     if not (run.jumped and self.adds_nothing(run, place)):
                         waiting.setdefault(place, []).append(run)
+        idle = {arrival for arrival, _ in self.idle}
         return {
             place: runs
             for place, runs in waiting.items()
-            if cancelled or not all((run.id, place.activity) in self.idle for run in runs)
+            if cancelled or not all((run.id, place.activity) in idle for run in runs)
         }
 
     def restore(self, is_restored):
         """`is_restored` gets an arrival's run and target, and what it was lost to."""
-        self.lost, self.idle = (
-            {key: by for key, by in each.items() if not is_restored(*key, by)}
-            for each in (self.lost, self.idle)
-        )
+        self.lost = {arrival: by for arrival, by in self.lost.items() if not is_restored(*arrival, by)}
+        self.idle = frozenset((arrival, by) for arrival, by in self.idle if not is_restored(*arrival, by))
 
     def adds_nothing(self, jump, place):
         """Whether a jump's target already has all the inputs that the jump stands for."""
@@ -200,8 +201,8 @@ class StandingRuns:
             others = [self.runs[each] for each in started.inputs]
         else:
             return False
-        filled = (fills(layout, run, place.activity) for run in others)
-        return fills(layout, jump, place.activity) <= set().union(*filled)
+        arrivals = [*sorted(others, key=lambda run: run.done_at), jump]
+        return jump not in with_an_input(layout, place.activity, arrivals, layout.inputs[place.activity])[0]
 
     def started_early(self, run):
         return run.by_person or (isinstance(self.layout.join(run.activity), int) and not run.skipped)
@@ -213,7 +214,7 @@ class StandingRuns:
         for place, arrivals in self.waiting().items():
             restarts = self.run_at(place) and self.layout.join(place.activity) != "EACH"
             if place.activity in activities and related(near, place) and not restarts:
-                self.idle |= {(run.id, place.activity): by for run in arrivals}
+                self.idle |= {((run.id, place.activity), by) for run in arrivals}
 
     def stop(self, run, by):
         if run.state in ("due", "live"):

@@ -50,16 +50,17 @@ def advance(decision: Decision, instance: InstanceState) -> bool:
         return False
     if _follow_route(decision, instance, main):
         return True
-    stuck = None
+    outdated = None
     for node in sorted(_waiting_joins(decision, instance, main), key=flow_order):
         verdict = judge(decision, instance, main, node)
-        if _advance_join(decision, instance, main, node, verdict):
+        if verdict.outcome == "start":
+            _start_join(decision, instance, main, node, verdict)
             return True
-        if stuck is None and _lacks_escalation(main, node, verdict):
-            stuck = node, verdict.problem
-    if stuck is not None:
-        _park(decision, instance, main, *stuck)
-    return stuck is not None
+        if outdated is None and _is_escalation_outdated(decision, instance, main, node, verdict):
+            outdated = node, verdict
+    if outdated is not None:
+        _open_or_close_escalation(decision, instance, main, *outdated)
+    return outdated is not None
 
 
 def _advance_scopes(decision: Decision, instance: InstanceState) -> bool:
@@ -79,14 +80,15 @@ def _advance_scopes(decision: Decision, instance: InstanceState) -> bool:
                 return True
         elif join in scope.unread and is_waiting(scope, node := decision.graph(instance).nodes[join]):
             verdict = judge(decision, instance, scope, node)
-            if _advance_join(decision, instance, scope, node, verdict):
+            if verdict.outcome == "start":
+                _start_join(decision, instance, scope, node, verdict)
                 return True
-            if not _lacks_escalation(scope, node, verdict):
+            if not _is_escalation_outdated(decision, instance, scope, node, verdict):
                 worklist.pop()
             elif stage is Stage.JOINS:
                 worklist.put_off()
             else:
-                _park(decision, instance, scope, node, verdict.problem)
+                _open_or_close_escalation(decision, instance, scope, node, verdict)
                 return True
         else:
             worklist.pop()
@@ -151,34 +153,34 @@ def _basis(decision: Decision, instance: InstanceState, scope: Scope, node: Node
     return basis_of(inputs_of(decision, instance, scope, node).values())
 
 
-def _lacks_escalation(scope: Scope, node: Node, verdict: Verdict) -> bool:
-    """It is opened last, since a join that starts can take this one's arrivals or cancel it."""
-    return verdict.outcome == "stuck" and node.id not in scope.parked
+def _start_join(
+    decision: Decision, instance: InstanceState, scope: Scope, node: Node, verdict: Verdict
+) -> None:
+    if node.id in scope.parked:
+        _open_or_close_escalation(decision, instance, scope, node, verdict)
+    started = start(decision, instance, scope, node, verdict.basis)
+    _begin(_go_on_early(started, forced=False) if node.quorum else started)
 
 
-def _advance_join(
+def _is_escalation_outdated(
     decision: Decision, instance: InstanceState, scope: Scope, node: Node, verdict: Verdict
 ) -> bool:
-    parked = scope.parked.get(node.id)
-    if parked is not None and not _needs_person(decision, instance, scope, node, verdict):
-        undo(decision, instance, [instance.runs[parked]], "the join is no longer stuck")
-    elif verdict.outcome == "start" and node.quorum:
-        _begin(_go_on_early(start(decision, instance, scope, node, verdict.basis), forced=False))
-    elif verdict.outcome == "start":
-        _begin(start(decision, instance, scope, node, verdict.basis))
-    else:
-        return False
-    return True
-
-
-def _needs_person(
-    decision: Decision, instance: InstanceState, scope: Scope, node: Node, verdict: Verdict
-) -> bool:
-    if verdict.outcome != "wait":
-        return verdict.outcome == "stuck"
+    """Whether a join that does not start lacks its escalation, or no longer needs it."""
+    if verdict.outcome == "stuck" or node.id not in scope.parked:
+        return verdict.outcome == "stuck" and node.id not in scope.parked
     *_, level = scope, *outer_scopes(instance, scope)
     deadlocked = deadlocked_join(decision, instance, level)
-    return deadlocked is not None and deadlocked[0] is scope and deadlocked[1] is node
+    return deadlocked is None or deadlocked[0] is not scope or deadlocked[1] is not node
+
+
+def _open_or_close_escalation(
+    decision: Decision, instance: InstanceState, scope: Scope, node: Node, verdict: Verdict
+) -> None:
+    """This comes last, since another join that starts can take this one's arrivals or cancel it."""
+    if (parked := scope.parked.get(node.id)) is None:
+        _park(decision, instance, scope, node, verdict.problem)
+    else:
+        undo(decision, instance, [instance.runs[parked]], "the join is no longer stuck")
 
 
 def _close_scope(decision: Decision, instance: InstanceState, scope: Scope) -> bool:

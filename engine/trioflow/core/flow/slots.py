@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from trioflow.core.indexes.worklist import flow_order
 from trioflow.core.state.family import Family, InstanceState
 from trioflow.core.state.runs import Run, Scope
 from trioflow.definition.graph import Graph, Node
@@ -55,10 +56,10 @@ def filled(graph: Graph, node: Node, sources: Iterable[Run], taken: int = 0) -> 
         elif not (bit := graph.nodes[source.activity].bit) & taken:
             inputs[bit] = source
     for source in jumps:
-        for via in graph.select(node.inputs & graph.nodes[source.activity].onward & ~(sum(inputs) | taken)):
-            inputs[via.bit] = source
-            if node.quorum or node.per_arrival:
-                break  # One branch is one arrival.
+        ways = graph.select(node.inputs & graph.nodes[source.activity].onward & ~(sum(inputs) | taken))
+        if node.quorum or node.per_arrival:
+            ways = sorted(ways, key=flow_order)[:1]  # One branch is one arrival.
+        inputs |= {via.bit: source for via in ways}
     return inputs
 
 

@@ -61,7 +61,7 @@ class Worklist:
         self._listed.remove(heappop(self._heap))
 
     def put_off(self) -> None:
-        """The join, which is first, is stuck. List it to be judged again when no other can start."""
+        """The first join's escalation must open or close. Judge it again when no other join can start."""
         entry = self._heap[0]
         self.pop()
         self._push((Stage.ESCALATIONS, *entry[1:]))
