@@ -85,23 +85,29 @@ def _shape(edges, joins, names):
     return routes, frozenset((new[name], kind) for name, kind in joins.items())
 
 
-def larger_flows(seed, most=7, fewest=4):
-    """Flows of `fewest` to `most` activities, and a description from which to write them again."""
+def larger_flows(seed, most=7, fewest=4, *, span=7, every_feature=False):
+    """Flows of `fewest` to `most` activities, and a description from which to write them again.
+
+    A route goes at most `span` activities ahead. A short one makes fewer parallel branches, so fewer states.
+    """
     random = Random(seed)
     names = list("abcdefg"[: random.randint(fewest, most)])
     edges = []
     for at, name in enumerate(names):
-        earlier = ["start", *names[:at]]
+        earlier = ["start", *names[:at]][-span:]
         count = min(random.choice([1, 1, 2, 2, 3]), len(earlier))
         edges += [(source, name) for source in sorted(random.sample(earlier, count))]
     edges += [(name, "end") for name in names if not ahead(edges, name) or random.random() < 0.1]
     features = [each for each in ("group", "child", "listen", "pay", "backward") if random.random() < 0.45]
-    roles = dict(zip(random.sample(names, len(names)), features[: len(names) - 1], strict=False))
+    features = (
+        ["group", "child", "listen", "backward", "pay"] if every_feature else features[: len(names) - 1]
+    )
+    roles = dict(zip(random.sample(names, len(names)), features, strict=False))
     activities, routes, notes = {}, [], []
     for name in names:
         role, onward = roles.get(name, "task"), ahead(edges, name)
         targets = [target for source, target in edges if source == name]
-        jumps = random.sample(onward, min(random.choice([0, 1, 1, 2]), len(onward)))
+        jumps = random.sample(onward, min(random.choice([0, 1, 1, 2]) or every_feature, len(onward)))
         lines = [f"{name} > {', '.join(targets)}"]
         if role == "backward":
             back = random.choice([name, *(each for each in names if name in ahead(edges, each))])

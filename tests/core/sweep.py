@@ -32,6 +32,11 @@ def main():
     parser.add_argument("--findings", type=int, default=5, help="stop after so many flows with one")
     parser.add_argument("--most", type=int, default=7, choices=range(4, 8), help="activities in a flow")
     parser.add_argument("--fewest", type=int, default=4, choices=range(4, 8))
+    parser.add_argument("--span", type=int, default=7, help="how many activities ahead a route can go")
+    parser.add_argument(
+        "--every-feature", action="store_true", help="a group, a child, a LISTEN, a backward route and a jump"
+    )
+    parser.add_argument("--verbose", action="store_true", help="print each flow's counts")
     for name in (*COSTS, "depth"):
         option = "--" + name.replace("_", "-")
         parser.add_argument(option, type=int, default=getattr(Budget(), name), help="in one story")
@@ -39,9 +44,7 @@ def main():
     bounds = {name: getattr(given, name) for name in Budget.__struct_fields__ if name != "seconds"}
     totals, deadline = Counter(), time.process_time() + given.seconds
     with suppress(KeyboardInterrupt):
-        for seed, flows, description in (
-            _three(given.seed) if given.three else _larger(given.seed, given.most, given.fewest)
-        ):
+        for seed, flows, description in _three(given.seed) if given.three else _larger(given):
             left = deadline - time.process_time()
             if left <= 0 or totals["flows"] >= given.flows or totals["with findings"] >= given.findings:
                 break
@@ -58,6 +61,8 @@ def main():
             )
             totals.update(flows=1, complete=not result.cut_short, states=result.states, moves=result.moves)
             totals["with findings"] += bool(result.findings)
+            if given.verbose:
+                print(f"Flow {seed}: {description}\n{str(result).splitlines()[0]}\n", flush=True)
             if result.findings:
                 print(f"Seed {seed}: {description}\n{_shortened(explorer, result.findings[0])}\n", flush=True)
     spent = time.process_time() - deadline + given.seconds
@@ -84,8 +89,9 @@ def _three(first):
         yield seed, [three_task_flow(edges, joins)], f"{written(edges)}, with the joins {joins}"
 
 
-def _larger(first, most, fewest):
-    return ((seed, *larger_flows(seed, most, fewest)) for seed in count(first))
+def _larger(given):
+    shape = {name: getattr(given, name) for name in ("most", "fewest", "span", "every_feature")}
+    return ((seed, *larger_flows(seed, **shape)) for seed in count(given.seed))
 
 
 if __name__ == "__main__":
