@@ -250,6 +250,13 @@ def test_running_work_is_shown_live_and_can_be_interrupted(terminal, tmp_path):
     assert run.raw.rindex(b"\x1b[?25h") > run.raw.rindex(b"\x1b[?25l"), "the cursor is shown again"
 
 
+def test_a_call_with_no_result_is_not_offered_as_one(terminal, tmp_path):
+    card, wire = work(skill="fail", idempotent=False, message="No reply"), work(idempotent=False)
+    main = flow("start > card > end; card ! wire > end", {"card": card, "wire": wire})
+    shown = terminal("run", project(tmp_path, main)).choose("SEND")
+    assert "with a result that you give" in shown and "earlier result" not in shown
+
+
 def test_a_repeated_effect_shows_both_calls(terminal, tmp_path):
     pay = work(value="{{ n }}")
     pay["config"]["effect"] = True
@@ -265,7 +272,7 @@ def test_a_repeated_effect_shows_both_calls(terminal, tmp_path):
     run.answer("Back to", "add")
     shown = run.choose("SEND")
     assert re.search(r'Earlier call: .*"value": 100.*This call: .*"value": 200', shown, re.DOTALL)
-    assert "make this call as well" in shown
+    assert "make this call as well" in shown and "by default with the earlier result" in shown
     run.answer("Go on to", "")
     run.answer("Output", "")
     run.choose("confirm")

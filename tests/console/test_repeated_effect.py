@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.console.browsing import button, run_id, task
+from tests.support import flow, work
 
 
 def test_both_calls_are_shown_and_moving_on_is_offered_first(admin):
@@ -18,6 +19,19 @@ def test_both_calls_are_shown_and_moving_on_is_offered_first(admin):
     expect(card.locator('[data-call="earlier"] [data-key="number"] dd')).to_have_text("100")
     expect(card.locator('[data-call="new"] [data-key="number"] dd')).to_have_text("200")
     expect(button(card, "Skip")).to_have_attribute("aria-pressed", "true")
+    expect(card).to_contain_text("the earlier call's result")
     button(card, "Move on").click()
     expect(task(page, "review")).to_be_visible()
     assert admin.api("GET", instance)["outputs"]["pay"] == 200
+
+
+def test_a_call_with_no_result_is_not_offered_as_one(admin):
+    activities = {
+        "card": work(skill="refuse", idempotent=False, reason="No reply"),
+        "wire": work(skill="double", idempotent=False, number=1),
+    }
+    main = flow("start > card > end; card ! wire > end", activities, id="fallback")
+    admin.api("PUT", "flows/fallback", main.text.encode())
+    card = task(admin.watch("fallback"), "wire")
+    expect(card).to_contain_text("Does not make this call, and takes what you give as its result.")
+    expect(card).not_to_contain_text("the earlier call's result")

@@ -107,7 +107,9 @@ class Questions:
         resume = "try again" if escalation.limit_size is None else "raise the limit, and go on"
         send = "start the join with what has arrived" if is_join else "move on, with an output that you give"
         if escalation.reason_code == "repeated_effect":
-            resume, send = "make this call as well", "move on without it, by default with the earlier result"
+            has_result = escalation.earlier_call is not None and escalation.earlier_call.succeeded
+            result = "by default with the earlier result" if has_result else "with a result that you give"
+            resume, send = "make this call as well", f"move on without it, {result}"
         return [
             (
                 "INTERVENE_EXCEPTION",

@@ -93,7 +93,7 @@ export const CHINESE = {
   "Discard changes": "放弃修改",
   "Dismiss": "知道了",
   "Does not go back.": "不再退回。",
-  "Does not make the call again, and takes what you give as its result.": "不再调用，以你填写的内容作为调用结果。",
+  "Does not make this call, and takes what you give as its result.": "不发起本次调用，以你填写的内容作为调用结果。",
   "Done": "完成",
   "Download": "下载",
   "Download the file to open it.": "请下载后打开。",

@@ -38,14 +38,16 @@ function resuming(escalation) {
   );
 }
 
+const isAboutCall = ({ reasonCode }) => ["outcome_unknown", "repeated_effect"].includes(reasonCode);
+
 function movingOn(escalation, target) {
   const { reasonCode, hasOutput, earlierCall } = escalation;
   if (reasonCode === "join_unreachable") return t("Starts the join with what has arrived, and cancels the work that could only have led there.");
   const way = target ? t("The run goes on at “{target}”.", { target }) : t("Its routes then decide where the run goes.");
   if (isBackwardLimit(escalation)) return `${t("Does not go back.")} ${way}`;
   if (reasonCode === "write_conflict") return `${t("Keeps the value that was there first.")} ${way}`;
-  if (earlierCall) return `${t("Goes on with the earlier call's result, unless you give another.")} ${target ? way : ""}`;
-  if (reasonCode === "outcome_unknown") return `${t("Does not make the call again, and takes what you give as its result.")} ${target ? way : ""}`;
+  if (earlierCall?.succeeded) return `${t("Goes on with the earlier call's result, unless you give another.")} ${target ? way : ""}`;
+  if (isAboutCall(escalation)) return `${t("Does not make this call, and takes what you give as its result.")} ${target ? way : ""}`;
   return `${hasOutput ? t("Keeps the step's output, unless you give another.") : t("Leaves the step's work unfinished. Its output is what you give, or else what it has so far.")} ${way}`;
 }
 
@@ -53,8 +55,7 @@ function editing(escalation, target) {
   const saves = t("Saves the variables that you change.");
   if (target) return `${saves} ${t("The run goes on at “{target}”.", { target })} ${t("Going back runs that step again, and going ahead skips the steps between.")}`;
   if (escalation.reasonCode === "write_conflict") return `${saves} ${t("The value that you give replaces those of both branches.")}`;
-  const isCall = ["outcome_unknown", "repeated_effect"].includes(escalation.reasonCode);
-  return `${saves} ${resuming(escalation)} ${isCall ? t("If its input changes, it counts as a new call, and nobody is asked again.") : ""}`;
+  return `${saves} ${resuming(escalation)} ${isAboutCall(escalation) ? t("If its input changes, it counts as a new call, and nobody is asked again.") : ""}`;
 }
 
 /** An answer's tab, its button and its explanation. `target` is the name of the step that was picked. */
