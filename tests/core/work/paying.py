@@ -2,11 +2,13 @@
 
 import pytest
 
-from tests.core.bank import pay
+from tests.core.bank import Bank, pay
 from tests.support import (
     flow,
     human,
+    work,
 )
+from trioflow.activities.skills.skill import Skill
 
 both_ways = pytest.mark.parametrize("restarts", [False, True], ids=["in one process", "across restarts"])
 idempotent_or_not = pytest.mark.parametrize("idempotent", [True, False])
@@ -41,3 +43,15 @@ async def question(run, activity="pay"):
 
 def asks_about(earlier, now):
     return "repeated_effect", {"amount": earlier}, {"amount": now}
+
+
+def wiring(bank):
+    return {"wire": Skill(bank.pay, "wire"), "mail": Skill(Bank().pay, "mail")}
+
+
+def call(skill, amount=100):
+    return work(skill=skill, amount=amount)
+
+
+def put(url):
+    return {"type": "TASK", "subMode": "HTTP", "config": {"url": url, "method": "PUT", "json": {"amount": 1}}}

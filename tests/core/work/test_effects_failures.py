@@ -99,3 +99,16 @@ async def test_a_payment_that_a_return_cancels_has_an_unknown_outcome(autojump_c
         await enter_again(run, 2)
         assert await question(run) == asks_about(1, 2)
         assert not (await run.task("pay")).escalation.earlier_call.succeeded
+
+
+@pytest.mark.parametrize(
+    ("faults", "is_in_doubt"),
+    [([LOST, LOST], True), ([LOST, trioflow.FinalError("No")], True), ([trioflow.FinalError("No")], False)],
+)
+async def test_a_failure_says_if_the_call_may_have_taken_effect(autojump_clock, faults, is_in_doubt):
+    main = flow("start > pay > end", {"pay": pay() | {"retry": {"attempts": 2}}})
+    async with banking(main, faults=faults) as (run, _):
+        await trio.sleep(60)
+        escalation = (await run.task("pay")).escalation
+        assert escalation.reason_code == "activity_failed"
+        assert ("outcome is unknown" in escalation.message) == is_in_doubt

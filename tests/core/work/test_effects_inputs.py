@@ -4,10 +4,23 @@ import pytest
 import trio
 
 from tests.core.bank import banking, pay
-from tests.core.work.paying import COUNTER, LOST, REVIEWED, both_ways, idempotent_or_not
+from tests.core.work.paying import (
+    COUNTER,
+    ENTER,
+    ENTERED,
+    LOST,
+    REVIEWED,
+    asks_about,
+    both_ways,
+    enter,
+    enter_again,
+    idempotent_or_not,
+    question,
+)
 from tests.support import (
     flow,
     human,
+    open_tasks,
 )
 
 ACCOUNT = flow(
@@ -66,3 +79,36 @@ async def test_whoever_changes_this_very_calls_input_is_not_asked_again(autojump
         await run.answer("pay", "INTERVENE_EXCEPTION", variables={"n": 7})
         await run.result()
         assert (bank.paid, len(bank.keys)) == ([0, 7], 3)
+
+
+CORRECTED = flow(REVIEWED, {"enter": ENTER, "pay": pay(ENTERED), "review": human()})
+
+
+@both_ways
+@pytest.mark.parametrize(("first", "second"), [(10, 10.0), (10.0, 10), ({"net": [1e3]}, {"net": [1000]})])
+async def test_equal_numbers_are_the_same_input(autojump_clock, restarts, first, second):
+    async with banking(CORRECTED, restarts=restarts) as (run, bank):
+        await enter(run, first)
+        await enter_again(run, second)
+        assert (bank.paid, len(bank.keys), await open_tasks(run)) == ([first], 2, ["review"])
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [(10, 10.5), (10, "10"), (1, True), (2**53 + 1, 2.0**53), (10**30, 10**30 + 1)]
+)
+async def test_values_that_are_only_alike_are_another_input(autojump_clock, first, second):
+    async with banking(CORRECTED) as (run, _):
+        await enter(run, first)
+        await enter_again(run, second)
+        assert await question(run) == asks_about(first, second)
+
+
+async def test_a_call_that_was_skipped_can_be_made_after_another_return(autojump_clock):
+    async with banking(CORRECTED) as (run, bank):
+        await enter(run, 100)
+        await enter_again(run, 200)
+        await run.answer("pay", "SEND")
+        await enter_again(run, 200)
+        assert (await question(run), bank.paid) == (asks_about(100, 200), [100])
+        await run.answer("pay", "RESUME")
+        assert bank.paid == [100, 200]

@@ -1,7 +1,6 @@
 """No call is made unasked while another that it may replace is left standing."""
 
 import pytest
-import trio
 
 from tests.core.bank import Bank, PlannedModel, agent, banking, pay, paying
 from tests.core.work.paying import (
@@ -11,9 +10,12 @@ from tests.core.work.paying import (
     PAYING_CHILD,
     asks_about,
     both_ways,
+    call,
     enter,
     enter_again,
+    put,
     question,
+    wiring,
 )
 from tests.support import (
     PASS,
@@ -23,9 +25,7 @@ from tests.support import (
     group,
     human,
     open_tasks,
-    work,
 )
-from trioflow import FinalError
 from trioflow.activities.skills.skill import Skill
 
 BILL = child(input={"amount": ENTERED})
@@ -60,14 +60,6 @@ async def test_a_call_that_rework_adds_is_not_asked_about_one_that_is_yet_to_com
         await enter(run, 0)
         await enter_again(run, 2)
         assert (bank.paid, await open_tasks(run)) == ([1, 2], ["review"])
-
-
-def wiring(bank):
-    return {"wire": Skill(bank.pay, "wire"), "mail": Skill(Bank().pay, "mail")}
-
-
-def call(skill, amount=100):
-    return work(skill=skill, amount=amount)
 
 
 SKIPPED = (
@@ -203,90 +195,6 @@ async def test_a_call_left_behind_in_one_match_is_asked_about_in_that_match_alon
         assert other.paid == [2]
 
 
-FALLBACK = "start > card > end; card ! wire > end"
-CARD_AND_WIRE = {"card": pay(), "wire": call("wire")}
-
-
-@both_ways
-@pytest.mark.parametrize(("answer", "wired"), [("SEND", []), ("RESUME", [100])])
-@pytest.mark.parametrize(
-    "routes",
-    [
-        FALLBACK,
-        "start > card > end; card ! x > wire > end",
-        "start > card > x; card ! x; x > wire if errors.card is defined; x > end else; wire > end",
-    ],
-    ids=["at once", "later", "after the routes meet"],
-)
-async def test_an_error_route_from_an_unknown_outcome_asks_before_it_pays(
-    autojump_clock, restarts, routes, answer, wired
-):
-    main, other = flow(routes, CARD_AND_WIRE | {"x": PASS}), Bank()
-    async with banking(main, skills=wiring(other), faults=[LOST], restarts=restarts) as (run, bank):
-        assert (await question(run, "wire"), other.paid) == (asks_about(100, 100), [])
-        assert "Nobody knows" in (await run.task("wire")).escalation.message
-        await run.answer("wire", answer)
-        await run.result()
-        assert (bank.paid, other.paid) == ([100], wired)
-
-
-@pytest.mark.parametrize(
-    ("main", "fault"),
-    [
-        (flow(FALLBACK, CARD_AND_WIRE), FinalError("Declined")),
-        (flow("start > card > wire > end; card ! wire", CARD_AND_WIRE), LOST),
-        (
-            (written := flow(FALLBACK, CARD_AND_WIRE))._replace(
-                text=written.text.replace('"onError": true', '"onError": true, "rework": false')
-            ),
-            LOST,
-        ),
-    ],
-    ids=["nothing happened", "it follows success too", "it compensates"],
-)
-async def test_an_error_route_that_cannot_pay_twice_asks_nobody(autojump_clock, main, fault):
-    other = Bank()
-    async with banking(main, skills=wiring(other), faults=[fault]) as (run, _):
-        await run.result()
-        assert other.paid == [100]
-
-
-@pytest.mark.parametrize(
-    ("routes", "card", "fault"),
-    [
-        (FALLBACK, child(input={"amount": 100}) | {"timeout": 5}, "hang"),
-        (FALLBACK, group("start1 > inner > end1", {"inner": pay()}) | {"timeout": 5}, "hang"),
-        (
-            "start > card, late > j; j > wire if outputs.card is undefined; j > end else; wire > end",
-            pay(),
-            "hang",
-        ),
-    ],
-    ids=["child", "group", "race"],
-)
-async def test_a_payment_that_was_cut_short_is_not_replaced_unasked(autojump_clock, routes, card, fault):
-    activities = CARD_AND_WIRE | {
-        "card": card,
-        "late": event("TIMER", duration=5),
-        "j": PASS | {"join": 1},
-    }
-    other = Bank()
-    async with banking(flow(routes, activities), PAYING_CHILD, skills=wiring(other), faults=[fault]) as (
-        run,
-        _,
-    ):
-        await trio.sleep(10)
-        assert (await question(run, "wire"), other.paid) == (asks_about(100, 100), [])
-
-
-@pytest.mark.parametrize("answer", ["SEND", "RESUME"])
-async def test_an_answer_about_a_notice_does_not_allow_the_fallback(autojump_clock, answer):
-    main = flow("start > card > end; card ! mail > wire > end", CARD_AND_WIRE | {"mail": call("mail", 0)})
-    async with banking(main, skills=wiring(Bank()), faults=[LOST]) as (run, _):
-        await run.answer("mail", answer)
-        assert await question(run, "wire") == asks_about(100, 100)
-
-
 BEFORE_A_CHOICE = (
     "start > enter > extra if output.data.amount; enter > check else; extra > check;"
     "check > usual if outputs.enter.data.amount < 9; check > review else; usual > review > end"
@@ -338,3 +246,33 @@ async def test_a_flow_whose_id_is_all_digits_is_no_match_of_a_listen(autojump_cl
         await enter(run, 1)
         await enter_again(run, 9)
         assert (await question(run), bank.paid) == (asks_about(1, 9), [1])
+
+
+def telling(name):
+    return event("EMIT", event=name, to="ALL")
+
+
+@pytest.mark.parametrize(
+    ("extra", "usual", "is_settled"),
+    [
+        (put("https://bank.test/pay"), put("https://bank.test/pay"), True),
+        (put("https://bank.test/mail"), put("https://bank.test/pay"), False),
+        (telling("pay"), telling("pay"), True),
+        (telling("mail"), telling("pay"), False),
+    ],
+    ids=["same URL", "another URL", "same signal", "another signal"],
+)
+async def test_skipping_a_call_settles_only_one_to_the_same_address(autojump_clock, extra, usual, is_settled):
+    keys = []
+
+    async def execute(work):
+        keys.append(work.key)
+
+    activities = {"enter": ENTER, "extra": extra, "check": PASS, "usual": usual, "review": human()}
+    async with banking(flow(BEFORE_A_CHOICE, activities), execute=execute) as (run, _):
+        await enter(run, 0)
+        await enter_again(run, 2)
+        await run.answer("extra", "SEND")
+        assert await open_tasks(run) == ["review"]
+    first, second = keys
+    assert (first != second) == is_settled

@@ -17,7 +17,7 @@ from trioflow.core.state.jobs import Failure, Job
 from trioflow.core.state.runs import RunStatus
 from trioflow.core.state.tasks import MoveBack, Returned, Trip
 from trioflow.core.work.cancel import abort, conclude, stop_waiting
-from trioflow.core.work.repeats import unknown_outcome
+from trioflow.core.work.repeats import doubt_about, unknown_outcome
 from trioflow.core.work.retries import backoff_ms
 from trioflow.definition.expressions.compiling import ExpressionError
 from trioflow.definition.graph import Edge, Node
@@ -160,4 +160,5 @@ def fail(ctx: RunContext, failure: Failure, job: Job | None = None) -> None:
     else:
         # With its updates made, only a route's condition can have failed.
         conditions = route_conditions(ctx, node.routes) if run.updated else ()
+        message += doubt_about(ctx, job)
         trip(ctx, Trip("activity_failed", message, job=job, conditions=conditions), failure)

@@ -16,6 +16,14 @@ from trioflow.core.state.ledger import Ledger
 from trioflow.variables import Sealer
 
 
+def _number(text: str) -> int | float:
+    """A browser writes 10 where a model or a division gives 10.0, and both mean one amount."""
+    return int(number) if (number := float(text)).is_integer() else number
+
+
+_with_whole_numbers = msgspec.json.Decoder(float_hook=_number).decode
+
+
 class InputIndex:
     """An index of one of the ledger's two tables, `reusable` or `questioned`."""
 
@@ -42,4 +50,5 @@ class InputIndex:
 
     def fingerprint(self, stored_input: Any) -> bytes:
         true_input = self._secrets.unseal_without_signatures(stored_input)
-        return hashlib.sha256(msgspec.json.encode(true_input, order="sorted")).digest()
+        levelled = _with_whole_numbers(msgspec.json.encode(true_input))
+        return hashlib.sha256(msgspec.json.encode(levelled, order="sorted")).digest()

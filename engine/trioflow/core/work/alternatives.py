@@ -44,11 +44,7 @@ def left_behind(ctx: RunContext, work: str) -> Iterator[Iterator[str]]:
                 continue
             if _could_replace(callers, own, plain):
                 effects = map(ledger.effects.__getitem__, ledger.questioned[item_path][other])
-                yield (
-                    each.key
-                    for each in effects
-                    if _is_done_again(callers, work, each) or _is_fallback(callers, each)
-                )
+                yield (each.key for each in effects if _is_replaced(callers, work, each))
 
 
 def _could_replace(callers: list[RunContext], work: str, other: str) -> bool:
@@ -69,8 +65,6 @@ def _could_replace(callers: list[RunContext], work: str, other: str) -> bool:
 
 def _is_done_again(callers: list[RunContext], work: str, earlier: Effect) -> bool:
     """Whether the new call lies in the work that the earlier call's undoing led to."""
-    if earlier.is_inherited:
-        return True
     if not earlier.redone_from:
         return work.startswith(earlier.work.removesuffix(callee_of(earlier.work)))
     for place in earlier.redone_from:
@@ -87,28 +81,48 @@ def _is_done_again(callers: list[RunContext], work: str, earlier: Effect) -> boo
     return False
 
 
-def _is_fallback(callers: list[RunContext], earlier: Effect) -> bool:
-    """Whether the case went on from a call with no clear outcome, to where success need not have led it."""
-    if earlier.outcome != "unknown":
+def _is_replaced(callers: list[RunContext], work: str, earlier: Effect) -> bool:
+    if earlier.is_inherited:
+        return True
+    origins = list(_gone_on_from(callers, earlier))
+    if any(_is_compensated(origin) for origin, _ in origins):
         return False
+    if _is_done_again(callers, work, earlier):
+        return True
+    # One that succeeded and is not undone is open because its repeat failed, so the case takes it for unmade.
+    is_given_up = earlier.outcome == "unknown" or not earlier.redone_from
+    return is_given_up and not all(_follows_success(origin, ctx.node) for origin, ctx in origins)
+
+
+def _gone_on_from(callers: list[RunContext], earlier: Effect) -> Iterator[tuple[RunContext, RunContext]]:
+    """Each ended run in which the earlier call was made, with the caller that comes after it."""
     for ctx, holder in product(callers, earlier.holders):
         run = ctx.instance.runs.get(abs(holder))
         if run is None or run.status == "live":
             continue
         origin = RunContext(ctx.decision, ctx.instance, run)
-        node = origin.node
-        if not earlier.work.startswith(place_of(origin)) or not _leads_to(node, ctx.node):
-            continue
         # Nothing descends from the loser of a race.
-        if run.status != "cancelled" and not descends(ctx.run, run):
-            continue
-        taken = [edge for edge in node.error_routes if edge.target.id in run.took]
-        if run.status == "failed" and taken and all(edge.rework is False for edge in taken):
-            continue
-        after_success = _surely_after(node.routes, _surely_reached(ctx.graph))
-        if not any(after_success & each.bit for each in _with_groups(ctx.node)):
-            return True
-    return False
+        is_before = _leads_to(origin.node, ctx.node) and (run.status == "cancelled" or descends(ctx.run, run))
+        if is_before and _was_made_in(origin, earlier):
+            yield origin, ctx
+
+
+def _was_made_in(ctx: RunContext, effect: Effect) -> bool:
+    """A run also holds the effects of later runs that were undone. A place does not name its groups."""
+    if ctx.node.start is None:
+        return effect.work.startswith(place_of(ctx))
+    within = effect.work.removeprefix(ctx.instance.place)
+    return ctx.node in _with_groups(next(activities_in(ctx.decision.program, ctx.instance, within), None))
+
+
+def _is_compensated(origin: RunContext) -> bool:
+    taken = [edge for edge in origin.node.error_routes if edge.target.id in origin.run.took]
+    return origin.run.status == "failed" and bool(taken) and all(edge.rework is False for edge in taken)
+
+
+def _follows_success(origin: RunContext, later: Node) -> bool:
+    after_success = _surely_after(origin.node.routes, _surely_reached(origin.graph))
+    return any(after_success & each.bit for each in _with_groups(later))
 
 
 def _could_follow(node: Node, other: Node) -> bool:
@@ -132,6 +146,8 @@ def _is_sure_to_come(ctx: RunContext, path: list[Node]) -> bool:
     """`path` is the earlier call's activity in this instance, and those in the children below it."""
     if any(node.kind == "CHAT" for node in path):
         return False  # A model may not call the tool again.
+    if _leads_to(path[0], ctx.node):
+        return False  # It has been passed, and a branch that still leads to it will be late.
     instance, graph, program = ctx.instance, ctx.graph, ctx.decision.program
     around = [ctx.run, *instance.groups_around(ctx.run)]
     sure, reached = _surely_reached(graph), 0

@@ -36,6 +36,8 @@ from trioflow.definition.expressions.values import to_json
 REASONS = ("outcome_unknown", "repeated_effect")
 _QUOTED_CHARS = 200
 _NAMED = 5
+_ADDRESS = {"http": ("url",), "signal": ("event", "to"), WITHIN_FAMILY: ("event",)}
+"""By kind of job, the parts of the input that say what is called."""
 
 
 def with_present_traits(ctx: RunContext, job: Job) -> Job:
@@ -191,6 +193,19 @@ def unknown_outcome(ctx: RunContext, job: Job, what_happened: str) -> Trip:
     return Trip("outcome_unknown", message, job=job)
 
 
+def doubt_about(ctx: RunContext, job: Job | None) -> str:
+    """What to tell a person about a call that failed, if any of its attempts may have taken effect."""
+    effect = None if job is None else ctx.decision.family.ledger.effects.get(job.key)
+    if effect is None or effect.outcome == "nothing":
+        return ""
+    what = (
+        "has already been made"
+        if effect.outcome == "done"
+        else "may have taken effect: its outcome is unknown"
+    )
+    return f" (The call {what}. RESUME repeats it under the same idempotency key.)"
+
+
 def _question(ctx: RunContext, job: Job, earlier: Effect, more: list[Effect]) -> str:
     fingerprint = ctx.decision.questioned_index.fingerprint
     before, now = _shown(ctx, earlier.input), _shown(ctx, job.input)
@@ -239,7 +254,8 @@ def _can_stand_for(earlier: Effect, job: Job) -> bool:
     if without_arrivals(earlier.work) == without_arrivals(job.work):
         return True
     is_same_callee = callee_of(earlier.work) == callee_of(job.work)
-    return is_same_callee and (job.kind != "http" or earlier.input["url"] == job.input["url"])
+    address = _ADDRESS.get(job.kind, ())
+    return is_same_callee and all(earlier.input[name] == job.input[name] for name in address)
 
 
 def _shown(ctx: RunContext, stored_input: Any) -> str:
