@@ -24,6 +24,10 @@ STORIES = {
         flow("start > agent > review > end", {"agent": agent("work", "pay"), "review": REVIEW}),
         {"going_back": 0.5},
     ),
+    "agent_sent_back_not_idempotent": (
+        flow("start > agent > review > end", {"agent": agent("work", "send"), "review": REVIEW}),
+        {"going_back": 0.5},
+    ),
     "another_tool": (
         flow("start > agent > review > end", {"agent": agent("pay", "send"), "review": REVIEW}),
         {"going_back": 0.5},
@@ -41,6 +45,55 @@ STORIES = {
             },
         ),
         {"going_back": 0.5},
+    ),
+    "fallback": (
+        flow("start > card > end; card ! wire > end", {"card": pay(), "wire": work(skill="send")}),
+        {"skill_reply_lost": 0.5},
+    ),
+    "fallback_from_a_group": (
+        flow(
+            "start > order > end; order ! wire > end",
+            {
+                "order": group("start2 > card > end2", {"card": pay()}) | {"timeout": 60},
+                "wire": work(skill="send"),
+            },
+        ),
+        {"skill_reply_lost": 0.5},
+    ),
+    "fallback_after_rework": (
+        flow(
+            "start > card > review > end; card ! wire > review",
+            {"card": pay(), "wire": work(skill="send"), "review": REVIEW},
+        ),
+        {"going_back": 0.5, "skill_refuses": 0.4},
+    ),
+    "fallback_after_a_race": (
+        flow(
+            "start > first, late; first, late > card > end; late > end; card ! wire > end",
+            {
+                "first": PASS,
+                "late": human(operations=[]),
+                "card": pay() | {"join": 1},
+                "wire": work(skill="send"),
+            },
+        ),
+        {"skill_reply_lost": 0.5},
+    ),
+    "notice_skipped": (
+        flow(
+            "start > enter > count > notice if total > 1; count > check else; notice > check;"
+            "check > usual if total < 9; check > review else; usual > review > end",
+            {
+                "enter": human(operations=[]),
+                "count": PASS | sets("total", 1, "add"),
+                "notice": work(skill="send"),
+                "check": PASS,
+                "usual": pay(),
+                "review": REVIEW,
+            },
+            variables=TOTAL,
+        ),
+        {"going_back": 0.7},
     ),
     "instalment_lost": (
         with_rework(
@@ -73,6 +126,10 @@ STORIES = {
         {"skill_reply_lost": 0.5},
     ),
     "error_route_back": (flow("start > pay > end; pay !< pay", {"pay": pay()}), {"skill_reply_lost": 0.5}),
+    "error_route_back_not_idempotent": (
+        flow("start > send > end; send !< send", {"send": work(skill="send")}),
+        {"skill_reply_lost": 0.5},
+    ),
     "redo_route": (
         flow(
             "start > enter > pay > review; review > end if output.action == 'ok'; review < enter else",
@@ -134,6 +191,13 @@ STORIES = {
                 "right": work() | sets("shared", "right"),
             },
             variables=TOTAL | {"shared": {"type": "string"}},
+        ),
+        {},
+    ),
+    "late_for_a_race": (
+        flow(
+            "start > first, late; first, late > race > end; late > end",
+            {"first": PASS, "late": human(operations=[]), "race": work() | {"join": 1}},
         ),
         {},
     ),

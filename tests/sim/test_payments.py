@@ -3,11 +3,12 @@
 import pytest
 
 from tests.core.explored_flows import explorer_of, task, with_rework
+from tests.core.work.paying import put
 from tests.sim.payment_stories import REVIEW, STORIES, agent, pay, plan_for
-from tests.support import child, flow, human
+from tests.support import PASS, child, flow, human
 from trioflow.core.flow import back
 from trioflow.core.state.conversations import PendingToolCall
-from trioflow.core.work import repeats
+from trioflow.core.work import alternatives, repeats
 from trioflow.sim.chaos.campaign import run_seeds
 from trioflow.sim.verify import Budget, Inputs
 from trioflow.sim.verify.bank import Bank
@@ -22,9 +23,18 @@ ROUNDS = flow(
 )
 EXPLORED = {
     **{name: [STORIES[name][0]] for name in ("error_route_back", "total_sent_back", "instalments_sent_back")},
+    **{name: [text] for name, (text, _) in STORIES.items() if name.startswith(("fallback", "notice"))},
     **{f"rounds_with_rework_{said}": [with_rework(ROUNDS, said)] for said in (True, False, None)},
     "agent": [flow("start > agent > review > end", {"agent": agent("pay"), "review": REVIEW})],
     "not_idempotent": [flow("start > pay > review > end", {"pay": pay(idempotent=False), "review": REVIEW})],
+    "two_urls": [
+        flow(
+            "start > enter > notice if output.action == 'a'; enter > check else; notice > check;"
+            "check > usual if outputs.enter.action != 'c'; check > review else; usual > review > end",
+            {"enter": task("a", "b", "c", operations=[]), "check": PASS, "review": REVIEW}
+            | {name: put(f"https://bank.test/{name}") for name in ("notice", "usual")},
+        )
+    ],
     "equal_items": [
         flow(
             "start > each > review > end",
@@ -69,6 +79,18 @@ def test_the_bank_notices_a_payment_that_is_made_twice(monkeypatch):
     [finding] = explored("total_sent_back").findings
     assert "is made twice" in finding.message
     assert finding.story == ["pay succeeds", "review returns to add"]
+
+
+def test_the_bank_notices_a_fallback_that_nobody_was_asked_about(monkeypatch):
+    monkeypatch.setattr(alternatives, "_follows_success", lambda origin, later: True)
+    [finding] = explored("fallback").findings
+    assert "wire may be made twice" in finding.message
+
+
+def test_the_bank_notices_a_payment_that_a_skipped_request_to_another_url_settles(monkeypatch):
+    monkeypatch.setattr(repeats, "_ADDRESS", {})
+    [finding] = explored("two_urls").findings
+    assert "usual is made twice" in finding.message
 
 
 def test_the_bank_notices_a_payment_that_is_never_made(monkeypatch):

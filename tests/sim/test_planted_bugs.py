@@ -33,7 +33,8 @@ BUGS = []
 
 def caught_by(invariant, flow):
     def register(plant):
-        BUGS.append(pytest.param(plant, invariant, flow, id=plant.__name__))
+        BUGS.append(pytest.param(plant, invariant, flow, id=f"{plant.__name__}-{flow}"))
+        return plant
 
     return register
 
@@ -153,6 +154,20 @@ def starting_a_stuck_join_unasked_once_a_person_has_answered_it(wrap):
     wrap(advance, "judge", judge)
 
 
+@caught_by("join_starts_once", "late_for_a_race")
+def starting_a_join_again_for_a_late_arrival(wrap):
+    def follow(real, decision, instance, scope):
+        for target in scope.unread.keys() & scope.slots.keys():
+            node, late = decision.graph(instance).nodes[target], scope.unread[target][0]
+            if node.quorum:
+                beside = advance.scope_for_arrival(decision, instance, scope, node)
+                advance._begin(advance.start(decision, instance, beside, node, (late,)))
+                return True
+        return real(decision, instance, scope)
+
+    wrap(advance, "_follow_route", follow)
+
+
 @caught_by("replay_equals_live", "joins")
 def changing_state_without_a_fact(wrap):
     def record(real, self, fact):
@@ -252,6 +267,7 @@ def _know_calls_by_position(wrap):
 
 
 @caught_by("no_double_effect", "agent_sent_back")
+@caught_by("no_double_effect", "agent_sent_back_not_idempotent")
 def knowing_an_undone_tool_call_by_its_place_in_the_conversation(wrap):
     _know_calls_by_position(wrap)
 
@@ -271,6 +287,7 @@ def forgetting_the_earlier_rounds_of_a_loop(wrap):
 
 
 @caught_by("no_double_effect", "error_route_back")
+@caught_by("no_double_effect", "error_route_back_not_idempotent")
 def forgetting_a_call_whose_outcome_is_unknown(wrap):
     wrap(
         repeats,
@@ -297,6 +314,41 @@ def taking_another_tool_for_another_job(wrap):
 @caught_by("no_double_effect", "payment_skipped")
 def counting_on_a_payment_that_can_still_be_reached(wrap):
     wrap(alternatives, "_surely_reached", lambda real, graph: {node: node.onward for node in real(graph)})
+
+
+@caught_by("no_double_effect", "fallback")
+def taking_a_call_with_no_reply_for_unmade(wrap):
+    wrap(alternatives, "_follows_success", lambda real, origin, later: True)
+
+
+@caught_by("no_double_effect", "fallback_from_a_group")
+def taking_every_error_route_for_compensation(wrap):
+    wrap(alternatives, "_is_compensated", lambda real, origin: origin.run.status == "failed")
+
+
+@caught_by("no_double_effect", "fallback_after_rework")
+def forgetting_a_payment_whose_repeat_failed(wrap):
+    wrap(
+        alternatives,
+        "_is_replaced",
+        lambda real, callers, work, earlier: (
+            real(callers, work, earlier) and (earlier.outcome == "unknown" or earlier.redone_from)
+        ),
+    )
+
+
+@caught_by("no_double_effect", "fallback_after_a_race")
+def counting_on_a_late_branch_to_repeat_a_payment(wrap):
+    wrap(
+        alternatives,
+        "_is_sure_to_come",
+        lambda real, ctx, path: real(ctx, path) or len(ctx.instance.live_runs()) > 1,
+    )
+
+
+@caught_by("no_double_effect", "notice_skipped")
+def letting_a_skipped_notice_settle_a_payment(wrap):
+    wrap(repeats, "_can_stand_for", lambda real, earlier, job: True)
 
 
 @caught_by("no_double_effect", "instalment_lost")

@@ -1,7 +1,7 @@
 """What must hold under any faults, with one checker in each file.
 
-The checkers are in the folders. `passes`, `payments` and `run_records` are models that several of them
-consult.
+The checkers are in `durability`, `lifecycle` and `routing`. `passes`, `payments` and `run_records` are
+models that several of them consult.
 """
 
 from trioflow.sim.invariants.durability.finished_stays_finished import FinishedStaysFinished

@@ -5,7 +5,7 @@ does each further arrival at an END or at `join: EACH`. An activity runs once in
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 
 from trioflow.core.queries.history import Record
@@ -36,21 +36,24 @@ def surplus_run(graph: Graph, history: History) -> str | None:
 
 def can_be_skipped(graph: Graph, instance: InstanceState, node: Node) -> bool:
     """Whether conditions can lead all live and waiting work past it. One in a group is not judged."""
+    waiting = (name for scope in instance.scopes.values() for name in scope.unread)
+    sources = [graph.nodes[each] for each in (*waiting, *(run.activity for run in instance.live_runs()))]
+    return node.group is None and can_avoid(sources, node)
+
+
+def can_avoid(sources: Iterable[Node], node: Node) -> bool:
+    """Whether conditions can lead each of the sources past it, when all work succeeds."""
 
     @cache
-    def can_avoid(source: Node) -> bool:
+    def can_pass(source: Node) -> bool:
         forward = [edge for edge in source.routes if not edge.backward]
         choices = [edge.target for edge in forward if edge.condition is not None or edge.otherwise]
         always = (edge.target for edge in forward if edge.condition is None and not edge.otherwise)
         return (
-            source is not node
-            and all(map(can_avoid, always))
-            and (not choices or any(map(can_avoid, choices)))
+            source is not node and all(map(can_pass, always)) and (not choices or any(map(can_pass, choices)))
         )
 
-    waiting = (name for scope in instance.scopes.values() for name in scope.unread)
-    sources = [*waiting, *(run.activity for run in instance.live_runs())]
-    return node.group is None and all(can_avoid(graph.nodes[each]) for each in sources)
+    return all(map(can_pass, sources))
 
 
 def _is_a_start(node: Node, run: Record) -> bool:
