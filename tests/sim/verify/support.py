@@ -1,7 +1,8 @@
 """Small flows for the checker, written as activities and routes in a few lines."""
 
 import re
-from typing import Literal, NotRequired, TypedDict
+from datetime import date
+from typing import Annotated, Literal, NotRequired, TypedDict
 
 import msgspec
 from ruamel.yaml import YAML
@@ -34,7 +35,17 @@ async def show(ctx: trioflow.Context, amount: float):
     await ctx.step("shown")
 
 
+async def order(
+    count: int = 1, sizes: list[int] = (), day: date | None = None, grade: Literal["a", "b"] = "a"
+): ...
+
+
+async def stock(count: Annotated[float, msgspec.Meta(ge=0)]): ...
+
+
 SKILLS = {
+    "order": order,
+    "stock": stock,
     "work": work,
     "rate": rate,
     "pay": pay,

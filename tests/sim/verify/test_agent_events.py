@@ -49,12 +49,12 @@ FLOWS = {
     "dates and time-outs from outside": (
         """variables: {due: {type: string, required: true}, wait: {type: number, required: true}}
         t = timer {until: "{{ due }}"}; h = ask {timeout: "{{ wait }}"}; start > t > h > end""",
-        {"unhandled_deadline h"},
+        {"unhandled_deadline h", "unchecked_value t", "unchecked_value h"},
     ),
     "a time-out that is given as text": (
         """variables: {wait: {type: string, default: 2d}}
         h = ask {timeout: "{{ wait }}"}; start > h > end; h ! end2 {when: error.type == 'Timeout'}""",
-        set(),
+        {"unchecked_value h"},
     ),
     "only the schedule gives a value that fails": (
         """variables: {day: {type: string, required: true}}

@@ -13,6 +13,7 @@ TEXT = "variables: {t: {type: string, required: true}, u: {type: string, require
 LIST = "variables: {rows: {type: array, required: true}}\n"
 COUNT = "variables: {k: {type: number, default: 0}}\n"
 GAP, FAILS = "no_route_matched a", "expression_failed a"
+UNCHECKED = "unchecked_value a"
 AMOUNT = "f = form {fields: {v: {type: number, required: true}}}\n"
 PAY = "p = pay {input: {amount: '{{ outputs.f.data.v }}'}}\n"
 PAY_ONE = "p = pay {input: {amount: 1}}\n"
@@ -28,6 +29,10 @@ def routes(*conditions, a="pass"):
 
 def value(expression, before="start"):
     return f'a = end {{output: "{{{{ {expression} }}}}"}}; {before} > a\n'
+
+
+def alone(activity, before="start"):
+    return f"a = {activity}; {before} > a > end"
 
 
 CASES = [
@@ -66,6 +71,18 @@ CASES = [
     (TEXT + routes("t.upper() != 'EUR'", "t == 'EUR'"), GAP),
     (TEXT + routes("t | trim != 'yes'", "t == 'yes'"), GAP),
     (TEXT + routes("t | lower != 'yes'", "t | lower == 'yes'"), ""),
+    (TEXT + routes("t | trim == t"), GAP),
+    (TEXT + routes("t | trim == t", "t | trim != t"), ""),
+    (TEXT + routes("t | trim | length == t | length"), GAP),
+    (TEXT + routes("t | lower == t"), GAP),
+    (TEXT + routes("t | upper == t", "t | upper != t"), ""),
+    (TEXT + routes("t | replace('-', '') == t"), GAP),
+    (TEXT + routes("t | trim != u", "t == u"), GAP),
+    (TEXT + routes("t != u | trim", "t == u"), GAP),
+    ("variables: {t: {type: string, default: x}}\n" + routes("not t", "t | trim"), GAP),
+    (N + routes("n | int == n"), GAP),
+    (N + routes("n | round(2) == n"), GAP),
+    (N + routes("n | abs == n"), GAP),
     # Text that is built around a value
     (TEXT + routes("'to ' ~ t != 'to Bob'"), GAP),
     (N + routes("'A' ~ n != 'A77'"), GAP),
@@ -89,7 +106,6 @@ CASES = [
     (LIST + value("rows | first | default(0)"), ""),
     (LIST + value("10 / rows | length"), FAILS),
     ("variables: {n: {type: number}}\n" + value("n + 1"), FAILS),
-    ("variables: {n: {type: number, default: 2}}\n" + value("n + 1"), ""),
     ("r = rate\n" + value("outputs.r.note", "start > r"), FAILS),
     ("r = rate\n" + value("outputs.r.note | default('')", "start > r"), ""),
     ("r = rate\n" + value("outputs.r.owner + '!'", "start > r"), FAILS),
@@ -102,6 +118,34 @@ CASES = [
     (LIST + "a = each {flow: child, items: '{{ rows }}', input: {k: '{{ 1 / item.v }}'}}; start > a > end---" + COUNT + "start > end", FAILS),
     (N + "a = wait {event: e, filter: payload.v > x}; start > a > end", FAILS),
     (N + "guards: {onTrip: FAIL}\n" + routes("n < 500", "n > 500"), GAP),
+    # Values that their type allows, and their use does not
+    (N + alone("order {input: {count: '{{ n }}'}}"), UNCHECKED),
+    (N + alone("order {input: {count: '{{ n * 100 }}'}}"), UNCHECKED),
+    (N + alone("order {input: {sizes: ['{{ n }}']}}"), UNCHECKED),
+    (N + alone("order {input: {count: '{{ n | int }}'}}"), ""),
+    (N + alone("order {input: {count: '{{ n }}'}}") + "; a ! end2", ""),
+    ("variables: {v: {type: array, items: number, required: true}}\n" + alone("order {input: {sizes: '{{ v }}'}}"), UNCHECKED),
+    (AMOUNT + alone("order {input: {count: '{{ outputs.f.data.v }}'}}", "start > f"), UNCHECKED),
+    ("r = rate\n" + alone("order {input: {count: '{{ outputs.r.stars }}'}}", "start > r"), ""),
+    ("r = rate\n" + alone("order {input: {count: '{{ outputs.r.stars / 2 }}'}}", "start > r"), UNCHECKED),
+    ("r = rate\n" + alone("stock {input: {count: '{{ outputs.r.stars }}'}}", "start > r"), UNCHECKED),
+    (TEXT + alone("order {input: {day: '{{ t }}'}}"), UNCHECKED),
+    (TEXT + alone("order {input: {grade: '{{ t }}'}}"), UNCHECKED),
+    (N + value("range(n) | list"), UNCHECKED),
+    (N + alone("timer {duration: '{{ n }}'}"), UNCHECKED),
+    (N + alone("timer {duration: '{{ n }}d'}"), UNCHECKED),
+    (N + alone("timer {duration: '{{ 100 - n }}'}"), UNCHECKED),
+    (N + alone("timer {duration: '{{ n | abs }}'}"), ""),
+    (N + alone("ask {timeout: '{{ n }}'}") + "; a ! end2 {when: error.type == 'Timeout'}", UNCHECKED),
+    (TEXT + alone("timer {duration: '{{ t }}'}"), UNCHECKED),
+    (TEXT + alone("timer {until: '{{ t }}'}"), UNCHECKED),
+    (TEXT + alone("timer {until: '{{ t }}'}") + "; a ! end2", ""),
+    (COUNT + value("k + 1"), UNCHECKED),
+    (COUNT + routes("k > 1", "k <= 1"), UNCHECKED),
+    (COUNT.replace("0}", "0, required: true}") + value("k + 1"), ""),
+    (COUNT.replace("0}", "0, internal: true}") + value("k + 1"), ""),
+    (COUNT + value("(k or 0) + 1"), ""),
+    ("f = form {fields: {v: {type: number, default: 1}}}\n" + value("outputs.f.data.v + 1", "start > f"), UNCHECKED),
     # Joins and conflicts
     (N + "j = pass {join: ALL}; start > a {when: n > 1}; start > b; a > j; b > j > end", "join_unreachable j"),
     (f"a = choice; start > a; start > b > j > end; a > j {YES}; a > end2 {ELSE}", "join_unreachable j"),

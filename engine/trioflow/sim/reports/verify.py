@@ -19,6 +19,9 @@ _TONES: dict[str, Literal["good", "warning", "bad"]] = {
 }
 _FILLS = {"error": "hsl(5 85% 82%)", "warning": "#fdf0cf"}
 _KEY = "Blue: on the story's way. Red or yellow: the finding. A number on a route is the step that takes it."
+_TRUSTED = (
+    "It takes on trust that a value of no declared type suits its use, and that no caller sets a counter."
+)
 _SHOWN_STEPS = 20
 _STYLE = (
     "<style>.story { display: flex; flex-wrap: wrap; gap: 0 24px; align-items: flex-start }"
@@ -55,7 +58,7 @@ def bounds_in_words(report: Report) -> str:
 
     cause, bounds, done = report["cutShort"], report["bounds"], report["unusualDone"]
     if cause is None:
-        return f"It tried {stories(done)}, such as a failure or a return."
+        return f"It tried {stories(done)}, such as a failure or a return. {_TRUSTED}"
     if cause == "values":
         return "One input, form or output has too many combinations of values, so only some were tried."
     covered = "" if done is None else f" It had tried {stories(done)}."

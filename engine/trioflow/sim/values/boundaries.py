@@ -28,6 +28,8 @@ class Boundaries:
         self._open: dict[tuple[str, Term, Term], None] = {}
 
     def compare(self, operator: str, left: Term, right: Term) -> None:
+        if isinstance(left, Slot | Length) and left == right:
+            (left if isinstance(left, Slot) else left.slot).is_compared_with_itself = True
         if isinstance(left, Constant):
             operator, left, right = _MIRRORED[operator], right, left
         if isinstance(right, Constant) and isinstance(left, Slot | Length):

@@ -161,7 +161,9 @@ def _numbers(slot: Slot, schema: Schema, again: bool) -> list[float]:
     """A second pass needs a different number that still takes the same routes."""
     tests = [*slot.tests, *[("eq", 0)] * slot.is_tested_for_truth]
     values = numbers(tests, schema, slot.number) or [slot.number]
-    values += [each for each in slot.samples if each in numbers([("eq", each)], schema, 0)]
+    values += [
+        each for each in (*slot.samples, *slot.altered_samples) if each in numbers([("eq", each)], schema, 0)
+    ]
     if again:
         nearby = [each for value in values for each in neighbours(value, tests, schema)]
         return nearby if tests and nearby else nearby[-1:] or values
@@ -170,7 +172,7 @@ def _numbers(slot: Slot, schema: Schema, again: bool) -> list[float]:
 
 def _steers(slot: Slot) -> bool:
     """Whether a condition depends on it or on a part of it."""
-    asked = (slot.tests, slot.length_tests, slot.sought, slot.samples)
+    asked = (slot.tests, slot.length_tests, slot.sought, slot.samples, slot.altered_samples)
     if any(asked) or slot.is_tested_for_truth or slot.is_tested_for_presence or slot.must_vary:
         return True
     return any(map(_steers, [*slot.keys.values(), *filter(None, [slot.item])]))

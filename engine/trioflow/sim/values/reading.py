@@ -10,8 +10,19 @@ from jinja2 import Environment, nodes
 from trioflow.definition.expressions.compiling import is_template
 from trioflow.definition.expressions.values import ExpressionError
 from trioflow.sim.values.boundaries import Boundaries, value_of
-from trioflow.sim.values.scalars import is_number, matching
-from trioflow.sim.values.slots import Arithmetic, Constant, Embedded, Length, Record, Series, Slot, Term
+from trioflow.sim.values.scalars import FRACTION, is_number, matching
+from trioflow.sim.values.slots import (
+    Arithmetic,
+    Constant,
+    Embedded,
+    Length,
+    Record,
+    Schema,
+    Series,
+    Slot,
+    Term,
+    member_schema,
+)
 
 Terms = list[Term]
 _MAX_TERMS = 12
@@ -24,6 +35,14 @@ _SAME_NUMBER = ("round", "abs", "int", "float")
 _SAME_TEXT = ("lower", "upper", "trim", "strip", "title", "capitalize", "replace", "truncate")
 _TIDYINGS = dict.fromkeys(("lower", "upper", "title", "capitalize"), "case")
 _TIDYINGS |= dict.fromkeys(("trim", "strip"), "space")
+_ALTERED: dict[str, list[Any]] = {
+    **{name: ["some words", "Some Words", "Some words", "SOME WORDS"] for name in _TIDYINGS},
+    **{name: [" some words", "some words "] for name in ("trim", "strip")},
+    **{name: [1 + FRACTION] for name in ("round", "int")},
+    "abs": [-1],
+    "truncate": ["some words " * 100],
+}
+_INDEX: Schema = {"type": "integer", "minimum": 0}
 _SUMMARIES = ("min", "max", "sum", "unique", "select", "reject", "selectattr", "rejectattr", "last")
 _OTHER_TEXT = ("split", "splitlines", "wordcount", "indent")
 _parse = lru_cache(maxsize=4096)(Environment().parse)
@@ -87,6 +106,25 @@ def use(terms: Terms, kind: str | None = None) -> Terms:
         slot.is_used = True
         slot.suggest(kind)
     return terms
+
+
+def demand(terms: Terms, schema: Schema) -> None:
+    """Note the rules of the place that these go to."""
+    for term in terms:
+        if isinstance(term, Slot):
+            if schema not in term.demands:
+                term.demands.append(schema)
+        elif isinstance(term, Arithmetic):
+            demand([*slots_within([term])], schema | {"isCalculated": True})
+        elif isinstance(term, Embedded):
+            demand([term.slot], schema)
+        elif isinstance(term, Series):
+            for option in schema.get("items", ()):
+                demand(term.elements, option)
+        elif isinstance(term, Record):
+            for name, part in term.members.items():
+                for option in member_schema(schema, name) or ():
+                    demand(part, option)
 
 
 class Reader:
@@ -245,7 +283,7 @@ class Reader:
         for child in node.iter_child_nodes():
             self.inserted += (terms := self._read(child))
             if isinstance(node, nodes.Call):
-                use(terms, "integer")
+                demand(use(terms, "integer"), {"type": "integer"})
 
     def _index(self, wholes: Terms, indexes: Terms) -> Terms:
         """An index that is not written out picks a key of a table, or an element of a list."""
@@ -262,6 +300,7 @@ class Reader:
                 found += elements([whole])
                 if indexes not in ([Constant(0)], [Constant(-1)]):
                     self.compare("gt", lengths([whole]), use(indexes, "integer"))
+                    demand(indexes, _INDEX)
                     written = Constant(default) if isinstance(default, list) else whole
                     if isinstance(written, Constant) and isinstance(written.value, list):
                         self.compare("gt", [Constant(len(written.value))], indexes)
@@ -278,6 +317,9 @@ class Reader:
             use(subject, "number" if name in _SAME_NUMBER else "string")
             for slot in slots(subject) if name in _TIDYINGS else ():
                 slot.tidyings.add(_TIDYINGS[name])
+            altered = [f"a{_text(given[0])}b"] if name == "replace" and given else _ALTERED.get(name, [])
+            for slot in slots(subject):
+                slot.altered |= dict.fromkeys(altered)
             return [] if name in _OTHER_TEXT else limited(subject + self._evened_out(name, subject, given))
         for slot in _lists_behind(subject) if name in _SUMMARIES else ():
             slot.is_summarised = True

@@ -7,8 +7,12 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
-from trioflow.sim.values.slots import Schema, Slot, Test
+from trioflow.sim.values.slots import KINDS, Schema, Slot, Test, member_schema
 
+PROSE = "some words"
+"""A text that no variable of another type takes, and that has no format."""
+FRACTION = 0.3333
+"""It stays a fraction when it is doubled, or turned into cents."""
 COMPARISONS = {
     "eq": operator.eq,
     "ne": operator.ne,
@@ -96,6 +100,28 @@ def _is_within(number: float, schema: Schema) -> bool:
     )
 
 
+def breaks_a_rule(value: Any, options: Iterable[Schema]) -> bool:
+    """Whether each alternative of the value's type has a finer rule, such as a minimum, that it may break."""
+    kind = KINDS.get(type(value))
+    typed = [each for each in options if each.get("type", kind) in (kind, kind == "number" and "integer")]
+    return bool(typed) and all(_breaks(value, each) for each in typed)
+
+
+def _breaks(value: Any, schema: Schema) -> bool:
+    if value not in schema.get("enum", [value]):
+        return True
+    if is_number(value):
+        step = schema.get("multipleOf", schema.get("type") == "integer")
+        return not _is_within(value, schema) or bool(step and value % step)
+    if isinstance(value, str):
+        return not _text_fits(value, schema) or "format" in schema
+    if isinstance(value, list):
+        is_sized = schema.get("minItems", 0) <= len(value) <= schema.get("maxItems", math.inf)
+        return not is_sized or any(breaks_a_rule(each, schema.get("items", ())) for each in value)
+    parts = value.items() if isinstance(value, dict) else ()
+    return any(breaks_a_rule(part, member_schema(schema, key) or ()) for key, part in parts)
+
+
 def texts(slot: Slot, schema: Schema, again: bool) -> list[str]:
     """The constants that it is compared with, and last a text that is none of them."""
     if schema.get("format") in _FORMATS:
@@ -105,13 +131,16 @@ def texts(slot: Slot, schema: Schema, again: bool) -> list[str]:
     else:
         other = _filler(slot, again)
     other = other.ljust(schema.get("minLength", 0), "x")[: schema.get("maxLength")]
-    found = [each for each in (*slot.samples, *slot.sought) if type(each) is str]
+    found = [each for each in (*slot.samples, *slot.sought, *slot.altered_samples) if type(each) is str]
     for name, constant in slot.tests:
         if type(constant) is str:
             found += [constant] if name in ("eq", "ne") else [constant[:-1], constant, constant + "0"]
-    tested = [each for each in (*slot.sought, *(constant for _, constant in slot.tests)) if type(each) is str]
+    constants = (*slot.samples, *slot.sought, *(constant for _, constant in slot.tests))
+    tested = [each for each in constants if type(each) is str]
     found += [each.swapcase() for each in tested if "case" in slot.tidyings]
     found += [f" {each}" for each in tested if each and "space" in slot.tidyings]
+    if "space" in slot.tidyings and ("" in tested or slot.is_tested_for_truth or slot.length_tests):
+        found.append(" ")
     if sum(type(each) is str for each in slot.sought) > 1:
         found.append(" ".join(each for each in slot.sought if type(each) is str))
     if slot.guess == "number":

@@ -35,6 +35,8 @@ class Slot:
         """The kind that its uses suggest, which counts only if none is declared."""
         self.wanted: Schema = {}
         """The annotation of a parameter that it is passed to."""
+        self.demands: list[Schema] = []
+        """The rules of all the places that it goes to, also through arithmetic."""
         self.is_used = False
         """An expression does more with it than put it into text."""
         self.is_tested_for_truth = False
@@ -46,6 +48,9 @@ class Slot:
         """A list whose elements are weighed against each other, so that equal ones do not show all."""
         self.tidyings: set[str] = set()
         """What a filter evens out in a text: its `case`, or the `space` around it."""
+        self.altered: dict[Any, None] = {}
+        """Values that one of its filters would change."""
+        self.is_compared_with_itself = False
         self.must_vary = False
         """It matters whether it equals another value, so one candidate is not enough."""
         self.is_in_call = False
@@ -56,6 +61,15 @@ class Slot:
     def number(self) -> int:
         """Sets its usual value apart from those of all other slots."""
         return next(self.numbers)
+
+    @property
+    def takes_null_over_default(self) -> bool:
+        return any(each.get("takesNull") for each in self.schemas)
+
+    @property
+    def altered_samples(self) -> list[Any]:
+        """For a comparison such as `s | trim == s`, which no constant turns."""
+        return list(self.altered) if self.is_compared_with_itself else []
 
     def key(self, name: str) -> "Slot":
         if name not in self.keys:
@@ -192,6 +206,8 @@ def declarations_schema(declarations: Mapping[str, VariableDefinition]) -> Schem
             schema |= {"items": [{"type": "link"}], "maxItems": each.max_files}
         if each.required and each.type in ("string", "file"):
             schema["minLength" if each.type == "string" else "minItems"] = 1
-        properties[name] = [schema if each.default is None else schema | {"fallback": each.default}]
+        if each.default is not None:
+            schema |= {"fallback": each.default, "takesNull": not each.required}
+        properties[name] = [schema]
     required = [name for name, each in declarations.items() if each.required or each.default is not None]
     return {"type": "object", "properties": properties, "required": required, "absentIsNull": True}

@@ -18,6 +18,7 @@ from trioflow.sim.values.candidates import Candidates
 from trioflow.sim.values.reading import (
     Reader,
     Terms,
+    demand,
     elements,
     lengths,
     limited,
@@ -26,7 +27,9 @@ from trioflow.sim.values.reading import (
     slots_within,
     use,
 )
+from trioflow.sim.values.scalars import PROSE
 from trioflow.sim.values.slots import Constant, Record, Schema, Series, Slot, declarations_schema, options_of
+from trioflow.sim.values.unchecked import unchecked
 
 STARTER = "starter"
 """The user who starts each instance."""
@@ -36,13 +39,13 @@ _NOT_EXPRESSIONS = ("activities", "routes", "outputSchema", "fields", "intents",
 _PERIODS = ("duration", "every", "timeout")
 _USUAL_PERIOD_SECONDS = 3_600
 """A few seconds would let no work finish, and make a timer flood its flow."""
-_PROSE = "some words"
-"""A text that no variable of another type takes."""
 _SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 _PASSES = 3
 """A value reaches a reader that lies before its writer, or in another flow, one pass later."""
 _TEXT: Schema = {"type": "string"}
 _LINK: Schema = _TEXT | {"format": "uri"}
+_DATE: Schema = _TEXT | {"format": "date-time"}
+_DURATION: Schema = {"type": "number", "exclusiveMinimum": 0}
 _REPLY: Schema = {
     "properties": {
         "status": {"type": "integer", "minimum": 200, "maximum": 299},
@@ -101,6 +104,7 @@ class Values:
         self._results: dict[str, Terms] = defaultdict(list)
         self._calls: dict[str, Terms] = defaultdict(list)
         self._candidates: dict[tuple[Slot, bool], Candidates] = {}
+        self._unchecked: dict[Slot, list[tuple[Any, str]]] = {}
         self._failing = {
             graph: [node for node in graph.nodes.values() if node.error_routes]
             for graph in program.graphs.values()
@@ -119,6 +123,15 @@ class Values:
         if (slot, again) not in self._candidates:
             self._candidates[slot, again] = Candidates(slot, again=again)
         return self._candidates[slot, again].values
+
+    def unchecked(self, slot: Slot) -> list[tuple[Any, str]]:
+        """Further values, each with the name of the one part that may not suit its use."""
+        if slot not in self._unchecked:
+            changed = (each for value in self.of(slot) for each in unchecked(slot, value))
+            known = set(map(repr, self.of(slot)))
+            distinct = {repr(value): (value, name) for value, name in changed}
+            self._unchecked[slot] = [each for text, each in distinct.items() if text not in known]
+        return self._unchecked[slot]
 
     @property
     def is_sampled(self) -> bool:
@@ -225,7 +238,9 @@ class Values:
                 for slot in slots(terms) if key in ("every", "timeout") else ():
                     slot.number = _USUAL_PERIOD_SECONDS
                 for slot in slots(terms) if key == "until" else ():
-                    slot.wanted = _TEXT | {"format": "date-time"}
+                    slot.wanted = _DATE
+                if key == "until" or key in _PERIODS:
+                    demand(terms + reader.inserted, _DATE if key == "until" else _DURATION)
                 if key in ("input", "payload") or key in _REQUEST_PARTS:
                     for slot in slots_within(terms + reader.inserted):
                         slot.is_in_call = True
@@ -292,6 +307,8 @@ class Values:
             wanted = [each for each in parameters["properties"].get(name, []) if each.get("type") != "null"]
             for slot in slots(terms) if wanted and wanted != [{}] else ():
                 slot.is_used, slot.wanted = True, slot.wanted or wanted[0]
+            for option in wanted:
+                demand(terms, option)
 
     def _assign(self, flow_id: str, name: str, terms: Terms) -> None:
         declared = self._program.graphs[flow_id].flow.variables[name]
@@ -303,10 +320,11 @@ class Values:
                 link = _LINK if slot.schemas[0].get("items") else {"type": "link"}
                 links = {"type": "array", "items": [link], "maxItems": declared.max_files}
                 slot.wanted = slot.wanted or (_LINK if is_text else links)
+                demand([slot], slot.wanted)
             elif kind == "array" and declared.items not in (None, "any") and slot.kind == "array":
                 slot.element().suggest(declared.items)
-            elif is_text and kind in ("number", "boolean", "object") and _PROSE not in slot.samples:
-                slot.samples.append(_PROSE)
+            elif is_text and kind in ("number", "boolean", "object") and PROSE not in slot.samples:
+                slot.samples.append(PROSE)
         self._variables[flow_id][name] = limited(terms + self._variables[flow_id][name])
 
     def _trace_updates(

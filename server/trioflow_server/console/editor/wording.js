@@ -8,6 +8,7 @@ export const findingTitle = ({ kind }) =>
     expression_failed: t("An expression can fail"),
     property_broken: t("A property does not hold"),
     property_never_applied: t("A property checks nothing"),
+    unchecked_value: t("A value is used without a check"),
     unhandled_deadline: t("No route handles a deadline"),
     unhandled_child_failure: t("No route handles a failed sub-process"),
     unsent_signal: t("A signal is never sent"),
@@ -33,7 +34,8 @@ export function coverage({ cutShort, unusualDone, states }) {
     values: t("An input, form or output has too many combinations of values, so only some were tried."),
   }[cutShort];
   const tried = unusualDone !== null && t("Every story with at most {count} unusual steps was tried, in {states} states.", { count: unusualDone, states: count(states) });
-  return [cause, tried].filter(Boolean).join(" ");
+  const trusted = !cutShort && t("It is taken on trust that a value of no declared type suits its use, and that no caller sets a counter.");
+  return [cause, tried, trusted].filter(Boolean).join(" ");
 }
 
 /** What happens in one step of a story. Its value is shown beside this. */

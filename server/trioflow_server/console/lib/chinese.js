@@ -204,6 +204,8 @@ export const CHINESE = {
   "No flows yet": "还没有流程",
   "No preview": "无法预览",
   "No problems": "没有问题",
+  "A value is used without a check": "某个值未经检查就被使用",
+  "It is taken on trust that a value of no declared type suits its use, and that no caller sets a counter.": "验证假定未声明类型的值符合其用途，且调用方不会设置计数变量。",
   "No route handles a deadline": "没有路由处理超时",
   "No route handles a failed sub-process": "没有路由处理子流程失败",
   "No route matched": "没有匹配的路由",

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from trioflow.activities.skills.loading import Skills
 from trioflow.core.decision import Decision
 from trioflow.core.flow.jumps import special_targets
@@ -69,21 +71,29 @@ class Choices:
         ledger = ctx.decision.family.ledger
         return self._values.of(slot, again=bool(ledger.questioned or ledger.reusable))
 
+    def _with_values(
+        self, ctx: RunContext, slot: Slot, step: Step, is_unusual: bool = False
+    ) -> Iterator[Choice]:
+        for value in self._of(ctx, slot):
+            yield Choice(replace(step, value=value), ctx.ids, is_unusual)
+        for value, name in self._values.unchecked(slot):
+            yield Choice(replace(step, value=value, unchecked=name), ctx.ids, True)
+
     def _outcomes(self, ctx: RunContext, job: Job, base: dict[str, Any]) -> Iterator[Choice]:
         node = ctx.node
-        outputs: list[Any]
+        own: dict[str, Any] = (
+            {"do": "reply"} if job.kind == "model" else {"name": job.name if job.part else ""}
+        )
+        outputs: list[Any] = []
         if node.definition.type == "HUMAN":
             outputs = [{"action": action, "data": data} for action, data in self._forms(ctx)]
             outputs = [{"data": each} for each in outputs] if job.kind == "model" else outputs
         elif node.kind == "INTENT":
             outputs = [{"data": {"intent": intent}} for intent in node.config.intents]
         elif job.kind == "model" or not job.part:
-            outputs = self._of(ctx, self._values.outputs[node])
+            yield from self._with_values(ctx, self._values.outputs[node], Step(**base | own))
         else:
             outputs = self._values.of(self._result(job.name if job.kind == "skill" else ""))[:1]
-        own: dict[str, Any] = (
-            {"do": "reply"} if job.kind == "model" else {"name": job.name if job.part else ""}
-        )
         yield from (Choice(Step(**base | own, value=output), ctx.ids) for output in outputs)
         if job.kind == "model" and node.config.tools:
             has_called = ctx.run.conversation is not None and ctx.run.conversation.rounds > 0
@@ -92,8 +102,9 @@ class Choices:
                     "do": "call",
                     "name": tool.skill or tool.flow or tool.tool or tool.mcp,
                 }
-                for arguments in self._of(ctx, self._values.arguments[node, index]):
-                    yield Choice(Step(**call, value=arguments), ctx.ids, has_called)
+                yield from self._with_values(
+                    ctx, self._values.arguments[node, index], Step(**call), has_called
+                )
 
     def _failures(
         self, ctx: RunContext, job: Job, base: dict[str, Any], *, is_unusual: bool
@@ -128,13 +139,19 @@ class Choices:
             )
             return
         listed, person = ctx.node.config.operations, self._values.people[ctx.node]
+        people = self._values.of(person) if person.is_used else [ADMIN.user]
         jumps = special_targets(ctx) if "SPECIAL_SEND" in listed else []
         for target in (None, *jumps):
             for action, data in self._forms(ctx):
-                for by in self._values.of(person) if person.is_used else [ADMIN.user]:
+                for by in people:
                     name = "SEND" if target is None else "SPECIAL_SEND"
                     step = Step(**base, name=name, action=action, value=data or None, target=target, by=by)
                     yield Choice(step, ctx.ids, target is not None)
+        for data, name in self._values.unchecked(self._values.outputs[ctx.node]):
+            for action in actions_of(ctx.node.definition) or (None,):
+                for by in people:
+                    step = Step(**base, name="SEND", action=action, value=data, by=by, unchecked=name)
+                    yield Choice(step, ctx.ids, True)
         for target in task_return_targets(ctx, task) if "RETURN" in listed else ():
             yield Choice(Step(**base, name="RETURN", target=target), ctx.ids, True)
         for name in ("WITHDRAW", "DELEGATE_H2A", "DELEGATE_H2T", "DELEGATE_H2H", "TERMINATE"):
@@ -159,8 +176,7 @@ class Choices:
     def _payloads(self, ctx: RunContext, node: Node, name: str, *, is_unusual: bool) -> Iterator[Choice]:
         if ctx.decision.program.emits_to_itself(node):
             return
-        for payload in self._of(ctx, self._values.outputs[node]):
-            yield Choice(Step("signal", name=name, value=payload), ctx.ids, is_unusual)
+        yield from self._with_values(ctx, self._values.outputs[node], Step("signal", name=name), is_unusual)
 
     def _time(self, decision: Decision) -> Iterator[Choice]:
         """A repeating TIMER never runs out, so time can also pass it by, as it does in an outage."""

@@ -17,8 +17,8 @@ from trioflow.runtime.opening import Project, run_engine
 from trioflow.sim.properties import Monitor, Properties
 from trioflow.sim.verify.flows.chats import can_be_followed
 from trioflow.sim.verify.flows.stepper import STARTING_USER
-from trioflow.sim.verify.flows.steps import NotOnOffer, Step, command_for, error_for
-from trioflow.sim.verify.flows.watcher import Fault, WatchedDecision
+from trioflow.sim.verify.flows.steps import NotOnOffer, Step, command_for, error_for, unchecked_in
+from trioflow.sim.verify.flows.watcher import Fault, WatchedDecision, after_unchecked
 from trioflow.sim.virtual.machine import EPOCH_MS, virtual_seams
 
 
@@ -64,7 +64,7 @@ class _Replay:
                     count, faults = count + 1, faults + self._decision.faults
             except (NotOnOffer, Refused):
                 pass
-        return count, faults
+        return count, after_unchecked(faults, unchecked_in(story))
 
     async def _next_turn(self, engine: Engine, chat_id: str, step: Step) -> str:
         if not can_be_followed(self._decision):

@@ -20,7 +20,7 @@ from trioflow.sim.verify.flows.keys import state_key
 from trioflow.sim.verify.flows.reduction import independent_run
 from trioflow.sim.verify.flows.stepper import Saved, Stepper
 from trioflow.sim.verify.flows.steps import Step
-from trioflow.sim.verify.flows.watcher import SEVERITIES, Fault, WatchedDecision
+from trioflow.sim.verify.flows.watcher import SEVERITIES, Fault, WatchedDecision, after_unchecked
 
 _MAX_STEPS_TO_SHORTEN = 40
 _STATES_AFTER_AN_ERROR = 5_000
@@ -47,6 +47,8 @@ class Story(Struct, frozen=True, gc=False):
     length: int = 1
     failed: frozenset[str] = frozenset()
     """The activities whose work has failed."""
+    unchecked: str = ""
+    """The name of its one unchecked value."""
 
     @property
     def rank(self) -> tuple[int, int]:
@@ -55,7 +57,9 @@ class Story(Struct, frozen=True, gc=False):
     def then(self, step: Step, is_unusual: bool) -> "Story":
         failed = self.failed | {step.activity_id} if step.do == "fail" else self.failed
         failed = frozenset() if step.do == "start" else failed
-        return Story(self, step, self.unusual + is_unusual, self.length + 1, failed)
+        return Story(
+            self, step, self.unusual + is_unusual, self.length + 1, failed, self.unchecked or step.unchecked
+        )
 
     def steps(self) -> list[Step]:
         steps, story = [self.step], self
@@ -106,8 +110,11 @@ class Search:
             self.unusual_done = self._bounds.unusual
 
     def faults(self) -> Iterator[tuple[Fault, list[Step]]]:
+        """An error that other stories have too is not blamed on an unchecked value."""
+        errors = {identity[1:] for identity in self._found if SEVERITIES[identity[0]] == "error"}
         for fault, story in sorted(self._found.values(), key=lambda found: found[1].rank):
-            yield self._shortened(fault, story.steps())
+            if fault.kind != "unchecked_value" or fault.identity[1:] not in errors:
+                yield self._shortened(fault, story.steps())
 
     def _is_out_of_bounds(self) -> bool:
         if self.states >= self._bounds.states:
@@ -122,13 +129,16 @@ class Search:
         refusal: Refused | None = None
         flow = self.stepper.program.root.flow
         scheduled = [] if flow.schedule is None else [flow.schedule.variables]
-        for variables in (*scheduled, *self._values.of(self._values.inputs[flow.id])):
+        inputs = self._values.inputs[flow.id]
+        usual = [(variables, "") for variables in (*scheduled, *self._values.of(inputs))]
+        for variables, name in usual + (self._values.unchecked(inputs) if self._bounds.unusual else []):
             try:
                 decision = self.stepper.start(variables)
             except Refused as error:
                 refusal = error
             else:
-                self._arrive(Story(None, Step("start", value=variables)), decision)
+                step = Step("start", value=variables, unchecked=name)
+                self._arrive(Story(None, step, int(bool(name)), unchecked=name), decision)
         if refusal is not None and not self.states and self.cut_short is None:
             raise refusal
 
@@ -143,7 +153,8 @@ class Search:
                 return
             can_deviate = story.unusual < self._bounds.unusual
             offered = self._choices.in_state(decision, story.failed)
-            choices = [each for each in offered if can_deviate or not each.is_unusual]
+            allowed = (each for each in offered if not (story.unchecked and each.step.unchecked))
+            choices = [each for each in allowed if can_deviate or not each.is_unusual]
             if (
                 len(choices) != 1
                 or choices[0].is_unusual
@@ -170,6 +181,7 @@ class Search:
         turn, interrupts = previous.family.turn, previous.family.root.ended_at_ms is None
         assert turn is not None
         rank, key = (story.unusual + interrupts, story.length), carried_key(previous)
+        key += b"?" * bool(story.unchecked)
         if turn.number >= self._bounds.turns or rank[0] > self._bounds.unusual:
             return
         if key in self._chats and self._chats[key] <= rank:
@@ -194,13 +206,13 @@ class Search:
             decision.now_ms,
             self._futures,
             can_deviate,
-            (entries, sorted(story.failed), carried_key(decision)),
+            (entries, sorted(story.failed), carried_key(decision), bool(story.unchecked)),
         )
 
     def _note(self, story: Story, decision: WatchedDecision) -> None:
         self.reached |= decision.reached
         self.taken |= decision.taken
-        for fault in decision.faults:
+        for fault in after_unchecked(decision.faults, story.unchecked):
             self.has_error |= SEVERITIES[fault.kind] == "error"
             known = self._found.get(fault.identity)
             if known is None or story.rank < known[1].rank:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from trioflow.activities.skills.skill import Skill
 from trioflow.errors import NotCalled
 from trioflow.models.interface import ToolSchema
+from trioflow.sim.values.scalars import breaks_a_rule
 from trioflow.sim.values.slots import KINDS, Schema, options_of
 
 
@@ -58,17 +59,29 @@ def describe(skill: Skill[..., Any]) -> SkillDescription:
 
 
 def misfit(skill: Skill[..., Any], arguments: dict[str, Any]) -> str | None:
-    """Why the skill would refuse these, if one is of the wrong type. Invented values may miss finer rules."""
+    """Why the skill would refuse these, if one is of the wrong type."""
     parameters = _parameters(skill)
     for name, value in arguments.items():
         kinds = {each.get("type") for each in parameters.get(name, [{}])}
         if None not in kinds and KINDS.get(type(value), "null") not in {
             "number" if k == "integer" else k for k in kinds
         }:
-            try:
-                skill.checked(arguments)
-            except NotCalled as error:
-                return str(error)
+            return _refusal(skill, arguments)
+    return None
+
+
+def broken_rule(skill: Skill[..., Any], arguments: dict[str, Any]) -> str | None:
+    """Why the skill would refuse these, if one breaks a finer rule of its annotation."""
+    parameters = _parameters(skill)
+    is_doubtful = any(breaks_a_rule(value, parameters.get(name, ())) for name, value in arguments.items())
+    return _refusal(skill, arguments) if is_doubtful else None
+
+
+def _refusal(skill: Skill[..., Any], arguments: dict[str, Any]) -> str | None:
+    try:
+        skill.checked(arguments)
+    except NotCalled as error:
+        return str(error)
     return None
 
 

@@ -21,8 +21,8 @@ from trioflow.runtime.opening import DEFAULT_PUBLIC_URL, Project
 from trioflow.sim.properties import Entry, Monitor, Properties
 from trioflow.sim.values.tracing import STARTER
 from trioflow.sim.verify.flows.chats import after, can_be_followed
-from trioflow.sim.verify.flows.steps import NotOnOffer, Step, command_for
-from trioflow.sim.verify.flows.watcher import Fault, WatchedDecision
+from trioflow.sim.verify.flows.steps import NotOnOffer, Step, command_for, unchecked_in
+from trioflow.sim.verify.flows.watcher import Fault, WatchedDecision, after_unchecked
 from trioflow.sim.verify.merging import FIRST_ID, START_MS
 from trioflow.variables import KEY_BYTES, Vault
 
@@ -107,7 +107,7 @@ class Stepper:
                     continue
                 taken.append(step)
                 faults = decision.faults
-        return taken, faults
+        return taken, after_unchecked(faults, unchecked_in(taken))
 
     def routes_along(self, story: Sequence[Step]) -> Iterator[list[tuple[str, str, str]]]:
         """For each step, the flow, source and target of the routes that it leads the case along."""

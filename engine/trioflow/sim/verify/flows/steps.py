@@ -1,5 +1,6 @@
 """One step of a story. It holds no id, so it means the same to the search and to a real engine."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -32,10 +33,16 @@ class Step(Struct, frozen=True, rename="camel", omit_defaults=True, forbid_unkno
     target: str | None = None
     by: str = ADMIN.user
     after_ms: int = 0
+    unchecked: str = ""
+    """The name of the part of `value` that its type allows, but that may not suit its use."""
 
 
 class NotOnOffer(LookupError):
     """The story has come to a step that the flow does not allow here."""
+
+
+def unchecked_in(story: Iterable[Step]) -> str:
+    return next((step.unchecked for step in story if step.unchecked), "")
 
 
 def label(program: Program, flow_id: str, activity: str) -> str:

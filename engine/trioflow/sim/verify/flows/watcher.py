@@ -1,6 +1,7 @@
 """Reading findings off facts as they are recorded, by the search's core or by a real engine."""
 
 import re
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -16,13 +17,14 @@ from trioflow.core.state.facts.routing import Deferred, Finished, Started
 from trioflow.core.state.facts.runs import Failed, Noted
 from trioflow.core.state.facts.work import ItemEnded, ItemTaken, JobAdded, JobEnded, TaskOpened
 from trioflow.core.state.family import InstanceState
+from trioflow.core.state.jobs import Job
 from trioflow.core.state.ledger import WITHIN_FAMILY
 from trioflow.core.state.lineage import ancestors
 from trioflow.core.state.tasks import Trip
 from trioflow.errors import Refused
 from trioflow.events.contract import Event, FlowRoute
 from trioflow.sim.properties import Monitor
-from trioflow.sim.verify.flows.skills import misfit
+from trioflow.sim.verify.flows.skills import broken_rule, misfit
 from trioflow.sim.virtual.machine import EPOCH_MS
 
 Severity = Literal["error", "warning"]
@@ -34,6 +36,7 @@ SEVERITIES: dict[str, Severity] = {
     "repeated_effect": "error",
     "property_broken": "error",
     "property_never_applied": "error",
+    "unchecked_value": "warning",
     "unhandled_deadline": "warning",
     "unhandled_child_failure": "warning",
     "unsent_signal": "warning",
@@ -59,10 +62,24 @@ class Fault(Struct, frozen=True):
     detail: str | int
     """What sets it apart at its activity: an expression's text, a property's index or a route's target."""
     message: str
+    is_handled: bool = False
+    """An error route with no condition takes it."""
 
     @property
     def identity(self) -> tuple[Any, ...]:
         return self.kind, self.flow_id, self.activity, self.detail
+
+
+def after_unchecked(faults: Iterable[Fault], name: str) -> list[Fault]:
+    """What a story's faults amount to, if `name` is an unchecked value in it."""
+    if not name:
+        return list(faults)
+    cause = f"Nothing checks {name!r}."
+    return [
+        Fault("unchecked_value", each.flow_id, each.activity, each.detail, f"{cause} {each.message}")
+        for each in faults
+        if (SEVERITIES[each.kind] == "error" or each.kind == "unchecked_value") and not each.is_handled
+    ]
 
 
 class WatchedDecision(Decision):
@@ -181,8 +198,7 @@ class WatchedDecision(Decision):
         elif type(fact) is ItemEnded and fact.error and type(self._previous) is ItemTaken:
             self._expression_failed(at(fact.run), fact.error)
         elif type(fact) is JobAdded and fact.job.kind == "skill" and not fact.job.part:
-            if problem := misfit(self._skills[fact.job.name], self.secrets.unseal(fact.job.input)):
-                self._expression_failed(at(fact.job.run), problem)
+            self._check_arguments(at(fact.job.run), fact.job)
         elif type(fact) is Noted and "operations" in fact.appended:
             self.monitor.operated(instance, fact.appended["operations"]["operation"])
         elif type(fact) is Operated:
@@ -191,6 +207,13 @@ class WatchedDecision(Decision):
             self._tripped(at(fact.task.run), fact.task.trip)
         elif type(fact) is Ended:
             self._ended(instance)
+
+    def _check_arguments(self, ctx: RunContext, job: Job) -> None:
+        skill, arguments = self._skills[job.name], self.secrets.unseal(job.input)
+        if problem := misfit(skill, arguments):
+            self._expression_failed(ctx, problem)
+        elif not _handles_errors(ctx) and (problem := broken_rule(skill, arguments)):
+            self._found(ctx, "unchecked_value", f"{ctx.node.name!r} fails: {problem.rstrip('.')}.")
 
     def _ended(self, instance: InstanceState) -> None:
         reason: Any = instance.reason_code
@@ -209,21 +232,29 @@ class WatchedDecision(Decision):
             is_effect = self._skills[job.name].reads_key if job.effect is None else job.effect
             self.monitor.call_succeeded(RunContext.at(self, job.instance, job.run), job, is_effect=is_effect)
 
-    def _found(self, ctx: RunContext, kind: str, message: str, detail: str = "") -> None:
+    def _found(
+        self, ctx: RunContext, kind: str, message: str, detail: str = "", is_handled: bool = False
+    ) -> None:
         self._faults.append(
-            Fault(kind, ctx.instance.flow_id, ctx.node.id, detail, self.secrets.mask(message))
+            Fault(kind, ctx.instance.flow_id, ctx.node.id, detail, self.secrets.mask(message), is_handled)
         )
 
-    def _expression_failed(self, ctx: RunContext, problem: str) -> None:
+    def _expression_failed(self, ctx: RunContext, problem: str, *, has_tripped: bool = False) -> None:
         quoted = _QUOTED_EXPRESSION.search(problem)
         hidden = " An error route would hide this." if ctx.node.error_routes else ""
         message = f"{ctx.node.name!r} fails{' ' if quoted else ': '}{problem.rstrip('.')}.{hidden}"
-        self._found(ctx, "expression_failed", message, quoted[1] if quoted else "")
+        self._found(
+            ctx,
+            "expression_failed",
+            message,
+            quoted[1] if quoted else "",
+            _handles_errors(ctx) and not has_tripped,
+        )
 
     def _tripped(self, ctx: RunContext, cause: Trip) -> None:
         reason, error, name = cause.reason, ctx.run.error, ctx.node.name
         if also := _ALSO_FAILED.search(cause.message):
-            self._expression_failed(ctx, also[1])
+            self._expression_failed(ctx, also[1], has_tripped=True)
         if self.monitor.escalated(ctx, reason):
             if error is not None and error.type == "ExpressionError":
                 own = ("expression_failed", ctx.instance.flow_id, ctx.node.id)
@@ -249,6 +280,10 @@ class WatchedDecision(Decision):
                     "unhandled_child_failure",
                     f"{name!r} fails, and no error route is taken. {error.message}",
                 )
+
+
+def _handles_errors(ctx: RunContext) -> bool:
+    return any(edge.condition is None for edge in ctx.node.error_routes)
 
 
 def _is_driven_by_people(ctx: RunContext, reason: str) -> bool:

@@ -92,7 +92,7 @@ def _place(subject: Subject, fault: Fault) -> Place:
         for at, route in level.routes
         if route.source == fault.activity
     ]
-    if fault.kind == "expression_failed" and fault.detail:
+    if fault.kind in ("expression_failed", "unchecked_value") and fault.detail:
         texts = [
             *strings_in(msgspec.to_builtins(entry.activity), entry.place),
             *((at, r.when or "") for at, r in routes),
