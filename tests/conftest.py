@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -18,3 +19,10 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"A test may not skip under CI: {report.longrepr}"
     return report
+
+
+def pytest_configure():
+    # A background shell ignores SIGINT, and children inherit that, so no test could give one a Ctrl+C.
+    # A handler is not inherited: with one that does nothing, pytest stays deaf and its children do not.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda number, frame: None)
