@@ -15,8 +15,10 @@ from trioflow_load.cli.conflicts import refuse_conflicts
 from trioflow_load.cli.launching import role_arguments, run_worker
 from trioflow_load.cli.options import Options, pairs
 from trioflow_load.cli.preparing import (
+    Flow,
     choose_profiles,
     deploy_bundled,
+    fetch_flow,
     flow_hash,
     flow_id_in,
     inputs_hash,
@@ -64,9 +66,9 @@ def _load(file: Path | None, options: Options) -> int:
     flow_id = None if file is None else flow_id_in(file)
     profiles = choose_profiles(options, own_flow=file is not None)
     with open_target(file, options, faults) as target:
-        script = _prepare(target, flow_id, profiles, options) | script
-        url = target.urls[0]
-        hashes = flow_hash(url, flow_id, profiles), inputs_hash(url, flow_id, script, options)
+        flow = None if flow_id is None else fetch_flow(flow_id, target.urls)
+        script = _prepare(target, flow, profiles, options) | script
+        hashes = flow_hash(flow, profiles), inputs_hash(flow, script, options)
         users = options.locustfile or flow_id or ", ".join(profiles) or options.protocol
         model = " with the simulated model" if target.model_pid else ""
         subject = f"Load of {users} on {', '.join(target.urls)}{model}"
@@ -97,14 +99,14 @@ def _patience_for(faults: Sequence[Fault]) -> dict[str, Any]:
 
 
 def _prepare(
-    target: Target, flow_id: str | None, profiles: Sequence[ProfileName], options: Options
+    target: Target, flow: Flow | None, profiles: Sequence[ProfileName], options: Options
 ) -> dict[str, Any]:
     """Returns the attributes of `Script` that depend on the server."""
     if options.protocol != "trioflow":
         return protocol_script(options)
-    if flow_id is None and options.host:
+    if flow is None and options.host:
         deploy_bundled(target.urls, profiles)
-    return script_for(flow_id, target.urls, options) if flow_id and not options.locustfile else {}
+    return script_for(flow, options) if flow and not options.locustfile else {}
 
 
 def _next_step(options: Options) -> str:

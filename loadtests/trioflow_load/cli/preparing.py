@@ -21,6 +21,8 @@ from trioflow_load.api import TOKEN_VARIABLE, Api, Broken, Rejected
 from trioflow_load.cli.options import Options, pairs
 from trioflow_load.profiles import BUNDLED_FLOWS, MODEL_FLOW, PROFILES, ProfileName
 
+Flow = Mapping[str, Any]
+"""A flow of the user's own, as the server has it."""
 _TIMEOUT_SECONDS = 30
 _ADVICE = {
     401: f" Put a token in {TOKEN_VARIABLE}.",
@@ -58,10 +60,14 @@ def deploy_bundled(urls: Sequence[str], profiles: Sequence[ProfileName]) -> None
             _ask(url, "PUT", flow_id, (BUNDLED_FLOWS / f"{flow_id}.yaml").read_bytes())
 
 
-def script_for(flow_id: str, urls: Sequence[str], options: Options) -> dict[str, Any]:
-    """A flow of the user's own is never deployed, since that would replace the one in use."""
-    flow = [_ask(url, "GET", flow_id) for url in urls][-1]
-    declared, given = flow["variables"], pairs("--var", options.var)
+def fetch_flow(flow_id: str, urls: Sequence[str]) -> Flow:
+    """Every server must have it. It is never deployed, since that would replace the one in use."""
+    flows: list[Flow] = [_ask(url, "GET", flow_id) for url in urls]
+    return flows[0]
+
+
+def script_for(flow: Flow, options: Options) -> dict[str, Any]:
+    flow_id, declared, given = flow["flowId"], flow["variables"], pairs("--var", options.var)
     keys = {each["label"]: key for key, each in declared.items() if each.get("label")}
     keys |= {key: key for key in declared}
     if strays := [name for name in given if name not in keys]:
@@ -93,19 +99,19 @@ def protocol_script(options: Options) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value is not None}
 
 
-def flow_hash(url: str, flow_id: str | None, profiles: Sequence[ProfileName]) -> str | None:
+def flow_hash(flow: Flow | None, profiles: Sequence[ProfileName]) -> str | None:
     """A flow of the user's own is taken as the server has it, which may differ from the file here."""
     bundled = sorted({PROFILES[name].flow_id for name in profiles})
-    if flow_id is None:
+    if flow is None:
         flows = [read_text(BUNDLED_FLOWS / f"{each}.yaml") for each in bundled]
     else:
-        flows = [_ask(url, "GET", flow_id)["definition"]]
+        flows = [flow["definition"]]
     return _digest(flows) if flows else None
 
 
-def inputs_hash(url: str, flow_id: str | None, script: Mapping[str, Any], options: Options) -> str:
+def inputs_hash(flow: Flow | None, script: Mapping[str, Any], options: Options) -> str:
     """A value that may be a password counts only by its name, since a hash would confirm a guess."""
-    declared = _ask(url, "GET", flow_id)["variables"] if flow_id else {}
+    declared = flow["variables"] if flow else {}
     variables = {
         key: value if key in declared and declared[key].get("type") != "password" else None
         for key, value in script.get("variables", {}).items()

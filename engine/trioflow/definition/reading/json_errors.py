@@ -11,6 +11,8 @@ from trioflow.errors import InvalidInput
 from trioflow.json_input import LoneSurrogate, decode_json
 
 NO_COMMENTS = "JSON has no comments"
+_NO_NUMBER = "it has NaN, Infinity or a number that is too large"
+_TOO_DEEP = "it is nested too deeply"
 _TRAILING_COMMA = re.compile(r",\s*[\]}]")
 
 
@@ -36,40 +38,44 @@ def locate(error: json.JSONDecodeError) -> JsonFault:
     return JsonFault(text.count("\n", 0, at) + 1, at - text.rfind("\n", 0, at), cause)
 
 
+class _NotJson(InvalidInput):
+    """Its syntax is wrong, as opposed to JSON that cannot be taken."""
+
+
 def read_json(text: str, source: str) -> Any:
     """`source` names the file or the option in the refusal."""
+    invalid, repeated = f"{source} is not valid JSON", list[str]()
 
-    def refuse_repeats(members: list[tuple[str, Any]]) -> None:
-        for key, count in Counter(key for key, _ in members).most_common(1):
-            if count > 1:
-                raise InvalidInput(f"{source} has the key {key!r} more than once")
+    def note_repeats(members: list[tuple[str, Any]]) -> None:
+        repeated.extend(key for key, count in Counter(key for key, _ in members).items() if count > 1)
 
+    # Only the standard library's parser shows repeated keys, and tells the line and what it expected.
     try:
-        value = decode_json(text)
-        json.loads(text, parse_int=str, object_pairs_hook=refuse_repeats)
-        return value
-    except LoneSurrogate as error:
-        raise InvalidInput(f"{source} is not valid JSON: {error}") from None
-    except (msgspec.DecodeError, RecursionError, UnicodeError):
-        pass
-    # Only the standard library's parser tells the line and what it expected.
-    try:
-        json.loads(text, parse_int=str)
-        problem = "it has NaN, Infinity or a number that is too large"
-    except RecursionError:
-        problem = "it is nested too deeply"
+        json.loads(text, parse_int=str, parse_constant=int, object_pairs_hook=note_repeats)
     except json.JSONDecodeError as error:
-        problem = "line {}, column {}: {}".format(*locate(error))
-    raise InvalidInput(f"{source} is not valid JSON: {problem}")
+        raise _NotJson("{}: line {}, column {}: {}".format(invalid, *locate(error))) from None
+    except RecursionError:
+        raise _NotJson(f"{invalid}: {_TOO_DEEP}") from None
+    except ValueError:
+        raise _NotJson(f"{invalid}: {_NO_NUMBER}") from None
+    if repeated:
+        raise InvalidInput(f"{source} has the key {repeated[0]!r} more than once")
+    try:
+        return decode_json(text)
+    except LoneSurrogate as error:
+        raise InvalidInput(f"{invalid}: {error}") from None
+    except RecursionError:
+        raise InvalidInput(f"{invalid}: {_TOO_DEEP}") from None
+    except (msgspec.DecodeError, UnicodeError):
+        raise InvalidInput(f"{invalid}: {_NO_NUMBER}") from None
 
 
 def json_or_text(text: str, source: str) -> Any:
     """For a value of no declared type. Text that is no JSON at all is itself the value."""
     try:
-        json.loads(text, parse_int=str, parse_constant=int)
-    except (ValueError, RecursionError):
+        return read_json(text, source)
+    except _NotJson:
         return text
-    return read_json(text, source)
 
 
 def must_be_json(kind: str | None, text: str, file_name: str = "") -> bool:
