@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 import trio
+import trio.testing
 
 from tests.cluster.nodes import Cluster
 from tests.core.bank import banking, pay
@@ -13,6 +14,7 @@ from tests.server.support import eventually, in_thread, serving
 from tests.support import flow, human
 from trioflow import Caller, Forbidden, InvalidInput, NotFound, open_engine
 from trioflow.cli import main
+from trioflow.runtime import unfinished
 from trioflow.runtime.opening import Project, run_engine
 from trioflow.runtime.operating import batches
 from trioflow.runtime.services.retention import prune
@@ -57,6 +59,66 @@ async def test_a_dry_run_foretells_the_batch_and_changes_nothing(place):
         ).succeeded == 3
         assert await found(engine, status="paused") == [late.id]
         assert (await engine.start_batch({"label": "order:none"}, "PAUSE")).status == "completed"
+
+
+async def test_a_key_stands_for_the_whole_request_also_after_a_restart(place):
+    async with open_engine(ORDER, **place) as engine:
+        one, other = await order(engine, 1), await order(engine, 2)
+        pause, these = {"operation": "PAUSE", "comment": "a"}, [{"processInstId": one.id}]
+        by_filter = await completed(
+            engine, await engine.start_batch({"id": one.id}, pause, idempotency_key="f")
+        )
+        named = await completed(
+            engine, await engine.start_batch({}, pause, targets=these, idempotency_key="t")
+        )
+
+        async def check(engine):
+            for key, wanted, operation, targets in [
+                ("f", {"id": other.id}, pause, None),
+                ("f", {"id": one.id}, pause | {"comment": "b"}, None),
+                ("f", {}, pause, these),
+                ("t", {}, pause, [{"processInstId": other.id}]),
+            ]:
+                with pytest.raises(InvalidInput, match="another request") as refused:
+                    await engine.start_batch(wanted, operation, targets=targets, idempotency_key=key)
+                assert refused.value.code == "idempotency_key_reused"
+            reordered = dict(reversed(pause.items()))
+            assert await engine.start_batch({"id": one.id}, reordered, idempotency_key="f") == by_filter
+            assert await engine.start_batch({}, pause, targets=these, idempotency_key="t") == named
+
+        await check(engine)
+    if any(place.values()):
+        async with open_engine(ORDER, **place) as engine:
+            await check(engine)
+
+
+async def test_a_request_that_loses_the_race_for_its_key_does_nothing(monkeypatch, nursery):
+    monkeypatch.setattr(batches, "_CHUNK", 1)
+    find, reached, released = batches.Batches._targets, trio.Event(), trio.Event()
+
+    async def slowly(self, wanted, *others):
+        if wanted.flow_id:
+            reached.set()
+            await released.wait()
+        return await find(self, wanted, *others)
+
+    async def overtake():
+        await reached.wait()
+        await completed(
+            engine, await engine.start_batch({"id": runs[0].id}, "TERMINATE", idempotency_key="k")
+        )
+        await trio.testing.wait_all_tasks_blocked()
+        released.set()
+
+    monkeypatch.setattr(batches.Batches, "_targets", slowly)
+    async with open_engine(ORDER) as engine:
+        runs = [await order(engine, number) for number in range(3)]
+        nursery.start_soon(overtake)
+        with pytest.raises(InvalidInput, match="another request"):
+            await engine.start_batch({"flowId": "order"}, "TERMINATE", idempotency_key="k")
+        await trio.testing.wait_all_tasks_blocked()
+        assert await found(engine, status="terminated") == [runs[0].id]
+        assert await engine.store.record_keys("batch_plan") == []
 
 
 async def test_the_targets_of_a_dry_run_are_all_that_is_acted_on():
@@ -223,7 +285,7 @@ async def test_batches_are_listed_cancelled_and_pruned(place, monkeypatch):
 
 async def test_another_node_takes_a_batch_over(nursery, database_url, monkeypatch):
     monkeypatch.setenv(KEY_VARIABLE, new_key_text())
-    monkeypatch.setattr(batches, "_PAUSE_SECONDS", 0.05)
+    monkeypatch.setattr(unfinished, "PAUSE_SECONDS", 0.05)
     cluster, hosts = Cluster(nursery, database_url), []
     reached, _ = held_at_second_chunk(monkeypatch, lambda host: host in hosts)
     first, second = await cluster.of(2)

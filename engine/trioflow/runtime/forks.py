@@ -23,13 +23,11 @@ from trioflow.runtime.actor.intake import repeat_of
 from trioflow.runtime.encoding import encode_request
 from trioflow.runtime.host import Host
 from trioflow.runtime.services.lookup import store_needed
-from trioflow.runtime.unfinished import take_up
-from trioflow.store.interface import StoreError
+from trioflow.runtime.unfinished import PAUSE_SECONDS, finish_soon, take_up
 from trioflow.store.sql.batch import digest
 
 FORK_PLANS = "fork_plan"
 """The kind of record that holds a fork's request, encrypted since its variables may be passwords."""
-_PAUSE_SECONDS = 2
 _logger = logging.getLogger("trioflow")
 
 
@@ -70,14 +68,14 @@ async def make_fork(
             raise Unavailable(f"The fork will be made once there is room. {error}") from error
         finally:
             if not is_over and not host.registry.is_closed:
-                _finish_soon(host, name, _PAUSE_SECONDS)
+                _finish_soon(host, name, PAUSE_SECONDS)
         if (started := await _made(host, request, key)) is None:
             raise Unavailable("Another node is making this fork. Repeat the request with the same key.")
         return started
 
 
 async def resume_forks(host: Host) -> None:
-    await take_up(host, FORK_PLANS, partial(_finish_soon, host), _PAUSE_SECONDS)
+    await take_up(host, FORK_PLANS, partial(_finish_soon, host))
 
 
 def _lock(host: Host, name: str) -> trio.Lock:
@@ -115,25 +113,16 @@ async def _carry_out(host: Host, name: str, plan: bytes, *, even_elsewhere: bool
     return True
 
 
-def _finish_soon(host: Host, name: str, after_seconds: float = 0) -> None:
-    async def finish() -> None:
-        await trio.sleep(after_seconds)
-        while True:
+async def _finish(host: Host, name: str) -> None:
+    async with _lock(host, name):
+        if (plan := await host.store.record(FORK_PLANS, name)) is not None:
             try:
-                async with _lock(host, name):
-                    if (plan := await host.store.record(FORK_PLANS, name)) is not None:
-                        await _carry_out(host, name, plan)
-                break
-            except (StoreError, Unavailable, Overloaded) as error:
-                _logger.warning("A fork has to wait: %s", error)
-                await trio.sleep(_PAUSE_SECONDS)
+                await _carry_out(host, name, plan)
+            except Overloaded:
+                raise
             except Refused:
-                break
-            except Exception:
-                _logger.exception("The plan of a fork has failed, and waits for a restart.")
-                return
-        host.unfinished_forks.discard(name)
+                pass  # It has been logged, and its plan is gone.
 
-    if name not in host.unfinished_forks:
-        host.unfinished_forks.add(name)
-        host.start_soon(finish)
+
+def _finish_soon(host: Host, name: str, after_seconds: float = 0) -> None:
+    finish_soon(host, FORK_PLANS, name, partial(_finish, host), after_seconds)

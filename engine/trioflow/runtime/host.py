@@ -81,8 +81,8 @@ class Host:
         self.turn_queue = TurnQueue(nursery, store, self.owns, self._program_of, self._advance_turn)
         self._chat_locks: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
         self.fork_locks: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
-        self.unfinished_forks: set[str] = set()
-        """The plans of forks that a task is to carry out."""
+        self.plans_in_hand: set[tuple[str, str]] = set()
+        """The kind and key of each stored plan that a task is to carry out."""
         self.committer = Committer(store, self._turn_written)
         self.publisher = Publisher(seams)
         self.task_changes = TaskChanges()

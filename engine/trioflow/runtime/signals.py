@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from trioflow.core.commands import Signal
 from trioflow.errors import (
     FinalError,
-    InvalidInput,
     NotFound,
     Overloaded,
     Refused,
@@ -19,6 +18,7 @@ from trioflow.errors import (
     Unavailable,
 )
 from trioflow.runtime.actor.loader import Broken
+from trioflow.runtime.actor.mailbox import key_reused
 from trioflow.runtime.delivery import Delivery
 from trioflow.runtime.services.lookup import store_needed
 from trioflow.runtime.services.retention import BROADCASTS, Broadcast
@@ -85,7 +85,5 @@ class Signals:
             digest = hashlib.sha256(key.encode()).hexdigest()
             stored = await self._store.put_record(BROADCASTS, digest, record, replace=False)
         if (first := msgspec.json.decode(stored, type=Broadcast)).name != name:
-            raise InvalidInput(
-                "This idempotency key was used for another request.", code="idempotency_key_reused"
-            )
+            raise key_reused()
         return first.roots

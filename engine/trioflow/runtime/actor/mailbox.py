@@ -47,6 +47,10 @@ def receipt_key(user: str, idempotency_key: str | None) -> str | None:
     return f"{len(user)}:{user}:{idempotency_key}"
 
 
+def key_reused() -> InvalidInput:
+    return InvalidInput("This idempotency key was used for another request.", code="idempotency_key_reused")
+
+
 def _purpose(request: Request) -> list[str | None]:
     """Enough to notice a key that is used for something else. Values are left out: any may be secret."""
     match request:
@@ -85,9 +89,7 @@ def read_receipt(request: Request, receipt: bytes) -> Any:
     """The reply, or its `Place`."""
     purpose, reply = msgspec.json.decode(receipt, type=tuple[list[str | None], msgspec.Raw])
     if purpose != _purpose(request):
-        raise InvalidInput(
-            "This idempotency key was used for another request.", code="idempotency_key_reused"
-        )
+        raise key_reused()
     if isinstance(request, Signal) and bytes(reply).isdigit():
         # A receipt of stored format 1 holds only the count.
         delivered = int(bytes(reply))

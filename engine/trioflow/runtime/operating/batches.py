@@ -9,16 +9,17 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing
 from functools import partial
+from hashlib import sha256
 from typing import Any, Literal
 
 import trio
-from msgspec import DecodeError, Struct, json
+from msgspec import Struct, json, to_builtins
 from msgspec.structs import asdict, replace
 
 from trioflow.core.queries.views import Page, View
 from trioflow.core.state.callers import Caller
 from trioflow.errors import Forbidden, InvalidInput, NotFound, Overloaded, Refused, TooLarge, Unavailable
-from trioflow.runtime.actor.mailbox import receipt_key
+from trioflow.runtime.actor.mailbox import key_reused, receipt_key
 from trioflow.runtime.host import Host
 from trioflow.runtime.operating.batch_operations import (
     BatchOperation,
@@ -44,15 +45,12 @@ from trioflow.runtime.services.retention import (
     batch_starts,
     outcomes_of,
 )
-from trioflow.runtime.unfinished import take_up
+from trioflow.runtime.unfinished import finish_soon, take_up
 from trioflow.store.facets import HAS_TASK
-from trioflow.store.interface import StoreError
 from trioflow.store.sql.batch import digest
-from trioflow.variables.secrets.vault import Undecryptable
 
 MAX_TARGETS = 100_000
 _CHUNK = 50
-_PAUSE_SECONDS = 2
 _logger = logging.getLogger("trioflow")
 
 
@@ -91,6 +89,14 @@ class _Plan(Struct):
     operation: str
     """Encrypted, since its variables may be passwords."""
     targets: list[Target]
+    request: str = ""
+
+
+class _Origin(Struct):
+    """What a batch's record holds beside its view."""
+
+    request: str = ""
+    """A hash of the whole request. It is encrypted, since it would confirm a guess at a password."""
 
 
 class _Outcome(Struct):
@@ -102,7 +108,6 @@ class Batches:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._store = host.store
-        self._running: set[str] = set()
 
     async def start(
         self,
@@ -122,13 +127,16 @@ class Batches:
             raise InvalidInput("A batch needs a `filter`. An empty one would match every instance.")
         key = receipt_key(caller.user, idempotency_key)
         batch_id = host.new_id() if key is None else digest(key)
-        if key is not None and not dry_run and (earlier := await self._view(batch_id)):
-            if earlier.operation != given.operation:
-                message = "This idempotency key was used for another request."
-                raise InvalidInput(message, code="idempotency_key_reused")
-            return earlier
+        listed = None if named is None else _exactly(named)
+        request = sha256(json.encode([wanted, given, listed], order="sorted")).digest()
+        if key is not None and not dry_run:
+            with store_needed():
+                earlier = await self._store.record(BATCHES, batch_id)
+            if earlier is not None:
+                self._require_same(batch_id, json.decode(earlier, type=_Origin), request)
+                return await self.progress(batch_id, caller)
         given = await with_version(host, given, wanted)
-        targets = await self._targets(wanted, given, caller) if named is None else _exactly(named)
+        targets = await self._targets(wanted, given, caller) if listed is None else listed
         view = BatchView(
             id=None if dry_run else batch_id,
             operation=given.operation,
@@ -150,12 +158,15 @@ class Batches:
         sealed = host.vault.encrypt(json.encode(given), batch_id.encode())
         # Once its plan is stored a batch must run, even if its caller has gone.
         with store_needed(), trio.CancelScope(shield=True):
-            plan = json.encode(_Plan(view, caller, sealed, targets))
+            plan = json.encode(
+                _Plan(view, caller, sealed, targets, host.vault.encrypt(request, batch_id.encode()))
+            )
             try:
                 stored = await self._store.put_record(BATCH_PLANS, batch_id, plan, replace=False)
-                await self._announce(batch_id, json.decode(stored, type=_Plan))
+                first = await self._announce(batch_id, json.decode(stored, type=_Plan))
             finally:
                 self._run_soon(batch_id)
+        self._require_same(batch_id, first, request)
         return await self.progress(batch_id, caller)
 
     async def progress(self, batch_id: str, caller: Caller) -> BatchView:
@@ -190,7 +201,7 @@ class Batches:
 
     async def resume(self) -> None:
         """Go on with unfinished batches. On a shared store, also with those that another node leaves."""
-        await take_up(self._host, BATCH_PLANS, self._run_soon, _PAUSE_SECONDS)
+        await take_up(self._host, BATCH_PLANS, self._run_soon)
 
     async def _targets(self, wanted: InstanceFilter, given: BatchOperation, caller: Caller) -> list[Target]:
         """Oldest first."""
@@ -235,33 +246,29 @@ class Batches:
         canceller = json.decode(cancellation, type=str)
         return replace(view, status="cancelled" if has_stopped else "running", cancelled_by=canceller)
 
-    async def _announce(self, batch_id: str, plan: _Plan) -> None:
-        await self._store.put_record(BATCHES, batch_id, json.encode(plan.view), replace=False)
+    async def _announce(self, batch_id: str, plan: _Plan) -> _Origin:
+        """That of the first plan under this id, which is the one that counts."""
+        record = json.encode(to_builtins(plan.view) | {"request": plan.request})
+        return json.decode(
+            await self._store.put_record(BATCHES, batch_id, record, replace=False), type=_Origin
+        )
+
+    def _require_same(self, batch_id: str, first: _Origin, request: bytes) -> None:
+        if not first.request or self._host.vault.decrypt(first.request, batch_id.encode()) != request:
+            raise key_reused()
 
     def _run_soon(self, batch_id: str) -> None:
-        if batch_id not in self._running and self._host.owns(batch_id):
-            self._running.add(batch_id)
-            self._host.start_soon(partial(self._run, batch_id))
-
-    async def _run(self, batch_id: str) -> None:
-        while True:
-            try:
-                await self._work_through(batch_id)
-                break
-            except (StoreError, Unavailable, Overloaded) as error:
-                _logger.warning("The batch %s has to wait: %s", batch_id, error)
-                await trio.sleep(_PAUSE_SECONDS)
-            except (DecodeError, Undecryptable) as error:
-                _logger.error("The batch %s cannot be read, and waits for a restart: %s", batch_id, error)
-                return
-        self._running.discard(batch_id)
+        if self._host.owns(batch_id):
+            finish_soon(self._host, BATCH_PLANS, batch_id, self._work_through)
 
     async def _work_through(self, batch_id: str) -> None:
         host, store = self._host, self._store
         if (record := await store.record(BATCH_PLANS, batch_id)) is None:
             return
         plan = json.decode(record, type=_Plan)
-        await self._announce(batch_id, plan)
+        if (await self._announce(batch_id, plan)).request != plan.request:
+            # Another request with this key ran to its end while this one was finding its targets.
+            plan.targets = []
         given = json.decode(host.vault.decrypt(plan.operation, batch_id.encode()), type=BatchOperation)
         done = set(await store.record_keys(outcomes_of(batch_id)))
         for number, chunk in enumerate(_chunks(plan.targets)):
