@@ -25,7 +25,7 @@ from trioflow_server.http.endpoints import ENDPOINTS, JSON, Call, Endpoint, Subs
 from trioflow_server.http.exchange import Exchange
 from trioflow_server.http.openapi import describe_api
 from trioflow_server.http.problems import PROBLEM, Malformed, describe
-from trioflow_server.http.streams import EVENT_STREAM, come_back_later, event_stream
+from trioflow_server.http.streams import EVENT_STREAM, come_back_later, event_stream, last_frame_for
 from trioflow_server.pages import add_console
 from trioflow_server.service import Service
 from trioflow_server.websocket import WebSocketSession
@@ -138,7 +138,7 @@ async def _answer(service: Service, endpoint: Endpoint, **path_values: str) -> R
         return Response(msgspec.json.encode(reply), endpoint.status, tagged, content_type=JSON)
     if reply.reader.finished:
         return Response(b"", 204)
-    response = event_stream(service.streams.server_sent(identity, reply.reader.frames, come_back_later))
+    response = event_stream(service.streams.server_sent(identity, reply.reader.frames, last_frame_for))
     if not is_subscription:
         response.headers["Location"] = f"instances/{reply.instance_id}"
     return response

@@ -5,12 +5,15 @@ import trio
 
 import trioflow
 from tests.cluster.nodes import eventually
+from tests.server.support import serving
 from tests.support import event, flow, human, started, status, work
 from trioflow.core.people import operations
 from trioflow.core.work import results
+from trioflow.events.encoding import are_intact
 from trioflow.runtime.services import files
 from trioflow.runtime.services.retention import prune_for_ever
 from trioflow_server.auth.tokens import Tokens
+from trioflow_server.client import connect
 
 DANA = trioflow.Caller("dana")
 WAITING = flow(
@@ -178,6 +181,44 @@ async def test_damaged_events_are_named_as_such(storage):
     async with trioflow.open_engine(WAITING, **storage.options) as engine:
         with pytest.raises(trioflow.Conflict, match="stored events"):
             await anext(engine.instance(instance_id).events())
+
+
+async def test_a_reader_gets_the_events_before_the_damage_and_then_a_refusal(storage):
+    async with trioflow.open_engine(WAITING, **storage.options) as engine:
+        instance = await engine.start("main")
+        await instance.operate("PAUSE")
+        await instance.operate("TERMINATE")
+        events = [each async for each in instance.events()]
+    [(number,)] = storage.sql("SELECT max(number) FROM entries")
+    storage.cut_a_byte("entries", "events", f"number = {number}")
+    async with serving(**storage.options) as server:
+        *sent, last = (await server.get(f"/v1/instances/{instance.id}/events")).text.strip().split("\n\n")
+        assert 0 < len(sent) < len(events)
+        assert last.startswith("event: error\ndata: ") and '"history_unreadable"' in last
+        for websocket in (False, True):
+            seen = []
+            async with (
+                connect(server.url, websocket=websocket) as client,
+                client.events(instance.id) as stream,
+            ):
+                with pytest.raises(trioflow.Conflict, match=f"up to {len(events)},"):
+                    async for each in stream:
+                        seen.append(each)
+            assert seen == events[: len(sent)]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda b: b[:-9],
+        lambda b: b[1:],
+        lambda b: b.replace(b"\n", b" ", 1),
+        lambda b: b[:-4] + b"\xff" + b[-3:],
+    ],
+)
+def test_what_counts_as_damaged_events(damage):
+    lines = b"".join(b'{"eventType":"a","seq":%d,"processInstId":"b","text":"abc"}\n' % n for n in (4, 5))
+    assert (are_intact(lines, 5), are_intact(lines, 6), are_intact(damage(lines), 5)) == (True, False, False)
 
 
 async def test_a_damaged_record_of_an_upload_does_not_stop_the_sweep(storage, monkeypatch):

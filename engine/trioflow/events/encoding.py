@@ -29,6 +29,24 @@ def _decode_line(line: bytes) -> Event:
     return msgspec.json.decode(line, type=EVENT_TYPES.get(name) or scene_event(name))
 
 
+class _Head(msgspec.Struct, rename="camel", gc=False):
+    event_type: str
+    seq: int
+    process_inst_id: str
+
+
+_decode_heads = msgspec.json.Decoder(_Head).decode_lines
+
+
+def are_intact(lines: bytes, last_seq: int) -> bool:
+    """Whether stored bytes are still one line of JSON for each event up to `last_seq`."""
+    try:
+        seqs = [each.seq for each in _decode_heads(lines.decode())]
+    except (msgspec.DecodeError, UnicodeError):
+        return False
+    return seqs == list(range(last_seq - lines.count(b"\n") + 1, last_seq + 1))
+
+
 def head(line: bytes) -> tuple[bytes, bytes | None, bytes]:
     """An encoded event's type, `seq` and instance."""
     match = _HEAD.match(line)

@@ -14,7 +14,7 @@ from trioflow.http_responses import unwinding
 from trioflow_server.api import ENDPOINTS
 from trioflow_server.client.channel import Request, error_of_reply
 from trioflow_server.http.endpoints import JSON, PATH_VALUE
-from trioflow_server.http.streams import KEEP_ALIVE
+from trioflow_server.http.streams import ERROR_EVENT, KEEP_ALIVE
 
 
 @contextmanager
@@ -77,10 +77,13 @@ async def _batches(request: Request, response: httpx2.Response) -> AsyncGenerato
             unfinished += chunk
             if b"\n" not in chunk:
                 continue
-            whole, _, unfinished = unfinished.rpartition(b"\n")
+            whole, _, unfinished = unfinished.rpartition(b"\n\n")
             lines = bytes(whole).split(b"\n")
             data = [line.removeprefix(b"data: ") for line in lines if line.startswith(b"data: ")]
+            problem = data.pop() if ERROR_EVENT in lines else None
             if data or KEEP_ALIVE.strip() in lines:
                 yield request.decode(b"\n".join(data))
+            if problem is not None:
+                raise error_of_reply(409, problem)
             if any(line.startswith(b"retry:") for line in lines):
                 raise Unavailable(f"The server ended the stream: {whole[-300:].decode(errors='replace')!r}")

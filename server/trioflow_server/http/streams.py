@@ -6,19 +6,21 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import msgspec
 import trio
 from quart import Response, request
 
-from trioflow.errors import Overloaded, Refused, Unavailable
+from trioflow.errors import Conflict, Overloaded, Refused, Unavailable
 from trioflow_server.auth.access import Identity
 from trioflow_server.auth.tokens import Tokens
 from trioflow_server.http.asgi import WRITE_AT_ONCE
 from trioflow_server.http.exchange import WRITE_BYTES
-from trioflow_server.http.problems import Unauthenticated
+from trioflow_server.http.problems import Unauthenticated, describe
 
 T = TypeVar("T")
 EVENT_STREAM = "text/event-stream"
 KEEP_ALIVE = b": keep-alive\n\n"
+ERROR_EVENT = b"event: error"
 _RETRY_MS = (500, 2_000)
 _logger = logging.getLogger("trioflow.server")
 
@@ -140,6 +142,13 @@ def event_stream(content: AsyncGenerator[bytes] | bytes) -> Response:
 def come_back_later(cause: Exception) -> bytes:
     """Any status but 200 would close a browser's `EventSource` for good. The wait spreads clients out."""
     return f": {' '.join(str(cause).split())}\nretry: {random.randint(*_RETRY_MS)}\n\n".encode()
+
+
+def last_frame_for(cause: Exception) -> bytes:
+    """Damaged events would stop a reader at the same place each time, so it is not asked to come back."""
+    if isinstance(cause, Conflict):
+        return b"%b\ndata: %b\n\n" % (ERROR_EVENT, msgspec.json.encode(describe(cause)))
+    return come_back_later(cause)
 
 
 def _shutting_down() -> Unavailable:

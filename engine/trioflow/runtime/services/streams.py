@@ -6,6 +6,7 @@ reader holds only a cursor, and one that has fallen behind the feed catches up f
 
 from collections import deque
 from collections.abc import Awaitable, Callable
+from itertools import takewhile
 from operator import attrgetter
 from typing import Protocol, Self
 
@@ -15,7 +16,7 @@ from msgspec import Struct
 from trioflow.core.state.ids import root_id
 from trioflow.errors import Conflict, NotFound, Unavailable
 from trioflow.events.contract import Event
-from trioflow.events.encoding import decode_events, head, sse_frames
+from trioflow.events.encoding import are_intact, decode_events, head, sse_frames
 from trioflow.runtime.process.wakers import Waker
 from trioflow.runtime.services.lookup import store_needed
 from trioflow.store.interface import Store
@@ -209,7 +210,10 @@ class Reader:
         if not entries:
             raise NotFound("The instance's events have been pruned.")
         self._feed.advance(entries[-1][0], False)
-        chunks = [Chunk(last_seq - lines.count(b"\n"), last_seq, lines) for last_seq, lines in entries]
+        intact = takewhile(lambda entry: are_intact(entry[1], entry[0]), entries)
+        chunks = [Chunk(last_seq - lines.count(b"\n"), last_seq, lines) for last_seq, lines in intact]
+        if not chunks:
+            raise _unreadable(entries[0][0])
         return [chunks[0].past(self.cursor), *chunks[1:]]
 
     def _of_child(self, child: bytes, chunks: list[Chunk]) -> list[Chunk]:
@@ -221,6 +225,11 @@ class Reader:
                 if instance == child and name in _FINAL_EVENTS:
                     self._stop_at = self.cursor
         return [Chunk(0, 0, b"".join(kept))] if kept else []
+
+
+def _unreadable(last_seq: int) -> Conflict:
+    message = f"This instance's stored events, up to {last_seq}, cannot all be read."
+    return Conflict(message, code="history_unreadable")
 
 
 class EventSource(Protocol):
@@ -256,6 +265,5 @@ class Events:
             try:
                 self._decoded.extend(decode_events(lines))
             except Exception as error:
-                message = f"This instance's stored events, up to {self._reader.cursor}, cannot all be read."
-                raise Conflict(message, code="history_unreadable") from error
+                raise _unreadable(self._reader.cursor) from error
         return self._decoded.popleft()
