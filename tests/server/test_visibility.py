@@ -260,6 +260,12 @@ async def test_the_assignee_of_a_child_gets_no_link_by_naming_the_parents_upload
             {"data": {"any": private}},
             {"data": {"object": escaped}},
             {"comment": link},
+            {"data": {"any": f"files%2F{key}%3Fsignature%3D1.{'A' * 43}"}},
+            {"data": {"any": f"\n{key}"}},
+            {"data": {"any": "-".join(key.upper())}},
+            {"data": {"any": key[:20]}},
+            {"data": {"any": key[10:]}},
+            {"data": {"any": {"first": key[:11], "second": key[11:22], "third": key[22:]}}},
         ):
             assert refusal(await operate(server, root, bob, task=task, **answer))[0] == 422
         assert (await operate(server, root, bob, task=task, data={"files": [shared, his]})).status_code == 200
