@@ -51,6 +51,7 @@ class TaskCounts(View):
 class InstanceCounts(TaskCounts):
     by_status: dict[str, int]
     escalated_by_activity: dict[str, int]
+    escalated_by_status: dict[str, int]
 
 
 async def find_families(
@@ -245,7 +246,7 @@ async def view_open_tasks(host: Host, root: str, ids: list[str], caller: Caller)
 
 async def count_instances(host: Host, caller: Caller, wanted: InstanceFilter) -> InstanceCounts:
     statuses, flows, activities, reasons, escalated_at = (Counter[str]() for _ in range(5))
-    escalated, executing = 0, await host.executing_activities()
+    escalated, executing = Counter[str](), await host.executing_activities()
     async with aclosing(find_families(host.store, wanted, caller, executing=executing)) as parts:
         async for rows in parts:
             statuses.update(row.status for row in rows)
@@ -257,15 +258,16 @@ async def count_instances(host: Host, caller: Caller, wanted: InstanceFilter) ->
             )
             reasons.update(each for row in rows for each in row.facets.reasons)
             escalated_at.update(each for row in rows for each in row.facets.escalated_at)
-            escalated += sum(bool(row.facets.escalations) for row in rows)
+            escalated.update(row.status for row in rows if row.facets.escalations)
     return InstanceCounts(
         total=flows.total(),
-        escalated=escalated,
+        escalated=escalated.total(),
         by_flow=dict(flows),
         by_activity=dict(activities),
         by_reason_code=dict(reasons),
         by_status=dict(statuses),
         escalated_by_activity=dict(escalated_at),
+        escalated_by_status=dict(escalated),
     )
 
 

@@ -16,11 +16,20 @@ import { Ago, Button, Empty, Loaded, More, PageHead, Problem, Status } from "../
 const STATUSES = ["running", "paused", "completed", "failed", "terminated", "archived", "set_aside"];
 const IDS_PER_COUNT = 100;
 
+/** As in the overview, an escalated run is not also under its status, unless the filters ask for such runs. */
+const hidesEscalated = ({ status, escalated, reasonCode }) => Boolean(status) && !escalated && !reasonCode;
+
+function amountOf(filters, counts) {
+  const { status } = filters;
+  if (!status) return counts.total;
+  return (counts.byStatus[status] ?? 0) - (hidesEscalated(filters) ? (counts.escalatedByStatus[status] ?? 0) : 0);
+}
+
 function Statuses({ filters, counts }) {
   const labelOf = (status) => (status === "paused" ? t("Waiting") : status ? statusLabel(status) : t("All"));
   const segment = (status) =>
     html`<button type="button" aria-pressed=${status === (filters.status ?? "")} onClick=${() => go(filteredLink("runs", { ...filters, status }))}>
-      ${labelOf(status)} <${Amount} of=${counts && (status ? (counts.byStatus[status] ?? 0) : counts.total)} />
+      ${labelOf(status)} <${Amount} of=${counts && amountOf({ ...filters, status }, counts)} />
     </button>`;
   return html`<div class="segments" role="group" aria-label=${t("Status")}>${["", ...STATUSES].map(segment)}</div>`;
 }
@@ -119,6 +128,7 @@ function List({ filters, total, nameOf, recount }) {
 
 export function RunsPage({ search }) {
   const filters = readFilters(search);
+  const listed = hidesEscalated(filters) ? { ...filters, escalated: "false" } : filters;
   const flows = useFlows();
   const counts = useCounts("instances", filters);
   const ofAnyStatus = useCounts("instances", filters.status && { ...filters, status: "" });
@@ -135,6 +145,6 @@ export function RunsPage({ search }) {
     <${FilterBar} section="runs" filters=${filters} counts=${counts.value} flows=${flows}>
       <${Statuses} filters=${filters} counts=${(filters.status ? ofAnyStatus : counts).value} />
     <//>
-    <${List} key=${query(filters)} filters=${filters} total=${counts.value?.total} nameOf=${flows.nameOf} recount=${recount} />
+    <${List} key=${query(filters)} filters=${listed} total=${counts.value && amountOf(filters, counts.value)} nameOf=${flows.nameOf} recount=${recount} />
   </div>`;
 }
