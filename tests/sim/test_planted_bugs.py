@@ -127,7 +127,7 @@ def parking_and_freeing_a_join_for_ever(wrap):
         "judge",
         lambda real, *where: real(*where)._replace(outcome="stuck", problem="Stuck."),
     )
-    wrap(advance, "_needs_person", lambda real, *where: False)
+    wrap(advance, "_is_escalation_outdated", lambda real, *where: True)
 
 
 @caught_by("never_stuck", "part")
