@@ -102,11 +102,10 @@ class Decision:
 
     def record(self, fact: Fact) -> None:
         """Apply the fact, and mark for settling its instance and the scopes whose routing it changes."""
-        family, key = self.family, fact.instance
-        instance = family.instances[key]
-        self.agenda[key] = None
+        instance = self.family.instances[fact.instance]
+        self.agenda[instance.key] = None
         if len(instance.scopes) == 1:
-            fact.apply(family, instance)
+            fact.apply(self.family, instance)
         else:
             self._apply_among_scopes(instance, fact)
         self.facts.append(fact)
@@ -180,16 +179,15 @@ class Decision:
         return self._worklists[instance.key]
 
     def variables(self, instance: InstanceState) -> WorkflowVariableState:
-        state = self.variable_states.get(instance.key)
-        if state is None:
+        if instance.key not in self.variable_states:
             parent = instance.parent
-            state = self.variable_states[instance.key] = WorkflowVariableState(
+            self.variable_states[instance.key] = WorkflowVariableState(
                 self.graph(instance).flow.variables,
                 instance.variables,
                 self.variable_context(instance.flow_id, parent),
                 None if parent is None else self.variables(self.instance(parent.instance)),
             )
-        return state
+        return self.variable_states[instance.key]
 
     def variable_context(self, flow_id: str, parent: Parent | None) -> VariableContext:
         origin = self.family.origin

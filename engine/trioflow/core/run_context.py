@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, Literal
 
+from msgspec import Struct
+
 from trioflow.core.decision import Decision
 from trioflow.core.state import Plain, Stored
 from trioflow.core.state.facts.routing import Finished
@@ -69,12 +71,13 @@ class RunContext:
         return None if self.node.group is None else self.instance.groups_around(self.run)[0]
 
     def names(self, **names: Stored) -> "RunNames":
-        """What the run's expressions can read, with these names added."""
+        """What the run's expressions can read, with these names added. Passwords count as read by it."""
+        self.decision.secrets.evaluate_for((self.instance.key, self.run.id))
         return RunNames(self, names)
 
     def render(self, key: str, **names: Stored) -> Plain:
         """The value of one `config` key, with its templates filled in."""
-        return self.node.template(key)(RunNames(self, names))
+        return self.node.template(key)(self.names(**names))
 
     def note(self, fields: dict[str, Any] | None = None, /, **appended: Any) -> None:
         self.decision.record(Noted(*self.ids, fields or {}, appended))
@@ -152,17 +155,13 @@ class RunContext:
             self.show(_CLOSING_PHASES.get(status, "cancelled"))
 
 
-class RunNames:
+class RunNames(Struct):
     """What a run's expressions can read: variables, `outputs`, `errors`, `returned` and any given names."""
 
-    __slots__ = ("_ctx", "_names", "variables")
-
-    def __init__(self, ctx: RunContext, names: dict[str, Any]) -> None:
-        self._ctx = ctx
-        self._names = names
-        ctx.decision.secrets.evaluate_for((ctx.instance.key, ctx.run.id))
-        self.variables: Any = None
-        """A draft to read in place of the instance's variables."""
+    _ctx: RunContext
+    _names: dict[str, Any]
+    variables: Any = None
+    """A draft to read in place of the instance's variables."""
 
     def __getitem__(self, name: str) -> Any:
         ctx = self._ctx

@@ -66,7 +66,7 @@ def route(ctx: RunContext) -> None:
         _send_on(ctx, targets, "completed")
     else:
         try:
-            taken = _choose(node, node.routes, RunNames(ctx, {"output": run.output}))
+            taken = _choose(node, node.routes, ctx.names(output=run.output))
         except EVALUATION_ERRORS as error:
             fail_to_evaluate(ctx, error)
             return
@@ -123,7 +123,11 @@ def _send_on(ctx: RunContext, targets: list[str], status: RunStatus) -> None:
     ctx.finish(status, to=targets)
     ctx.show_route("FORWARD", targets)
     if ctx.node.kind == "INTENT":
-        ctx.decision.announce(ctx.instance, plan_of([ctx.graph.nodes[each] for each in targets], "intent"))
+        _show_intent(ctx, targets)
+
+
+def _show_intent(ctx: RunContext, targets: list[str]) -> None:
+    ctx.decision.announce(ctx.instance, plan_of([ctx.graph.nodes[each] for each in targets], "intent"))
 
 
 def fail_to_evaluate(ctx: RunContext, error: Exception) -> None:

@@ -1,5 +1,7 @@
 """After any command: start all that can start, end what is done, and say what state each instance is in."""
 
+from functools import lru_cache
+
 from trioflow.core.decision import Decision
 from trioflow.core.flow.advance import advance, close_deserted, park_deadlock
 from trioflow.core.kinds import Evaluating
@@ -7,6 +9,7 @@ from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts.instances import HoldChanged, Postponed, StatusChanged
 from trioflow.core.state.family import InstanceState
 from trioflow.core.work.cancel import abort, conclude, final_end, release_child
+from trioflow.definition.graph import Graph
 from trioflow.events.contract import FlowStatus, PausedReason, Status
 
 MOVES_PER_DECISION = 1_000
@@ -16,21 +19,26 @@ MOVES_PER_DECISION = 1_000
 def settle(decision: Decision) -> None:
     family, agenda = decision.family, decision.agenda
     moves = 0
-    while agenda and moves < MOVES_PER_DECISION:
+    while agenda:
         key = next(iter(agenda))
         instance = family.instances.get(key)
-        while instance is not None and instance.ended_at_ms is None and moves < MOVES_PER_DECISION:
+        while instance is not None and instance.ended_at_ms is None:
             if not _move(decision, instance):
                 # An instance that is running and has work under way keeps its status.
                 if instance.paused_reason or instance.hold or not instance.waits.moving:
                     _refresh_status(decision, instance)
                 break
-            moves += 1
-        if moves < MOVES_PER_DECISION:
-            del agenda[key]
-            if instance is not None and instance.parent and instance.ended_at_ms is not None:
-                agenda[instance.parent.instance] = None  # Its parent has an outcome to take.
-    if agenda and family.root.ended_at_ms is None:
+            if (moves := moves + 1) == MOVES_PER_DECISION:
+                _postpone(decision)
+                return
+        del agenda[key]
+        if instance is not None and instance.parent and instance.ended_at_ms is not None:
+            agenda[instance.parent.instance] = None  # Its parent has an outcome to take.
+
+
+def _postpone(decision: Decision) -> None:
+    family, agenda = decision.family, decision.agenda
+    if family.root.ended_at_ms is None:
         decision.record(Postponed(0, tuple(dict.fromkeys((*family.postponed, *agenda)))))
     agenda.clear()
 
@@ -47,8 +55,7 @@ def _move(decision: Decision, instance: InstanceState) -> bool:
             behaviour.child_ended(ctx, child)
         return True
     if instance.hold:
-        scopes = instance.scopes.values() if instance.waits.escalations else ()
-        return any(close_deserted(decision, instance, scope) for scope in scopes)
+        return _move_while_held(decision, instance)
     if advance(decision, instance):
         return True
     if instance.waits.moving:
@@ -62,20 +69,29 @@ def _move(decision: Decision, instance: InstanceState) -> bool:
     return True
 
 
+def _move_while_held(decision: Decision, instance: InstanceState) -> bool:
+    scopes = instance.scopes.values() if instance.waits.escalations else ()
+    return any(close_deserted(decision, instance, scope) for scope in scopes)
+
+
 def _is_work(ctx: RunContext) -> bool:
     """An open group is only as alive as what is inside it."""
     return not ctx.is_listening and (ctx.node.start is None or ctx.run.error is not None)
 
 
 def _end(decision: Decision, instance: InstanceState) -> None:
-    nodes = decision.graph(instance).nodes
-    ends = [each for each in instance.by_activity if nodes[each].is_end and not nodes[each].group]
-    end = final_end([run for each in ends for run in instance.runs_of(each)])
+    end = final_end([run for each in _flow_ends(decision.graph(instance)) for run in instance.runs_of(each)])
     if end is None:
         message = "No work is left, and no branch reached an END."
         abort(decision, instance, "terminated", message, "no_end_reached", "the instance ended")
     else:
         conclude(decision, instance, end.output)
+
+
+@lru_cache(maxsize=1024)
+def _flow_ends(graph: Graph) -> list[str]:
+    """The ENDs that are in no group."""
+    return [node.id for node in graph.select(graph.ends) if node.group is None]
 
 
 def refresh_hold(decision: Decision, instance: InstanceState) -> None:

@@ -21,13 +21,15 @@ _NOTHING_WRITTEN = Tool()
 def of_skill(ctx: RunContext, name: str) -> Traits:
     """The traits of the skill as it is loaded now. A missing one is judged afresh once it is back."""
     node = ctx.node
-    written: ActivityConfig | Tool = node.config
-    if node.kind != "SKILL":
-        written = next((tool for tool in node.config.tools if tool.skill == name), _NOTHING_WRITTEN)
+    written = node.config if node.kind == "SKILL" else _tool_entry(node.config, name)
     if (skill := ctx.decision.services.skills.get(name)) is None:
         return _overridden(written, True, None, NO_EFFECT)
     usual = NO_EFFECT if skill.context_parameter is None else _EFFECT_IF_KEY_IS_READ
     return _overridden(written, skill.idempotent, skill.effect, usual)
+
+
+def _tool_entry(config: ActivityConfig, skill: str) -> Tool:
+    return next((tool for tool in config.tools if tool.skill == skill), _NOTHING_WRITTEN)
 
 
 def of_request(config: ActivityConfig) -> Traits:

@@ -269,7 +269,7 @@ def _add_run(
     if len(parent_ids) == 1 and not (only := runs[parent_ids[0]]).followers:
         parents, strand, seen = [only], only.strand, only.seen  # A chain, which is the commonest case.
     else:
-        parents = [runs[each] for each in parent_ids]
+        parents = list(map(runs.__getitem__, parent_ids))
         strand, seen = new_lineage(run_id, parents)
     run = runs[run_id] = Run(run_id, activity, scope, parent_ids, at_ms, strand, seen)
     instance.by_activity.setdefault(activity, {})[run_id] = None
