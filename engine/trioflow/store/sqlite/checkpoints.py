@@ -7,15 +7,17 @@ database: https://sqlite.org/wal.html, "The WAL-Reset Bug". An automatic checkpo
 
 import os
 import sqlite3
-from contextlib import closing
+import threading
 from pathlib import Path
 
-from trioflow.store.sqlite.data_folder import CHECKPOINT_BYTES, connect
+from trioflow.store.sqlite.data_folder import CHECKPOINT_BYTES
 
 
 class Checkpoints:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, lock_holder: sqlite3.Connection) -> None:
+        """`lock_holder` stays open, since connecting would wait several times for the interpreter lock."""
+        self._lock_holder = lock_holder
+        self._running = threading.Lock()
         self._log_path = f"{path.resolve()}-wal"
 
     def is_due(self) -> bool:
@@ -27,6 +29,6 @@ class Checkpoints:
 
     def run(self, connection: sqlite3.Connection) -> None:
         """A connection cannot checkpoint inside its own transaction, so a second one holds the write lock."""
-        with closing(connect(self._path)) as lock_holder:
-            lock_holder.execute("BEGIN IMMEDIATE")
+        with self._running, self._lock_holder:
+            self._lock_holder.execute("BEGIN IMMEDIATE")
             connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()

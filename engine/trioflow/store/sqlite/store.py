@@ -120,12 +120,12 @@ class SqliteStore(SqlStore):
 
     def __init__(self, path: Path, stack: ExitStack) -> None:
         self._path = path
-        self._writer, self._scanner, self._finder = (
-            stack.enter_context(closing(connect(path))) for _ in range(3)
+        self._writer, self._scanner, self._finder, lock_holder = (
+            stack.enter_context(closing(connect(path))) for _ in range(4)
         )
         self._writer.executescript(added_tables(text="TEXT", binary="BLOB", clustered="WITHOUT ROWID"))
         self._writer.executescript(_TRIGGERS)
-        self._checkpoints = Checkpoints(path)
+        self._checkpoints = Checkpoints(path, lock_holder)
         self._writing = threading.Lock()
         self._scanning = trio.CapacityLimiter(1)
 
