@@ -29,7 +29,8 @@ from trioflow.variables import Author, Sealer
 
 EVENTS_PER_REPORT = 1024
 _EVENTS_BETWEEN_YIELDS = 256
-_EVENTS_BETWEEN_CLOCK_READINGS = 16
+_EVENTS_IN_A_BURST = 16
+_BURST_BYTES_BETWEEN_CHECKS = 4096
 _SLICE_SECONDS = 0.002
 _SHORT_TOKEN_CHARS = 12
 _TOKEN_BYTES = 68
@@ -42,9 +43,9 @@ _ENGINE = Caller("role:engine")
 
 class RunningJob:
     __slots__ = (
-        "_actor", "_mailbox", "_report", "_room_bytes", "_scope", "_services", "_slice_ends",
-        "_stamp_bytes", "_streaming", "_written", "charge", "failure", "flow_id", "has_begun",
-        "instance_id", "job", "node",
+        "_actor", "_check_at_bytes", "_mailbox", "_report", "_room_bytes", "_scope", "_services",
+        "_slice_ends", "_stamp_bytes", "_streaming", "_written", "_yield_at_count", "charge", "failure",
+        "flow_id", "has_begun", "instance_id", "job", "node",
     )  # fmt: skip
 
     def __init__(self, actor: Owner, services: JobServices, job: Job, scope: trio.CancelScope) -> None:
@@ -143,6 +144,7 @@ class RunningJob:
             id_bytes = len(self.instance_id) * (2 if self.job.instance else 1)
             self._stamp_bytes = _STAMP_BYTES + id_bytes + 2 * len(self.node.id)
             self._mailbox, self._report = actor.mailbox, Report(self.job.id)
+            self._check_at_bytes, self._yield_at_count = max(self._room_bytes, 0), _EVENTS_BETWEEN_YIELDS
             (actor.post_tokens if may_wait else actor.post)(Envelope(self._report))
         elif not may_wait:
             actor.hurry()
@@ -154,13 +156,12 @@ class RunningJob:
 
     def emit_now(self, event: ActivityEvent) -> Awaitable[None]:
         """Yielding at every token would cost more than the rest of its way, so a burst seldom yields."""
-        if not (may_wait := (kind := type(event)) in self._streaming):
+        if not (may_wait := type(event) in self._streaming):
             self._open_report()
-            if (kind is FlowToken or kind is FlowThinking) and self._services.tokens_may_wait:
-                self._streaming += (kind,)
+            if type(event) in (FlowToken, FlowThinking) and self._services.tokens_may_wait:
+                self._streaming += (type(event),)
         elif self._mailbox is not self._actor.mailbox:
             self._open_report(may_wait=True)
-        events = self._report.events
         if (
             type(event) is FlowToken
             and event.meta is None
@@ -170,25 +171,33 @@ class RunningJob:
             self._room_bytes -= _TOKEN_BYTES + 6 * chars + self._stamp_bytes
         else:
             self._room_bytes -= len(_encode(event)) + self._stamp_bytes
-        if self._room_bytes < 0:
-            return self._overflow()
-        events.append(event)
-        count = len(events)
-        if count > _EVENTS_BETWEEN_CLOCK_READINGS and count % _EVENTS_BETWEEN_CLOCK_READINGS:
+        self._report.events.append(event)
+        if self._room_bytes > self._check_at_bytes:
             return DONE
-        if count >= _EVENTS_BETWEEN_YIELDS:
-            self._actor.hurry()  # So many tokens have nothing to gain from more.
-        elif count < _EVENTS_BETWEEN_CLOCK_READINGS and may_wait and self.job.kind != "skill":
+        return self._check(may_wait)
+
+    def _check(self, may_wait: bool) -> Awaitable[None]:
+        """Whether the latest event has passed the limit, and whether other tasks must have their turn."""
+        events = self._report.events
+        if self._room_bytes < 0:
+            events.pop()
+            return self._overflow()
+        if (count := len(events)) >= _EVENTS_IN_A_BURST:
+            self._check_at_bytes = max(self._room_bytes - _BURST_BYTES_BETWEEN_CHECKS, 0)
+        elif may_wait and self.job.kind != "skill":
             return DONE  # Reading a model yields between tokens anyway.
+        if count >= self._yield_at_count:
+            self._yield_at_count = min(self._yield_at_count + _EVENTS_BETWEEN_YIELDS, EVENTS_PER_REPORT)
+            self._actor.hurry()  # So many tokens have nothing to gain from more.
+        elif trio.current_time() < self._slice_ends:
+            return DONE
         return self._pause(count)
 
     async def _pause(self, count: int) -> None:
         if count >= EVENTS_PER_REPORT:
             await self._actor.mailbox_emptied.park()
-        elif not count % _EVENTS_BETWEEN_YIELDS or trio.current_time() >= self._slice_ends:
-            await trio.lowlevel.checkpoint()
         else:
-            return
+            await trio.lowlevel.checkpoint()
         self._slice_ends = trio.current_time() + _SLICE_SECONDS
 
     def signal_to_send(self) -> Signal:
