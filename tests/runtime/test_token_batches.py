@@ -6,7 +6,7 @@ import trio.testing
 
 import trioflow
 from tests.support import flow, work
-from trioflow.runtime.services.committer import Committer
+from trioflow.runtime.services.committer import MAX_GROUP_BYTES, Committer
 from trioflow.store.interface import Write
 
 FLOW = flow("start > a > end", {"a": work(skill="speak")})
@@ -94,6 +94,37 @@ async def test_a_command_is_committed_ahead_of_the_tokens_that_came_before_it(nu
     await trio.testing.wait_all_tasks_blocked()
     assert len(groups) > 1
     assert [root for group in groups for root in group] == ["command", *map(str, range(300))]
+
+
+async def groups_of(writes):
+    groups = []
+
+    class Store:
+        async def commit(self, writes):
+            groups.append(len(writes))
+            return []
+
+    committer = Committer(Store(), turn_written=lambda *_: None)
+    async with trio.open_nursery() as services:
+        async with trio.open_nursery() as actors:
+            for write in writes:
+                actors.start_soon(committer.commit, write)
+            await trio.testing.wait_all_tasks_blocked()
+            services.start_soon(committer.run)
+        services.cancel_scope.cancel()
+    return groups
+
+
+async def test_a_burst_of_writes_begins_with_small_groups():
+    groups = await groups_of([Write(str(root), 1, 0, b"", b"") for root in range(2000)])
+    assert (groups[:4], sum(groups)) == ([48, 96, 192, 384], 2000)
+
+
+async def test_a_group_stays_within_its_size_unless_one_write_is_larger():
+    third, larger = bytes(MAX_GROUP_BYTES // 3), bytes(MAX_GROUP_BYTES + 1)
+    groups = await groups_of([Write(str(root), 1, 0, b"", b"", snapshot=third) for root in range(10)])
+    assert (max(groups), sum(groups)) == (3, 10)
+    assert await groups_of([Write(root, 1, 0, b"", larger) for root in "ab"]) == [1, 1]
 
 
 async def test_an_instance_that_never_waits_in_memory_lets_another_run():

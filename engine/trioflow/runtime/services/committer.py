@@ -1,11 +1,14 @@
 """Group commit: one transaction carries the entry of every actor that is ready."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import chain
+from operator import attrgetter
 
 import trio
+from msgspec import Struct
 
-from trioflow.runtime.process.wakers import Future, Waker
+from trioflow.runtime.process.wakers import Waker
 from trioflow.store.interface import IndexChanges, Store, StoreError, TurnRow, Write
 from trioflow.store.memory import MemoryStore
 
@@ -14,6 +17,22 @@ _WORTH_SPLITTING = 48
 _COMMITS_BETWEEN_YIELDS = 16
 _TOKEN_WRITES_IN_A_GROUP = 128
 _logger = logging.getLogger("trioflow")
+_write_of = attrgetter("write")
+_payloads_of = attrgetter("facts", "events", "snapshot")
+
+
+class _Queued(Struct):
+    """A write whose actor waits for it."""
+
+    write: Write
+    waker: Waker
+    was_written: bool = True
+    error: StoreError | None = None
+
+
+def _size_bytes(group: Sequence[_Queued]) -> int:
+    payloads = chain.from_iterable(map(_payloads_of, map(_write_of, group)))
+    return sum(map(len, filter(None, payloads)))
 
 
 class Committer:
@@ -22,8 +41,8 @@ class Committer:
         self._store = store
         self._never_blocks = type(store) is MemoryStore
         self._turn_written = turn_written
-        self._waiting: list[tuple[Write, Future]] = []
-        self._waiting_tokens: list[tuple[Write, Future]] = []
+        self._waiting: list[_Queued] = []
+        self._waiting_tokens: list[_Queued] = []
         self._waker = Waker()
         self.before_commit: Callable[[Write], None] | None = None
         """It may add rows to each write."""
@@ -48,12 +67,13 @@ class Committer:
             if write.indexes is not None:
                 self._tell(write, write.indexes, was_left_out=False)
             return True
-        future = Future()
-        (self._waiting_tokens if only_tokens else self._waiting).append((write, future))
+        queued = _Queued(write, Waker())
+        (self._waiting_tokens if only_tokens else self._waiting).append(queued)
         self._waker.wake()
-        await future.wait()
-        was_written: bool = future.outcome()
-        return was_written
+        await queued.waker.wait()
+        if queued.error is not None:
+            raise queued.error
+        return queued.was_written
 
     async def run(self) -> None:
         computing = 0
@@ -66,22 +86,24 @@ class Committer:
             group = self._take_group(computing)
             computing = len(group)
             try:
-                left_out = await self._store.commit([write for write, _ in group])
+                left_out = await self._store.commit(list(map(_write_of, group)))
             except StoreError as error:
                 if not self.failing:
                     _logger.error("A commit failed: %s", error)
                 self.failing = True
-                for write, future in group:
-                    future.set_exception(StoreError(str(error)))
-                    if write.indexes is not None:
-                        self._tell(write, write.indexes, was_left_out=None)
-                continue
-            self.failing = False
-            self.commits += 1
-            for write, future in group:
-                future.set_result(write.root not in left_out)
-                if write.indexes is not None:
-                    self._tell(write, write.indexes, was_left_out=write.root in left_out)
+                for queued in group:
+                    queued.error = StoreError(str(error))
+            else:
+                self.failing = False
+                self.commits += 1
+                if left_out:
+                    for queued in group:
+                        queued.was_written = queued.write.root not in left_out
+            for queued in group:
+                queued.waker.wake()
+                if queued.write.indexes is not None:
+                    was_left_out = None if queued.error else not queued.was_written
+                    self._tell(queued.write, queued.write.indexes, was_left_out=was_left_out)
 
     def _tell(self, write: Write, changes: IndexChanges, *, was_left_out: bool | None) -> None:
         """`was_left_out` is None if the outcome is unknown."""
@@ -90,19 +112,19 @@ class Committer:
         for observer in () if was_left_out else self.observers:
             observer(changes, was_left_out is not None)
 
-    def _take_group(self, computing: int) -> list[tuple[Write, Future]]:
+    def _take_group(self, computing: int) -> list[_Queued]:
         """With many actors, half of them are written while the others compute.
+
+        While few compute, as when a burst begins, a large group would leave the engine with nothing to do. So
+        a group is at most twice the last.
 
         Tokens come last and in bounded number, so a command never queues behind them.
         """
-        count = min(len(self._waiting), max((len(self._waiting) + computing + 1) // 2, _WORTH_SPLITTING))
+        half = (len(self._waiting) + computing + 1) // 2
+        count = min(len(self._waiting), max(min(half, 2 * computing), _WORTH_SPLITTING))
         group = self._waiting[:count] + self._waiting_tokens[:_TOKEN_WRITES_IN_A_GROUP]
-        size_bytes = 0
-        for index, (write, _) in enumerate(group):
-            size_bytes += len(write.facts) + len(write.events) + len(write.snapshot or b"")
-            if size_bytes > MAX_GROUP_BYTES:
-                del group[index + 1 :]
-                break
+        while len(group) > 1 and _size_bytes(group) > MAX_GROUP_BYTES:
+            del group[len(group) // 2 :]
         count = min(count, len(group))
         del self._waiting[:count], self._waiting_tokens[: len(group) - count]
         return group

@@ -4,6 +4,7 @@ A run never waits for a reader. It puts each committed entry into a feed, which 
 reader holds only a cursor, and one that has fallen behind the feed catches up from the store.
 """
 
+import math
 from collections import deque
 from collections.abc import Awaitable, Callable
 from itertools import takewhile
@@ -145,7 +146,7 @@ class Reader:
         self._root = root_id(instance_id)
         self._child = None if instance_id == self._root else instance_id.encode()
         self._beats_seen = feed.beat_count
-        self._stop_at: int | None = None
+        self._stop_at = math.inf
         self._ready: list[Chunk] = []
         self._waker = Waker()
         self.cursor = after
@@ -153,12 +154,8 @@ class Reader:
     @property
     def finished(self) -> bool:
         """The instance has ended, and nothing is left to read."""
-        return not self._ready and self._is_at_end()
-
-    def _is_at_end(self) -> bool:
-        if self._stop_at is None:
-            return self._feed.ended and self.cursor >= self._feed.last_seq
-        return self.cursor >= self._stop_at
+        last_seq = self._feed.last_seq if self._feed.ended else math.inf
+        return not self._ready and self.cursor >= min(last_seq, self._stop_at)
 
     async def stop_at_present(self) -> None:
         """For a child that has ended. This reads ahead, so that `finished` is true if nothing is left."""
@@ -183,10 +180,12 @@ class Reader:
     async def _chunks(self) -> list[Chunk]:
         feed = self._feed
         chunks, self._ready = self._ready, []
-        while not chunks and not self._is_at_end():
+        while not chunks and self.cursor < self._stop_at:
             if self.cursor < feed.last_seq:
                 chunks = feed.held_after(self.cursor) or await self._from_store()
                 self.cursor = chunks[-1].last_seq
+            elif feed.ended:
+                break
             elif self._beats_seen < feed.beat_count:
                 chunks = feed.beats[self._beats_seen - feed.beat_count :]
             elif feed.closed:

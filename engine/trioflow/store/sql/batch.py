@@ -6,6 +6,7 @@ all its bytes joined into one payload, and for each table a JSON list of rows th
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -33,8 +34,14 @@ def fragment_name(text: str) -> str:
     return FRAGMENT + text.encode(errors="surrogatepass").hex()
 
 
+_recurring_digest = lru_cache(maxsize=1024)(digest)
+"""For names that many starts share, such as those of flows, versions and users."""
+
+
 def term_name(term: Term) -> str:
-    return fragment_name(term.value) if term.field == FRAGMENT else digest(f"{term.field}:{term.value}")
+    if term.field == FRAGMENT:
+        return fragment_name(term.value)
+    return _recurring_digest(f"{term.field}:{term.value}")
 
 
 class Batch(NamedTuple):
@@ -66,7 +73,7 @@ class Batch(NamedTuple):
 def pack(writes: Sequence[Write]) -> Batch:
     parts = [b" "]  # In SQLite, any part of an empty blob is NULL.
     end = 2
-    tables: tuple[_Rows, ...] = tuple([] for _ in Batch._fields[1:])
+    tables: list[_Rows] = [[] for _ in Batch._fields[1:]]
     entries, families, snapshots, opened_tasks, closed_tasks, relinked, links, receipts, turns, outbox = (
         tables
     )
@@ -78,17 +85,17 @@ def pack(writes: Sequence[Write]) -> Batch:
         return start, end - start
 
     for write in writes:
-        root, facts, events = write.root, write.facts, write.events
-        entries.append((root, write.number, write.last_seq, end, len(facts), len(events)))
-        parts += facts, events
-        end += len(facts) + len(events)
+        root, facts_bytes, events_bytes = write.root, len(write.facts), len(write.events)
+        entries.append((root, write.number, write.last_seq, end, facts_bytes, events_bytes))
+        parts += write.facts, write.events
+        end += facts_bytes + events_bytes
         if write.snapshot is not None:
             snapshots.append((root, write.number, *place(write.snapshot)))
         if (row := write.row) is not None:
-            columns = (digest(row.flow_id), row.status, int(row.executing), row.wake_at_ms, row.ended_at_ms)
-            families.append((root, *columns, *place(json.encode(row))))
+            columns = (row.status, int(row.executing), row.wake_at_ms, row.ended_at_ms)
+            families.append((root, _recurring_digest(row.flow_id), *columns, *place(json.encode(row))))
             if write.number == 1:
-                links.append(("viewer", digest(row.started_by), root))
+                links.append(("viewer", _recurring_digest(row.started_by), root))
         if (changes := write.indexes) is None:
             continue
         for task in changes.opened_tasks:
@@ -114,4 +121,4 @@ def pack(writes: Sequence[Write]) -> Batch:
             keys = (digest(turn.chat_id), turn.number, root, digest(turn.owner), digest(turn.flow_id))
             head = json.encode(replace(turn, record=b"")).decode()
             turns.append((*keys, turn.state, head, *place(turn.record), int(write.number == 1)))
-    return Batch(b"".join(parts), *(json.encode(rows).decode() for rows in tables))
+    return Batch(b"".join(parts), *[json.encode(rows).decode() if rows else "[]" for rows in tables])
