@@ -8,6 +8,7 @@ database: https://sqlite.org/wal.html, "The WAL-Reset Bug". An automatic checkpo
 import os
 import sqlite3
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from trioflow.store.sqlite.data_folder import CHECKPOINT_BYTES
@@ -27,8 +28,9 @@ class Checkpoints:
         except FileNotFoundError:
             return False
 
-    def run(self, connection: sqlite3.Connection) -> None:
+    def run(self, connection: sqlite3.Connection, once_locked: Callable[[], None] = lambda: None) -> None:
         """A connection cannot checkpoint inside its own transaction, so a second one holds the write lock."""
         with self._running, self._lock_holder:
             self._lock_holder.execute("BEGIN IMMEDIATE")
+            once_locked()
             connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()

@@ -144,10 +144,12 @@ class SqliteStore(SqlStore):
         # Asked here, since on the thread the call would cost another wait for the interpreter lock.
         needs_checkpoint = self._checkpoints.is_due()
 
-        def execute() -> list[Any]:
+        def execute(begin: Callable[[], None]) -> list[Any]:
+            if not needs_checkpoint:
+                begin()
             with self._writing:
                 if needs_checkpoint:
-                    self._checkpoints.run(self._writer)
+                    self._checkpoints.run(self._writer, once_locked=begin)
                 return self._writer.execute(statement, values).fetchall()
 
         return await run_at_once(execute)
