@@ -14,6 +14,7 @@ from trioflow.store.memory import MemoryStore
 
 MAX_GROUP_BYTES = 16 * 1024 * 1024
 _WORTH_SPLITTING = 48
+_MOST_WRITES_IN_A_GROUP = 10_000
 _COMMITS_BETWEEN_YIELDS = 16
 _TOKEN_WRITES_IN_A_GROUP = 128
 _logger = logging.getLogger("trioflow")
@@ -76,15 +77,15 @@ class Committer:
         return queued.was_written
 
     async def run(self) -> None:
-        computing = 0
+        computing, most = 0, _WORTH_SPLITTING
         while True:
             if not self._waiting and not self._waiting_tokens:
                 await self._waker.wait()
-                computing = 0
+                computing, most = 0, _WORTH_SPLITTING
             # A store need not notice cancellation, and would go on committing for an engine that has stopped.
             await trio.lowlevel.checkpoint_if_cancelled()
-            group = self._take_group(computing)
-            computing = len(group)
+            group = self._take_group(computing, most)
+            computing, most = len(group), min(2 * most, _MOST_WRITES_IN_A_GROUP)
             try:
                 left_out = await self._store.commit(list(map(_write_of, group)))
             except StoreError as error:
@@ -112,16 +113,16 @@ class Committer:
         for observer in () if was_left_out else self.observers:
             observer(changes, was_left_out is not None)
 
-    def _take_group(self, computing: int) -> list[_Queued]:
+    def _take_group(self, computing: int, most: int) -> list[_Queued]:
         """With many actors, half of them are written while the others compute.
 
-        While few compute, as when a burst begins, a large group would leave the engine with nothing to do. So
-        a group is at most twice the last.
+        When a burst begins none computes, and a large group would leave the engine with nothing to do. So the
+        `most` that a group takes starts small, and doubles with each commit.
 
         Tokens come last and in bounded number, so a command never queues behind them.
         """
         half = (len(self._waiting) + computing + 1) // 2
-        count = min(len(self._waiting), max(min(half, 2 * computing), _WORTH_SPLITTING))
+        count = min(len(self._waiting), max(half, _WORTH_SPLITTING), most)
         group = self._waiting[:count] + self._waiting_tokens[:_TOKEN_WRITES_IN_A_GROUP]
         while len(group) > 1 and _size_bytes(group) > MAX_GROUP_BYTES:
             del group[len(group) // 2 :]
