@@ -55,11 +55,10 @@ def create_root(
     if start.trace is not None:
         origin = replace(origin, trace=start.trace)
     decision = Decision(program, Created(0, origin, flow.id).family(), services, provided, 0)
+    root = decision.family.root
     decision.secrets.author = Author(user)
     declarations = flow.variables if flow.chat is None else _recall_chat(decision, start, position)
-    state = WorkflowVariableState.create(
-        declarations, start.variables, decision.variable_context(flow.id, None)
-    )
+    state = WorkflowVariableState.create(declarations, start.variables, decision.variables(root).context)
     if start.histories:
         # Sealed only now, when the passwords that they might quote are known.
         origin = decision.family.origin = replace(origin, histories=decision.stored(_checked(start)))
@@ -70,7 +69,7 @@ def create_root(
         origin = decision.family.origin = replace(origin, labels=labels)
     decision.facts.append(Created(0, origin, flow.id))
     if flow.chat is None:
-        _begin(decision, decision.family.root, state.store, None)
+        _begin(decision, root, state.store, None)
     else:
         _join_chat(decision, start, state.store, position)
     return decision

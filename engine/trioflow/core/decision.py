@@ -104,10 +104,10 @@ class Decision:
         """Apply the fact, and mark for settling its instance and the scopes whose routing it changes."""
         instance = self.family.instances[fact.instance]
         self.agenda[instance.key] = None
-        if len(instance.scopes) == 1:
-            fact.apply(self.family, instance)
-        else:
+        if len(instance.scopes) > 1:
             self._apply_among_scopes(instance, fact)
+        else:
+            fact.apply(self.family, instance)
         self.facts.append(fact)
 
     def _apply_among_scopes(self, instance: InstanceState, fact: Fact) -> None:

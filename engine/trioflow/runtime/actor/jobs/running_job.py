@@ -42,11 +42,13 @@ _ENGINE = Caller("role:engine")
 
 
 class RunningJob:
-    __slots__ = (
-        "_actor", "_check_at_bytes", "_mailbox", "_report", "_room_bytes", "_scope", "_services",
-        "_slice_ends", "_stamp_bytes", "_streaming", "_written", "_yield_at_count", "charge", "failure",
-        "flow_id", "has_begun", "instance_id", "job", "node",
-    )  # fmt: skip
+    has_begun = False
+    charge: Charge | None = None
+    failure: Failure | None = None
+    _mailbox: list[Envelope] | None = None
+    _slice_ends = 0.0
+    _streaming: tuple[type, ...] = ()
+    """The kinds of token whose first has been emitted. Only the later ones may wait."""
 
     def __init__(self, actor: Owner, services: JobServices, job: Job, scope: trio.CancelScope) -> None:
         decision = actor.decision
@@ -55,17 +57,10 @@ class RunningJob:
         self.node = decision.program.graphs[instance.flow_id].nodes[instance.runs[job.run].activity]
         self.instance_id = instance.id
         self.flow_id = instance.flow_id
-        self.has_begun = False
-        self.charge: Charge | None = None
-        self.failure: Failure | None = None
         self._actor = actor
         self._services = services
         self._scope = scope
         self._room_bytes = services.limits.emitted_bytes
-        self._mailbox: list[Envelope] | None = None
-        self._slice_ends = 0.0
-        self._streaming: tuple[type, ...] = ()
-        """The kinds of token whose first has been emitted. Only the later ones may wait."""
         self._written: dict[str, str] = {}
 
     @property
