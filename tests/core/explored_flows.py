@@ -41,6 +41,9 @@ def task(*actions, jumps=(), operations=BACK):
     return human(*actions, operations=[*operations, "SPECIAL_SEND"], specialTargets=list(jumps))
 
 
+CHILD = flow("start > bill > ask > end", {"bill": work(skill="pay"), "ask": task()}, id="child")
+
+
 def joins_for(inputs):
     """A quorum of all the inputs is left out, since it is the same as ALL."""
     return [None] if inputs < 2 else [None, "ARRIVING", "ALL", "EACH", *range(1, inputs)]
@@ -127,8 +130,42 @@ def larger_flows(seed, most=7, fewest=4, *, span=7, every_feature=False):
     activities[names[0]] |= sets("total", 1, "add")
     main = flow(text, activities, guards={"maxBackward": 2}, variables={"total": {"default": 0}})
     rework = random.choice([None, True, False])
-    inner = flow("start > bill > ask > end", {"bill": work(skill="pay"), "ask": task()}, id="child")
-    return [with_rework(main, rework), inner], f"{text}\n{'; '.join(notes)}; rework: {rework}"
+    return [with_rework(main, rework), CHILD], f"{text}\n{'; '.join(notes)}; rework: {rework}"
+
+
+def full_flows(size):
+    """A flow with every feature, narrow enough for all its states to be explored, and its description."""
+    forward, target, rework, activities = _FULL[size]
+    routes = f"{forward}; check > end if output.action == 'on'; check < {target} else"
+    usual = {
+        "group": group("start_group > inner > end_group", {"inner": task()}) | sets("total", 1, "add"),
+        "child": child(),
+        "listen": event("LISTEN", event="ping"),
+        "pay": work(skill="pay", amount="{{ total }}"),
+        "check": task("on", "back", jumps=["end"]),
+    }
+    merged = {name: usual.get(name, {}) | activities.get(name, {}) for name in usual | activities}
+    main = flow(routes, merged, guards={"maxBackward": 1}, variables={"total": {"default": 0}})
+    return [with_rework(main, rework), CHILD], f"{routes}\nrework: {rework}"
+
+
+_FULL = {
+    4: ("start > group, child > listen > check", "group", None, {}),
+    5: ("start > enter, group > child > listen > check", "enter", True, {"enter": task(jumps=["listen"])}),
+    6: (
+        "start > enter > pay, group > child > listen > check",
+        "listen",
+        False,
+        {"enter": task(jumps=["child", "listen"]), "child": {"join": "ALL"}},
+    ),
+    7: (
+        "start > enter > child > fast, group > pay > listen, check; listen > check",
+        "pay",
+        True,
+        {"enter": task(), "fast": task(jumps=["check"]), "pay": {"join": 1}},
+    ),
+}
+"""By size: the forward routes, where `check` goes back to and whether as rework, and what is not usual."""
 
 
 def with_rework(text, rework):
