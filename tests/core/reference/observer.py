@@ -2,7 +2,7 @@
 
 from collections import Counter
 from functools import reduce
-from itertools import chain, combinations, permutations, product
+from itertools import chain, combinations, islice, permutations, product
 from typing import NamedTuple
 
 from tests.core.reference.answers import answer, escalation_at, intervene, intervene_at_join
@@ -16,6 +16,9 @@ from trioflow.core.run_context import RunContext
 from trioflow.core.state.callers import ADMIN
 from trioflow.events.contract import GuardEscalation
 from trioflow.sim.verify import Observer, Violation
+
+_MOST_READINGS = 200
+"""Dropping a reading can only raise a false alarm, and the likeliest, which pairs by age, comes first."""
 
 
 class Item(NamedTuple):
@@ -66,7 +69,8 @@ class AgreesWithModel(Observer):
             elif difference := _compare(shown, predicted, names):
                 differences.append(difference)
             else:
-                readings += (Reading(instance, each) for each in _pairings(shown, predicted, names))
+                pairings = islice(_pairings(shown, predicted, names), _MOST_READINGS - len(readings))
+                readings += (Reading(instance, each) for each in pairings)
         if not readings:
             raise Violation(" Or: ".join(dict.fromkeys(differences)))
         return readings
@@ -217,7 +221,7 @@ def _pairings(shown, predicted, names):
         if name not in kept.values():
             alike.setdefault(item, []).append(name)
     new = [name for item in alike for name in shown if name not in kept and shown[name] == item]
-    for orders in product(*map(permutations, alike.values())):
+    for orders in product(*(islice(permutations(each), _MOST_READINGS) for each in alike.values())):
         yield kept | dict(zip(new, (name for order in orders for name in order), strict=True))
 
 
