@@ -1,8 +1,8 @@
-"""Explores more than the tests have time for: `python -m tests.core.sweep --help`.
+"""Explores more than the tests have time for, and prints counts and findings. Ctrl+C ends it early.
 
-Wide, the first few moves of many flows:    --states 200 --detours 2 --pauses 1
+Wide, the first few moves of many flows:    --states 200 --detours 2 --pauses 1 --seconds 600
 Deep, every state of a flow of each size:   --full --moves-back 1 --detours 1 --retries 0 --faults 0
-Long, random stories to their ends:         --walks 12 --detours 2 --pauses 1
+Long, random stories to their ends:         --walks 12 --detours 2 --pauses 1 --seconds 600
 """
 
 import argparse
@@ -31,7 +31,7 @@ from trioflow.sim.verify.moves import COSTS
 
 
 def main():
-    parser = argparse.ArgumentParser(description="Explore generated flows, and print counts and findings.")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--three", action="store_true", help="every graph of three tasks, not larger flows")
     parser.add_argument("--full", action="store_true", help="one flow of each size, with every feature")
     parser.add_argument("--seed", type=int, default=0, help="of the first flow")
