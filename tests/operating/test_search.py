@@ -83,6 +83,13 @@ async def test_every_filter(place, few, monkeypatch):
         assert await engine.store.roots_by_fragment(["order:9"], 9) == []
 
 
+async def test_any_eight_characters_of_an_id_find_it(place):
+    async with open_engine(ORDER, **place) as engine:
+        root = (await order(engine, 1)).id
+        for at in range(len(root) - 7):
+            assert await found(engine, q=root[at : at + 8]) == [root]
+
+
 async def test_an_assignee_in_a_child_learns_nothing_of_the_root():
     flows = [
         flow("start > call > end", {"call": child()}, labels={"case": "merger"}),

@@ -11,7 +11,7 @@ import trio
 from tests.store.writes import entry, first
 from trioflow.errors import Conflict, InvalidInput, NotFound
 from trioflow.store.interface import Write
-from trioflow.store.sqlite.data_folder import DATABASE_NAME, back_up
+from trioflow.store.sqlite.data_folder import CHECKPOINT_BYTES, DATABASE_NAME, back_up
 from trioflow.store.sqlite.store import open_sqlite
 
 PRELUDE = """
@@ -159,6 +159,17 @@ async def test_reads_do_not_wait_for_a_commit(tmp_path):
             nursery.start_soon(store.commit, [entry("a", 2)])
             await trio.testing.wait_all_tasks_blocked()
             assert (await store.load("a")).number == (await store.family("a"))[1] == 1
+
+
+async def test_reads_do_not_wait_for_a_checkpoint_that_cannot_get_its_lock(tmp_path):
+    async with open_sqlite(tmp_path) as store, trio.open_nursery() as nursery:
+        await store.commit([first("a")])
+        await store.put_record("test", "large", bytes(CHECKPOINT_BYTES))
+        with closing(sqlite3.connect(tmp_path / DATABASE_NAME, isolation_level=None)) as blocker:
+            blocker.execute("BEGIN IMMEDIATE")
+            nursery.start_soon(store.commit, [entry("a", 2)])
+            await trio.testing.wait_all_tasks_blocked()
+            assert (await store.load("a")).number == 1
 
 
 async def test_entries_of_a_usual_size_waste_little_space(tmp_path):

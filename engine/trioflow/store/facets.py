@@ -61,15 +61,13 @@ def changed_terms(root: str, started_by: str, old: Facets | None, new: Facets) -
 
 
 def _origin_terms(root: str, started_by: str, facets: Facets) -> list[Term]:
+    filed_at = range(_ID_STRIDE - 1, len(root) - MIN_ID_PART_CHARS + _ID_STRIDE, _ID_STRIDE)
     return [
         Term("origin", "starter", started_by),
         Term("origin", "version", facets.version),
         Term("origin", "version", facets.process_def_id),
         *([] if facets.chat_id is None else [Term("origin", "chat", facets.chat_id)]),
-        *[
-            Term("origin", FRAGMENT, root[at : at + _FRAGMENT_CHARS])
-            for at in range(0, len(root), _ID_STRIDE)
-        ],
+        *[Term("origin", FRAGMENT, root[at : at + _FRAGMENT_CHARS]) for at in filed_at],
     ]
 
 
