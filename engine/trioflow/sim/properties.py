@@ -1,8 +1,9 @@
 """A flow's `properties`, checked as one story unfolds. Whoever runs it tells a monitor what happens."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import msgspec
@@ -20,6 +21,7 @@ from trioflow.definition.structs import Property
 
 _CALLING_KINDS = ("SKILL", "HTTP", "CALL", "EACH", "LOOP", "SCENE_GROUP")
 _QUOTED_CHARS = 80
+_MAX_DOUBTS_COMBINED = 8
 
 
 class Entry(NamedTuple):
@@ -29,6 +31,25 @@ class Entry(NamedTuple):
     value: Any
     key: str = ""
     """The idempotency key under which a call cannot take effect again."""
+    doubted: str = ""
+    """The name of the activity that made the call, if the call may or may not have taken effect."""
+
+
+class Call(NamedTuple):
+    """Of a skill, a request or an MCP tool."""
+
+    ctx: RunContext
+    job: Job
+    is_effect: bool
+
+    @property
+    def name(self) -> str:
+        return self.ctx.node.id if self.job.kind == "http" else self.job.name
+
+    @property
+    def key(self) -> str:
+        """A service is taken to honour the key of idempotent work."""
+        return self.job.key if self.is_effect and self.job.idempotent else ""
 
 
 class Breach(Struct, frozen=True):
@@ -62,6 +83,16 @@ class Properties:
                 if activity := each.before or each.at_most_once or each.may_escalate:
                     self.by_activity[graph.nodes[activity]].append((index, each))
         self._names = {path[0] for path in self.paths}
+        self._once = {n for n, own in self.by_activity.items() if any(each.at_most_once for _, each in own)}
+
+    def counts_calls(self, node: Node, name: str) -> bool:
+        """Whether it can matter to a property that this activity's call to `name` took effect."""
+        is_in_child = self.program.root.nodes.get(node.id) is not node
+        return (
+            self.reads("effects", name)
+            or not self._once.isdisjoint(with_groups(node))
+            or (is_in_child and any(each.kind not in ("SKILL", "HTTP") for each in self._once))
+        )
 
     def reads(self, name: str, key: str | None = None) -> bool:
         """Whether any condition reads this name, or this key of it."""
@@ -114,15 +145,23 @@ class Monitor:
     def is_meant(self, node: Node, reason: str) -> bool:
         return any(each.reason == reason for _, each in self._properties.by_activity.get(node, ()))
 
-    def activity_started(self, ctx: RunContext) -> None:
-        for index, each in self._properties.by_activity.get(ctx.node, ()):
-            if each.holds is not None:
-                story = self._story_names(ctx.decision, ctx.instance)
-                own = {"outputs", *ctx.graph.flow.variables}
-                names = _Names({name: value for name, value in story.items() if name not in own}, ctx.names())
-                self._require(
-                    ctx.instance, index, each.holds, names, ctx.node.id, f"as {ctx.node.name!r} starts"
+    def activity_started(self, ctx: RunContext, under_way: Iterable[Call] = ()) -> None:
+        """Each call that is `under_way` may have taken effect already."""
+        conditions = [(i, p.holds) for i, p in self._properties.by_activity.get(ctx.node, ()) if p.holds]
+        if not conditions:
+            return
+        entries, own = self.entries, {"outputs", *ctx.graph.flow.variables}
+        for call in under_way:
+            entries = self._with_call(entries, call, call.ctx.node.name)
+        for index, text in conditions:
+            cases = (
+                (
+                    _Names({name: value for name, value in story.items() if name not in own}, ctx.names()),
+                    taken,
                 )
+                for story, taken in _stories(ctx.decision, ctx.instance, entries, text)
+            )
+            self._require(ctx.instance, index, text, cases, ctx.node.id, f"as {ctx.node.name!r} starts")
 
     def activity_completed(self, ctx: RunContext) -> None:
         """An activity that can call nothing takes effect by completing."""
@@ -130,75 +169,135 @@ class Monitor:
             self._took_effect(ctx, ctx.node, ctx.node.id, "")
 
     def call_succeeded(self, ctx: RunContext, job: Job, *, is_effect: bool) -> None:
-        """Of a skill, a request or an MCP tool. A service is taken to honour the key of idempotent work."""
-        name = ctx.node.id if job.kind == "http" else job.name
-        key = job.key if is_effect and job.idempotent else ""
-        if self._properties.reads("effects", name) and not self._has(f"effects.{name}", key):
-            details = ctx.decision.secrets.unseal_without_signatures(job.input)
-            self.entries += (Entry(ctx.instance.id, f"effects.{name}", details, key),)
-        if ctx.node.kind in ("SKILL", "HTTP") and not is_effect:
-            self._took_effect(ctx, ctx.node, name, key)
-        elif is_effect:
-            for around, node in _activities_around(ctx):
-                if node.definition.type != "HUMAN":
-                    self._took_effect(around, node, f"{ctx.node.id}.{name}", key)
+        self._count(Call(ctx, job, is_effect), "")
+
+    def call_given_up(self, call: Call) -> None:
+        """It was cut short or got no answer, so the properties must hold whether or not it took effect."""
+        self._count(call, call.ctx.node.name)
+
+    def counts(self, call: Call) -> bool:
+        return self._properties.counts_calls(call.ctx.node, call.name)
 
     def instance_ended(self, decision: Decision, instance: InstanceState) -> None:
         for index, each in enumerate(decision.graph(instance).flow.properties):
             if (text := each.at_end or each.sometimes) is None:
                 continue
             unseal = decision.secrets.unseal
-            names = self._story_names(decision, instance)
-            names |= {
+            end = {
                 "status": instance.status,
                 "result": unseal(instance.result),
                 "error": unseal(instance.error),
             }
+            cases = (
+                (story | end, taken) for story, taken in _stories(decision, instance, self.entries, text)
+            )
             if each.at_end:
-                self._require(instance, index, text, names, None, f"when the flow has {instance.status}")
-            elif _judge(text, names) is True:
+                self._require(instance, index, text, cases, None, f"when the flow has {instance.status}")
+            elif any(_judge(text, names) is True for names, _ in cases):
                 self._properties.applied.add((instance.flow_id, index))
 
-    def _has(self, name: str, key: str) -> bool:
-        return bool(key) and any(each.name == name and each.key == key for each in self.entries)
+    def _count(self, call: Call, doubted: str) -> None:
+        ctx = call.ctx
+        self.entries = self._with_call(self.entries, call, doubted)
+        if ctx.node.kind in ("SKILL", "HTTP") and not call.is_effect:
+            self._took_effect(ctx, ctx.node, call.name, call.key, doubted)
+        elif call.is_effect:
+            for around, node in _activities_around(ctx):
+                if node.definition.type != "HUMAN":
+                    self._took_effect(around, node, f"{ctx.node.id}.{call.name}", call.key, doubted)
 
-    def _took_effect(self, ctx: RunContext, node: Node, work: str, key: str) -> None:
+    def _with_call(self, entries: tuple[Entry, ...], call: Call, doubted: str) -> tuple[Entry, ...]:
+        if not self._properties.reads("effects", call.name):
+            return entries
+        details = call.ctx.decision.secrets.unseal_without_signatures(call.job.input)
+        return _with(entries, Entry(call.ctx.instance.id, f"effects.{call.name}", details, call.key, doubted))
+
+    def _took_effect(self, ctx: RunContext, node: Node, work: str, key: str, doubted: str = "") -> None:
         for index, each in self._properties.by_activity.get(node, ()):
-            if each.at_most_once and not self._has(name := f"once.{index}", key):
-                self._properties.applied.add((ctx.instance.flow_id, index))
-                entry = Entry(ctx.instance.id, name, work, key)
-                if any(earlier[:3] == entry[:3] for earlier in self.entries):
-                    message = f"{node.name!r} takes effect twice, and `atMostOnce` allows it once."
-                    self.breaches.append(Breach(ctx.instance.flow_id, index, node.id, message))
-                self.entries += (entry,)
+            if not each.at_most_once:
+                continue
+            entry, before = Entry(ctx.instance.id, f"once.{index}", work, key, doubted), self.entries
+            self.entries = _with(before, entry)
+            self._properties.applied.add((ctx.instance.flow_id, index))
+            alike = [other for other in self.entries if other[:3] == entry[:3]]
+            if self.entries is not before and len(alike) > 1:
+                likeliest = sorted(alike, key=lambda other: other.doubted)[:2]
+                message = f"{node.name!r} takes effect twice, and `atMostOnce` allows it once."
+                self.breaches.append(
+                    Breach(ctx.instance.flow_id, index, node.id, message + _supposing(likeliest))
+                )
 
-    def _story_names(self, decision: Decision, instance: InstanceState) -> dict[str, Any]:
+    def _require(
+        self,
+        instance: InstanceState,
+        index: int,
+        text: str,
+        cases: Iterable[tuple[Any, Sequence[Entry]]],
+        activity: str | None,
+        when: str,
+    ) -> None:
+        """Each case has the names to read, and the calls in doubt that it takes to have had their effect."""
+        self._properties.applied.add((instance.flow_id, index))
+        for names, taken in cases:
+            if (verdict := _judge(text, names)) is not True:
+                problem = (
+                    f"`{text}` is false {when}" if verdict is False else f"A property fails {when}, {verdict}"
+                )
+                message = f"{problem}.{values_read(text, names)}{_supposing(taken)}"
+                self.breaches.append(Breach(instance.flow_id, index, activity, message))
+                return
+
+
+def _with(entries: tuple[Entry, ...], new: Entry) -> tuple[Entry, ...]:
+    """Calls under one key count once, and a success among them ends the doubt."""
+    same = next((each for each in entries if new.key and (each.name, each.key) == (new.name, new.key)), None)
+    if same is not None and (new.doubted or not same.doubted):
+        return entries
+    return (*(each for each in entries if each is not same), new)
+
+
+def _stories(
+    decision: Decision, instance: InstanceState, entries: Iterable[Entry], text: str
+) -> Iterator[tuple[dict[str, Any], Sequence[Entry]]]:
+    """The names that a condition can read, for each choice of the calls in doubt that took effect."""
+    own = [each for each in entries if is_within(each.instance, instance.id)]
+    read = {".".join(path[:2]) for path in mentions_in(text, "condition").paths}
+    doubts = [
+        at for at, each in enumerate(own) if each.doubted and read & {each.name, each.name.partition(".")[0]}
+    ]
+    unseal = decision.secrets.unseal
+    state = {
+        "variables": unseal(decision.variables(instance).to_store_record()),
+        "outputs": {run.activity: unseal(run.output) for run in instance.runs.values() if run.produced},
+    }
+    for taken in _choices_among(doubts):
         listed: dict[str, list[Any]] = defaultdict(list)
         effects: dict[str, list[Any]] = defaultdict(list)
-        for entry in self.entries:
-            if is_within(entry.instance, instance.id):
+        for at, entry in enumerate(own):
+            if not entry.doubted or at in taken:
                 name, _, key = entry.name.partition(".")
                 (effects[key] if name == "effects" else listed[name]).append(entry.value)
-        unseal = decision.secrets.unseal
-        return {
+        story = {
             "inputs": next(iter(listed["inputs"]), {}),
-            "variables": unseal(decision.variables(instance).to_store_record()),
-            "outputs": {run.activity: unseal(run.output) for run in instance.runs.values() if run.produced},
             "effects": effects,
             "escalations": listed["escalations"],
             "operations": listed["operations"],
         }
+        yield state | story, [own[at] for at in taken]
 
-    def _require(
-        self, instance: InstanceState, index: int, text: str, names: Any, activity: str | None, when: str
-    ) -> None:
-        self._properties.applied.add((instance.flow_id, index))
-        if (verdict := _judge(text, names)) is not True:
-            problem = (
-                f"`{text}` is false {when}" if verdict is False else f"A property fails {when}, {verdict}"
-            )
-            message = f"{problem}.{values_read(text, names)}"
-            self.breaches.append(Breach(instance.flow_id, index, activity, message))
+
+def _choices_among(doubts: list[int]) -> Iterator[Sequence[int]]:
+    """The smallest first. Of too many to combine, each alone and the first two, three and so on."""
+    for size in range(len(doubts) + 1):
+        is_affordable = size < 2 or len(doubts) <= _MAX_DOUBTS_COMBINED
+        yield from combinations(doubts, size) if is_affordable else [doubts[:size]]
+
+
+def _supposing(entries: Iterable[Entry]) -> str:
+    names = [repr(each.doubted) for each in entries if each.doubted]
+    calls = "a call" if len(names) == 1 else f"{len(names)} calls"
+    by = " and ".join(dict.fromkeys(names))
+    return f" This counts {calls} by {by} that had no answer, but may have taken effect." if names else ""
 
 
 class _Names(Struct):
@@ -231,11 +330,15 @@ def values_read(text: str, names: Any) -> str:
     return f" Here {', '.join(shown)}." if shown else ""
 
 
+def with_groups(node: Node | None) -> Iterator[Node]:
+    """The activity, and the groups around it from the innermost."""
+    while node is not None:
+        yield node
+        node = node.group
+
+
 def _activities_around(ctx: RunContext) -> Iterator[tuple[RunContext, Node]]:
     """The run's own activity, its groups, and the same for the run that started its instance."""
-    node: Node | None = ctx.node
-    while node is not None:
-        yield ctx, node
-        node = node.group
+    yield from ((ctx, node) for node in with_groups(ctx.node))
     if (parent := ctx.instance.parent) is not None:
         yield from _activities_around(RunContext.at(ctx.decision, parent.instance, parent.run))

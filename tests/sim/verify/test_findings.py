@@ -19,6 +19,13 @@ PAY = "p = pay {input: {amount: '{{ outputs.f.data.v }}'}}\n"
 PAY_ONE = "p = pay {input: {amount: 1}}\n"
 YES = "{when: output.action == 'yes'}"
 ELSE = "{otherwise: true}"
+BROKEN = "property_broken"
+HEDGE = (
+    PAY_ONE
+    + "w = post; t = timer {duration: 1m}; j = pass {join: 1}; start > p > j > end; start > t > w > j\n"
+)
+UNPAID = "properties: [{atEnd: result != 'unpaid' or not effects.pay}]"
+RETURNED = "h = ask {operations: [RETURN]}; x = pass; z = stop; start > x > p > z; x > h > end\n"
 
 
 def routes(*conditions, a="pass"):
@@ -180,6 +187,25 @@ CASES = [
     ("r = ask {operations: [TERMINATE]}; start > r > end; properties: [{atEnd: \"'TERMINATE' not in operations\"}]", "property_broken"),
     ("c = call {flow: child, input: {n: 1, m: 1}}; start > c > end---" + N + value("n") + "properties: [{sometimes: result > 5}]", ""),
     ("c = call {flow: child}; start > c > end---" + value("1") + "properties: [{sometimes: result > 5}]", "property_never_applied"),
+    # Calls that may or may not have taken effect
+    (HEDGE + "properties: [{atEnd: (effects.pay | length) + (effects.post | length) <= 1}]", BROKEN),
+    (HEDGE + "properties: [{atEnd: effects.pay | length <= 1 and effects.post | length <= 1}]", ""),
+    (HEDGE + "properties: [{atEnd: effects.pay}]", BROKEN),
+    (HEDGE + "properties: [{sometimes: effects.pay and effects.post}]", ""),
+    (HEDGE + "properties: [{before: w, holds: not effects.pay}]", "property_broken w"),
+    (PAY_ONE + "h = ask; s = stop {output: unpaid}; start > p > z; z = stop; start > h > s;" + UNPAID, BROKEN),
+    (PAY_ONE + "s = stop {output: unpaid}; start > p > end; start > x > y > s; x = pass; y = pass;" + UNPAID, "unreached_activity end"),
+    (PAY_ONE + "h = ask {operations: [TERMINATE]}; z = stop; start > p > z; start > h > end; properties: [{atEnd: status != 'terminated' or not effects.pay}]", BROKEN),
+    (PAY_ONE + "h = ask {operations: [SPECIAL_SEND], specialTargets: [z]}; j = pass; z = end; start > p > j; start > h > j > z; properties: [{atEnd: outputs.p is defined or not effects.pay}]", BROKEN),
+    (PAY_ONE + "no = end {output: unpaid}; start > p > end; p ! no;" + UNPAID, BROKEN),
+    (PAY_ONE + "no = end {output: unpaid}; start > p > end; p ! end2 {when: error.type == 'Timeout'}; p ! no {otherwise: true};" + UNPAID, ""),
+    ("c = call {flow: child, timeout: 1h}; no = end {output: unpaid}; start > c > end; c ! no;" + UNPAID + "---" + PAY_ONE + "start > p > end", BROKEN),
+    ("a = chat {tools: [{skill: pay}]}; t = timer {duration: 1m}; s = stop; start > a > end; start > t > s; properties: [{sometimes: effects.pay and outputs.a is undefined}, {atEnd: effects.pay | length <= 3}]", ""),
+    ("p = post; h = ask; s = stop {output: unpaid}; z = stop; start > p > z; start > h > s;" + UNPAID.replace("pay", "post"), BROKEN),
+    (PAY_ONE + RETURNED + "properties: [{atMostOnce: p}, {atEnd: effects.pay | length <= 1}]", ""),
+    ("p = work; " + RETURNED + "properties: [{atMostOnce: p}]", "property_broken p"),
+    ("p = work {retry: {attempts: 2}}; start > p > end; p ! end2; properties: [{atMostOnce: p}]", "property_broken p"),
+    ("p = pay {input: {amount: 1}, retry: {attempts: 2}}; start > p > end; p ! end2; properties: [{atMostOnce: p}]", ""),
     # Warnings
     ("a = ask {timeout: 1d}; start > a > end", "unhandled_deadline a"),
     ("a = wait {event: e, timeout: 1d}; start > a > end; a ! end2", ""),
@@ -207,6 +233,20 @@ def test_findings(text, expected):
     assert found == set(filter(None, expected.split(", "))), report["findings"]
     assert report["cutShort"] is None
     assert_stories_replay(project, report)
+
+
+@pytest.mark.parametrize(
+    ("payer", "label"), [(PAY_ONE, "p"), ("p = chat {tools: [{skill: pay}]}\n", "p"), ("p = call {flow: child}\n", "child.p")]
+)  # fmt: skip
+def test_the_story_and_the_message_name_the_call_that_was_cut_short(payer, label):
+    text = HEDGE.replace(PAY_ONE, payer) + "properties: [{atEnd: outputs.w is undefined or outputs.p is defined or not effects.pay}]"
+    project = project_of(f"{text}---{PAY_ONE}start > p > end")
+    [finding] = verdict.verify(project)["findings"]
+    assert finding["trace"][-1]["text"].endswith(f", while {label} is under way")
+    assert finding["message"].endswith("a call by 'p' that had no answer, but may have taken effect.")
+    assert [each["message"] for each in verdict.replay(project, finding["trace"])["findings"]] == [
+        finding["message"]
+    ]
 
 
 def test_a_property_that_is_only_a_text_is_refused():

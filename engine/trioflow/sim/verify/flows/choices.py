@@ -121,6 +121,8 @@ class Choices:
             named = [str(each) for each in types if each == "Timeout" or job.kind == "skill"]
             if job.kind == "source":
                 named = []  # Any error but a final one only starts it again.
+            if self._futures[ctx.instance.flow_id].counts_time_out(node):
+                named.append("Timeout")
             for name in dict.fromkeys([_USUAL_ERRORS[job.kind], *named]):
                 for message in self._values.of(error.key("message")):
                     step = Step("fail", base["activity_id"], base["nth"], name, message)

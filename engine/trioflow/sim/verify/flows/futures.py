@@ -37,7 +37,8 @@ def futures_of(properties: Properties) -> "dict[str, Futures]":
     """Where all parallel work is independent, so is the order in which its timers fall due."""
     graphs = properties.program.graphs
     futures = {key: Futures(graph, properties, time_matters=False) for key, graph in graphs.items()}
-    if any(map(_has_timer, properties.program.nodes())) and any(f.has_races() for f in futures.values()):
+    has_timers = any(_has_timer(node, properties) for node in properties.program.nodes())
+    if has_timers and any(each.has_races() for each in futures.values()):
         return {key: Futures(graph, properties, time_matters=True) for key, graph in graphs.items()}
     return futures
 
@@ -126,6 +127,9 @@ class Futures:
             or self.rivals(node, True) & everything & ~self._behind(node) & ~(self.ahead(node) ^ node.bit)
             for node in self._nodes
         )
+
+    def counts_time_out(self, node: Node) -> bool:
+        return _counts_time_out(node, self._properties)
 
     def shared_with_siblings(self, node: Node) -> bool:
         """Whether the order among the children of this activity can matter."""
@@ -229,7 +233,7 @@ class Futures:
         shared: set[KeyPath] = set()
         for each in (node, *(inner for graph in graphs for inner in graph.nodes.values())):
             config = each.config
-            if self.time_matters and _has_timer(each):
+            if self.time_matters and _has_timer(each, self._properties):
                 shared.add(("", "clock"))
             if config.event:
                 shared.add(("", "signal", "" if self._has_built_event_names else config.event))
@@ -277,8 +281,15 @@ def _forks(node: Node) -> bool:
     return False
 
 
-def _has_timer(node: Node) -> bool:
-    """Work is made to time out, and so to wait for its next attempt, only if a route tests for that."""
+def _counts_time_out(node: Node, properties: Properties) -> bool:
+    """Whether a property can tell a call that timed out, and may have taken effect, from a refused one."""
+    return node.kind in ("SKILL", "HTTP") and properties.counts_calls(node, node.config.skill or node.id)
+
+
+def _has_timer(node: Node, properties: Properties) -> bool:
+    """Work is made to time out, and so to wait for its next attempt, only if a route or property can tell."""
+    if _is_retried(node) and _counts_time_out(node, properties):
+        return True
     if node.kind in ("SKILL", "HTTP", "CHAT", "INTENT"):
         return any("Timeout" in (edge.condition or "") for edge in node.error_routes)
     return node.kind == "TIMER" or node.has_timeout or _is_retried(node)

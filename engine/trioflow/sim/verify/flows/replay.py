@@ -17,7 +17,14 @@ from trioflow.runtime.opening import Project, run_engine
 from trioflow.sim.properties import Monitor, Properties
 from trioflow.sim.verify.flows.chats import can_be_followed
 from trioflow.sim.verify.flows.stepper import STARTING_USER
-from trioflow.sim.verify.flows.steps import NotOnOffer, Step, command_for, error_for, unchecked_in
+from trioflow.sim.verify.flows.steps import (
+    NotOnOffer,
+    Step,
+    command_for,
+    error_for,
+    jobs_reading_keys,
+    unchecked_in,
+)
 from trioflow.sim.verify.flows.watcher import Fault, WatchedDecision, after_unchecked
 from trioflow.sim.virtual.machine import EPOCH_MS, virtual_seams
 
@@ -33,17 +40,14 @@ class _Replay:
     def __init__(self, project: Project, program: Program) -> None:
         self._project, self._program, self._properties = project, program, Properties(program)
         self._now_ms = EPOCH_MS
-        self._waiting: dict[int, trio.MemorySendChannel[Any]] = {}
+        self._waiting: dict[int, tuple[Work, trio.MemorySendChannel[Any]]] = {}
         self._entries_read = 0
         self._decision: WatchedDecision
 
     async def execute(self, work: Work) -> Any:
-        job = work.job
-        self._waiting[job.id], outcomes = trio.open_memory_channel[Any](1)
+        sender, outcomes = trio.open_memory_channel[Any](1)
+        self._waiting[work.job.id] = work, sender
         outcome = await outcomes.receive()
-        if job.effect is None and self._project.skills[job.name].reads_key:
-            work.hand_out_key()
-            work.report_key_read()
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
@@ -80,6 +84,10 @@ class _Replay:
         decision = self._decision
         command = command_for(step, decision)
         decision.watch(Monitor(self._properties, decision.monitor.entries), self._project.skills, command)
+        for job in jobs_reading_keys(step, decision, command, self._project.skills):
+            work, _ = self._waiting[job.id]
+            work.hand_out_key()
+            work.report_key_read()
         self._now_ms += step.after_ms
         try:
             await self._deliver(engine, step, command)
@@ -91,7 +99,8 @@ class _Replay:
     async def _deliver(self, engine: Engine, step: Step, command: Command) -> None:
         if isinstance(command, FinishJob):
             job = self._decision.family.jobs[command.job]
-            self._waiting.pop(job.id).send_nowait(error_for(step, job) if command.failure else command.output)
+            _, sender = self._waiting.pop(job.id)
+            sender.send_nowait(error_for(step, job) if command.failure else command.output)
         elif isinstance(command, Operate | Signal):
             await engine.host.deliver(command, None)
         else:

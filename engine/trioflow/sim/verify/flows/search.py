@@ -252,10 +252,13 @@ class Search:
                 delays = (
                     _delays_that_matter(before, after) if self._time_matters and step.do != "wait" else []
                 )
+                variants = [replace(step, after_ms=each) for each in delays]
+                if cut := tuple(sorted(after.cut_before_key)):
+                    variants += [replace(each, under_way=cut) for each in (step, *variants)]
                 yield story.then(step, is_unusual or is_kept), after
-                for delayed in (replace(step, after_ms=each) for each in delays):
-                    if (after := self._after(saved, delayed)) is not None:
-                        yield story.then(delayed, is_unusual or is_kept), after
+                for variant in variants:
+                    if (after := self._after(saved, variant)) is not None:
+                        yield story.then(variant, is_unusual or is_kept), after
 
     def _after(self, saved: Saved, step: Step) -> WatchedDecision | None:
         decision = self.stepper.restore(saved)

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from trioflow.core.commands import FinishJob, Report, Start, Tick
+from trioflow.core.commands import Report, Start, Tick
 from trioflow.core.create import create_root
 from trioflow.core.decide import decide
 from trioflow.core.decision import CoreServices, Provided
@@ -21,7 +21,7 @@ from trioflow.runtime.opening import DEFAULT_PUBLIC_URL, Project
 from trioflow.sim.properties import Entry, Monitor, Properties
 from trioflow.sim.values.tracing import STARTER
 from trioflow.sim.verify.flows.chats import after, can_be_followed
-from trioflow.sim.verify.flows.steps import NotOnOffer, Step, command_for, unchecked_in
+from trioflow.sim.verify.flows.steps import NotOnOffer, Step, command_for, jobs_reading_keys, unchecked_in
 from trioflow.sim.verify.flows.watcher import Fault, WatchedDecision, after_unchecked
 from trioflow.sim.verify.merging import FIRST_ID, START_MS
 from trioflow.variables import KEY_BYTES, Vault
@@ -66,8 +66,8 @@ class Stepper:
         """A step that is refused raises `Refused`, and changes nothing."""
         command = command_for(step, decision)
         decision.watch(Monitor(self.properties, decision.monitor.entries), self._skills, command)
-        if type(command) is FinishJob and (job := decision.family.jobs[command.job]).effect is None:
-            decide(decision, Report(job.id, read_key=self._skills[job.name].reads_key), decision.now_ms)
+        for job in jobs_reading_keys(step, decision, command, self._skills):
+            decide(decision, Report(job.id, read_key=True), decision.now_ms)
         try:
             decide(decision, command, decision.now_ms + step.after_ms)
         except Refused as refusal:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from trioflow.activities.failures import failure_of
 from trioflow.activities.http.request import HttpError
+from trioflow.activities.skills.loading import Skills
 from trioflow.core.commands import Command, FinishJob, Operate, Operation, Signal, Tick
 from trioflow.core.decision import Decision
 from trioflow.core.people.recall import can_recall, sent_tasks
@@ -35,6 +36,8 @@ class Step(Struct, frozen=True, rename="camel", omit_defaults=True, forbid_unkno
     after_ms: int = 0
     unchecked: str = ""
     """The name of the part of `value` that its type allows, but that may not suit its use."""
+    under_way: tuple[str, ...] = ()
+    """The activities whose skills have read their idempotency keys by now, and so may have had an effect."""
 
 
 class NotOnOffer(LookupError):
@@ -62,6 +65,18 @@ def open_tasks(decision: Decision) -> list[Task]:
 def recallable_tasks(decision: Decision) -> list[Task]:
     sent = sent_tasks(decision, decision.family.root)
     return [ctx.run.task for ctx in sent if ctx.run.task is not None and can_recall(ctx, ADMIN)]
+
+
+def jobs_reading_keys(step: Step, decision: Decision, command: Command, skills: Skills) -> list[Job]:
+    """The skills that show themselves to be effects just before the step."""
+    ending = command.job if type(command) is FinishJob else None
+    return [
+        job
+        for job in decision.family.jobs.values()
+        if job.effect is None
+        and (job.id == ending or label_of(decision, job) in step.under_way)
+        and skills[job.name].reads_key
+    ]
 
 
 def command_for(step: Step, decision: Decision) -> Command:

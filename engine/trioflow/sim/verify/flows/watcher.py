@@ -1,7 +1,7 @@
 """Reading findings off facts as they are recorded, by the search's core or by a real engine."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -23,8 +23,9 @@ from trioflow.core.state.lineage import ancestors
 from trioflow.core.state.tasks import Trip
 from trioflow.errors import Refused
 from trioflow.events.contract import Event, FlowRoute
-from trioflow.sim.properties import Monitor
+from trioflow.sim.properties import Call, Monitor
 from trioflow.sim.verify.flows.skills import broken_rule, misfit
+from trioflow.sim.verify.flows.steps import label_of
 from trioflow.sim.virtual.machine import EPOCH_MS
 
 Severity = Literal["error", "warning"]
@@ -89,6 +90,14 @@ class WatchedDecision(Decision):
         """Before each command."""
         self.monitor, self._skills = monitor, skills
         self.succeeded = {command.job} if type(command) is FinishJob and command.failure is None else set()
+        self._unanswered = {
+            job.id for job in self.family.jobs.values() if job.kind not in ("model", "source")
+        }
+        """The calls that have been able to act. One that a decision both asks for and cancels never runs."""
+        if type(command) is FinishJob and not (command.failure and command.failure.outcome_unknown):
+            self._unanswered.discard(command.job)
+        self.cut_before_key: set[str] = set()
+        """The activities whose skills a property counts, but were cut short before reading their keys."""
         self._faults: list[Fault] = []
         self.reached: set[tuple[str, str]] = set()
         self.taken: set[tuple[str, str, str, bool]] = set()
@@ -132,6 +141,8 @@ class WatchedDecision(Decision):
         is_first = type(fact) is VariablesChanged and not instance.runs
         if type(fact) is JobEnded and (fact.job in self.succeeded or self._is_own_signal(fact.job)):
             self._note_success(fact.job)
+        elif type(fact) is JobEnded and fact.job in self._unanswered:
+            self._note_doubt(self._call(self.family.jobs[fact.job]))
         super().record(fact)
         if is_first:
             self.variable_states.pop(instance.key, None)
@@ -178,7 +189,10 @@ class WatchedDecision(Decision):
     def _check_start(self) -> None:
         ctx, self._starting = self._starting, None
         if ctx is not None:
-            self.monitor.activity_started(ctx)
+            self.monitor.activity_started(ctx, self._under_way())
+
+    def _under_way(self) -> Iterator[Call]:
+        yield from (self._call(job) for job in self.family.jobs.values() if job.id in self._unanswered)
 
     def _note(self, instance: InstanceState, fact: Fact) -> None:
         def at(run_id: int) -> RunContext:
@@ -229,8 +243,18 @@ class WatchedDecision(Decision):
     def _note_success(self, job_id: int) -> None:
         job = self.family.jobs[job_id]
         if job.kind != "model":
-            is_effect = self._skills[job.name].reads_key if job.effect is None else job.effect
-            self.monitor.call_succeeded(RunContext.at(self, job.instance, job.run), job, is_effect=is_effect)
+            call = self._call(job)
+            self.monitor.call_succeeded(call.ctx, job, is_effect=call.is_effect)
+
+    def _note_doubt(self, call: Call) -> None:
+        if not call.is_effect or call.job.key in self.family.ledger.effects:
+            self.monitor.call_given_up(call)
+        elif self.monitor.counts(call):
+            self.cut_before_key.add(label_of(self, call.job))
+
+    def _call(self, job: Job) -> Call:
+        is_effect = self._skills[job.name].reads_key if job.effect is None else job.effect
+        return Call(RunContext.at(self, job.instance, job.run), job, is_effect)
 
     def _found(
         self, ctx: RunContext, kind: str, message: str, detail: str = "", is_handled: bool = False

@@ -54,7 +54,11 @@ def in_words(step: Step) -> str:
             "signal": f"The signal {step.name} comes{given}",
             "wait": f"{who}'s {step.name}",
         }[step.do]
-    return f"{words}, {_duration(step.after_ms)} later" if step.after_ms else words
+    if step.after_ms:
+        words += f", {_duration(step.after_ms)} later"
+    if step.under_way:
+        words += f", while {' and '.join(step.under_way)} {'are' if step.under_way[1:] else 'is'} under way"
+    return words
 
 
 def _duration(milliseconds: int) -> str:
