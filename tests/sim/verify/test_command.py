@@ -32,7 +32,9 @@ def leave_a_gap(path):
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_examples_pass(path):
-    assert verify_flow(path)["states"] < 1_000
+    report = verify_flow(path)
+    assert report["findings"] == []
+    assert report["states"] < 1_000
 
 
 def test_the_starter_passes(shop, capsys):

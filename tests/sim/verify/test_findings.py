@@ -25,6 +25,13 @@ HEDGE = (
     + "w = post; t = timer {duration: 1m}; j = pass {join: 1}; start > p > j > end; start > t > w > j\n"
 )
 UNPAID = "properties: [{atEnd: result != 'unpaid' or not effects.pay}]"
+ADD = "set: [{variable: k, op: add, value: 1}]"
+REDO = (
+    COUNT + f"w = wait {{event: e, {ADD}}}; start > p > w > end {ELSE}; w < p {{when: output.redo and k < 2"
+)
+TIMED = "c = call {flow: child, timeout: 1h}; w = post; start > c > end\n"
+PAID = "---" + PAY_ONE + "h = ask; start > p > h > end"
+LOOP, SECOND = "unmarked_loop w", "effect_after_failure c"
 RETURNED = "h = ask {operations: [RETURN]}; x = pass; z = stop; start > x > p > z; x > h > end\n"
 
 
@@ -206,6 +213,33 @@ CASES = [
     ("p = work; " + RETURNED + "properties: [{atMostOnce: p}]", "property_broken p"),
     ("p = work {retry: {attempts: 2}}; start > p > end; p ! end2; properties: [{atMostOnce: p}]", "property_broken p"),
     ("p = pay {input: {amount: 1}, retry: {attempts: 2}}; start > p > end; p ! end2; properties: [{atMostOnce: p}]", ""),
+    # A second effect that nobody is asked about
+    (PAY_ONE + REDO + "}", LOOP),
+    (PAY_ONE + REDO + ", rework: true}", ""),
+    (PAY_ONE + REDO + ", rework: false}", ""),
+    ("p = post; " + REDO + "}", LOOP),
+    ("p = show {input: {amount: 1}}; " + REDO + "}", ""),
+    ("p = pay {input: {amount: '{{ k }}'}}; " + REDO + "}", ""),
+    ("p = chat {tools: [{skill: pay}]}; " + REDO + "}", LOOP),
+    ("p = call {flow: child}; " + REDO + "}---" + PAY_ONE + "start > p > end", LOOP),
+    ("p = each {flow: child, items: [1, 2]}; " + REDO + ", rework: false}---" + PAY_ONE + "start > p > end", ""),
+    (PAY_ONE + REDO + ", rework: false}; w < p {when: output.next and k < 2}", LOOP),
+    (PAY_ONE + REDO + "}; w < p {when: output.next and k < 2, rework: false}", LOOP),
+    (PAY_ONE + REDO + ", rework: false}; w < p {when: output.redo and k < 2}", ""),
+    (PAY_ONE + REDO.replace("w < p", "w < x").replace("p > w", "p > x > w") + "}", ""),
+    (COUNT + PAY_ONE + "h = ask; t = timer {duration: 1h}; w = pass {join: 1, " + ADD + "}; start > p > h > w; p > t > w; w < p {when: outputs.h is undefined and k < 2}; w > end " + ELSE, LOOP),
+    # Each round of the marked outer loop makes the calls of the unmarked inner one again.
+    (COUNT + "z = pass {maxBackward: 1, set: [{variable: k, value: 0}]}; p = pay {input: {amount: '{{ k }}'}}; w = pass {" + ADD + "}; r = choice; start > z > p > w; w < p {when: k < 2}; w > r " + ELSE + "; r > end " + YES + "; r < z {otherwise: true, rework: false}", ""),
+    (TIMED + "c ! w > end2" + PAID, SECOND),
+    (TIMED + "c ! x > w > end2" + PAID, SECOND),
+    (TIMED + "c ! w {rework: false}; w > end2" + PAID, ""),
+    (TIMED.replace("= post", "= work") + "c ! w > end2" + PAID, ""),
+    (TIMED + "c ! w > end2; c > w" + PAID, ""),
+    (TIMED + "c ! end2; start > x > w > end3" + PAID, ""),
+    (TIMED + "c ! w > end2---h = ask; start > h > end", ""),
+    ("c = each {flow: child, items: [1, 2]}; w = post; start > c > end; c ! w > end2---" + PAY_ONE + "no = fail; start > p > end {when: output.ok}; p > no " + ELSE, SECOND),
+    ("c = chat {tools: [{skill: pay}]}; w = post; start > c > end; c ! w > end2", SECOND),
+    ("c = chat {tools: [{skill: show}]}; w = post; start > c > end; c ! w > end2", ""),
     # Warnings
     ("a = ask {timeout: 1d}; start > a > end", "unhandled_deadline a"),
     ("a = wait {event: e, timeout: 1d}; start > a > end; a ! end2", ""),
@@ -239,7 +273,10 @@ def test_findings(text, expected):
     ("payer", "label"), [(PAY_ONE, "p"), ("p = chat {tools: [{skill: pay}]}\n", "p"), ("p = call {flow: child}\n", "child.p")]
 )  # fmt: skip
 def test_the_story_and_the_message_name_the_call_that_was_cut_short(payer, label):
-    text = HEDGE.replace(PAY_ONE, payer) + "properties: [{atEnd: outputs.w is undefined or outputs.p is defined or not effects.pay}]"
+    text = (
+        HEDGE.replace(PAY_ONE, payer)
+        + "properties: [{atEnd: outputs.w is undefined or outputs.p is defined or not effects.pay}]"
+    )
     project = project_of(f"{text}---{PAY_ONE}start > p > end")
     [finding] = verdict.verify(project)["findings"]
     assert finding["trace"][-1]["text"].endswith(f", while {label} is under way")
@@ -247,6 +284,17 @@ def test_the_story_and_the_message_name_the_call_that_was_cut_short(payer, label
     assert [each["message"] for each in verdict.replay(project, finding["trace"])["findings"]] == [
         finding["message"]
     ]
+
+
+@pytest.mark.parametrize("text", [PAY_ONE + REDO + "}", TIMED + "c ! w > end2" + PAID], ids=[LOOP, SECOND])
+def test_a_second_effect_is_a_warning_at_the_route_to_mend(text):
+    project = project_of(text)
+    report = verdict.verify(project)
+    [finding] = report["findings"]
+    assert (report["verdict"], finding["severity"]) == ("pass", "warning")
+    assert "`rework: false`" in finding["message"]
+    route = "".join(project.flows["main"].source.splitlines()[finding["line"] - 1 :][:4])
+    assert '"backward": true' in route or '"onError": true' in route
 
 
 def test_a_property_that_is_only_a_text_is_refused():

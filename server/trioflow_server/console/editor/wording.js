@@ -13,6 +13,8 @@ export const findingTitle = ({ kind }) =>
     unhandled_child_failure: t("No route handles a failed sub-process"),
     unsent_signal: t("A signal is never sent"),
     unbounded_loop: t("Only the guard ends a loop"),
+    unmarked_loop: t("A route back repeats an effect"),
+    effect_after_failure: t("An error route adds a second effect"),
     unreached_activity: t("A step is never reached"),
     unreached_route: t("A route is never taken"),
   })[kind] ?? reasonLabel(kind);

@@ -231,6 +231,8 @@ export const CHINESE = {
   "of it, written to cache": "其中写入缓存",
   "Only a run that has ended can be archived.": "只有已结束的实例才能归档。",
   "Only the guard ends a loop": "循环只能靠守卫结束",
+  "A route back repeats an effect": "回退路由会重复产生副作用",
+  "An error route adds a second effect": "错误路由会再产生一次副作用",
   "Only this flow is restored. The flows that it calls stay as they are now.": "只恢复此流程，它调用的流程保持现状。",
   "Only {owner} can write in this chat.": "只有 {owner} 可以在此对话中发言。",
   "Open it": "打开",

@@ -83,7 +83,8 @@ class _Replay:
     async def _take(self, engine: Engine, root: str, step: Step) -> None:
         decision = self._decision
         command = command_for(step, decision)
-        decision.watch(Monitor(self._properties, decision.monitor.entries), self._project.skills, command)
+        monitor = Monitor(self._properties, decision.monitor.entries)
+        decision.watch(monitor, self._project.skills, command, decision.second_effects.earlier)
         for job in jobs_reading_keys(step, decision, command, self._project.skills):
             work, _ = self._waiting[job.id]
             work.hand_out_key()

@@ -206,7 +206,13 @@ class Search:
             decision.now_ms,
             self._futures,
             can_deviate,
-            (entries, sorted(story.failed), carried_key(decision), bool(story.unchecked)),
+            (
+                entries,
+                decision.second_effects.earlier,
+                sorted(story.failed),
+                carried_key(decision),
+                bool(story.unchecked),
+            ),
         )
 
     def _note(self, story: Story, decision: WatchedDecision) -> None:

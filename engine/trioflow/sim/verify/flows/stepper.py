@@ -21,6 +21,7 @@ from trioflow.runtime.opening import DEFAULT_PUBLIC_URL, Project
 from trioflow.sim.properties import Entry, Monitor, Properties
 from trioflow.sim.values.tracing import STARTER
 from trioflow.sim.verify.flows.chats import after, can_be_followed
+from trioflow.sim.verify.flows.second_effects import Earlier
 from trioflow.sim.verify.flows.steps import NotOnOffer, Step, command_for, jobs_reading_keys, unchecked_in
 from trioflow.sim.verify.flows.watcher import Fault, WatchedDecision, after_unchecked
 from trioflow.sim.verify.merging import FIRST_ID, START_MS
@@ -34,6 +35,7 @@ class Saved(Struct, frozen=True, gc=False):
     now_ms: int
     entries: tuple[Entry, ...]
     earlier_messages: list[Any]
+    earlier_effects: Earlier
 
 
 class Stepper:
@@ -65,7 +67,8 @@ class Stepper:
     def take(self, decision: WatchedDecision, step: Step) -> None:
         """A step that is refused raises `Refused`, and changes nothing."""
         command = command_for(step, decision)
-        decision.watch(Monitor(self.properties, decision.monitor.entries), self._skills, command)
+        monitor = Monitor(self.properties, decision.monitor.entries)
+        decision.watch(monitor, self._skills, command, decision.second_effects.earlier)
         for job in jobs_reading_keys(step, decision, command, self._skills):
             decide(decision, Report(job.id, read_key=True), decision.now_ms)
         try:
@@ -125,15 +128,23 @@ class Stepper:
             decision.now_ms,
             decision.monitor.entries,
             decision.earlier_messages,
+            decision.second_effects.earlier,
         )
 
     def restore(self, saved: Saved) -> WatchedDecision:
-        return self._decision(replay(saved.snapshot), saved.now_ms, saved.entries, saved.earlier_messages)
+        return self._decision(
+            replay(saved.snapshot), saved.now_ms, saved.entries, saved.earlier_messages, saved.earlier_effects
+        )
 
     def _decision(
-        self, family: Family, now_ms: int, entries: tuple[Entry, ...], earlier_messages: list[Any]
+        self,
+        family: Family,
+        now_ms: int,
+        entries: tuple[Entry, ...],
+        earlier_messages: list[Any],
+        earlier_effects: Earlier = (),
     ) -> WatchedDecision:
         decision = WatchedDecision(self.program, family, self._services, Provided(), 0)
         decision.now_ms, decision.earlier_messages = now_ms, earlier_messages
-        decision.watch(Monitor(self.properties, entries), self._skills, None)
+        decision.watch(Monitor(self.properties, entries), self._skills, None, earlier_effects)
         return decision

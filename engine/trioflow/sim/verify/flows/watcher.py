@@ -12,8 +12,9 @@ from trioflow.core.decision import Decision
 from trioflow.core.run_context import RunContext
 from trioflow.core.state import Plain
 from trioflow.core.state.facts import Fact
+from trioflow.core.state.facts.effects import EffectsUndone
 from trioflow.core.state.facts.instances import Ended, Operated, SecretsKept, VariablesChanged
-from trioflow.core.state.facts.routing import Deferred, Finished, Started
+from trioflow.core.state.facts.routing import Deferred, Finished, MovedBack, Started
 from trioflow.core.state.facts.runs import Failed, Noted
 from trioflow.core.state.facts.work import ItemEnded, ItemTaken, JobAdded, JobEnded, TaskOpened
 from trioflow.core.state.family import InstanceState
@@ -24,6 +25,7 @@ from trioflow.core.state.tasks import Trip
 from trioflow.errors import Refused
 from trioflow.events.contract import Event, FlowRoute
 from trioflow.sim.properties import Call, Monitor
+from trioflow.sim.verify.flows.second_effects import Earlier, SecondEffects
 from trioflow.sim.verify.flows.skills import broken_rule, misfit
 from trioflow.sim.verify.flows.steps import label_of
 from trioflow.sim.virtual.machine import EPOCH_MS
@@ -42,6 +44,8 @@ SEVERITIES: dict[str, Severity] = {
     "unhandled_child_failure": "warning",
     "unsent_signal": "warning",
     "unbounded_loop": "warning",
+    "unmarked_loop": "warning",
+    "effect_after_failure": "warning",
     "unreached_activity": "warning",
     "unreached_route": "warning",
 }
@@ -86,9 +90,9 @@ def after_unchecked(faults: Iterable[Fault], name: str) -> list[Fault]:
 class WatchedDecision(Decision):
     """It sees the state as each fact leaves it, and so also what one decision both does and undoes."""
 
-    def watch(self, monitor: Monitor, skills: Skills, command: Command | None) -> None:
+    def watch(self, monitor: Monitor, skills: Skills, command: Command | None, earlier: Earlier = ()) -> None:
         """Before each command."""
-        self.monitor, self._skills = monitor, skills
+        self.monitor, self._skills, self.second_effects = monitor, skills, SecondEffects(earlier)
         self.succeeded = {command.job} if type(command) is FinishJob and command.failure is None else set()
         self._unanswered = {
             job.id for job in self.family.jobs.values() if job.kind not in ("model", "source")
@@ -143,6 +147,10 @@ class WatchedDecision(Decision):
             self._note_success(fact.job)
         elif type(fact) is JobEnded and fact.job in self._unanswered:
             self._note_doubt(self._call(self.family.jobs[fact.job]))
+        elif type(fact) is JobAdded and self.second_effects.earlier:
+            self._check_second_effect(self._call(fact.job))
+        elif type(fact) is EffectsUndone:
+            self.second_effects.undoing(self, fact)
         super().record(fact)
         if is_first:
             self.variable_states.pop(instance.key, None)
@@ -201,12 +209,17 @@ class WatchedDecision(Decision):
         if type(fact) is Started:
             self.reached.add((instance.flow_id, fact.activity))
             self._starting = at(fact.run)
+            self.second_effects.run_started()
         elif type(fact) is Deferred:
             self._check_start()
         elif type(fact) is Finished:
             self._finished = at(fact.run)
             if fact.status == "completed":
                 self.monitor.activity_completed(self._finished)
+            elif fact.status == "failed":
+                self.second_effects.run_failed(self._finished)
+        elif type(fact) is MovedBack and self._finished is not None:
+            self.second_effects.moved_back(self._finished, self.graph(instance).nodes[fact.target])
         elif type(fact) is Failed and fact.failure.type == "ExpressionError":
             self._expression_failed(at(fact.run), fact.failure.message)
         elif type(fact) is ItemEnded and fact.error and type(self._previous) is ItemTaken:
@@ -220,7 +233,12 @@ class WatchedDecision(Decision):
         elif type(fact) is TaskOpened and fact.task.trip is not None:
             self._tripped(at(fact.task.run), fact.task.trip)
         elif type(fact) is Ended:
+            self.second_effects.instance_ended(instance.key)
             self._ended(instance)
+
+    def _check_second_effect(self, call: Call) -> None:
+        if call.is_effect and call.job.key not in self.family.ledger.effects:
+            self._faults += (Fault(*each) for each in self.second_effects.suspects(call.ctx, call.job))
 
     def _check_arguments(self, ctx: RunContext, job: Job) -> None:
         skill, arguments = self._skills[job.name], self.secrets.unseal(job.input)

@@ -107,6 +107,12 @@ def _place(subject: Subject, fault: Fault) -> Place:
     fitting = {
         "no_route_matched": [at for at, route in routes if route.when and not route.on_error],
         "unbounded_loop": [at for at, route in routes if route.backward],
+        "unmarked_loop": [
+            at
+            for at, r in routes
+            if r.target == fault.detail and r.backward and r.rework is None and not r.on_error
+        ],
+        "effect_after_failure": [at for at, r in routes if r.target == fault.detail and r.on_error],
         "unreached_route": [at for at, route in routes if route.target == fault.detail],
     }.get(fault.kind)
     return fitting[0] if fitting else (*entry.place, _KEYS_BY_KIND.get(fault.kind, "id"))
