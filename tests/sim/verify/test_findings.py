@@ -297,6 +297,14 @@ def test_a_second_effect_is_a_warning_at_the_route_to_mend(text):
     assert '"backward": true' in route or '"onError": true' in route
 
 
+def test_thirty_calls_that_are_cut_short_together_are_not_combined_in_every_way():
+    each = f"c = each {{flow: child, items: {list(range(30))}, concurrency: 30}}; start > c > end\n"
+    text = each + "h = ask; s = stop; start > h > s; properties: [{atEnd: effects.post | length != 29}]"
+    report = verdict.verify(project_of(text + "---p = post; start > p > end"), None, verdict.Bounds(states=2))
+    [finding] = report["findings"]
+    assert "This counts 29 calls by 'p'" in finding["message"]
+
+
 def test_a_property_that_is_only_a_text_is_refused():
     with pytest.raises(InvalidInput, match="reads no value"):
         project_of(N + "start > end; properties: [{atEnd: \"'variables.n < 5'\"}]")
