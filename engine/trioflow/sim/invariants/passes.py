@@ -58,7 +58,9 @@ def can_avoid(sources: Iterable[Node], node: Node) -> bool:
 
 def _is_a_start(node: Node, run: Record) -> bool:
     """History also has a record for each match of a LISTEN, and for a join that could not start."""
-    is_stuck = any(each["reasonCode"] == "join_unreachable" for each in run.get("escalations", ()))
+    reasons = [each["reasonCode"] for each in run.get("escalations", ())]
+    # A jump from a join to which more has come since it escalated is recorded apart from that escalation.
+    is_stuck = "join_unreachable" in reasons or (run["status"] == "skipped" and not reasons)
     return not is_stuck and not (node.opens_matches and "signal" in run)
 
 
