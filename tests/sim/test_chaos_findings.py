@@ -113,6 +113,16 @@ def test_a_property_that_an_injected_fault_breaks_is_shrunk(arguments, capsys):
     assert report["coverage"]["propertiesNeverApplied"] == ["sometimes: result == 5"]
 
 
+@pytest.mark.parametrize(
+    ("fault", "kinds"), [("skill_reply_lost", ["property_broken"]), ("skill_refuses", [])]
+)
+def test_a_property_counts_a_payment_whose_reply_was_lost(arguments, capsys, fault, kinds):
+    text = "start > p > end; p ! end; p = pay {input: {amount: 1}}\n"
+    text += "properties: [{atEnd: outputs.p is defined or effects.pay | length == 0}]"
+    report = report_of(capsys, *arguments(text, f"faults: {{{fault}: 0.5, others: 0}}"))
+    assert [each["kind"] for each in report["flowFaults"]] == kinds
+
+
 def test_no_property_has_to_allow_for_an_admin(arguments, capsys):
     text = "start > work > end; properties: [{atEnd: status == 'completed' and outputs.work is defined}]"
     report = report_of(capsys, *arguments(text, "faults: {skill_refuses: 0.5, terminate: 0.2}"))

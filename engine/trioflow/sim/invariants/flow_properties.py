@@ -8,9 +8,10 @@ from trioflow.core.state.facts.instances import Ended, Operated, VariablesChange
 from trioflow.core.state.facts.routing import Deferred, Finished, Started, StartedEarly
 from trioflow.core.state.facts.runs import Noted
 from trioflow.core.state.facts.work import JobEnded, TaskOpened
+from trioflow.core.state.jobs import Job
 from trioflow.core.state.log import FACT_TYPES
 from trioflow.definition.structs import Property
-from trioflow.sim.harness.trace import Answered, Committed, Observer, Trace, on
+from trioflow.sim.harness.trace import Answered, Committed, Observer, Presented, Trace, on
 from trioflow.sim.properties import Monitor, Properties
 from trioflow.sim.scenario.plan import Plan
 
@@ -33,6 +34,7 @@ class FlowProperties(Observer):
         self._previous: Fact | None = None
         self._starting: Started | None = None
         self._succeeded: set[int] = set()
+        self._presented: set[int] = set()
 
     def unmet(self) -> dict[str, str]:
         """Each property that was broken, with the reason in words."""
@@ -50,6 +52,11 @@ class FlowProperties(Observer):
     def note_success(self, answered: Answered) -> None:
         self._succeeded.add(answered.job.id)
 
+    @on(Presented)
+    def note_effect(self, presented: Presented) -> None:
+        if presented.is_new:
+            self._presented.add(presented.work.job.id)
+
     @on(Committed, *FACT_TYPES)
     def follow(self, item: Fact | Committed) -> None:
         """A fact comes before it is applied, so its effect on the state is judged when the next one comes."""
@@ -59,11 +66,14 @@ class FlowProperties(Observer):
         if self._starting is not None and not isinstance(item, Deferred | StartedEarly):
             self.monitor.activity_started(self._at(self._starting.instance, self._starting.run))
             self._starting = None
-        if isinstance(item, JobEnded) and item.job in self._succeeded:
-            job = self.trace.family.jobs[item.job]
-            if job.kind != "model":
-                is_effect = job.key in self.trace.family.ledger.effects
-                self.monitor.call_succeeded(self._at(job.instance, job.run), job, is_effect=is_effect)
+        if isinstance(item, JobEnded):
+            self._count(self.trace.family.jobs[item.job])
+
+    def _count(self, job: Job) -> None:
+        """An effect that reached its service has happened, even if the engine never got the reply."""
+        is_effect = job.key in self.trace.family.ledger.effects
+        if (job.id in self._succeeded and job.kind != "model") or (is_effect and job.id in self._presented):
+            self.monitor.call_succeeded(self._at(job.instance, job.run), job, is_effect=is_effect)
 
     def _at(self, instance: int, run: int) -> RunContext:
         return RunContext.at(self.trace.decision(), instance, run)
