@@ -2,7 +2,7 @@
 
 from tests.core.work.paying import with_rework
 from tests.sim.support import FLOWS
-from tests.support import PASS, event, flow, group, human, sets, work
+from tests.support import PASS, child, event, flow, gives, group, human, sets, work
 from trioflow.definition.reading.documents import Document
 from trioflow.runtime.opening import Project
 from trioflow.sim.scenario.plan import Plan
@@ -19,7 +19,55 @@ def agent(*skills):
     return {"type": "LLM_AGENT", "config": {"prompt": "Pay.", "tools": [{"skill": name} for name in skills]}}
 
 
+def rounds(flow_id, until, amount=100):
+    return child("LOOP", flow_id, until=until, input={"amount": amount})
+
+
+CALLED = [
+    flow("start > pay > end; pay ! end", {"pay": pay("{{ amount }}")}, id="bill", variables={"amount": {}}),
+    flow(
+        "start > pay > book > end; book ! end2",
+        {"pay": pay(), "book": work(), "end2": gives("failed")},
+        id="order",
+    ),
+]
 STORIES = {
+    "item_skipped": (
+        flow(
+            "start > add > loop > review > end",
+            {
+                "add": PASS | sets("total", 1, "add"),
+                "loop": rounds("bill", "index + 1 >= total", "{{ total - index }}"),
+                "review": REVIEW,
+            },
+            variables=TOTAL,
+        ),
+        {"going_back": 0.7},
+    ),
+    "round_lost": (
+        flow("start > loop > end", {"loop": rounds("bill", "index == 2")}),
+        {"skill_reply_lost": 0.5},
+    ),
+    "failure_in_a_child": (
+        flow(
+            "start > order; order < order if output == 'failed'; order > end else",
+            {"order": child(flow="order")},
+        ),
+        {"skill_refuses": 0.4},
+    ),
+    "match_sent_back": (
+        flow(
+            "start > listen, keep; listen > pay > review; keep > end;"
+            "review > end if output.action == 'ok'; review << listen else",
+            {
+                "listen": event("LISTEN", event="ping"),
+                "pay": pay(),
+                "review": human("ok", "redo", operations=[]),
+                "keep": human(operations=[]),
+            },
+        ),
+        {},
+    ),
     "agent_sent_back": (
         flow("start > agent > review > end", {"agent": agent("work", "pay"), "review": REVIEW}),
         {"going_back": 0.5},
@@ -219,4 +267,4 @@ STORIES = {
 def plan_for(name):
     text, faults = STORIES[name]
     scenario = {"instances": 1, "faults": faults | {"others": 0}}
-    return Plan(Project([text], FLOWS / "skills.py"), Document("scenario", scenario), FLOWS)
+    return Plan(Project([text, *CALLED], FLOWS / "skills.py"), Document("scenario", scenario), FLOWS)

@@ -4,10 +4,11 @@ import pytest
 
 from tests.core.explored_flows import explorer_of, task, with_rework
 from tests.core.work.paying import put
-from tests.sim.payment_stories import REVIEW, STORIES, agent, pay, plan_for
+from tests.sim.payment_stories import CALLED, REVIEW, STORIES, agent, pay, plan_for
 from tests.support import PASS, child, flow, human
 from trioflow.core.flow import back
 from trioflow.core.state.conversations import PendingToolCall
+from trioflow.core.state.facts.effects import EffectAccepted
 from trioflow.core.work import alternatives, repeats
 from trioflow.sim.chaos.campaign import run_seeds
 from trioflow.sim.verify import Budget, Inputs
@@ -24,6 +25,7 @@ ROUNDS = flow(
 EXPLORED = {
     **{name: [STORIES[name][0]] for name in ("error_route_back", "total_sent_back", "instalments_sent_back")},
     **{name: [text] for name, (text, _) in STORIES.items() if name.startswith(("fallback", "notice"))},
+    **{name: [STORIES[name][0], *CALLED] for name in ("item_skipped", "round_lost", "failure_in_a_child")},
     **{f"rounds_with_rework_{said}": [with_rework(ROUNDS, said)] for said in (True, False, None)},
     "agent": [flow("start > agent > review > end", {"agent": agent("pay"), "review": REVIEW})],
     "not_idempotent": [flow("start > pay > review > end", {"pay": pay(idempotent=False), "review": REVIEW})],
@@ -75,7 +77,7 @@ def test_the_bank_pays_once_in_every_state(name):
 
 
 def test_the_bank_notices_a_payment_that_is_made_twice(monkeypatch):
-    monkeypatch.setattr(repeats, "_questioned", lambda *call: None)
+    monkeypatch.setattr(repeats, "_questioned", lambda *call: [])
     [finding] = explored("total_sent_back").findings
     assert "is made twice" in finding.message
     assert finding.story == ["pay succeeds", "review returns to add"]
@@ -88,7 +90,8 @@ def test_the_bank_notices_a_fallback_that_nobody_was_asked_about(monkeypatch):
 
 
 def test_the_bank_notices_a_payment_that_a_skipped_request_to_another_url_settles(monkeypatch):
-    monkeypatch.setattr(repeats, "_ADDRESS", {})
+    monkeypatch.setattr(repeats, "is_same_work", lambda earlier, work: True)
+    monkeypatch.setattr(repeats, "EffectAccepted", lambda *accepted: EffectAccepted(*accepted[:-1]))
     [finding] = explored("two_urls").findings
     assert "usual is made twice" in finding.message
 

@@ -12,10 +12,12 @@ from trioflow.core.indexes.effect_inputs import InputIndex
 from trioflow.core.kinds import groups
 from trioflow.core.people import guards
 from trioflow.core.state.facts.effects import EffectsUndone
+from trioflow.core.state.facts.instances import ChildReleased
 from trioflow.core.state.facts.routing import MovedBack
 from trioflow.core.state.facts.runs import WritersChanged
 from trioflow.core.state.facts.signals import SignalsGivenBack
 from trioflow.core.state.family import InstanceState
+from trioflow.core.state.ledger import Ledger
 from trioflow.core.work import alternatives, effects, jobs, repeats, results
 from trioflow.core.work import cancel as stopping
 from trioflow.events.contract import FlowCompleted
@@ -291,8 +293,8 @@ def forgetting_the_earlier_rounds_of_a_loop(wrap):
 def forgetting_a_call_whose_outcome_is_unknown(wrap):
     wrap(
         repeats,
-        "_first_free",
-        lambda real, *among: (found := real(*among)) and (found if found.outcome == "done" else None),
+        "_free",
+        lambda real, *among: (each for each in real(*among) if each.outcome == "done"),
     )
 
 
@@ -303,7 +305,7 @@ def taking_every_backward_route_for_a_loop(wrap):
 
 @caught_by("no_double_effect", "total_sent_back")
 def paying_a_changed_amount_unasked(wrap):
-    wrap(repeats, "_questioned", lambda real, *call: None)
+    wrap(repeats, "_questioned", lambda real, *call: [])
 
 
 @caught_by("no_double_effect", "another_tool")
@@ -348,7 +350,37 @@ def counting_on_a_late_branch_to_repeat_a_payment(wrap):
 
 @caught_by("no_double_effect", "notice_skipped")
 def letting_a_skipped_notice_settle_a_payment(wrap):
-    wrap(repeats, "_can_stand_for", lambda real, earlier, job: True)
+    wrap(repeats, "is_same_work", lambda real, earlier, work: True)
+    wrap(repeats, "EffectAccepted", lambda real, *accepted: real(*accepted[:-1]))
+
+
+@caught_by("no_double_effect", "item_skipped")
+def giving_up_the_key_of_a_payment_that_stands_in(wrap):
+    wrap(repeats, "EffectAccepted", lambda real, *accepted: real(*accepted[:-1]))
+
+
+@caught_by("no_double_effect", "round_lost")
+def giving_a_loops_next_child_a_doubtful_key(wrap):
+    wrap(stopping, "ChildReleased", lambda real, *released: real(*released[:-1]))
+
+
+@caught_by("no_double_effect", "failure_in_a_child")
+def overlooking_a_failure_in_a_child(wrap):
+    wrap(
+        ChildReleased,
+        "apply",
+        lambda real, self, family, parent: real(self, family, parent) or _forget(parent),
+    )
+
+
+def _forget(instance):
+    for run in instance.runs.values():
+        run.recovered = False
+
+
+@caught_by("no_double_effect", "match_sent_back")
+def keeping_a_dropped_matchs_payment_from_the_next(wrap):
+    wrap(Ledger, "leave_match", lambda real, *effect: None)
 
 
 @caught_by("no_double_effect", "instalment_lost")

@@ -106,6 +106,13 @@ class Node:
         return self is not other and bool(self.onward & other.bit)
 
 
+def with_groups(node: Node | None) -> Iterator[Node]:
+    """The activity, and the groups around it from the innermost."""
+    while node is not None:
+        yield node
+        node = node.group
+
+
 class Graph:
     def __init__(self, flow: FlowDefinition) -> None:
         self.flow = flow

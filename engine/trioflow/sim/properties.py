@@ -16,7 +16,7 @@ from trioflow.core.state.ids import is_within
 from trioflow.core.state.jobs import Job
 from trioflow.definition.expressions.compiling import ExpressionError, KeyPath, compile_condition, mentions_in
 from trioflow.definition.expressions.values import look_up, plain
-from trioflow.definition.graph import Node, Program
+from trioflow.definition.graph import Node, Program, with_groups
 from trioflow.definition.structs import Property
 
 _CALLING_KINDS = ("SKILL", "HTTP", "CALL", "EACH", "LOOP", "SCENE_GROUP")
@@ -328,13 +328,6 @@ def values_read(text: str, names: Any) -> str:
             written = "missing"
         shown.append(f"{'.'.join(path)} is {written[:_QUOTED_CHARS]}{'…' * (len(written) > _QUOTED_CHARS)}")
     return f" Here {', '.join(shown)}." if shown else ""
-
-
-def with_groups(node: Node | None) -> Iterator[Node]:
-    """The activity, and the groups around it from the innermost."""
-    while node is not None:
-        yield node
-        node = node.group
 
 
 def _activities_around(ctx: RunContext) -> Iterator[tuple[RunContext, Node]]:

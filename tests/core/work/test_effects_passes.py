@@ -1,5 +1,7 @@
 """Children, a LISTEN's matches and the arrivals at a `join: EACH` each keep their own keys."""
 
+import pytest
+
 from tests.core.bank import banking, pay
 from tests.core.work.paying import (
     ENTER,
@@ -11,12 +13,14 @@ from tests.core.work.paying import (
     enter,
     enter_again,
     question,
+    with_rework,
 )
 from tests.support import (
     PASS,
     child,
     event,
     flow,
+    gives,
     human,
     open_tasks,
     work,
@@ -179,3 +183,89 @@ async def test_rework_within_one_arrival_is_nothing_to_the_next(autojump_clock):
         await run.operate("SEND", confirm_id=second.confirm_id, data={"amount": 2})
         await run.operate("SEND", confirm_id=first.confirm_id, data={"amount": 3})
         assert (await question(run), bank.paid) == (asks_about(1, 3), [1, 2])
+
+
+@both_ways
+async def test_the_next_round_of_a_loop_does_not_take_a_doubtful_key(autojump_clock, restarts):
+    inner = flow("start > pay > end; pay ! end", {"pay": pay()}, id="child")
+    main = flow("start > loop > end", {"loop": child("LOOP", until="index == 2")})
+    async with banking(main, inner, faults=[LOST], restarts=restarts) as (run, bank):
+        assert await question(run) == asks_about(100, 100)
+        await run.answer("pay", "RESUME")
+        await run.result()
+        assert bank.paid == [100, 100, 100]
+
+
+@both_ways
+async def test_skipping_a_new_round_gives_the_old_one_no_new_key(autojump_clock, restarts):
+    items = "outputs.enter.data.amount"
+    loop = child(
+        "LOOP", until=f"index + 1 == {items} | length", input={"amount": f"{{{{ {items}[index] }}}}"}
+    )
+    main = flow("start > enter > loop > review > end", {"enter": ENTER, "loop": loop, "review": human()})
+    async with banking(main, PAYING_CHILD, restarts=restarts) as (run, bank):
+        await enter(run, [100])
+        await enter_again(run, [50, 100])
+        await run.answer("pay", "SEND")
+        assert (await question(run), bank.paid) == (asks_about(100, 100), [100])
+
+
+@pytest.mark.parametrize("mode", ["CALL", "EACH"])
+async def test_a_backward_route_that_undoes_a_failure_in_a_child_asks(autojump_clock, mode):
+    activities = {"pay": pay(), "book": work(fails=1), "end2": gives("failed")}
+    inner = flow("start > pay > book > end; book ! end2", activities, id="child")
+    order = child("EACH", items=[1]) if mode == "EACH" else child()
+    main = flow("start > order; order < order if 'failed' in output; order > end else", {"order": order})
+    async with banking(main, inner) as (run, bank):
+        assert (await question(run), bank.paid) == (asks_about(100, 100), [100])
+
+
+async def test_a_backward_route_that_undoes_a_failure_that_a_person_moved_past_asks(autojump_clock):
+    routes = "start > pay > book; book < pay if output == 'bad'; book > end else"
+    async with banking(flow(routes, {"pay": pay(), "book": work(fails=1)})) as (run, bank):
+        await run.answer("book", "SEND", data="bad")
+        assert (await question(run), bank.paid) == (asks_about(100, 100), [100])
+
+
+def invoices(back, work_routes="hear > pay > review"):
+    activities = {"hear": event("LISTEN", event="invoice"), "pay": pay("{{ outputs.hear }}"), "hold": human()}
+    activities |= {"review": human("ok", "redo"), "wire": pay(0)}
+    routes = f"start > hear, hold; hold > end; {work_routes}; review > end if output.action == 'ok'"
+    return flow(f"{routes}; review {back} hear else", activities)
+
+
+@both_ways
+async def test_any_later_match_can_redo_one_that_went_back_to_its_listen(autojump_clock, restarts):
+    async with banking(invoices("<<"), restarts=restarts) as (run, bank):
+        await run.signal("invoice", 10)
+        await run.answer("review", action="redo")
+        await run.signal("invoice", 7)
+        assert await question(run) == asks_about(10, 7)
+        await run.answer("pay", "RESUME")
+        for amount in (8, 10):
+            await run.signal("invoice", amount)
+        assert (bank.paid, len(bank.keys)) == ([10, 7, 8], 4)
+        await run.signal("invoice", 10)
+        assert bank.paid == [10, 7, 8, 10]
+
+
+@pytest.mark.parametrize("is_loop", [False, True])
+async def test_a_match_that_goes_back_to_its_listen_must_say_why(autojump_clock, is_loop):
+    async with banking(with_rework(invoices("<"), False) if is_loop else invoices("<")) as (run, bank):
+        await run.signal("invoice", 10)
+        await run.answer("review", action="redo")
+        await run.signal("invoice", 10)
+        expected = ([10, 10], ["hold", "review"]) if is_loop else ([10], ["hold", "pay"])
+        assert (bank.paid, await open_tasks(run)) == expected
+
+
+async def test_a_later_match_that_pays_another_way_asks_once(autojump_clock):
+    main = invoices("<<", "hear > pay if output < 50; hear > wire else; pay, wire > review")
+    async with banking(main) as (run, bank):
+        await run.signal("invoice", 10)
+        await run.answer("review", action="redo")
+        await run.signal("invoice", 60)
+        assert await question(run, "wire") == asks_about(10, 0)
+        await run.answer("wire", "RESUME")
+        await run.signal("invoice", 70)
+        assert bank.paid == [10, 0, 0]

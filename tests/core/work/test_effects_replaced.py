@@ -253,16 +253,16 @@ def telling(name):
 
 
 @pytest.mark.parametrize(
-    ("extra", "usual", "is_settled"),
+    ("extra", "usual"),
     [
-        (put("https://bank.test/pay"), put("https://bank.test/pay"), True),
-        (put("https://bank.test/mail"), put("https://bank.test/pay"), False),
-        (telling("pay"), telling("pay"), True),
-        (telling("mail"), telling("pay"), False),
+        (put("https://bank.test/pay"), put("https://bank.test/pay")),
+        (put("https://bank.test/mail"), put("https://bank.test/pay")),
+        (telling("pay"), telling("pay")),
+        (telling("mail"), telling("pay")),
     ],
     ids=["same URL", "another URL", "same signal", "another signal"],
 )
-async def test_skipping_a_call_settles_only_one_to_the_same_address(autojump_clock, extra, usual, is_settled):
+async def test_skipping_a_call_settles_no_other_activitys(autojump_clock, extra, usual):
     keys = []
 
     async def execute(work):
@@ -275,4 +275,4 @@ async def test_skipping_a_call_settles_only_one_to_the_same_address(autojump_clo
         await run.answer("extra", "SEND")
         assert await open_tasks(run) == ["review"]
     first, second = keys
-    assert (first != second) == is_settled
+    assert first == second

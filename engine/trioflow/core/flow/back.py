@@ -136,7 +136,7 @@ def _kind_of(ctx: RunContext, move: MoveBack, roots: list[Run]) -> Move:
         return "loop"
     # "Do it again" and "next instalment" look alike once a person has answered, or something has failed.
     undone = descendants(ctx.instance, roots)
-    return "unknown" if any(run.answered or run.status == "failed" for run in undone) else "loop"
+    return "unknown" if any(run.answered or run.has_failure for run in undone) else "loop"
 
 
 def _path_since(ctx: RunContext, target: Node) -> list[Run]:

@@ -273,4 +273,5 @@ def _answer(ctx: RunContext, index: int, result: Any = None, error: str | None =
             error=error,
         )
     )
-    ctx.decision.record(CallAnswered(*ctx.ids, index, call.remark + secrets.seal(content)))
+    has_failed = error is not None and call.problem is None
+    ctx.decision.record(CallAnswered(*ctx.ids, index, call.remark + secrets.seal(content), has_failed))

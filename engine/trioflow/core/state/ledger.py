@@ -15,7 +15,8 @@ Each effect is *held* by some runs, and falls when one of them does. That is at 
 When a holder leaves the state, its effects pass to the runs that it came from.
 
 Arrivals at a `join: EACH` are numbered as they come, and after rework can come in another order. So an undone
-effect is open to the same work in the other arrivals too, unless the move stayed within its own.
+effect is open to the same work in the other arrivals too, unless the move stayed within its own. Likewise a
+match that goes back to its own LISTEN can be done again by any later match.
 """
 
 import re
@@ -26,7 +27,10 @@ from msgspec import Struct, field
 
 WITHIN_FAMILY = "family_signal"
 """The kind of job that never reaches the runtime."""
+DROPPED = ".0/"
+"""In a work, it takes the place of the number of a match that went back to its own LISTEN."""
 _ARRIVAL = re.compile(r"(?<![^/])[^/]+\.\d+/")
+_MATCH_NUMBER = re.compile(r"/\.\d+/")
 _OUTERMOST_MATCH = re.compile(r"(?:[^/]+/)+?\.\d+/")
 _INNERMOST_MATCH = re.compile(r"(?:[^/]+/)+\.\d+/")
 
@@ -61,6 +65,8 @@ class Effect(Struct, omit_defaults=True, gc=False):
     """Once a move has undone it, the places of the activities to which the case went back."""
     is_of_past_round: bool = False
     """It was open when a loop went on, so a call with the same input may be the next round's own."""
+    stands_in: bool = False
+    """A person let it stand for a call with another input, so a true repeat can still come."""
 
 
 class Permit(Struct, frozen=True, array_like=True, gc=False):
@@ -109,7 +115,7 @@ class Ledger(Struct, omit_defaults=True):
     def in_every_arrival(self, work: str) -> Iterable[str]:
         """The work itself comes first."""
         first = without_arrivals(work)
-        return dict.fromkeys((work, first, *self.arrivals.get(first, ())))
+        return dict.fromkeys((work, first, *self.arrivals.get(first, ()), *in_dropped_matches(work)))
 
     def hold(self, effect: Effect, holders: Iterable[int]) -> None:
         for holder in effect.holders:
@@ -139,8 +145,15 @@ class Ledger(Struct, omit_defaults=True):
         """Open an effect for rework. One that a person has let be replaced is not questioned again."""
         was_replaced = effect.reusable_in is not None and effect.questioned_in is None
         reusable_in = None if effect.is_inherited else item_path
-        effect.is_of_past_round = False
-        self.file(effect, reusable_in, None if was_replaced else item_path)
+        self.file(effect, reusable_in, None if was_replaced and not effect.stands_in else item_path)
+        effect.is_of_past_round = effect.stands_in = False
+
+    def leave_match(self, effect: Effect, match: str) -> None:
+        """`match` is the place of the dropped match in which the effect was made."""
+        filed = effect.reusable_in, effect.questioned_in
+        self.file(effect, None, None)
+        effect.work = in_dropped_matches(effect.work)[len(_MATCH_NUMBER.findall(match)) - 1]
+        self.file(effect, *filed)
 
     def forget(self, effect: Effect) -> None:
         self.file(effect, None, None)
@@ -189,6 +202,19 @@ def match_place(activity: str, number: int) -> str:
 
 def without_arrivals(work: str) -> str:
     return _ARRIVAL.sub("", work) if "." in work else work
+
+
+def in_dropped_matches(work: str) -> list[str]:
+    """For each match that the work lies in, outermost first, its name once that match has been dropped.
+
+    "hear/.3/pay/" becomes "hear.0/pay/". That reads as an arrival, so the work is in reach of every match.
+    """
+    first = without_arrivals(work)
+    return [first[: each.start()] + DROPPED + first[each.end() :] for each in _MATCH_NUMBER.finditer(first)]
+
+
+def is_same_work(earlier: str, work: str) -> bool:
+    return without_arrivals(earlier) == without_arrivals(work) or earlier in in_dropped_matches(work)
 
 
 def match_of(work: str) -> str:

@@ -121,6 +121,13 @@ class Run(Struct, omit_defaults=True, gc=False):
     """Its routes that start nothing: those late for a race that has been undone since, or a surplus jump."""
     forced: bool = False
     """It is `early` because a person started it, so it has won no race."""
+    recovered: bool = False
+    """The case went on from a failure: its own, a tool's, or one in its children or folded matches."""
+
+    @property
+    def has_failure(self) -> bool:
+        """Whether the case went on from a failure here or within."""
+        return self.status == "failed" or self.recovered
 
     @property
     def inst_id(self) -> str:

@@ -22,6 +22,8 @@ from trioflow.core.state.ledger import (
     Effect,
     callee_of,
     enclosing_paths,
+    in_dropped_matches,
+    is_same_work,
     is_within_family,
     match_of,
     without_arrivals,
@@ -29,7 +31,7 @@ from trioflow.core.state.ledger import (
 from trioflow.core.state.lineage import descends
 from trioflow.core.work.effects import place_of
 from trioflow.core.work.places import activities_in, makes_call
-from trioflow.definition.graph import Edge, Graph, Node
+from trioflow.definition.graph import Edge, Graph, Node, with_groups
 
 
 def left_behind(ctx: RunContext, work: str) -> Iterator[Iterator[str]]:
@@ -39,10 +41,9 @@ def left_behind(ctx: RunContext, work: str) -> Iterator[Iterator[str]]:
     callers = [RunContext(ctx.decision, *each) for each in run_and_callers(family, ctx.instance, ctx.run.id)]
     for item_path in enclosing_paths(ctx.instance.item_path):
         for other in ledger.questioned_beside(item_path, own):
-            plain = without_arrivals(other)
-            if plain == own or "/" not in other or is_within_family(other) != is_within_family(work):
+            if "/" not in other or is_within_family(other) != is_within_family(work):
                 continue
-            if _could_replace(callers, own, plain):
+            if not is_same_work(other, own) and _could_replace(callers, own, without_arrivals(other)):
                 effects = map(ledger.effects.__getitem__, ledger.questioned[item_path][other])
                 yield (each.key for each in effects if _is_replaced(callers, work, each))
 
@@ -50,7 +51,8 @@ def left_behind(ctx: RunContext, work: str) -> Iterator[Iterator[str]]:
 def _could_replace(callers: list[RunContext], work: str, other: str) -> bool:
     ctx, match, other_match = callers[0], match_of(work), match_of(other)
     allowed = ctx.decision.family.ledger.allowed_beside.get(other, {})
-    if work in allowed or not (match.startswith(other_match) or other_match.startswith(match)):
+    is_allowed = not allowed.keys().isdisjoint((work, *in_dropped_matches(work)))
+    if is_allowed or not (match.startswith(other_match) or other_match.startswith(match)):
         return False
     caller = next(each for each in callers if other.startswith(without_arrivals(each.instance.place)))
     within = other.removeprefix(without_arrivals(caller.instance.place))
@@ -112,7 +114,7 @@ def _was_made_in(ctx: RunContext, effect: Effect) -> bool:
     if ctx.node.start is None:
         return effect.work.startswith(place_of(ctx))
     within = effect.work.removeprefix(ctx.instance.place)
-    return ctx.node in _with_groups(next(activities_in(ctx.decision.program, ctx.instance, within), None))
+    return ctx.node in with_groups(next(activities_in(ctx.decision.program, ctx.instance, within), None))
 
 
 def _is_compensated(origin: RunContext) -> bool:
@@ -122,24 +124,18 @@ def _is_compensated(origin: RunContext) -> bool:
 
 def _follows_success(origin: RunContext, later: Node) -> bool:
     after_success = _surely_after(origin.node.routes, _surely_reached(origin.graph))
-    return any(after_success & each.bit for each in _with_groups(later))
+    return any(after_success & each.bit for each in with_groups(later))
 
 
 def _could_follow(node: Node, other: Node) -> bool:
     """Whether `other` can come after the success of `node`."""
-    routes = (edge for each in _with_groups(node) for edge in each.routes)
+    routes = (edge for each in with_groups(node) for edge in each.routes)
     return any(not edge.backward and _leads_to(edge.target, other) for edge in routes)
 
 
-def _with_groups(node: Node | None) -> Iterator[Node]:
-    while node is not None:
-        yield node
-        node = node.group
-
-
 def _leads_to(node: Node, other: Node) -> bool:
-    later = list(_with_groups(other))
-    return node in later or any(each.leads_to(ahead) for each in _with_groups(node) for ahead in later)
+    later = list(with_groups(other))
+    return node in later or any(each.leads_to(ahead) for each in with_groups(node) for ahead in later)
 
 
 def _is_sure_to_come(ctx: RunContext, path: list[Node]) -> bool:

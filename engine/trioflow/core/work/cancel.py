@@ -43,7 +43,8 @@ def release_child(ctx: RunContext, child: InstanceState) -> None:
         "artifacts": child.artifacts,
     }
     ctx.note(children=summary)
-    ctx.decision.record(ChildReleased(ctx.instance.key, child.key))
+    ends_round = ctx.node.kind == "LOOP" and child.status == "completed"
+    ctx.decision.record(ChildReleased(ctx.instance.key, child.key, ends_round))
     ctx.decision.released[child.key] = child
 
 

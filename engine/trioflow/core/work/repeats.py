@@ -25,6 +25,7 @@ from trioflow.core.state.ledger import (
     call_id,
     callee_of,
     enclosing_paths,
+    is_same_work,
     without_arrivals,
 )
 from trioflow.core.state.tasks import EarlierCall, Trip
@@ -36,8 +37,7 @@ from trioflow.definition.expressions.values import to_json
 REASONS = ("outcome_unknown", "repeated_effect")
 _QUOTED_CHARS = 200
 _NAMED = 5
-_ADDRESS = {"http": ("url",), "signal": ("event", "to"), WITHIN_FAMILY: ("event",)}
-"""By kind of job, the parts of the input that say what is called."""
+_COMPARED = 16
 
 
 def with_present_traits(ctx: RunContext, job: Job) -> Job:
@@ -93,11 +93,11 @@ def _with_key(ctx: RunContext, job: Job) -> Job | Trip:
         earlier = _show(ctx, same)
         what = "has already been made" if same.outcome == "done" else "has been made with no clear outcome"
         return replace(unknown_outcome(ctx, job, f"this call {what}"), earlier=earlier)
-    own = _questioned(ctx, job.work, job.input) if permit is None else None
+    own = _questioned(ctx, job.work, job.input) if permit is None else []
     # Whoever only changed or retried this call has not been told of another work's.
     was_told = permit is not None and permit.earlier in ledger.effects
     others = [] if was_told or not _may_be_effect(ctx, job) else _of_other_work(ctx, job.work)
-    if open_calls := others if own is None else [own, *others]:
+    if open_calls := [*own[:1], *others, *own[1:]]:
         message = _question(ctx, job, open_calls[0], open_calls[1:])
         return Trip("repeated_effect", message, job=job, earlier=_show(ctx, open_calls[0]))
     return replace(job, key=new_key(ctx, job))
@@ -111,24 +111,24 @@ def _may_be_effect(ctx: RunContext, job: Job) -> bool:
 
 def _of_other_work(ctx: RunContext, work: str) -> list[Effect]:
     """One call for each work that is left behind. Those to the same callee come first."""
-    firsts = (_first_free(ctx.decision.family, keys) for keys in left_behind(ctx, work))
+    firsts = (next(_free(ctx.decision.family, keys), None) for keys in left_behind(ctx, work))
     found = islice((each for each in firsts if each is not None), _NAMED + 2)
     return sorted(found, key=lambda each: callee_of(each.work) != callee_of(work))
 
 
 def earlier_call(ctx: RunContext, work: str, stored_input: Any) -> Effect | None:
     """The open effect of this work that such a call would repeat or be asked about."""
-    return _reusable(ctx, work, stored_input) or _questioned(ctx, work, stored_input)
+    return _reusable(ctx, work, stored_input) or next(iter(_questioned(ctx, work, stored_input)), None)
 
 
 def _reusable(ctx: RunContext, work: str, stored_input: Any) -> Effect | None:
     family = ctx.decision.family
     keys = _with_input(ctx, family.ledger.reusable, ctx.decision.reusable_index, work, stored_input)
-    return _first_free(family, (key for key in keys if not family.ledger.effects[key].is_of_past_round))
+    return next((effect for effect in _free(family, keys) if not effect.is_of_past_round), None)
 
 
-def _questioned(ctx: RunContext, work: str, stored_input: Any) -> Effect | None:
-    """One with the same input is the likeliest to be meant, and after it the nearest and oldest."""
+def _questioned(ctx: RunContext, work: str, stored_input: Any) -> list[Effect]:
+    """The likeliest to be meant first: those with the same input, then the most alike, nearest and oldest."""
     decision = ctx.decision
     table = decision.family.ledger.questioned
     alike = _with_input(ctx, table, decision.questioned_index, work, stored_input)
@@ -136,7 +136,21 @@ def _questioned(ctx: RunContext, work: str, stored_input: Any) -> Effect | None:
         ctx, decision.family.ledger.reusable, decision.reusable_index, work, stored_input
     )
     every = (key for _, _, keys in _in_reach(ctx, table, work) for key in _open_to(ctx, work, keys))
-    return _first_free(decision.family, chain(alike, past_rounds, every))
+    same = list(islice(_free(decision.family, chain(alike, past_rounds)), 1))
+    others = [each for each in islice(_free(decision.family, every), _COMPARED) if each not in same]
+    if len(others) > 1:
+        mask = decision.secrets.mask
+        values = set(_values_in(mask(stored_input)))
+        others.sort(key=lambda each: -len(values.intersection(_values_in(mask(each.input)))))
+    return same + others
+
+
+def _values_in(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:
+    if isinstance(value, dict | list):
+        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _values_in(inner, (*path, name))
+    else:
+        yield *path, value
 
 
 def _in_reach(ctx: RunContext, table: Table, work: str) -> Iterator[tuple[str, str, dict[str, int]]]:
@@ -161,9 +175,9 @@ def _with_input(
         )
 
 
-def _first_free(family: Family, keys: Iterable[str]) -> Effect | None:
+def _free(family: Family, keys: Iterable[str]) -> Iterator[Effect]:
     effects = map(family.ledger.effects.__getitem__, keys)
-    return next((effect for effect in effects if not _is_awaited(family, effect)), None)
+    return (effect for effect in effects if not _is_awaited(family, effect))
 
 
 def _is_awaited(family: Family, effect: Effect) -> bool:
@@ -222,13 +236,15 @@ def _question(ctx: RunContext, job: Job, earlier: Effect, more: list[Effect]) ->
         )
     elif earlier.is_of_past_round:
         what = "was undone" if earlier.outcome == "done" else "has an unknown outcome"
-        why = f"That call {what}, and a backward route has since begun what may be another round."
+        why = f"That call {what}, and the case has since begun what may be another round."
     elif earlier.outcome == "done":
         why = "Going back has not reversed what that call did."
     else:
         why = "Nobody knows whether that call took effect, so find out first."
     called = f"was called with {_quoted(before)}, and would now be called with {again}"
-    if without_arrivals(earlier.work) != without_arrivals(job.work):
+    when = ""
+    if not is_same_work(earlier.work, job.work):
+        when = ", which is right if the two do different jobs"
         called = (
             f"would be called with {_quoted(now)}, perhaps in place of a call by another route or tool: "
             f"{_described(ctx, earlier)}"
@@ -236,7 +252,6 @@ def _question(ctx: RunContext, job: Job, earlier: Effect, more: list[Effect]) ->
     if more:
         rest = ", and others" if len(more) > _NAMED else ""
         why += f" Also unmatched: {', '.join(_described(ctx, each) for each in more[:_NAMED])}{rest}."
-    when = "" if _can_stand_for(earlier, job) else ", which is right if the two do different jobs"
     result = "the earlier result or with `data`" if earlier.outcome == "done" else "`data` as its result"
     return (
         f"{_subject(ctx, job)} {called}. "
@@ -247,15 +262,6 @@ def _question(ctx: RunContext, job: Job, earlier: Effect, more: list[Effect]) ->
 def _described(ctx: RunContext, effect: Effect) -> str:
     place, _, callee = without_arrivals(effect.work).rpartition("/")
     return f"{place!r} called {callee} with {_quoted(_shown(ctx, effect.input))}"
-
-
-def _can_stand_for(earlier: Effect, job: Job) -> bool:
-    """Whether the two call the same thing. Otherwise, skipping one says nothing of the other's job."""
-    if without_arrivals(earlier.work) == without_arrivals(job.work):
-        return True
-    is_same_callee = callee_of(earlier.work) == callee_of(job.work)
-    address = _ADDRESS.get(job.kind, ())
-    return is_same_callee and all(earlier.input[name] == job.input[name] for name in address)
 
 
 def _shown(ctx: RunContext, stored_input: Any) -> str:
@@ -281,7 +287,7 @@ def permit_answer(ctx: RunContext, cause: Trip) -> None:
 
 
 def move_on(ctx: RunContext, cause: Trip, data: Any, *, steered: bool) -> Any:
-    """For SEND: the earlier call stands for this one. This gives the result with which to go on."""
+    """For SEND: an earlier call of the same work stands for this one. This gives the result to go on with."""
     if (job := cause.job) is None or job.effect is False:
         return data
     # A tool's result cannot be the output of the agent that a `target` ends.
@@ -291,8 +297,10 @@ def move_on(ctx: RunContext, cause: Trip, data: Any, *, steered: bool) -> Any:
     # While the person was deciding, another run may have matched it.
     is_open = effect is not None and (effect.reusable_in, effect.questioned_in) != (None, None)
     if effect is not None and is_open and not _is_awaited(ctx.decision.family, effect):
-        if _can_stand_for(effect, job):
-            ctx.decision.record(EffectAccepted(ctx.instance.key, effect.key, ctx.run.id, data))
+        if is_same_work(effect.work, job.work):
+            fingerprint = ctx.decision.reusable_index.fingerprint
+            differs = fingerprint(effect.input) != fingerprint(job.input)
+            ctx.decision.record(EffectAccepted(ctx.instance.key, effect.key, ctx.run.id, data, differs))
         else:
             ctx.decision.record(EffectLeftOpen(ctx.instance.key, effect.key))
     return data

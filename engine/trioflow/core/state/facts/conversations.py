@@ -70,8 +70,12 @@ class CallAnswered(Fact, tag="CallAnswered"):
     run: int
     index: int
     content: str
+    has_failed: bool = False
+    """The tool failed, or a person rejected the call."""
 
     def apply(self, family: Family, instance: InstanceState) -> None:
+        if self.has_failed:
+            instance.runs[self.run].recovered = True
         conversation = _conversation(instance, self.run)
         conversation.results[self.index] = self.content
         if (turn := family.turn) is not None and self.run in turn.first_result:

@@ -5,7 +5,17 @@ from typing import Any, Literal
 from trioflow.core.state.facts import Fact
 from trioflow.core.state.family import Family, InstanceState
 from trioflow.core.state.jobs import Job
-from trioflow.core.state.ledger import Effect, Ledger, Move, Permit, call_id, without_arrivals
+from trioflow.core.state.ledger import (
+    DROPPED,
+    Effect,
+    Ledger,
+    Move,
+    Permit,
+    call_id,
+    in_dropped_matches,
+    is_same_work,
+    without_arrivals,
+)
 
 Ending = Literal["done", "nothing", "reported", "no_effect"]
 """`reported` is an MCP tool's own error, and `no_effect` a skill's success without reading its key."""
@@ -14,10 +24,13 @@ Ending = Literal["done", "nothing", "reported", "no_effect"]
 def begin_call(ledger: Ledger, instance: InstanceState, job: Job) -> None:
     permit = ledger.permits.pop(call_id(job.run, job.part), None) if ledger.permits else None
     if permit is not None and (shown := ledger.effects.get(permit.earlier)) is not None:
-        if (other := without_arrivals(shown.work)) != (own := without_arrivals(job.work)):
-            ledger.allowed_beside.setdefault(other, {})[own] = None
-        else:
+        if is_same_work(shown.work, job.work):
             ledger.file(shown, None if shown.is_of_past_round else shown.reusable_in, None)
+        else:
+            allowed = ledger.allowed_beside.setdefault(without_arrivals(shown.work), {})
+            # What is allowed in spite of a dropped match's call is allowed in every later match.
+            later = in_dropped_matches(job.work) if DROPPED in shown.work else ()
+            allowed |= dict.fromkeys((without_arrivals(job.work), *later))
     if permit is not None and permit.relatives and permit.relatives == len(ledger.relatives):
         ledger.allowed[job.key] = None
     if job.key not in ledger.effects:
@@ -47,16 +60,19 @@ def interrupt_call(ledger: Ledger, job: Job) -> None:
         ledger.file(effect, effect.item_path, effect.item_path)
 
 
-def inherit_calls(ledger: Ledger, child: InstanceState, run_id: int) -> None:
+def inherit_calls(ledger: Ledger, child: InstanceState, run_id: int, *, ends_round: bool) -> None:
     heir = run_id if child.status == "completed" else -run_id
     for holder in (child.key, *(each for run in child.runs for each in (-run, run))):
         for effect in ledger.held_by(holder):
             ledger.pass_on(effect, holder, (heir,))
+            if ends_round and effect.reusable_in is not None:
+                effect.is_of_past_round = True
 
 
 def _take(ledger: Ledger, effect: Effect, instance: InstanceState, run_id: int) -> None:
     effect.item_path, effect.instance, effect.run = instance.item_path, instance.key, run_id
-    effect.undone_in, effect.redone_from, effect.is_of_past_round = None, (), False
+    effect.undone_in, effect.redone_from = None, ()
+    effect.is_of_past_round = effect.stands_in = False
     if ledger.allowed_beside:
         ledger.allowed_beside.pop(without_arrivals(effect.work), None)
     ledger.file(effect, None, None)
@@ -128,16 +144,24 @@ class EffectAccepted(Fact, tag="EffectAccepted"):
     key: str
     run: int
     result: Any
+    differs: bool = False
+    """The skipped call had another input."""
 
     def apply(self, family: Family, instance: InstanceState) -> None:
         effect = family.ledger.effects[self.key]
+        reusable_in, undone_in, is_past = effect.reusable_in, effect.undone_in, effect.is_of_past_round
         _take(family.ledger, effect, instance, self.run)
-        if effect.outcome != "done":
+        if self.differs:
+            # Skipping a payment to Bob must not give the one to Ann a new key.
+            effect.stands_in, effect.undone_in = True, undone_in
+            effect.is_of_past_round = is_past or reusable_in is None
+            family.ledger.file(effect, instance.item_path if reusable_in is None else reusable_in, None)
+        elif effect.outcome != "done":
             effect.outcome, effect.result = "done", self.result
 
 
 class EffectLeftOpen(Fact, tag="EffectLeftOpen"):
-    """A person who was shown it skipped a call to something else. Its own work can still match it."""
+    """A person who was shown it skipped a call of other work. Its own work can still match it."""
 
     key: str
 
@@ -166,6 +190,8 @@ class EffectsUndone(Fact, tag="EffectsUndone"):
             return f"{instance.place}{instance.scopes[run.scope].place}{name}/"
 
         targets = tuple(map(place_of, self.targets))
+        scopes = (instance.scopes[each] for each in self.targets if each in instance.scopes)
+        dropped = [scope for scope in scopes if scope.kind == "match" and self.move != "loop"]
         for holder, heirs in self.heirs.items():
             place = instance.place if self.undoes_arrivals else place_of(holder)
             for effect in ledger.held_by(holder):
@@ -178,8 +204,12 @@ class EffectsUndone(Fact, tag="EffectsUndone"):
                     effect.is_of_past_round = True
                 if self.move == "rework":
                     ledger.reopen(effect, instance.item_path)
-                elif self.move == "unknown" and effect.reusable_in is None:
+                elif self.move == "unknown" and (effect.reusable_in is None or effect.stands_in):
                     ledger.file(effect, None, instance.item_path)
+                for match in dropped:
+                    if effect.work.startswith(instance.place + match.place):
+                        ledger.leave_match(effect, instance.place + match.place)
+                        effect.undone_in = instance.place + instance.scopes[match.parent].place
 
 
 class ItemsMatched(Fact, tag="ItemsMatched"):

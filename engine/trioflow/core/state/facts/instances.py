@@ -112,6 +112,8 @@ class ChildReleased(Fact, tag="ChildReleased"):
     """An ended child leaves the state, which would otherwise grow with every child there ever was."""
 
     key: int
+    ends_round: bool = False
+    """It has completed a round of a LOOP."""
 
     def apply(self, family: Family, instance: InstanceState) -> None:
         child = family.instances.pop(self.key)
@@ -120,7 +122,9 @@ class ChildReleased(Fact, tag="ChildReleased"):
         del run.children[self.key]
         instance.waits.count_child(None, -1)
         if family.ledger.held:
-            inherit_calls(family.ledger, child, run.id)
+            inherit_calls(family.ledger, child, run.id, ends_round=self.ends_round)
+        if child.status == "completed" and any(each.has_failure for each in child.runs.values()):
+            run.recovered = True
         instance.ended_children.remove(self.key)
         instance.artifacts += child.artifacts
         if child.has_heard:

@@ -236,6 +236,7 @@ class MatchesFolded(Fact, tag="MatchesFolded"):
             listener = instance.runs[instance.runs[match.id].basis[0]]
             listener.acted = True
             listener.answered = listener.answered or run.answered
+            listener.recovered = listener.recovered or run.has_failure
         _remove_runs(instance, self.runs)
 
 

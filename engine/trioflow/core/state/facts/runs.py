@@ -16,6 +16,8 @@ class Produced(Fact, tag="Produced"):
 
     def apply(self, family: Family, instance: InstanceState) -> None:
         run = instance.runs[self.run]
+        if run.error:
+            run.recovered = True
         run.output, run.produced, run.updated, run.error = self.output, True, self.updated, None
 
 

@@ -81,6 +81,7 @@ class RunRemoved(Fact, tag="RunRemoved"):
             follower.parents, follower.basis = relinked(follower.parents), relinked(follower.basis)
             # A backward route over it still undoes an answer, and a recall is still too late.
             follower.answered, follower.acted = follower.answered or run.answered, follower.acted or run.acted
+            follower.recovered = follower.recovered or run.has_failure
         for target in scope.unread.keys() & run.took:
             scope.unread[target] = list(relinked(scope.unread[target]))
 

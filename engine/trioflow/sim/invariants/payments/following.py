@@ -11,7 +11,7 @@ from trioflow.core.state.facts.conversations import CallAnswered
 from trioflow.core.state.facts.instances import Ended
 from trioflow.core.state.facts.routing import Finished, MatchesFolded, MovedBack, Undone
 from trioflow.core.state.facts.runs import Failed, Noted, Produced, Retried
-from trioflow.core.state.facts.work import BatchPlanned, JobEnded, TaskClosed, TaskOpened
+from trioflow.core.state.facts.work import BatchPlanned, JobEnded, RoundEnded, TaskClosed, TaskOpened
 from trioflow.core.state.family import Family, InstanceState
 from trioflow.core.state.jobs import Job
 from trioflow.core.state.ledger import WITHIN_FAMILY
@@ -24,7 +24,6 @@ from trioflow.sim.invariants.payments.payment import (
     Payment,
     Reply,
     Standing,
-    callee_of,
     item_of,
     lanes_of,
     place_of,
@@ -33,7 +32,7 @@ from trioflow.sim.invariants.payments.rules import left_open, may_replace, not_t
 
 WATCHED = (
     JobEnded, Produced, CallAnswered, Failed, Finished, MovedBack,
-    Undone, Retried, Ended, TaskOpened, TaskClosed, Noted, BatchPlanned, MatchesFolded,
+    Undone, Retried, Ended, TaskOpened, TaskClosed, Noted, BatchPlanned, MatchesFolded, RoundEnded,
 )  # fmt: skip
 _QUESTIONS = ("repeated_effect", "outcome_unknown")
 
@@ -57,6 +56,8 @@ class Question(Struct, frozen=True):
     shown: str = ""
     """The key of the earlier payment that they saw."""
     waiting: Job | None = None
+    differs: bool = False
+    """The waiting call plainly has another input than the earlier one."""
 
 
 class Payments(Struct):
@@ -69,7 +70,7 @@ class Payments(Struct):
     permits: dict[int, list[str]] = {}
     """By run, the kinds of answer that people have given and that no call has used yet."""
     answered: dict[int, None] = {}
-    """The runs in which a person has answered a task."""
+    """The runs in which a person has answered a task, or the case has gone on from a failure."""
     # These last only from one fact to a later one of the same decision.
     ended: tuple[int, str, Reply] | None = None
     finished: tuple[str, str] = ("", "")
@@ -97,9 +98,9 @@ class Payments(Struct):
         chain = run_and_callers(family, family.instances[job.instance], job.run)
         work = place_of(chain) + (f"/{job.name}" if job.part else "")
         runs, children = tuple(run.id for _, run in chain), (0, *(each.key for each, _ in chain[:-1]))
-        lane, callee = tuple(lanes_of(program, chain)), callee_of(job)
+        lane = tuple(lanes_of(program, chain))
         groups = tuple(group.id for instance, run in chain for group in instance.groups_around(run))
-        now = Payment(work, lane, given, runs, children, job.part, callee, groups, job.id, calls=1)
+        now = Payment(work, lane, given, runs, children, job.part, groups, job.id, calls=1)
         now = replace(now, is_outside=is_real and job.effect is not False and job.kind != WITHIN_FAMILY)
         permit = next((self.permits[run].pop() for run in now.runs if self.permits.get(run)), None)
         self.permits = {run: kinds for run, kinds in self.permits.items() if kinds}
@@ -116,7 +117,7 @@ class Payments(Struct):
             done = {} if may_repeat else dict.fromkeys(earlier.effects, twice)
             verdict = Verdict(key, done, not_the_same(earlier, now))
         if permit:
-            self._change(lambda each: each.work == work, was_shown=True)
+            self._change(lambda each: each.work == work, was_shown=True, stands_in=False)
         self.by_key[key], self.verdicts[job.id] = now, verdict
 
     def problem(self, job_id: int, effect: str, *, is_new: bool, goes_by_key: bool) -> str | None:
@@ -159,6 +160,8 @@ class Payments(Struct):
     def take(self, program: Program, family: Family, fact: Fact) -> None:
         instance = family.instances[fact.instance]
         graph = program.graphs[instance.flow_id]
+        if type(fact) is Produced and instance.runs[fact.run].error:
+            self.answered[fact.run] = None
         match fact:
             case JobEnded():
                 self._end_call(family.jobs[fact.job])
@@ -184,8 +187,13 @@ class Payments(Struct):
                 self._undo(graph, instance, fact.runs)
             case MatchesFolded():
                 self._hand_to_listeners(graph, instance, set(fact.runs))
-            case Ended() if instance.parent and fact.status != "completed":
-                self._fail_child(instance, instance.parent.run)
+            case Ended() if instance.parent:
+                self._end_child(instance, instance.parent.run, has_completed=fact.status == "completed")
+            case RoundEnded():
+                self._change(
+                    lambda each: fact.run in each.runs and each.heard is None and each.standing == "stands",
+                    standing="loop",
+                )
             case BatchPlanned():
                 # An item that has left the list may have been replaced by a corrected one.
                 planned = [item_of(fact.items, index) for index in range(len(fact.items))]
@@ -212,13 +220,21 @@ class Payments(Struct):
                 runs = (*payment.runs[:at], listener, *payment.runs[at + 1 :])
                 self.by_key[key] = replace(payment, runs=runs)
 
-    def _fail_child(self, child: InstanceState, caller: int) -> None:
-        """Whether its payments are done over depends on what the run that called it does next."""
-        self._change(
-            lambda each: caller in each.runs and each.children[each.runs.index(caller)] == child.key,
-            standing="unclear",
-            failed_under=caller,
-        )
+    def _end_child(self, child: InstanceState, caller: int, *, has_completed: bool) -> None:
+        if not has_completed:
+            # Whether its payments are done over depends on what the run that called it does next.
+            self._change(
+                lambda each: caller in each.runs and each.children[each.runs.index(caller)] == child.key,
+                standing="unclear",
+                failed_under=caller,
+            )
+        elif any(run.status == "failed" or run.id in self.answered for run in child.runs.values()):
+            self.answered[caller] = None
+        # The ids of its runs would keep states apart that a search can merge.
+        self.answered = {each: None for each in self.answered if each not in child.runs}
+        for key, payment in self.by_key.items():
+            runs = tuple(0 if each in child.runs else each for each in payment.runs)
+            self.by_key[key] = replace(payment, runs=runs)
 
     def _end_call(self, job: Job) -> None:
         verdict, reply = self.verdicts.pop(job.id, None), self.replies.pop(job.id, None)
@@ -231,7 +247,10 @@ class Payments(Struct):
         if (trip := task.trip) is None:
             self.question = Question("confirmed" if task.part else "")
         else:
-            self.question = Question(trip.reason, trip.earlier.key if trip.earlier else "", trip.job)
+            earlier, job = trip.earlier, trip.job
+            # One password can be sealed in two ways.
+            differs = bool(earlier and job and earlier.input != job.input and not family.secrets)
+            self.question = Question(trip.reason, earlier.key if earlier else "", job, differs)
         if closed.by is not None and (shown := self.by_key.get(self.question.shown)) is not None:
             self._change(lambda each: each.work == shown.work, was_weighed=True)
         if closed.sent:
@@ -251,17 +270,17 @@ class Payments(Struct):
     def _accept(self, place: str, asked: Question) -> None:
         """A person has moved on without a call, so an earlier one that was open may now stand for it.
 
-        Skipping a call says nothing of a payment that called something else, which stays as it was.
+        Skipping a call says nothing of another work's payment, which stays as it was.
         """
         skipped = asked.waiting if asked.reason == "repeated_effect" else None
         if skipped is not None and skipped.part:
             place += f"/{skipped.name}"
         for key, payment in self.by_key.items():
             is_open = payment.heard != "success" or payment.standing in ("rework", "either")
-            is_own = is_open and f"{payment.work}/".startswith(f"{place}/")
-            if is_own or (key == asked.shown and skipped and payment.callee == callee_of(skipped)):
+            if is_open and f"{payment.work}/".startswith(f"{place}/"):
+                differs = key == asked.shown and asked.differs
                 self.by_key[key] = replace(
-                    payment, standing="unclear", runs=(), round_of=None, was_shown=True
+                    payment, standing="unclear", runs=(), round_of=None, was_shown=True, stands_in=differs
                 )
 
     def _undo(self, graph: Graph, instance: InstanceState, run_ids: list[int]) -> None:
@@ -269,7 +288,12 @@ class Payments(Struct):
         nodes = [graph.nodes[instance.runs[run_id].activity] for run_id in run_ids]
         move = self._kind_of_move(graph, targets, [instance.runs[run_id] for run_id in run_ids], nodes)
         self.is_looping |= move != "rework"
-        fallen = set(run_ids)
+        fallen, runs = set(run_ids), instance.runs
+        dropped = any(
+            runs[each].scope == each and node.opens_matches and fallen.isdisjoint(runs[each].parents)
+            for each, node in zip(run_ids, nodes, strict=True)
+            if node.id in targets and move != "loop"
+        )
         for key, payment in self.by_key.items():
             standing: Standing | None = None
             if not fallen.isdisjoint(payment.groups):
@@ -281,6 +305,9 @@ class Payments(Struct):
                 payment = replace(
                     payment, runs=payment.runs[last + 1 :], children=payment.children[last + 1 :]
                 )
+                if dropped:
+                    lane = tuple(each for each in payment.lane if each not in run_ids)
+                    payment = replace(payment, lane=lane, has_left_match=True)
             elif payment.round_of and payment.round_of[0] == instance.key:
                 standing = fate_of_round(graph, payment.round_of[1], nodes, move)
             if standing is not None:

@@ -15,8 +15,9 @@ def kind_of_route(
     if None in said:
         if undoes_outcome:
             return "either"
-        # A delegate's answer or a withdrawal may count as a person's too.
-        return "unclear" if any(node in graph.may_ask or node.config.tools for node in fallen) else "loop"
+        # A delegate's answer or a withdrawal may count as a person's, and a tool or a match may have failed.
+        may_hide_one = (node in graph.may_ask or node.config.tools or node.opens_matches for node in fallen)
+        return "unclear" if any(may_hide_one) else "loop"
     return "rework" if True in said else "loop"
 
 

@@ -6,7 +6,6 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from trioflow.core.state.family import InstanceState
-from trioflow.core.state.jobs import Job
 from trioflow.core.state.lineage import descends
 from trioflow.core.state.runs import Run
 from trioflow.definition.graph import Program
@@ -33,7 +32,6 @@ class Payment(Struct, frozen=True):
     """For each of those runs, the key of its child that the call lay in, or 0."""
     part: str
     """Which of an agent's tool calls it was."""
-    callee: tuple[Any, ...]
     groups: tuple[int, ...]
     """The runs of the groups that it was last called in, as far as those stand."""
     job: int = 0
@@ -58,6 +56,15 @@ class Payment(Struct, frozen=True):
     """It is a call out of the family, and the flow does not deny that it is an effect."""
     redone_from: tuple[int, tuple[str, ...]] | None = None
     """The instance and the activities to which rework went back."""
+    stands_in: bool = False
+    """A person skipped a call with another input in its favour, which is no leave to make it again."""
+    has_left_match: bool = False
+    """Its match went back to its own LISTEN, so it lies in every lane within the one that is left."""
+
+    def shares_lane(self, later: "Payment") -> bool:
+        return (
+            all(each in later.lane for each in self.lane) if self.has_left_match else self.lane == later.lane
+        )
 
 
 def place_of(chain: Chain) -> str:
@@ -76,11 +83,3 @@ def lanes_of(program: Program, chain: Chain) -> Iterator[Any]:
         if child is not None and child.parent is not None and run.batch is not None and run.batch.items:
             yield item_of(run.batch.items, int(child.parent.part))
         child = instance
-
-
-def callee_of(job: Job) -> tuple[Any, ...]:
-    """The skill, the tool and its server, the method and URL, or the signal and its receiver."""
-    address = (
-        () if job.kind == "skill" else (job.input.get(name) for name in ("server", "url", "event", "to"))
-    )
-    return job.kind, job.name, *address

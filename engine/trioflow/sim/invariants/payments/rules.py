@@ -13,7 +13,12 @@ def left_open(now: Payment, others: Iterable[Payment], permit: str | None) -> di
     """The effects that a call with a new key would repeat."""
     repeated: dict[str, str] = {}
     for earlier in others:
-        if (earlier.work, earlier.lane) != (now.work, now.lane) or earlier.job or permit == "repeated_effect":
+        if (
+            earlier.work != now.work
+            or not earlier.shares_lane(now)
+            or earlier.job
+            or permit == "repeated_effect"
+        ):
             continue
         is_replaced = earlier.standing in ("rework", "loop", "either")
         is_own = earlier.standing == "stands" and earlier.runs[0] == now.runs[0]
@@ -25,6 +30,10 @@ def left_open(now: Payment, others: Iterable[Payment], permit: str | None) -> di
             continue  # A person has said that this is the next round's.
         if earlier.input == now.input and (is_in_doubt or earlier.standing == "rework"):
             problem = f"it has the input of an earlier call {why}, and was given a new key"
+        elif earlier.input == now.input and earlier.stands_in and not permit:
+            problem = (
+                "it has the input of an earlier call for which another was skipped, and was given a new key"
+            )
         elif may_ask and (is_in_doubt or earlier.standing == "rework"):
             problem = f"its input differs from that of an earlier call {why}, and nobody was asked"
         elif may_ask and earlier.standing == "either":

@@ -19,8 +19,7 @@ from trioflow.core.state.jobs import Job
 from trioflow.core.state.ledger import callee_of, is_within_family, without_arrivals
 from trioflow.core.state.lineage import descends
 from trioflow.core.work.effects import place_of
-from trioflow.definition.graph import Edge, Node
-from trioflow.sim.properties import with_groups
+from trioflow.definition.graph import Edge, Node, with_groups
 
 _MATCH_NUMBER = re.compile(r"/\.\d+(?=/)")
 
