@@ -269,3 +269,16 @@ async def test_a_later_match_that_pays_another_way_asks_once(autojump_clock):
         await run.answer("wire", "RESUME")
         await run.signal("invoice", 70)
         assert bank.paid == [10, 0, 0]
+
+
+async def test_rework_of_an_each_does_not_take_the_key_of_what_may_be_an_earlier_round(autojump_clock):
+    routes = "start > each > review; review > end if output.action == 'ok'; review < each else"
+    each = child("EACH", items=[5], input={"amount": "{{ item }}"})
+    async with banking(flow(routes, {"each": each, "review": human("ok", "more")}), PAYING_CHILD) as (
+        run,
+        bank,
+    ):
+        await run.answer("review", action="more")
+        await run.answer("pay", "INTERVENE_EXCEPTION", target="end")
+        await run.answer("review", "RETURN", target="each")
+        assert (await question(run), len(bank.keys)) == (asks_about(5, 5), 1)

@@ -237,6 +237,7 @@ class ItemsMatched(Fact, tag="ItemsMatched"):
         works = ledger.questioned.get(item_path, {})
         for key in [key for work, keys in works.items() if work.startswith(self.place) for key in keys]:
             effect = ledger.effects[key]
-            if item_of(effect) in planned:
+            # One that may belong to an earlier round must not fall with this run, which would free its key.
+            if item_of(effect) in planned and (effect.reusable_in is not None or effect.is_inherited):
                 ledger.file(effect, effect.reusable_in, item_of(effect))
                 ledger.hold(effect, (*effect.holders, self.run))
