@@ -83,7 +83,7 @@ class Decision:
         self.agenda: dict[int, None] = {}
         """The keys of the instances that have had a fact since they were last settled."""
         self.variable_states: dict[int, WorkflowVariableState] = {}
-        self.reusable_index = InputIndex(self.secrets)
+        self.reusable_index = InputIndex(self.secrets, by_number=True)
         self.questioned_index = InputIndex(self.secrets)
         self.jobs_with_key: set[int] = set()
         """The running skills that have read their idempotency key."""

@@ -120,30 +120,6 @@ async def test_mcp_tools_are_effects_unless_read_only_and_their_own_errors_go_to
         assert shop.calls == ["stock tea", "order coal", "order tea", "stock gin"]
 
 
-def paying_to(account, amount):
-    return [("pay", {"amount": amount, "account": account})]
-
-
-@both_ways
-async def test_skipping_one_payee_gives_another_no_new_key(autojump_clock, restarts):
-    model = PlannedModel(paying_to("Ann", 100), paying_to("Bob", 50), paying_to("Ann", 100), [])
-    main = flow("start > a > end", {"a": agent()})
-    async with banking(main, model=model, faults=[LOST], restarts=restarts) as (run, bank):
-        await run.answer("a", "SEND")
-        await run.result()
-        assert (bank.paid, len(bank.keys)) == ([(100, "Ann")], 2)
-
-
-async def test_the_question_shows_the_most_alike_call_and_names_the_others(autojump_clock):
-    first = [*paying_to("Ann", 100), *paying_to("Bob", 50), *paying_to("Cy", 70)]
-    main = flow("start > a > review > end", {"a": agent(), "review": human()})
-    async with banking(main, model=PlannedModel(first, [], paying_to("Bob", 55))) as (run, _):
-        await run.answer("review", "RETURN", target="a")
-        escalation = (await run.task("a")).escalation
-        assert escalation.earlier_call.input == {"amount": 50, "account": "Bob"}
-        assert "Ann" in escalation.message and "Cy" in escalation.message
-
-
 @pytest.mark.parametrize("rejected", [False, True])
 async def test_a_backward_route_after_a_tool_that_failed_or_was_rejected_asks(autojump_clock, rejected):
     tool = agent({"skill": "pay", "confirm": rejected})

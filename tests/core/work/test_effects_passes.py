@@ -196,20 +196,6 @@ async def test_the_next_round_of_a_loop_does_not_take_a_doubtful_key(autojump_cl
         assert bank.paid == [100, 100, 100]
 
 
-@both_ways
-async def test_skipping_a_new_round_gives_the_old_one_no_new_key(autojump_clock, restarts):
-    items = "outputs.enter.data.amount"
-    loop = child(
-        "LOOP", until=f"index + 1 == {items} | length", input={"amount": f"{{{{ {items}[index] }}}}"}
-    )
-    main = flow("start > enter > loop > review > end", {"enter": ENTER, "loop": loop, "review": human()})
-    async with banking(main, PAYING_CHILD, restarts=restarts) as (run, bank):
-        await enter(run, [100])
-        await enter_again(run, [50, 100])
-        await run.answer("pay", "SEND")
-        assert (await question(run), bank.paid) == (asks_about(100, 100), [100])
-
-
 @pytest.mark.parametrize("mode", ["CALL", "EACH"])
 async def test_a_backward_route_that_undoes_a_failure_in_a_child_asks(autojump_clock, mode):
     activities = {"pay": pay(), "book": work(fails=1), "end2": gives("failed")}

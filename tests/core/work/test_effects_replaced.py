@@ -276,3 +276,23 @@ async def test_skipping_a_call_settles_no_other_activitys(autojump_clock, extra,
         assert await open_tasks(run) == ["review"]
     first, second = keys
     assert first == second
+
+
+@pytest.mark.parametrize("mode", ["EACH", "LOOP"])
+async def test_a_payment_that_moves_to_an_earlier_batch_asks(autojump_clock, mode):
+    def batch(at):
+        items = f"outputs.enter.data.amount[{at}]"
+        if mode == "EACH":
+            return child("EACH", items=f"{{{{ {items} }}}}", input={"amount": "{{ item }}"})
+        return child(
+            "LOOP", until=f"index + 1 == {items} | length", input={"amount": f"{{{{ {items}[index] }}}}"}
+        )
+
+    activities = {"enter": ENTER, "first": batch(0), "second": batch(1), "review": human()}
+    async with banking(flow("start > enter > first > second > review > end", activities), PAYING_CHILD) as (
+        run,
+        bank,
+    ):
+        await enter(run, [[1], [2, 3]])
+        await enter_again(run, [[1, 2], [3]])
+        assert (await question(run), bank.paid) == (asks_about(2, 2), [1, 2, 3])

@@ -262,3 +262,17 @@ def test_every_short_story_of_a_loop_with_two_ways_to_pay_satisfies_the_bank():
     budget = Budget(moves_back=2, detours=0, retries=0, depth=8, states=4_000)
     result = explorer_of([with_rework(flow(routes, activities), False)], budget, observers=[Bank()]).explore()
     assert not result.findings, str(result)
+
+
+async def test_a_backward_route_that_undoes_a_delegates_answer_asks(autojump_clock):
+    async def judge():
+        return "redo"
+
+    review = human("ok", "redo", operations=["DELEGATE_H2T"], delegateSkill="judge")
+    routes = "start > pay > review; review > end if output.action == 'ok'; review < pay else"
+    async with banking(flow(routes, {"pay": pay(), "review": review}), skills={"judge": judge}) as (
+        run,
+        bank,
+    ):
+        await run.answer("review", "DELEGATE_H2T")
+        assert (await question(run), bank.paid) == (asks_about(100, 100), [100])

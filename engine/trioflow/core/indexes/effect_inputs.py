@@ -5,7 +5,7 @@ would let its passwords be guessed. So this index is built in memory, as it is n
 """
 
 import hashlib
-from collections import deque
+from bisect import insort
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import Any
@@ -27,10 +27,15 @@ _with_whole_numbers = msgspec.json.Decoder(float_hook=_number).decode
 class InputIndex:
     """An index of one of the ledger's two tables, `reusable` or `questioned`."""
 
-    def __init__(self, secrets: Sealer) -> None:
+    def __init__(self, secrets: Sealer, *, by_number: bool = False) -> None:
+        """`by_number` orders the keys as they were first issued, and not as they were filed.
+
+        Of two equal instalments, the first then gets its own key again however often it is sent back.
+        """
         self._secrets = secrets
+        self._by_number = by_number
         self._read_until: dict[tuple[str, str], int] = {}
-        self._filed: dict[tuple[str, str, bytes], deque[tuple[str, int]]] = {}
+        self._filed: dict[tuple[str, str, bytes], list[tuple[int, int, str]]] = {}
 
     def matching(
         self, ledger: Ledger, keys: dict[str, int], item_path: str, work: str, stored_input: Any
@@ -41,12 +46,13 @@ class InputIndex:
             self._read_until[item_path, work] = ledger.clock
             fresh = list(takewhile(lambda filed: filed[1] > read_until, reversed(keys.items())))
             for key, filed_at in reversed(fresh):
-                name = item_path, work, self.fingerprint(ledger.effects[key].input)
-                self._filed.setdefault(name, deque()).append((key, filed_at))
-        queue = self._filed.get((item_path, work, self.fingerprint(stored_input)), deque())
-        while queue and keys.get(queue[0][0]) != queue[0][1]:
-            queue.popleft()
-        return (key for key, filed_at in queue if keys.get(key) == filed_at)
+                effect = ledger.effects[key]
+                queue = self._filed.setdefault((item_path, work, self.fingerprint(effect.input)), [])
+                insort(queue, (effect.number if self._by_number else 0, filed_at, key))
+        queue = self._filed.get((item_path, work, self.fingerprint(stored_input)), [])
+        while queue and keys.get(queue[0][2]) != queue[0][1]:
+            del queue[0]
+        return (key for _, filed_at, key in queue if keys.get(key) == filed_at)
 
     def fingerprint(self, stored_input: Any) -> bytes:
         true_input = self._secrets.unseal_without_signatures(stored_input)

@@ -11,6 +11,10 @@ two ways, each within some item path:
     questioned   a later call of that work that would get a new key goes to a person first, and so does one
                  of other work that could take its place
 
+A person's answer about a call ends the questions about the earlier one that they were shown. It may have been
+about another payee, though. So the earlier one stays reusable, and is *weighed*: it is asked about again by a
+call that shares a value with it which no call that was decided on has shared.
+
 Each effect is *held* by some runs, and falls when one of them does. That is at first the run that made it.
 When a holder leaves the state, its effects pass to the runs that it came from.
 
@@ -65,8 +69,19 @@ class Effect(Struct, omit_defaults=True, gc=False):
     """Once a move has undone it, the places of the activities to which the case went back."""
     is_of_past_round: bool = False
     """It was open when a loop went on, so a call with the same input may be the next round's own."""
+    weighed: tuple[str, ...] | None = None
+    """Once a person has decided on calls in spite of it, the paths of the values that they share."""
     stands_in: bool = False
-    """A person let it stand for a call with another input, so a true repeat can still come."""
+    """The last of those was skipped, so this one is still the only call for its job."""
+    number: int = 0
+    """Its place among the calls of its work."""
+
+    def needs_weighing(self, later_input: Any) -> bool:
+        """Whether a person who has been shown it must be asked again before this call."""
+        if self.weighed is None:
+            return False
+        is_in_round = self.stands_in and not self.is_of_past_round
+        return is_in_round or not set(self.weighed).issuperset(shared_values(self.input, later_input))
 
 
 class Permit(Struct, frozen=True, array_like=True, gc=False):
@@ -143,10 +158,19 @@ class Ledger(Struct, omit_defaults=True):
 
     def reopen(self, effect: Effect, item_path: str) -> None:
         """Open an effect for rework. One that a person has let be replaced is not questioned again."""
-        was_replaced = effect.reusable_in is not None and effect.questioned_in is None
+        is_settled = effect.reusable_in is not None and effect.questioned_in is None
+        was_replaced = is_settled and not (effect.stands_in or effect.is_of_past_round)
         reusable_in = None if effect.is_inherited else item_path
-        self.file(effect, reusable_in, None if was_replaced and not effect.stands_in else item_path)
         effect.is_of_past_round = effect.stands_in = False
+        effect.weighed = effect.weighed if was_replaced else None
+        self.file(effect, reusable_in, None if was_replaced else item_path)
+
+    def weigh(self, effect: Effect, shared: Iterable[str], *, stands_in: bool) -> None:
+        """A person who was shown an open effect has decided on a call that shares these values with it."""
+        effect.weighed, effect.stands_in = tuple(sorted({*(effect.weighed or ()), *shared})), stands_in
+        if effect.reusable_in is None:
+            effect.is_of_past_round = True  # Its key is not free, but its input is still worth a question.
+        self.file(effect, effect.questioned_in if effect.reusable_in is None else effect.reusable_in, None)
 
     def leave_match(self, effect: Effect, match: str) -> None:
         """`match` is the place of the dropped match in which the effect was made."""
@@ -180,6 +204,15 @@ class Ledger(Struct, omit_defaults=True):
         if new is not None:
             self.clock += 1
             table.setdefault(new, {}).setdefault(effect.work, {})[effect.key] = self.clock
+
+
+def shared_values(one: Any, other: Any, path: str = "") -> Iterator[str]:
+    """The paths at which two inputs have the same value."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        for name in one.keys() & other.keys():
+            yield from shared_values(one[name], other[name], f"{path}/{name}")
+    elif one == other:
+        yield path
 
 
 def enclosing_paths(item_path: str) -> Iterator[str]:

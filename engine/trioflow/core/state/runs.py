@@ -104,7 +104,7 @@ class Run(Struct, omit_defaults=True, gc=False):
     asked: bool = False
     """A person was asked, here or in a descendant."""
     answered: bool = False
-    """A person answered a human task, here or in a descendant."""
+    """A person dealt with a human task, here or in a descendant."""
     acted: bool = False
     """Someone answered or something outside ran, here or in a descendant."""
     task: Task | None = None

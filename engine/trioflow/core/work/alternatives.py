@@ -43,12 +43,15 @@ def left_behind(ctx: RunContext, work: str) -> Iterator[Iterator[str]]:
         for other in ledger.questioned_beside(item_path, own):
             if "/" not in other or is_within_family(other) != is_within_family(work):
                 continue
-            if not is_same_work(other, own) and _could_replace(callers, own, without_arrivals(other)):
-                effects = map(ledger.effects.__getitem__, ledger.questioned[item_path][other])
+            keys = ledger.questioned[item_path][other]
+            if not is_same_work(other, own) and _could_replace(
+                callers, own, without_arrivals(other), len(keys)
+            ):
+                effects = map(ledger.effects.__getitem__, keys)
                 yield (each.key for each in effects if _is_replaced(callers, work, each))
 
 
-def _could_replace(callers: list[RunContext], work: str, other: str) -> bool:
+def _could_replace(callers: list[RunContext], work: str, other: str, open_calls: int) -> bool:
     ctx, match, other_match = callers[0], match_of(work), match_of(other)
     allowed = ctx.decision.family.ledger.allowed_beside.get(other, {})
     is_allowed = not allowed.keys().isdisjoint((work, *in_dropped_matches(work)))
@@ -62,7 +65,8 @@ def _could_replace(callers: list[RunContext], work: str, other: str) -> bool:
     # A person has been told of the earlier call, and this is a different one that could have followed it.
     if allowed and _could_follow(path[0], caller.node) and callee_of(work) != callee_of(other):
         return False
-    return not (makes_call(path[-1], callee_of(other)) and _is_sure_to_come(caller, path))
+    # Work that is sure to come again is only sure to make one call.
+    return open_calls > 1 or not (makes_call(path[-1], callee_of(other)) and _is_sure_to_come(caller, path))
 
 
 def _is_done_again(callers: list[RunContext], work: str, earlier: Effect) -> bool:
@@ -140,8 +144,8 @@ def _leads_to(node: Node, other: Node) -> bool:
 
 def _is_sure_to_come(ctx: RunContext, path: list[Node]) -> bool:
     """`path` is the earlier call's activity in this instance, and those in the children below it."""
-    if any(node.kind == "CHAT" for node in path):
-        return False  # A model may not call the tool again.
+    if any(node.kind in ("CHAT", "EACH") for node in path):
+        return False  # A model may not call the tool again, and the item may have left the list.
     if _leads_to(path[0], ctx.node):
         return False  # It has been passed, and a branch that still leads to it will be late.
     instance, graph, program = ctx.instance, ctx.graph, ctx.decision.program

@@ -26,6 +26,7 @@ from trioflow.core.state.ledger import (
     callee_of,
     enclosing_paths,
     is_same_work,
+    shared_values,
     without_arrivals,
 )
 from trioflow.core.state.tasks import EarlierCall, Trip
@@ -128,29 +129,27 @@ def _reusable(ctx: RunContext, work: str, stored_input: Any) -> Effect | None:
 
 
 def _questioned(ctx: RunContext, work: str, stored_input: Any) -> list[Effect]:
-    """The likeliest to be meant first: those with the same input, then the most alike, nearest and oldest."""
-    decision = ctx.decision
-    table = decision.family.ledger.questioned
-    alike = _with_input(ctx, table, decision.questioned_index, work, stored_input)
-    past_rounds = _with_input(
-        ctx, decision.family.ledger.reusable, decision.reusable_index, work, stored_input
+    """The likeliest to be meant first: one with the same input, then the most alike, nearest and oldest."""
+    decision, family, ledger = ctx.decision, ctx.decision.family, ctx.decision.family.ledger
+    alike = _with_input(ctx, ledger.questioned, decision.questioned_index, work, stored_input)
+    past_rounds = (
+        key
+        for key in _with_input(ctx, ledger.reusable, decision.reusable_index, work, stored_input)
+        if ledger.effects[key].weighed is None or ledger.effects[key].needs_weighing(stored_input)
     )
-    every = (key for _, _, keys in _in_reach(ctx, table, work) for key in _open_to(ctx, work, keys))
-    same = list(islice(_free(decision.family, chain(alike, past_rounds)), 1))
-    others = [each for each in islice(_free(decision.family, every), _COMPARED) if each not in same]
-    if len(others) > 1:
-        mask = decision.secrets.mask
-        values = set(_values_in(mask(stored_input)))
-        others.sort(key=lambda each: -len(values.intersection(_values_in(mask(each.input)))))
-    return same + others
-
-
-def _values_in(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:
-    if isinstance(value, dict | list):
-        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _values_in(inner, (*path, name))
-    else:
-        yield *path, value
+    every = (
+        key for _, _, keys in _in_reach(ctx, ledger.questioned, work) for key in _open_to(ctx, work, keys)
+    )
+    weighed = (
+        key
+        for _, _, keys in _in_reach(ctx, ledger.reusable, work)
+        for key in _open_to(ctx, work, islice(reversed(keys), _COMPARED))
+        if ledger.effects[key].needs_weighing(stored_input)
+    )
+    same = list(islice(_free(family, chain(alike, past_rounds)), 1))
+    found = chain(islice(_free(family, every), _COMPARED), _free(family, weighed))
+    others = [each for each in found if each not in same]
+    return same + sorted(others, key=lambda each: -len(list(shared_values(each.input, stored_input))))
 
 
 def _in_reach(ctx: RunContext, table: Table, work: str) -> Iterator[tuple[str, str, dict[str, int]]]:
@@ -300,7 +299,8 @@ def move_on(ctx: RunContext, cause: Trip, data: Any, *, steered: bool) -> Any:
         if is_same_work(effect.work, job.work):
             fingerprint = ctx.decision.reusable_index.fingerprint
             differs = fingerprint(effect.input) != fingerprint(job.input)
-            ctx.decision.record(EffectAccepted(ctx.instance.key, effect.key, ctx.run.id, data, differs))
+            shared = tuple(sorted(shared_values(effect.input, job.input))) if differs else None
+            ctx.decision.record(EffectAccepted(ctx.instance.key, effect.key, ctx.run.id, data, shared))
         else:
             ctx.decision.record(EffectLeftOpen(ctx.instance.key, effect.key))
     return data

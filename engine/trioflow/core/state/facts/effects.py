@@ -14,6 +14,7 @@ from trioflow.core.state.ledger import (
     call_id,
     in_dropped_matches,
     is_same_work,
+    shared_values,
     without_arrivals,
 )
 
@@ -25,7 +26,7 @@ def begin_call(ledger: Ledger, instance: InstanceState, job: Job) -> None:
     permit = ledger.permits.pop(call_id(job.run, job.part), None) if ledger.permits else None
     if permit is not None and (shown := ledger.effects.get(permit.earlier)) is not None:
         if is_same_work(shown.work, job.work):
-            ledger.file(shown, None if shown.is_of_past_round else shown.reusable_in, None)
+            _allow_in_spite_of(ledger, shown, job)
         else:
             allowed = ledger.allowed_beside.setdefault(without_arrivals(shown.work), {})
             # What is allowed in spite of a dropped match's call is allowed in every later match.
@@ -41,8 +42,19 @@ def begin_call(ledger: Ledger, instance: InstanceState, job: Job) -> None:
     _enter(ledger, instance, job, is_certain=job.effect is True)
 
 
+def _allow_in_spite_of(ledger: Ledger, shown: Effect, job: Job) -> None:
+    has_free_key = shown.reusable_in is not None and not shown.is_of_past_round
+    if shown.input == job.input and not has_free_key:
+        ledger.file(shown, None, None)
+    elif (shown.reusable_in, shown.questioned_in) != (None, None):
+        ledger.weigh(shown, shared_values(shown.input, job.input), stands_in=False)
+        if has_free_key:
+            ledger.hold(shown, (*shown.holders, job.run))  # So that the end of this round is the end of its.
+
+
 def _enter(ledger: Ledger, instance: InstanceState, job: Job, *, is_certain: bool) -> None:
-    effect = ledger.effects.setdefault(job.key, Effect(job.key, job.work, job.input))
+    number = ledger.issued.get(instance.item_path + job.work, 0)
+    effect = ledger.effects.setdefault(job.key, Effect(job.key, job.work, job.input, number=number))
     _take(ledger, effect, instance, job.run)
     effect.work = job.work
     ledger.note_work(job.work)
@@ -71,7 +83,7 @@ def inherit_calls(ledger: Ledger, child: InstanceState, run_id: int, *, ends_rou
 
 def _take(ledger: Ledger, effect: Effect, instance: InstanceState, run_id: int) -> None:
     effect.item_path, effect.instance, effect.run = instance.item_path, instance.key, run_id
-    effect.undone_in, effect.redone_from = None, ()
+    effect.undone_in, effect.redone_from, effect.weighed = None, (), None
     effect.is_of_past_round = effect.stands_in = False
     if ledger.allowed_beside:
         ledger.allowed_beside.pop(without_arrivals(effect.work), None)
@@ -144,20 +156,21 @@ class EffectAccepted(Fact, tag="EffectAccepted"):
     key: str
     run: int
     result: Any
-    differs: bool = False
-    """The skipped call had another input."""
+    shared: tuple[str, ...] | None = None
+    """If the skipped call had another input, the paths of the values that it shared with this one."""
 
     def apply(self, family: Family, instance: InstanceState) -> None:
-        effect = family.ledger.effects[self.key]
-        reusable_in, undone_in, is_past = effect.reusable_in, effect.undone_in, effect.is_of_past_round
-        _take(family.ledger, effect, instance, self.run)
-        if self.differs:
-            # Skipping a payment to Bob must not give the one to Ann a new key.
-            effect.stands_in, effect.undone_in = True, undone_in
-            effect.is_of_past_round = is_past or reusable_in is None
-            family.ledger.file(effect, instance.item_path if reusable_in is None else reusable_in, None)
-        elif effect.outcome != "done":
-            effect.outcome, effect.result = "done", self.result
+        ledger, effect = family.ledger, family.ledger.effects[self.key]
+        if self.shared is None:
+            _take(ledger, effect, instance, self.run)
+            if effect.outcome != "done":
+                effect.outcome, effect.result = "done", self.result
+        else:
+            ledger.weigh(effect, self.shared, stands_in=True)
+            ledger.hold(effect, (self.run,))
+            effect.item_path, effect.redone_from = instance.item_path, ()
+            # A dropped match's job is done now, and a later match is another round.
+            effect.is_of_past_round |= DROPPED in effect.work
 
 
 class EffectLeftOpen(Fact, tag="EffectLeftOpen"):
@@ -205,6 +218,7 @@ class EffectsUndone(Fact, tag="EffectsUndone"):
                 if self.move == "rework":
                     ledger.reopen(effect, instance.item_path)
                 elif self.move == "unknown" and (effect.reusable_in is None or effect.stands_in):
+                    effect.weighed, effect.stands_in = None, False
                     ledger.file(effect, None, instance.item_path)
                 for match in dropped:
                     if effect.work.startswith(instance.place + match.place):

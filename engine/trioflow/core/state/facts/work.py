@@ -110,6 +110,8 @@ class TaskClosed(Fact, tag="TaskClosed"):
             _mark_acted(family, instance, run.id)
         if self.sent:
             run.sent_by, run.comment = self.by, self.comment
+        # Whoever hands a task to a model or a skill gives it their answer.
+        if self.sent or (self.by is not None and task.trip is None and not task.part):
             for _, answered in run_and_callers(family, instance, run.id):
                 answered.answered = True
 
