@@ -234,3 +234,18 @@ async def test_a_matchs_escalation_stays_open_when_another_match_takes_what_it_l
         assert [task.confirm_id for task in (await run.state()).tasks if task.escalation] == [
             first.confirm_id
         ]
+
+
+@pytest.mark.parametrize(
+    "last", [human(), group("start2 > ask > end2", {"ask": human()})], ids=["task", "group"]
+)
+async def test_going_back_to_a_join_takes_back_the_outer_jump_past_it_too(autojump_clock, last):
+    activities = {"listen": LISTEN, "hold": human(), "join": human() | {"join": "ALL"}, "last": last}
+    routes = "start > listen, join; listen > join, hold; join > last > end; hold > end"
+    async with started(flow(routes, activities)) as (run, _):
+        await run.answer("join", "INTERVENE_EXCEPTION", target="last")
+        await run.signal("order")
+        await run.answer("join", "INTERVENE_EXCEPTION", target="last")
+        *_, inner = (await run.state()).tasks
+        await run.operate("RETURN", confirm_id=inner.confirm_id, target="join")
+        assert await open_tasks(run) == ["hold", "join"]

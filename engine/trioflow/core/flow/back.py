@@ -51,7 +51,7 @@ def move_back(ctx: RunContext, move: MoveBack, *, counted: bool = True) -> None:
     why = f"the case went back to {' and '.join(move.targets)}"
     roots: list[Run] = []
     replaced: list[Run] = []
-    skipped: list[tuple[Node, list[Run]]] = []
+    skipped: list[tuple[Node, list[Run], list[Run]]] = []
     for target in map(ctx.graph.nodes.__getitem__, move.targets):
         decision.record(MovedBack(instance.key, target.id, counted))
         since = _path_since(ctx, target)
@@ -67,13 +67,15 @@ def move_back(ctx: RunContext, move: MoveBack, *, counted: bool = True) -> None:
             beside = occupant(instance, instance.scopes[_last_before(ctx, target, earlier).scope], target.id)
             if beside is not None and beside.role != "mark":
                 replaced.append(beside)
-            skipped.append((target, earlier))
-    scopes = meeting_scopes(instance, ctx.scope) if skipped else ()
-    jumps = [instance.runs[each] for scope in scopes for each in scope.jumps]
+            # A task inside a group can return to a join outside it that a person jumped from.
+            scopes = meeting_scopes(instance, instance.scopes[(led_here or run).scope])
+            skipped.append(
+                (target, earlier, [instance.runs[each] for scope in scopes for each in scope.jumps])
+            )
     keep_late_routes_lost(decision, instance, roots)
     for restarted in replace(ctx, replaced, why, _kind_of(ctx, move, roots + replaced), also=roots):
         defer(restarted, move.returned)
-    for target, earlier in skipped:
+    for target, earlier, jumps in skipped:
         _take_back_jumps(ctx, target, jumps, why)
         standing = [each for each in earlier if each.id in instance.runs]
         if (started := _start_skipped(ctx, target, standing, why)) is not None:
