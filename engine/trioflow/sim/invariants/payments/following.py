@@ -118,6 +118,10 @@ class Payments(Struct):
             verdict = Verdict(key, done, not_the_same(earlier, now))
         if permit:
             self._change(lambda each: each.work == work, was_shown=True, stands_in=False)
+        if permit == "repeated_effect":
+            # Whoever allows the very same call again has said that the earlier one was another round's.
+            same = (name for name, each in self.by_key.items() if (each.work, each.input) == (work, given))
+            self.by_key |= {name: replace(self.by_key[name], standing="unclear") for name in same}
         self.by_key[key], self.verdicts[job.id] = now, verdict
 
     def problem(self, job_id: int, effect: str, *, is_new: bool, goes_by_key: bool) -> str | None:
