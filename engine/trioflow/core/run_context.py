@@ -30,8 +30,8 @@ class RunContext:
         self.decision = decision
         self.instance = instance
         self.run = run
-        self.graph = decision.program.graphs[instance.flow_id]
-        self.node: Node = self.graph.nodes[run.activity]
+        self.graph = graph = decision.program.graphs[instance.flow_id]
+        self.node: Node = graph.nodes[run.activity]
 
     @classmethod
     def at(cls, decision: Decision, instance_key: int, run_id: int) -> "RunContext":
@@ -141,7 +141,8 @@ class RunContext:
 
     def show_route(self, action: RouteAction, to: list[str]) -> None:
         event = FlowRoute(source="activity_routed", route_action=action, origin=self.node.id, to=to)
-        event.meta = self.node.display.get("flow_route")
+        if self.node.display:
+            event.meta = self.node.display.get("flow_route")
         self.decision.emit(self.instance, event)
 
     def finish(self, status: RunStatus, *, to: Sequence[str] = (), jumped: bool = False) -> None:

@@ -105,28 +105,8 @@ def _follow_route(decision: Decision, instance: InstanceState, scope: Scope) -> 
     graph = decision.program.graphs[instance.flow_id]
     for target, sources in scope.unread.items():
         node = graph.nodes[target]
-        if node.per_arrival and scope.jumps and (jumper := surplus_jump(graph, instance, scope, node)):
-            started = [
-                instance.runs[each] for each in jumper.followers if instance.runs[each].activity == target
-            ]
-            undo(
-                decision,
-                instance,
-                started,
-                f"{node.name!r} starts again, on the route that a jump stood in for",
-            )
-            decision.record(Rerouted(instance.key, jumper.id, [], (target,)))
-            return True
         if node.per_arrival:
-            _begin(
-                start(
-                    decision,
-                    instance,
-                    scope_for_arrival(decision, instance, scope, node),
-                    node,
-                    (sources[0],),
-                )
-            )
+            _take_arrival(decision, instance, scope, node)
             return True
         if target in scope.slots:
             run = occupant(instance, scope, target)
@@ -138,6 +118,18 @@ def _follow_route(decision: Decision, instance: InstanceState, scope: Scope) -> 
             _begin(start(decision, instance, scope, node, basis))
             return True
     return bool(scope.parked) and close_deserted(decision, instance, scope)
+
+
+def _take_arrival(decision: Decision, instance: InstanceState, scope: Scope, node: Node) -> None:
+    """An END or a `join: EACH` starts for the oldest arrival, once no jump there is left without an input."""
+    if scope.jumps and (jumper := surplus_jump(decision.graph(instance), instance, scope, node)):
+        started = [run for run in map(instance.runs.__getitem__, jumper.followers) if run.activity == node.id]
+        why = f"{node.name!r} starts again, on the route that a jump stood in for"
+        undo(decision, instance, started, why)
+        decision.record(Rerouted(instance.key, jumper.id, [], (node.id,)))
+    else:
+        basis = (scope.unread[node.id][0],)
+        _begin(start(decision, instance, scope_for_arrival(decision, instance, scope, node), node, basis))
 
 
 def close_deserted(decision: Decision, instance: InstanceState, scope: Scope) -> bool:

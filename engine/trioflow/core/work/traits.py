@@ -1,9 +1,13 @@
 """Whether a call is an effect, and whether it may be repeated under its key without asking anyone."""
 
+from functools import lru_cache
+
 from msgspec import Struct
 
+from trioflow.core.decision import SkillTraits
 from trioflow.core.run_context import RunContext
 from trioflow.core.state.conversations import PendingToolCall
+from trioflow.definition.graph import Node
 from trioflow.definition.structs import ActivityConfig, Tool
 
 
@@ -20,9 +24,13 @@ _NOTHING_WRITTEN = Tool()
 
 def of_skill(ctx: RunContext, name: str) -> Traits:
     """The traits of the skill as it is loaded now. A missing one is judged afresh once it is back."""
-    node = ctx.node
+    return _of_skill(ctx.node, name, ctx.decision.services.skills.get(name))
+
+
+@lru_cache(maxsize=16_384)
+def _of_skill(node: Node, name: str, skill: SkillTraits | None) -> Traits:
     written = node.config if node.kind == "SKILL" else _tool_entry(node.config, name)
-    if (skill := ctx.decision.services.skills.get(name)) is None:
+    if skill is None:
         return _overridden(written, True, None, NO_EFFECT)
     usual = NO_EFFECT if skill.context_parameter is None else _EFFECT_IF_KEY_IS_READ
     return _overridden(written, skill.idempotent, skill.effect, usual)

@@ -69,8 +69,10 @@ class Committer:
                 self._tell(write, write.indexes, was_left_out=False)
             return True
         queued = _Queued(write, Waker())
-        (self._waiting_tokens if only_tokens else self._waiting).append(queued)
-        self._waker.wake()
+        queue = self._waiting_tokens if only_tokens else self._waiting
+        if not queue:
+            self._waker.wake()
+        queue.append(queued)
         await queued.waker.wait()
         if queued.error is not None:
             raise queued.error

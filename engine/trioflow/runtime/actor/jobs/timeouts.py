@@ -24,8 +24,9 @@ class Timeouts:
         if timeout_ms <= 2_000 * _SWEEP_SECONDS:
             scope.deadline = deadline
         else:
+            if not self._noted:
+                self._waker.wake()
             self._noted[scope] = deadline
-            self._waker.wake()
 
     def stop(self, scope: trio.CancelScope) -> None:
         if self._noted.pop(scope, None) is None:
