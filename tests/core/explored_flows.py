@@ -150,8 +150,8 @@ def full_flows(size):
 
 
 _FULL = {
-    4: ("start > group, child > listen > check", "group", None, {}),
-    5: ("start > enter, group > child > listen > check", "enter", True, {"enter": task(jumps=["listen"])}),
+    4: ("start > group > child > listen, check; listen > check", "child", True, {}),
+    5: ("start > enter, group > child > listen > check", "enter", None, {"enter": task(jumps=["listen"])}),
     6: (
         "start > enter > pay, group > child > listen > check",
         "listen",
@@ -159,9 +159,9 @@ _FULL = {
         {"enter": task(jumps=["child", "listen"]), "child": {"join": "ALL"}},
     ),
     7: (
-        "start > enter > child > fast, group > pay > listen, check; listen > check",
-        "pay",
-        True,
+        "start > enter > child > fast, group > pay > listen > check",
+        "fast",
+        None,
         {"enter": task(), "fast": task(jumps=["check"]), "pay": {"join": 1}},
     ),
 }
