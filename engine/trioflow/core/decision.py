@@ -4,7 +4,7 @@ Deciding changes state only by recording a fact, which applies it. So whatever m
 comes before the command's first fact.
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -30,7 +30,7 @@ from trioflow.variables import Sealer, VariableContext, Vault, WorkflowVariableS
 MAX_MESSAGE_CHARS = 2_000
 
 
-class SkillTraits(Protocol):
+class SkillTraits(Hashable, Protocol):
     @property
     def idempotent(self) -> bool: ...
 

@@ -85,6 +85,8 @@ def deadlock_problem(join: Node) -> str:
 
 def deadlocked_join(decision: Decision, instance: InstanceState, level: Scope) -> tuple[Scope, Node] | None:
     """The earliest join at which routes wait, if nothing but its escalation is live in a flow or a group."""
+    if not level.unread and not level.inner:
+        return None
     nodes = decision.graph(instance).nodes
     waiting: list[tuple[Scope, Node]] = []
     parked: list[Run] = []

@@ -52,6 +52,8 @@ class Run(Struct, omit_defaults=True, gc=False):
     strand: int
     seen: dict[int, int]
     """With `strand`, its ancestry: see `lineage`."""
+    inst_id: str
+    """The `activityInstId`, which a migration does not rename. A group's exit has that of its entry."""
     followers: dict[int, None] = {}
     """The runs that have it among their parents."""
     basis: tuple[int, ...] = ()
@@ -115,8 +117,6 @@ class Run(Struct, omit_defaults=True, gc=False):
     """For a group that can time out, how to take back the updates of its present attempt."""
     displaced: dict[str, tuple[int, ...]] | None = None
     """For each variable that it assigned, the writers whose place it took."""
-    started_as: str = ""
-    """Its activity's id at its start, if a migration has renamed that since."""
     late_for: tuple[str, ...] = ()
     """Its routes that start nothing: those late for a race that has been undone since, or a surplus jump."""
     forced: bool = False
@@ -128,11 +128,6 @@ class Run(Struct, omit_defaults=True, gc=False):
     def has_failure(self) -> bool:
         """Whether the case went on from a failure here or within."""
         return self.status == "failed" or self.recovered
-
-    @property
-    def inst_id(self) -> str:
-        """The `activityInstId`. A group's entry and exit are one step to readers."""
-        return f"{self.started_as or self.activity}-{self.entry or self.id}"
 
     @property
     def jump_target(self) -> tuple[str, ...]:

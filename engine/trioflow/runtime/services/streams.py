@@ -160,24 +160,24 @@ class Reader:
     async def stop_at_present(self) -> None:
         """For a child that has ended. This reads ahead, so that `finished` is true if nothing is left."""
         self._stop_at = self._feed.last_seq
-        self._ready = await self._chunks()
+        self._ready = [Chunk(0, 0, lines)] if (lines := await self.lines()) else []
 
     async def skip_to_end(self) -> None:
         if self._child is None:
             await self._feed.until_over()
             self.cursor = self._feed.last_seq
-        while await self._chunks():
+        while await self.lines():
             pass
 
-    async def lines(self) -> bytes:
+    def lines(self) -> Awaitable[bytes]:
         """One line of JSON for each event, or nothing once finished."""
-        return b"".join(map(_lines_of, await self._chunks()))
+        return self._read(_lines_of)
 
-    async def frames(self) -> bytes:
+    def frames(self) -> Awaitable[bytes]:
         """The same as server-sent events."""
-        return b"".join([chunk.frames() for chunk in await self._chunks()])
+        return self._read(Chunk.frames)
 
-    async def _chunks(self) -> list[Chunk]:
+    async def _read(self, encoded: Callable[[Chunk], bytes]) -> bytes:
         feed = self._feed
         chunks, self._ready = self._ready, []
         while not chunks and self.cursor < self._stop_at:
@@ -201,7 +201,7 @@ class Reader:
             self._beats_seen = feed.beat_count
             if self._child is not None:
                 chunks = self._of_child(self._child, chunks)
-        return chunks
+        return b"".join(map(encoded, chunks))
 
     async def _from_store(self) -> list[Chunk]:
         with store_needed():
@@ -239,9 +239,9 @@ class EventSource(Protocol):
     @property
     def finished(self) -> bool: ...
 
-    async def lines(self) -> bytes: ...
+    def lines(self) -> Awaitable[bytes]: ...
 
-    async def frames(self) -> bytes: ...
+    def frames(self) -> Awaitable[bytes]: ...
 
 
 class Events:

@@ -5,11 +5,14 @@ a default.
 """
 
 from collections.abc import Iterable
+from typing import TypeVar
 
 from msgspec import Struct
 
 from trioflow.core.state.family import Family, InstanceState
 from trioflow.core.state.runs import Run
+
+_Id = TypeVar("_Id")
 
 
 class Fact(Struct, tag=True, array_like=True, gc=False):
@@ -25,6 +28,10 @@ class Fact(Struct, tag=True, array_like=True, gc=False):
 
 def apply(family: Family, fact: Fact) -> None:
     fact.apply(family, family.instances[fact.instance])
+
+
+def without(ids: tuple[_Id, ...], member: _Id) -> tuple[_Id, ...]:
+    return () if ids == (member,) else tuple(filter(member.__ne__, ids))
 
 
 def run_and_callers(family: Family, instance: InstanceState, run_id: int) -> list[tuple[InstanceState, Run]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from trioflow.core.state.facts import Fact
+from trioflow.core.state.facts import Fact, without
 from trioflow.core.state.family import Family, InstanceState
 from trioflow.core.state.lineage import new_lineage
 from trioflow.core.state.runs import Run, RunStatus, Scope, ScopeKind
@@ -97,6 +97,7 @@ class GroupLeft(Fact, tag="GroupLeft"):
         parents = (*self.after, entry.id)
         run = _add_run(family, instance, self.run, entry.activity, entry.scope, parents, entry.started_at_ms)
         run.role, run.entry, run.attempt, run.asked = "exit", entry.id, entry.attempt, entry.asked
+        run.inst_id = entry.inst_id
         instance.scopes[run.scope].slots[run.activity] = run.id
         _finish(instance, entry, "exited")
         _make_live(instance, run)
@@ -272,7 +273,7 @@ def _add_run(
     else:
         parents = list(map(runs.__getitem__, parent_ids))
         strand, seen = new_lineage(run_id, parents)
-    run = runs[run_id] = Run(run_id, activity, scope, parent_ids, at_ms, strand, seen)
+    run = runs[run_id] = Run(run_id, activity, scope, parent_ids, at_ms, strand, seen, f"{activity}-{run_id}")
     instance.by_activity.setdefault(activity, {})[run_id] = None
     for parent in parents:
         parent.followers[run_id] = None
@@ -297,14 +298,15 @@ def _make_live(instance: InstanceState, run: Run) -> None:
 def _finish(instance: InstanceState, run: Run, status: RunStatus) -> None:
     scope = instance.scopes[run.scope]
     run.status = status
-    run.batch = run.conversation = None
+    if run.batch or run.conversation:
+        run.batch = run.conversation = None
     del instance.live[run.id], scope.live[run.id]
     if run.role == "parked":
         del scope.parked[run.activity]
     if instance.deferred:
         instance.deferred.pop(run.id, None)
-    if instance.critical_runs:
-        instance.critical_runs = tuple(other for other in instance.critical_runs if other != run.id)
+    if run.id in instance.critical_runs:
+        instance.critical_runs = without(instance.critical_runs, run.id)
 
 
 def _take_routes(instance: InstanceState, run: Run, targets: Iterable[str]) -> None:
@@ -356,7 +358,7 @@ def _remove_runs(instance: InstanceState, run_ids: list[int]) -> None:
         elif run.role != "parked":
             del scope.slots[run.activity]
         if run.jumped:
-            scope.jumps = tuple(other for other in scope.jumps if other != run_id)
+            scope.jumps = without(scope.jumps, run_id)
         for name, displaced in (run.displaced or {}).items():
             if run_id in (writers := instance.writers[name]):
                 instance.writers[name] = [*displaced, *(other for other in writers if other != run_id)]

@@ -51,7 +51,7 @@ class Migrated(Fact, tag="Migrated"):
             scope.unread, scope.cancelled = self._rekeyed(scope.unread), self._rekeyed(scope.cancelled)
         for run in instance.runs.values():
             if run.activity in renames:
-                run.started_as, run.activity = run.started_as or run.activity, renames[run.activity]
+                run.activity = renames[run.activity]
             run.took = tuple(renames.get(target, target) for target in run.took)
             if run.steered_to in renames:
                 run.steered_to = renames[run.steered_to]

@@ -1,9 +1,9 @@
 """Facts about what a run waits for: jobs, timers, tasks, signals and children."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
-from trioflow.core.state.facts import Fact, run_and_callers
+from trioflow.core.state.facts import Fact, run_and_callers, without
 from trioflow.core.state.facts.effects import begin_call, interrupt_call
 from trioflow.core.state.family import Family, InstanceState
 from trioflow.core.state.jobs import Job, Timer
@@ -12,7 +12,6 @@ from trioflow.core.state.signals import KeptSignal, Subscription
 from trioflow.core.state.tasks import Task
 
 _CLOSED_TASKS_REMEMBERED = 256
-_Id = TypeVar("_Id")
 
 
 class JobAdded(Fact, tag="JobAdded"):
@@ -42,7 +41,7 @@ class JobEnded(Fact, tag="JobEnded"):
     def apply(self, family: Family, instance: InstanceState) -> None:
         job = family.jobs.pop(self.job)
         run = instance.runs[job.run]
-        run.jobs = _without(run.jobs, self.job)
+        run.jobs = without(run.jobs, self.job)
         instance.waits.moving -= job.kind != "source"
         if job.key in family.ledger.effects:
             interrupt_call(family.ledger, job)
@@ -68,7 +67,7 @@ class TimerEnded(Fact, tag="TimerEnded"):
         timer = family.timers.pop(self.timer)
         instance.waits.moving -= timer.is_work
         run = instance.runs[timer.run]
-        run.timers = _without(run.timers, self.timer)
+        run.timers = without(run.timers, self.timer)
 
 
 class TaskOpened(Fact, tag="TaskOpened"):
@@ -102,7 +101,7 @@ class TaskClosed(Fact, tag="TaskClosed"):
         task = family.tasks.pop(self.confirm_id)
         instance.waits.count_task(task, -1)
         run = instance.runs[task.run]
-        run.tasks = _without(run.tasks, self.confirm_id)
+        run.tasks = without(run.tasks, self.confirm_id)
         family.closed_tasks[self.confirm_id] = (instance.id, self.outcome)
         if len(family.closed_tasks) > _CLOSED_TASKS_REMEMBERED:
             del family.closed_tasks[next(iter(family.closed_tasks))]
@@ -210,7 +209,3 @@ def _batch(instance: InstanceState, run_id: int) -> Batch:
 def _mark_acted(family: Family, instance: InstanceState, run_id: int) -> None:
     for _, run in run_and_callers(family, instance, run_id):
         run.acted = True
-
-
-def _without(ids: tuple[_Id, ...], removed: _Id) -> tuple[_Id, ...]:
-    return () if len(ids) == 1 else tuple(other for other in ids if other != removed)
