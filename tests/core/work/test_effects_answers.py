@@ -119,3 +119,34 @@ async def test_a_round_that_is_sent_back_again_keeps_its_own_key(autojump_clock,
         await enter_again(run, 10)
         first, second, *again = bank.keys
         assert first != second and again == [first, first]
+
+
+async def answered_in_turn(run, activity, *answers):
+    for answer in answers:
+        assert (await run.task(activity)).escalation.reason_code == "repeated_effect"
+        await run.answer(activity, answer)
+
+
+@both_ways
+async def test_allowing_one_payee_does_not_undo_the_skipping_of_another(autojump_clock, restarts):
+    again = [paying_to("Ann", 12), paying_to("Bob", 10)]
+    model = PlannedModel(paying_to("Ann", 10), [], *again, paying_to("Ann", 12), [], *again)
+    async with banking(REVIEWED_AGENT, model=model, restarts=restarts) as (run, bank):
+        await run.answer("review", "RETURN", target="a")
+        await answered_in_turn(run, "a", "SEND", "RESUME", "SEND")
+        await run.answer("review", "RETURN", target="a")
+        assert (await run.task("a")).escalation.earlier_call.input == {"amount": 10, "account": "Ann"}
+        assert bank.paid == [(10, "Ann"), (10, "Bob")]
+
+
+async def test_the_very_same_call_asks_however_many_others_were_decided_on(autojump_clock):
+    async with banking(INSTALMENTS) as (run, bank):
+        await run.answer("plan")
+        await enter(run, ["Ann", 10])
+        await enter_again(run, ["Bob", 10])
+        for answer, later in ("RESUME", ["Ann", 12]), ("SEND", ["Ann", 10]):
+            await answered_in_turn(run, "pay", answer)
+            await run.answer("review", action="next")
+            await enter(run, later)
+        assert await question(run) == asks_about(["Ann", 10], ["Ann", 10])
+        assert bank.paid == [["Ann", 10], ["Bob", 10]]

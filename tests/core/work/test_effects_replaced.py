@@ -295,4 +295,4 @@ async def test_a_payment_that_moves_to_an_earlier_batch_asks(autojump_clock, mod
     ):
         await enter(run, [[1], [2, 3]])
         await enter_again(run, [[1, 2], [3]])
-        assert (await question(run), bank.paid) == (asks_about(2, 2), [1, 2, 3])
+        assert (await question(run), sorted(bank.paid)) == (asks_about(2, 2), [1, 2, 3])

@@ -69,12 +69,16 @@ class Effect(Struct, omit_defaults=True, gc=False):
     """Once a move has undone it, the places of the activities to which the case went back."""
     is_of_past_round: bool = False
     """It was open when a loop went on, so a call with the same input may be the next round's own."""
-    weighed: tuple[str, ...] | None = None
-    """Once a person has decided on calls in spite of it, the paths of the values that they share."""
+    weighed: tuple[int, ...] | None = None
+    """Once a person has decided on calls in spite of it, the values that they share with it."""
     stands_in: bool = False
-    """The last of those was skipped, so this one is still the only call for its job."""
+    """One of those was skipped, so this one may still be the only call for its job."""
     number: int = 0
     """Its place among the calls of its work."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.reusable_in is not None or self.questioned_in is not None
 
     def needs_weighing(self, later_input: Any) -> bool:
         """Whether a person who has been shown it must be asked again before this call."""
@@ -165,9 +169,10 @@ class Ledger(Struct, omit_defaults=True):
         effect.weighed = effect.weighed if was_replaced else None
         self.file(effect, reusable_in, None if was_replaced else item_path)
 
-    def weigh(self, effect: Effect, shared: Iterable[str], *, stands_in: bool) -> None:
+    def weigh(self, effect: Effect, shared: Iterable[int], *, stands_in: bool) -> None:
         """A person who was shown an open effect has decided on a call that shares these values with it."""
-        effect.weighed, effect.stands_in = tuple(sorted({*(effect.weighed or ()), *shared})), stands_in
+        effect.weighed = tuple(sorted({*(effect.weighed or ()), *shared}))
+        effect.stands_in |= stands_in
         if effect.reusable_in is None:
             effect.is_of_past_round = True  # Its key is not free, but its input is still worth a question.
         self.file(effect, effect.questioned_in if effect.reusable_in is None else effect.reusable_in, None)
@@ -206,13 +211,22 @@ class Ledger(Struct, omit_defaults=True):
             table.setdefault(new, {}).setdefault(effect.work, {})[effect.key] = self.clock
 
 
-def shared_values(one: Any, other: Any, path: str = "") -> Iterator[str]:
-    """The paths at which two inputs have the same value."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        for name in one.keys() & other.keys():
-            yield from shared_values(one[name], other[name], f"{path}/{name}")
-    elif one == other:
-        yield path
+def shared_values(earlier: Any, later: Any) -> list[int]:
+    """Which of an input's values, counted in order, a later input has under the same keys."""
+    others = set(_values(later))
+    return [number for number, each in enumerate(_values(earlier)) if each in others]
+
+
+def _values(value: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """A value's position in a list does not count."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _values(inner, (*keys, key))
+    elif isinstance(value, list | tuple):
+        for inner in value:
+            yield from _values(inner, keys)
+    else:
+        yield keys, value
 
 
 def enclosing_paths(item_path: str) -> Iterator[str]:

@@ -15,7 +15,13 @@ from msgspec.structs import replace
 
 from trioflow.core.indexes.effect_inputs import InputIndex
 from trioflow.core.run_context import RunContext
-from trioflow.core.state.facts.effects import EffectAccepted, EffectLeftOpen, EffectPermitted, EffectShown
+from trioflow.core.state.facts.effects import (
+    EffectAccepted,
+    EffectClosed,
+    EffectLeftOpen,
+    EffectPermitted,
+    EffectShown,
+)
 from trioflow.core.state.family import Family
 from trioflow.core.state.jobs import Job
 from trioflow.core.state.ledger import (
@@ -97,11 +103,18 @@ def _with_key(ctx: RunContext, job: Job) -> Job | Trip:
     own = _questioned(ctx, job.work, job.input) if permit is None else []
     # Whoever only changed or retried this call has not been told of another work's.
     was_told = permit is not None and permit.earlier in ledger.effects
-    others = [] if was_told or not _may_be_effect(ctx, job) else _of_other_work(ctx, job.work)
+    others = [] if was_told or not _may_be_effect(ctx, job) else _of_other_work(ctx, job)
     if open_calls := [*own[:1], *others, *own[1:]]:
         message = _question(ctx, job, open_calls[0], open_calls[1:])
         return Trip("repeated_effect", message, job=job, earlier=_show(ctx, open_calls[0]))
+    if permit is not None and (shown := ledger.effects.get(permit.earlier)) and _is_repeat(ctx, shown, job):
+        ctx.decision.record(EffectClosed(ctx.instance.key, shown.key))
     return replace(job, key=new_key(ctx, job))
+
+
+def _is_repeat(ctx: RunContext, earlier: Effect, job: Job) -> bool:
+    fingerprint = ctx.decision.reusable_index.fingerprint
+    return is_same_work(earlier.work, job.work) and fingerprint(earlier.input) == fingerprint(job.input)
 
 
 def _may_be_effect(ctx: RunContext, job: Job) -> bool:
@@ -110,11 +123,15 @@ def _may_be_effect(ctx: RunContext, job: Job) -> bool:
     return skill is None or skill.reads_key
 
 
-def _of_other_work(ctx: RunContext, work: str) -> list[Effect]:
-    """One call for each work that is left behind. Those to the same callee come first."""
-    firsts = (next(_free(ctx.decision.family, keys), None) for keys in left_behind(ctx, work))
-    found = islice((each for each in firsts if each is not None), _NAMED + 2)
-    return sorted(found, key=lambda each: callee_of(each.work) != callee_of(work))
+def _of_other_work(ctx: RunContext, job: Job) -> list[Effect]:
+    """The most alike call of each work that is left behind. Those to the same callee come first."""
+    calls = (islice(_free(ctx.decision.family, keys), _COMPARED) for keys in left_behind(ctx, job.work))
+    found = islice((best for each in calls for best in _most_alike_first(each, job.input)[:1]), _NAMED + 2)
+    return sorted(found, key=lambda each: callee_of(each.work) != callee_of(job.work))
+
+
+def _most_alike_first(effects: Iterable[Effect], stored_input: Any) -> list[Effect]:
+    return sorted(effects, key=lambda each: -len(shared_values(each.input, stored_input)))
 
 
 def earlier_call(ctx: RunContext, work: str, stored_input: Any) -> Effect | None:
@@ -132,24 +149,21 @@ def _questioned(ctx: RunContext, work: str, stored_input: Any) -> list[Effect]:
     """The likeliest to be meant first: one with the same input, then the most alike, nearest and oldest."""
     decision, family, ledger = ctx.decision, ctx.decision.family, ctx.decision.family.ledger
     alike = _with_input(ctx, ledger.questioned, decision.questioned_index, work, stored_input)
-    past_rounds = (
-        key
-        for key in _with_input(ctx, ledger.reusable, decision.reusable_index, work, stored_input)
-        if ledger.effects[key].weighed is None or ledger.effects[key].needs_weighing(stored_input)
-    )
+    past_rounds = _with_input(ctx, ledger.reusable, decision.reusable_index, work, stored_input)
     every = (
         key for _, _, keys in _in_reach(ctx, ledger.questioned, work) for key in _open_to(ctx, work, keys)
     )
-    weighed = (
+    latest = (
         key
         for _, _, keys in _in_reach(ctx, ledger.reusable, work)
         for key in _open_to(ctx, work, islice(reversed(keys), _COMPARED))
-        if ledger.effects[key].needs_weighing(stored_input)
     )
     same = list(islice(_free(family, chain(alike, past_rounds)), 1))
-    found = chain(islice(_free(family, every), _COMPARED), _free(family, weighed))
-    others = [each for each in found if each not in same]
-    return same + sorted(others, key=lambda each: -len(list(shared_values(each.input, stored_input))))
+    questioned = list(islice(_free(family, every), _COMPARED))
+    weighed = [each for each in _free(family, latest) if each.weighed is not None]
+    if not (same or questioned or any(each.needs_weighing(stored_input) for each in weighed)):
+        return []
+    return same + _most_alike_first((each for each in questioned + weighed if each not in same), stored_input)
 
 
 def _in_reach(ctx: RunContext, table: Table, work: str) -> Iterator[tuple[str, str, dict[str, int]]]:
@@ -294,12 +308,9 @@ def move_on(ctx: RunContext, cause: Trip, data: Any, *, steered: bool) -> Any:
         data = cause.earlier.result
     effect = ctx.decision.family.ledger.effects.get(cause.earlier.key if cause.earlier else job.key)
     # While the person was deciding, another run may have matched it.
-    is_open = effect is not None and (effect.reusable_in, effect.questioned_in) != (None, None)
-    if effect is not None and is_open and not _is_awaited(ctx.decision.family, effect):
+    if effect is not None and effect.is_open and not _is_awaited(ctx.decision.family, effect):
         if is_same_work(effect.work, job.work):
-            fingerprint = ctx.decision.reusable_index.fingerprint
-            differs = fingerprint(effect.input) != fingerprint(job.input)
-            shared = tuple(sorted(shared_values(effect.input, job.input))) if differs else None
+            shared = None if _is_repeat(ctx, effect, job) else shared_values(effect.input, job.input)
             ctx.decision.record(EffectAccepted(ctx.instance.key, effect.key, ctx.run.id, data, shared))
         else:
             ctx.decision.record(EffectLeftOpen(ctx.instance.key, effect.key))

@@ -43,13 +43,11 @@ def begin_call(ledger: Ledger, instance: InstanceState, job: Job) -> None:
 
 
 def _allow_in_spite_of(ledger: Ledger, shown: Effect, job: Job) -> None:
-    has_free_key = shown.reusable_in is not None and not shown.is_of_past_round
-    if shown.input == job.input and not has_free_key:
-        ledger.file(shown, None, None)
-    elif (shown.reusable_in, shown.questioned_in) != (None, None):
+    if shown.is_open:
         ledger.weigh(shown, shared_values(shown.input, job.input), stands_in=False)
-        if has_free_key:
-            ledger.hold(shown, (*shown.holders, job.run))  # So that the end of this round is the end of its.
+        if not shown.is_of_past_round:
+            # Its key must not cross into the round after this call's.
+            ledger.hold(shown, (*shown.holders, job.run))
 
 
 def _enter(ledger: Ledger, instance: InstanceState, job: Job, *, is_certain: bool) -> None:
@@ -156,8 +154,8 @@ class EffectAccepted(Fact, tag="EffectAccepted"):
     key: str
     run: int
     result: Any
-    shared: tuple[str, ...] | None = None
-    """If the skipped call had another input, the paths of the values that it shared with this one."""
+    shared: list[int] | None = None
+    """If the skipped call had another input, the values that it shared with this one."""
 
     def apply(self, family: Family, instance: InstanceState) -> None:
         ledger, effect = family.ledger, family.ledger.effects[self.key]
@@ -166,11 +164,21 @@ class EffectAccepted(Fact, tag="EffectAccepted"):
             if effect.outcome != "done":
                 effect.outcome, effect.result = "done", self.result
         else:
-            ledger.weigh(effect, self.shared, stands_in=True)
+            # Each later match is another round, but can also bring the skipped call again.
+            is_dropped = DROPPED in effect.work
+            ledger.weigh(effect, () if is_dropped else self.shared, stands_in=True)
+            effect.is_of_past_round |= is_dropped
             ledger.hold(effect, (self.run,))
             effect.item_path, effect.redone_from = instance.item_path, ()
-            # A dropped match's job is done now, and a later match is another round.
-            effect.is_of_past_round |= DROPPED in effect.work
+
+
+class EffectClosed(Fact, tag="EffectClosed"):
+    """A person has allowed its very input under a new key, so it was another round's."""
+
+    key: str
+
+    def apply(self, family: Family, instance: InstanceState) -> None:
+        family.ledger.file(family.ledger.effects[self.key], None, None)
 
 
 class EffectLeftOpen(Fact, tag="EffectLeftOpen"):

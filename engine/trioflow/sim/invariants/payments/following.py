@@ -293,6 +293,9 @@ class Payments(Struct):
         move = self._kind_of_move(graph, targets, [instance.runs[run_id] for run_id in run_ids], nodes)
         self.is_looping |= move != "rework"
         fallen, runs = set(run_ids), instance.runs
+        # If the target did not lead here, the round began at the first runs that fall.
+        firsts = (runs[each].activity for each in run_ids if fallen.isdisjoint(runs[each].parents))
+        heads = tuple(dict.fromkeys((*targets, *firsts)))
         dropped = any(
             runs[each].scope == each and node.opens_matches and fallen.isdisjoint(runs[each].parents)
             for each, node in zip(run_ids, nodes, strict=True)
@@ -319,7 +322,7 @@ class Payments(Struct):
                     standing = payment.standing
                 elif payment.standing == "either" and standing == "loop":
                     standing = "either"
-                round_of = (instance.key, targets) if targets and standing != "rework" else None
+                round_of = (instance.key, heads) if targets and standing != "rework" else None
                 redone_from = (instance.key, targets) if targets and move == "rework" else payment.redone_from
                 self.by_key[key] = replace(
                     payment, standing=standing, round_of=round_of, redone_from=redone_from
