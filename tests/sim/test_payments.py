@@ -101,3 +101,20 @@ def test_the_bank_notices_a_payment_that_is_never_made(monkeypatch):
     [finding] = explored("rounds_with_rework_False").findings
     assert "is never made" in finding.message
     assert finding.story == ["enter sends", "pay succeeds", "more sends (again)"]
+
+
+def test_the_bank_takes_a_return_to_a_rounds_first_activity_for_rework_of_that_round_alone():
+    routes = (
+        "start > pay, check; pay > end; pay ! check; check > end if output.action == 'on'; check < pay else"
+    )
+    main = flow(routes, {"pay": pay(), "check": task("on", "back")})
+    story = [
+        "pay succeeds",
+        "check sends (back)",
+        "repeated_effect at pay is answered with RESUME",
+        "pay fails having done nothing",
+        "check returns to pay",
+    ]
+    *_, last = explorer_of([main], Budget(), observers=[Bank()]).follow(story)
+    [job] = last.after.family.jobs.values()
+    assert len({job.key, *last.after.family.ledger.effects}) == 2

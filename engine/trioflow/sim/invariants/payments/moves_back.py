@@ -26,8 +26,8 @@ def fate_of_round(
 ) -> Standing | None:
     """A loop's earlier rounds fall with what came before the loop, and not with its present round."""
     loop = [graph.nodes[head] for head in heads]
-    earlier = [node for node in fallen if any(_comes_before(node, head) for head in loop)]
-    if not earlier:
+    outside = (node for node in fallen if not any(head.onward & node.bit for head in loop))
+    if not any(_comes_before(node, head) for node in outside for head in loop):
         return None
     is_plain = not repeaters(graph) and all(head in fallen for head in loop)
     return move if is_plain and move != "either" else "unclear"
