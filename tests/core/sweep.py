@@ -2,6 +2,7 @@
 
 Wide, the first few moves of many flows:    --states 200 --detours 2 --pauses 1 --seconds 600
 Deep, every state of a flow of each size:   --full --moves-back 1 --detours 1 --retries 0 --faults 0
+                                            (about half an hour, and 5 GB of memory)
 Long, random stories to their ends:         --walks 12 --detours 2 --pauses 1 --seconds 600
 """
 
