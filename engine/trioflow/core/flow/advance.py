@@ -158,8 +158,10 @@ def _is_escalation_outdated(
     decision: Decision, instance: InstanceState, scope: Scope, node: Node, verdict: Verdict
 ) -> bool:
     """Whether a join that does not start lacks its escalation, or no longer needs it."""
-    if verdict.outcome == "stuck" or node.id not in scope.parked:
-        return verdict.outcome == "stuck" and node.id not in scope.parked
+    if verdict.outcome == "stuck":
+        return node.id not in scope.parked
+    if node.id not in scope.parked:
+        return False
     *_, level = scope, *outer_scopes(instance, scope)
     deadlocked = deadlocked_join(decision, instance, level)
     return deadlocked is None or deadlocked[0] is not scope or deadlocked[1] is not node

@@ -251,6 +251,11 @@ def without_arrivals(work: str) -> str:
     return _ARRIVAL.sub("", work) if "." in work else work
 
 
+def without_passes(work: str) -> str:
+    """The same in every match and arrival, which a later round numbers afresh."""
+    return _MATCH_NUMBER.sub("/", without_arrivals(work))
+
+
 def in_dropped_matches(work: str) -> list[str]:
     """For each match that the work lies in, outermost first, its name once that match has been dropped.
 

@@ -27,8 +27,7 @@ def finish_job(decision: Decision, command: FinishJob) -> None:
     """Take a job's outcome. That of a cancelled or replaced attempt, which has left the state, is ignored."""
     if (job := decision.family.jobs.get(command.job)) is None:
         return
-    instance = decision.family.instances[job.instance]
-    ctx = RunContext(decision, instance, instance.runs[job.run])
+    ctx = RunContext.at(decision, job.instance, job.run)
     if job.interruptions is not None:
         job = replace(job, interruptions=None)
     if command.causes:

@@ -6,7 +6,6 @@ child ! wire          The child has paid and then failed, and its error route pa
 The search forgets past runs and finished calls when it merges states, so a story carries what these need.
 """
 
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -16,12 +15,10 @@ from trioflow.core.run_context import RunContext
 from trioflow.core.state.facts import run_and_callers
 from trioflow.core.state.facts.effects import EffectsUndone
 from trioflow.core.state.jobs import Job
-from trioflow.core.state.ledger import callee_of, is_within_family, without_arrivals
+from trioflow.core.state.ledger import callee_of, is_within_family, without_passes
 from trioflow.core.state.lineage import descends
 from trioflow.core.work.effects import place_of
 from trioflow.definition.graph import Edge, Node, with_groups
-
-_MATCH_NUMBER = re.compile(r"/\.\d+(?=/)")
 
 
 class Looped(NamedTuple):
@@ -84,7 +81,13 @@ class SecondEffects:
             return
         ledger, fingerprint = decision.family.ledger, decision.questioned_index.fingerprint
         looped = (
-            Looped(fact.instance, edge.source.id, edge.target.id, _plain(each.work), fingerprint(each.input))
+            Looped(
+                fact.instance,
+                edge.source.id,
+                edge.target.id,
+                without_passes(each.work),
+                fingerprint(each.input),
+            )
             for holder in fact.heirs
             for each in ledger.held_by(holder)
             if each.outcome == "done"
@@ -119,7 +122,7 @@ class SecondEffects:
                 continue
             if isinstance(each, FailedAfter):
                 yield from _after_failure(each, caller, ctx, job)
-            elif each[3:] == (_plain(job.work), decision.questioned_index.fingerprint(job.input)):
+            elif each[3:] == (without_passes(job.work), decision.questioned_index.fingerprint(job.input)):
                 source, target = (caller.graph.nodes[name].name for name in (each.source, each.target))
                 message = (
                     f"The backward route from {source!r} to {target!r} does not say `rework`, so it is "
@@ -170,8 +173,3 @@ def _always_after(node: Node) -> frozenset[Node]:
                 found.add(edge.target)
                 unvisited.append(edge.target)
     return frozenset(found)
-
-
-def _plain(work: str) -> str:
-    """The same in every match and arrival, which a later round numbers afresh."""
-    return _MATCH_NUMBER.sub("", without_arrivals(work))
